@@ -1,0 +1,2 @@
+def reference(a, b):
+    return {"c": a + b}

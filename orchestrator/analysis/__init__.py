@@ -1,0 +1,1 @@
+"""Pure functions over samples and ceilings: statistics, roofline and verdicts."""

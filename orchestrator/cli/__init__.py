@@ -1,0 +1,1 @@
+"""Arguments, progress, printing and exit codes: a thin module for each command."""

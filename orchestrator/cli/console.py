@@ -1,0 +1,87 @@
+"""Progress and notices on stderr: live on a terminal, plain lines in a log."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from orchestrator.schema.events import Listener, Notice, Progress
+
+
+def say(text: str) -> None:
+    print(_printable(text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def watching() -> Iterator[Listener]:
+    """A listener that shows what it is told, and each notice only once."""
+    seen: set[Notice] = set()
+    lock = threading.Lock()
+    with _live_display() if sys.stderr.isatty() else _plain_lines() as show:
+
+        def listen(event: Progress | Notice) -> None:
+            with lock:
+                if event not in seen:
+                    show(event)
+                if isinstance(event, Notice):
+                    seen.add(event)
+
+        yield listen
+
+
+def _printable(text: str) -> str:
+    """Text from files and devices must not be able to drive the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else "?" for c in text)
+
+
+@contextmanager
+def _plain_lines() -> Iterator[Listener]:
+    last_shown: dict[str, tuple[str, int]] = {}
+
+    def show(event: Progress | Notice) -> None:
+        if isinstance(event, Notice):
+            say(event.text)
+            return
+        quarter = 4 * (event.done or 0) // event.total if event.total else 0
+        if last_shown.get(event.subject) != (event.stage, quarter):
+            last_shown[event.subject] = (event.stage, quarter)
+            count = f" ({event.done or 0}/{event.total})" if event.total else ""
+            say(f"{event.subject}: {event.stage}{count}")
+
+    yield show
+
+
+@contextmanager
+def _live_display() -> Iterator[Listener]:
+    from rich import progress
+    from rich.console import Console
+
+    display = progress.Progress(
+        progress.SpinnerColumn(finished_text="·"),
+        progress.TextColumn("{task.description}", markup=False, style="bold"),
+        progress.BarColumn(bar_width=16),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[stage]}", markup=False),
+        console=Console(stderr=True),
+        # Drawing takes CPU time from a measurement on this machine.
+        refresh_per_second=4,
+        redirect_stdout=False,
+        transient=True,
+    )
+    tasks: dict[str, progress.TaskID] = {}
+
+    def show(event: Progress | Notice) -> None:
+        if isinstance(event, Notice):
+            display.console.out(_printable(event.text), highlight=False)
+            return
+        if event.subject not in tasks:
+            tasks[event.subject] = display.add_task(_printable(event.subject), stage="")
+        # Only `finished` may fill the bar: rich stops the clock of a full one.
+        share = 0.999 * (event.done or 0) / event.total if event.total else 0
+        stage = _printable(event.stage)
+        display.update(
+            tasks[event.subject], total=1, completed=event.finished or share, stage=stage
+        )
+
+    with display:
+        yield show

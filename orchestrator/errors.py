@@ -1,0 +1,63 @@
+"""The errors that reach users. Each message gives the subject, the fact and the next step."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class OrchError(Exception):
+    """Printed as it is, with no traceback."""
+
+    exit_status = 1
+
+
+class InputError(OrchError):
+    """A file or an argument is wrong, and nothing ran."""
+
+    exit_status = 2
+
+
+class ToolchainError(OrchError):
+    """A tool could not be found or installed."""
+
+
+class BuildError(OrchError):
+    """A compiler or linker refused one build."""
+
+
+class UnsupportedBuildError(BuildError):
+    """The toolchain lacks a tool that this build needs, so its case is skipped."""
+
+
+class StoreError(OrchError):
+    """A result could not be written or read."""
+
+
+class DeviceError(OrchError):
+    """A device cannot be used."""
+
+
+class LinkError(DeviceError):
+    """The connection was refused, was cut or froze. Trying again may help."""
+
+
+class AccessError(DeviceError):
+    """The login or the host key was refused. Trying again cannot help."""
+
+
+class DeadlineError(DeviceError):
+    """The link is alive, but an operation on the device took too long."""
+
+
+class StoppedError(OrchError):
+    """The user or the system asked `orch` to stop."""
+
+    exit_status = 130
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The sentence that follows an unknown name: its nearest match, or else all the choices."""
+    choices = sorted(known)
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(word.lower(), by_lower_case, n=1):
+        return f"Did you mean '{by_lower_case[close[0]]}'?"
+    return f"Choose from: {', '.join(choices)}." if choices else "There are none to choose from."

@@ -1,0 +1,1 @@
+"""One visit to one device: probe, upload, lock and sample."""

@@ -1,0 +1,1 @@
+"""The use cases: what happens in which order, and on which thread."""

@@ -1,0 +1,1 @@
+"""The frozen models that pass between the packages. No I/O."""

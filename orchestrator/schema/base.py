@@ -1,0 +1,36 @@
+"""The base of every model, and the types that many of them share."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+
+class Model(BaseModel):
+    """Frozen and strict: no NaN, no `true` taken for 1.0, no unknown key dropped."""
+
+    model_config = ConfigDict(
+        frozen=True, strict=True, extra="forbid", allow_inf_nan=False, defer_build=True
+    )
+
+
+Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+Params = dict[str, int | float]
+DType = Literal["f16", "f32", "f64", "i8", "u8", "i16", "i32", "i64"]
+
+DTYPE_BYTES: dict[DType, int] = {
+    "f16": 2, "f32": 4, "f64": 8, "i8": 1, "u8": 1, "i16": 2, "i32": 4, "i64": 8,
+}  # fmt: skip
+C_TYPES: dict[DType, str] = {
+    "f16": "_Float16", "f32": "float", "f64": "double", "i8": "__INT8_TYPE__",
+    "u8": "__UINT8_TYPE__", "i16": "__INT16_TYPE__", "i32": "__INT32_TYPE__",
+    "i64": "__INT64_TYPE__",
+}  # fmt: skip
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype.startswith("f")
+
+
+def with_params(name: str, params: Params) -> str:
+    """`vec_add N=1024`: how a kernel at one size is named to users."""
+    return " ".join([name, *(f"{key}={value}" for key, value in params.items())])

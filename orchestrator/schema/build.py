@@ -1,0 +1,45 @@
+"""What code is built for, what builds it, and the record of one build."""
+
+from typing import Literal
+
+from orchestrator.schema.base import Model, Sha256
+
+Os = Literal["linux", "macos"]
+Arch = Literal["aarch64", "x86_64"]
+Libc = Literal["glibc", "musl"]
+Convention = Literal["pointer", "memref"]
+"""Plain C pointers, or MLIR's `_mlir_ciface_` entry that takes memref descriptors."""
+
+
+class Target(Model):
+    os: Os
+    arch: Arch
+    libc: Libc | None = None
+    """None on macOS."""
+    cpus: tuple[str, ...] = ("generic",)
+    """Best first; the first that the toolchain knows is used. `native` is the controller's."""
+    features: tuple[str, ...] = ()
+    """For `-mattr`, such as `+neon`."""
+
+
+class LlvmInfo(Model):
+    name: str
+    version: str
+    digest: Sha256
+    """Of the tools' contents: two development builds report the same version."""
+    tools: tuple[str, ...]
+
+
+class Build(Model):
+    """How one kernel object was made."""
+
+    triple: str
+    cpu: str
+    convention: Convention
+    flags: dict[str, tuple[str, ...]]
+    """For each tool that ran, in order, its flags without file names."""
+    source_sha256: Sha256
+    object_sha256: Sha256
+    vectorized: bool
+    """Whether the machine code computes on more than one lane."""
+    notes: tuple[str, ...] = ()

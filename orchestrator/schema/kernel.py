@@ -1,0 +1,113 @@
+"""A kernel at one size and dtype: a manifest with every parameter filled in."""
+
+from math import prod
+from typing import Literal
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from orchestrator.schema.base import DTYPE_BYTES, DType, Model, Params, with_params
+from orchestrator.schema.variant import Variant
+
+Role = Literal["in", "out", "inout", "result"]
+RETURNED = "return"
+"""The name of a returned scalar among a reference's outputs."""
+
+
+class Init(Model):
+    """The values an input starts with."""
+
+    kind: Literal["random", "constant", "ramp"] = "random"
+    low: int | float | None = None
+    """With `high`, the range of `random`; by default one that suits the dtype."""
+    high: int | float | None = None
+    value: int | float = 0
+    """The value of `constant`."""
+
+
+class Buffer(Model):
+    name: str
+    dtype: DType
+    shape: tuple[PositiveInt, ...]
+    role: Role = "in"
+    init: Init = Init()
+    offset: NonNegativeInt = 0
+    """Bytes past an aligned address or, with `alias`, past the start of that buffer."""
+    alias: str | None = None
+    """An earlier buffer, itself no alias, whose memory this one shares."""
+
+    @property
+    def elements(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def size_bytes(self) -> int:
+        return self.elements * DTYPE_BYTES[self.dtype]
+
+
+class Scalar(Model):
+    name: str
+    dtype: DType
+    value: int | float
+
+
+class Signature(Model):
+    """How to call a kernel. A `result` buffer is returned, not passed."""
+
+    function: str
+    args: tuple[Buffer | Scalar, ...]
+    returns: DType | None = None
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return tuple(arg for arg in self.args if isinstance(arg, Buffer))
+
+
+class Tolerance(Model):
+    """An element is right if |got - expected| <= abs + rel * |expected|."""
+
+    rel: NonNegativeFloat = 0.0
+    abs: NonNegativeFloat = 0.0
+
+
+class Source(Model):
+    language: Literal["mlir", "ll", "c"]
+    path: str
+    """Where it was read, for messages and `#include`; a bare name if it was generated."""
+    text: str
+    """With `${...}` filled in, unless it is C."""
+
+
+class Flags(Model):
+    """What a kernel adds to every variant's flags."""
+
+    opt: tuple[str, ...] = ()
+    llc: tuple[str, ...] = ()
+    clang: tuple[str, ...] = ()
+
+
+class Kernel(Model):
+    name: str
+    origin: str
+    """What `-k` would take to load it again: a bundled name or an absolute path."""
+    params: Params
+    dtype: DType
+    signature: Signature
+    source: Source
+    c_source: Source | None = None
+    """What the clang variants compile: the C twin, or `source` itself if that is C."""
+    macros: dict[str, str] = {}
+    """Definitions for C sources: the params, and the names that `dtypes` binds."""
+    work: NonNegativeInt | None = None
+    """Operations a call; None if unknown, which leaves only the memory roofs."""
+    reference: str | None = None
+    """The path of a Python file with `reference(**inputs)`."""
+    tolerance: Tolerance | None = None
+    mlir_passes: tuple[str, ...] = ()
+    flags: Flags = Flags()
+    variants: tuple[Variant, ...] = ()
+    """Those that the manifest names, beyond the standard ones."""
+
+    @property
+    def label(self) -> str:
+        name = with_params(self.name, self.params)
+        return name if self.dtype == "f32" else f"{name} {self.dtype}"

@@ -1,0 +1,154 @@
+"""What a run folder holds. Raw samples are the record; statistics are derived when reading."""
+
+from statistics import median
+from typing import Literal
+
+from pydantic import AwareDatetime, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from orchestrator.schema.base import DType, Model, Params, Sha256
+from orchestrator.schema.build import Build, LlvmInfo, Target
+from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.roofline import Ceilings, Workload
+from orchestrator.schema.variant import BASELINE
+
+Status = Literal[
+    "ok", "build_failed", "unreachable", "busy", "timeout", "crashed", "wrong_answer",
+    "invalid_output", "skipped", "interrupted",
+]  # fmt: skip
+
+
+class Case(Model):
+    device: str
+    kernel: str
+    params: Params
+    dtype: DType
+    variant: str
+    llvm: str
+
+    @property
+    def key(self) -> tuple[str, str, tuple[tuple[str, int | float], ...], str, str, str]:
+        """The case as something hashable."""
+        params = tuple(sorted(self.params.items()))
+        return self.device, self.kernel, params, self.dtype, self.variant, self.llvm
+
+
+class Launch(Model):
+    """One process launch, which is one observation: its batches are correlated."""
+
+    round: NonNegativeInt
+    calls: PositiveInt
+    """In each batch."""
+    batch_ns: tuple[PositiveInt, ...] = Field(min_length=1)
+    cycles: NonNegativeInt | None = None
+    """Over all batches, as is `instructions`."""
+    instructions: NonNegativeInt | None = None
+    spoiled: str | None = None
+    """Why this round is in doubt, such as `throttled`."""
+
+    @property
+    def call_ns(self) -> float:
+        return median(self.batch_ns) / self.calls
+
+
+class Health(Model):
+    """The device's state at one moment. None is unknown, which is not the same as fine."""
+
+    temp_c: float | None = None
+    clock_mhz: float | None = None
+    load: float | None = None
+    governor: str | None = None
+    throttle_flags: int | None = None
+    """The Raspberry Pi firmware's `get_throttled` bits."""
+    thermal_pressure: int | None = None
+    """macOS's level: 0 is nominal."""
+    low_power_mode: bool | None = None
+    on_battery: bool | None = None
+
+
+class Artifacts(Model):
+    """Content hashes of what it takes to run a case again."""
+
+    executable: Sha256
+    kernel: Sha256
+    """The resolved manifest and sources, as JSON."""
+    layout: Sha256
+    """Buffers, inputs and expected outputs, as JSON that names data files by hash."""
+    assembly: Sha256
+
+
+class CaseResult(Model):
+    format_version: Literal[1] = 1
+    case: Case
+    status: Status
+    message: str | None = None
+    warnings: tuple[str, ...] = ()
+    emulated: bool = False
+    finished_at: AwareDatetime
+    workload: Workload
+    build: Build | None = None
+    artifacts: Artifacts | None = None
+    checked_against: Literal["reference", "opt0_llc0"] | None = None
+    series: str | None = None
+    """Launches of two cases are paired if their series and their round are the same."""
+    launches: tuple[Launch, ...] = ()
+    baseline_launches: tuple[Launch, ...] = ()
+    """The baseline's side of this series, where no stored case holds it."""
+    health: tuple[Health, ...] = ()
+    """Readings from before the first round to after the last."""
+
+
+class DeviceRecord(Model):
+    format_version: Literal[1] = 1
+    name: str
+    transport: Literal["ssh", "local", "qemu"]
+    emulated: bool
+    facts: DeviceFacts
+    """Of the machine that ran the processes: for an emulated device, the emulator's host."""
+    profile: str | None = None
+    target: Target
+    pinned_core: int | None = None
+    ceilings: Ceilings | None = None
+    """For one core: measured, or else the profile's."""
+
+
+class Request(Model):
+    """What the user asked for: enough to resume the run."""
+
+    hosts: str | None = None
+    devices: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
+    variants: tuple[str, ...] = ()
+    params: dict[str, tuple[int | float, ...]] = {}
+    dtypes: tuple[DType, ...] = ()
+    llvm: tuple[str, ...] = ()
+    baseline: str = BASELINE
+    budget_s: PositiveFloat | None = None
+    """Sampling time for each variant; None is the default."""
+
+
+class GitState(Model):
+    commit: str
+    dirty: bool
+
+
+class RunInfo(Model):
+    format_version: Literal[1] = 1
+    run_id: str
+    started_at: AwareDatetime
+    controller: str
+    versions: dict[str, str]
+    """Of orch, Python, zig and NumPy."""
+    toolchains: tuple[LlvmInfo, ...]
+    git: GitState | None = None
+    request: Request
+    planned: tuple[Case, ...]
+    """In table order. One with no stored result was interrupted."""
+    notices: tuple[str, ...] = ()
+
+
+class Run(Model):
+    """A run folder, read."""
+
+    info: RunInfo
+    devices: dict[str, DeviceRecord]
+    results: tuple[CaseResult, ...]

@@ -1,0 +1,31 @@
+"""A variant: one way to compile a kernel."""
+
+from orchestrator.schema.base import Model
+
+
+class Variant(Model):
+    name: str
+    mlir_passes: tuple[str, ...] = ()
+    """Run after the kernel's own passes and before the standard lowering."""
+    opt: tuple[str, ...] = ()
+    llc: tuple[str, ...] = ()
+    clang: tuple[str, ...] | None = None
+    """If set, clang alone compiles the kernel's C source with these flags."""
+    cpu: str | None = None
+
+
+BASELINE = "opt0_llc0"
+
+STANDARD_VARIANTS = (
+    Variant(name=BASELINE, opt=("-O0",), llc=("-O0",)),
+    Variant(name="opt0_llc3", opt=("-O0",), llc=("-O3",)),
+    Variant(name="opt3_llc0", opt=("-O3",), llc=("-O0",)),
+    Variant(name="opt3_llc3", opt=("-O3",), llc=("-O3",)),
+    Variant(
+        name="opt3_novec",
+        opt=("-O3", "-vectorize-loops=false", "-vectorize-slp=false"),
+        llc=("-O3",),
+    ),
+    Variant(name="clang_O0", clang=("-O0",)),
+    Variant(name="clang_O3", clang=("-O3",)),
+)

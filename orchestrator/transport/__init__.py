@@ -1,0 +1,1 @@
+"""Run a script and move bytes, over SSH or on this machine."""

@@ -1,0 +1,1 @@
+"""Find and read what users write: inventories, kernel manifests and profiles."""

@@ -1,0 +1,38 @@
+"""Keeps every test away from the user's caches, ssh agent and device lock."""
+
+import os
+
+import pytest
+
+from orchestrator.files import tools_dir
+from tests.support.command import run_orch
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_environment(tmp_path_factory):
+    """Downloads are the user's own; builds are shared by the workers of this run alone."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ORCH_TOOLS_DIR", str(tools_dir()))
+        patch.setenv("ORCH_CACHE_DIR", str(shared / "cache"))
+        patch.setenv("ORCH_LOCK", str(own / "orch.lock"))
+        patch.setenv("ORCH_WORKDIR", str(own / "workdir"))
+        for variable in ("SSH_AUTH_SOCK", "PI5_HOST", "M5_HOST"):
+            patch.delenv(variable, raising=False)
+        yield
+
+
+@pytest.fixture
+def orch(tmp_path):
+    """Runs the real command in an empty folder."""
+    return lambda *args, **options: run_orch(*args, **{"cwd": tmp_path, **options})
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("ORCH_TEST_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"Skipping is not allowed here: {report.longrepr[2]}"
+    return report
