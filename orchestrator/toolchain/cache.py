@@ -1,0 +1,157 @@
+"""The build cache: each step is a folder, named by a hash of all that went into it."""
+
+import errno
+import hashlib
+import json
+import os
+import re
+import shutil
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from orchestrator.errors import BuildError
+from orchestrator.files import cache_dir, sha256_of, write_atomically
+from orchestrator.toolchain import process
+
+Make = Callable[[Path], Iterable[Path] | None]
+"""Fills an empty folder. It returns the files it turned out to read, such as headers."""
+
+_FORMAT = 1
+_LARGE_FILE_BYTES = 4 << 20
+
+_lock = threading.Lock()
+_under_way: dict[Path, Future[Path]] = {}
+_steps_built = 0
+
+
+def steps_built() -> int:
+    """How many steps this process did not find in the cache, and built."""
+    return _steps_built
+
+
+def cached(kind: str, key: object, make: Make) -> Path:
+    """The folder of the step with this JSON-like key. It appears whole or not at all."""
+    step = cache_dir() / "builds" / kind / hash_of([_FORMAT, key])[:32]
+    with _lock:
+        pending = _under_way.get(step)
+        if pending is None:
+            outcome = _under_way[step] = Future()
+    if pending is not None:
+        return pending.result()
+    try:
+        outcome.set_result(_find(step) or _build(step, make))
+    except BaseException as error:
+        outcome.set_exception(error)
+    finally:
+        with _lock:
+            del _under_way[step]
+    return outcome.result()
+
+
+def hash_of(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def digest(path: Path) -> str:
+    """The SHA-256 of a file's contents. Large ones are read again only when they change."""
+    status = path.stat()
+    if status.st_size < _LARGE_FILE_BYTES:
+        return sha256_of(path)
+    stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return _remembered_digest(path, cache_dir() / "digests" / hash_of([str(path), stamp])[:32])
+
+
+def files_named_in(flags: Sequence[str]) -> dict[str, str]:
+    """The digests of the pass plugins, profiles and the like that flags name by absolute path."""
+    words = {word for flag in flags for word in (flag, flag.partition("=")[2])}
+    words |= {word for flag in flags for word in re.findall(r"/[^\s,={}()\"']+", flag)}
+    return {w: digest(Path(w)) for w in sorted(words) if w.startswith("/") and is_file(Path(w))}
+
+
+def is_file(path: Path) -> bool:
+    """Also answers for text that no file system would take as a name."""
+    try:
+        return path.is_file()
+    except OSError:
+        return False
+
+
+def read_depfile(path: Path) -> list[Path]:
+    """The headers, outside the step's own folder, that a compiler's `-MMD` listed."""
+    rule = os.fsdecode(path.read_bytes()).replace("\\\n", " ").partition(": ")[2]
+    path.unlink()
+    words = re.findall(r"(?:\\[ #]|\S)+", rule)
+    names = [Path(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")) for word in words]
+    return [name for name in names if name.is_absolute() and path.parent not in name.parents]
+
+
+@lru_cache(maxsize=256)
+def _remembered_digest(path: Path, note: Path) -> str:
+    with suppress(OSError):
+        return note.read_text()
+    value = sha256_of(path)
+    with suppress(OSError):
+        write_atomically(note, value.encode())
+    return value
+
+
+def _find(step: Path) -> Path | None:
+    try:
+        entry = _entry(step, json.loads((step / "read.json").read_bytes()))
+    except (OSError, ValueError):
+        return None
+    return entry if entry.is_dir() and _is_whole(entry) else None
+
+
+def _entry(step: Path, files_read: list[str]) -> Path:
+    return step / hash_of({name: digest(Path(name)) for name in files_read})[:12]
+
+
+def _sizes(entry: Path) -> dict[str, int]:
+    return {f.name: f.stat().st_size for f in entry.iterdir() if f.name != "sizes.json"}
+
+
+def _is_whole(entry: Path) -> bool:
+    """A power cut, or a cleaner of old files, can leave a folder with less than it had."""
+    try:
+        sizes = json.loads((entry / "sizes.json").read_bytes())
+        return all((entry / name).stat().st_size == size for name, size in sizes.items())
+    except (OSError, ValueError):
+        return False
+
+
+def _build(step: Path, make: Make) -> Path:
+    try:
+        with process.locked(step / "lock"):
+            return _find(step) or _make_entry(step, make)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.ENOTDIR):
+            raise BuildError(
+                f"Cannot build in {cache_dir()}: {error.strerror}. "
+                "Make room there, or set ORCH_CACHE_DIR to another folder."
+            ) from error
+        raise
+
+
+def _make_entry(step: Path, make: Make) -> Path:
+    global _steps_built
+    scratch = step / "partial"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
+    try:
+        files_read = sorted({str(path) for path in make(scratch) or ()})
+        (scratch / "sizes.json").write_text(json.dumps(_sizes(scratch)))
+        entry = _entry(step, files_read)
+        if not _is_whole(entry):
+            shutil.rmtree(entry, ignore_errors=True)
+            scratch.rename(entry)
+        write_atomically(step / "read.json", json.dumps(files_read).encode())
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    with _lock:
+        _steps_built += 1
+    return entry

@@ -1,0 +1,44 @@
+"""One run of a compiler or linker, and its failure in words a user can act on."""
+
+import errno
+import os
+import re
+import signal
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from orchestrator.errors import BuildError
+from orchestrator.toolchain import process
+
+_MESSAGE_LINES = 12
+_LINE_WIDTH = 300
+
+
+def run_stage(
+    stage: str,
+    command: Sequence[str | Path],
+    cwd: Path,
+    *,
+    env: Mapping[str, str] | None = None,
+    deadline_s: float = process.DEADLINE_S,
+) -> str:
+    """What the tool printed, if it succeeded."""
+    finished = process.run_tool(command, cwd, env=env, deadline_s=deadline_s)
+    if finished.status == 0:
+        return finished.output
+    if re.search("No space left on device|NoSpaceLeft", finished.output):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    message = _gist(finished.output)
+    if finished.status < 0:
+        cause = signal.strsignal(-finished.status)
+        raise BuildError(f"{stage} crashed ({cause}){': ' if message else '.'}{message}")
+    raise BuildError(f"{stage} failed: {message or f'exit status {finished.status}'}")
+
+
+def _gist(output: str) -> str:
+    """From the first error on, without the back trace of a crash or a dump of the whole IR."""
+    output = re.split(r"PLEASE submit a bug report|[^\n]*note: see current operation", output)[0]
+    lines = [line.rstrip() for line in output.splitlines() if line.strip()]
+    first = next((i for i, line in enumerate(lines) if "error" in line.lower()), 0)
+    kept = lines[first : first + _MESSAGE_LINES]
+    return "\n".join(line[:_LINE_WIDTH] + "…" * (len(line) > _LINE_WIDTH) for line in kept)

@@ -1,0 +1,131 @@
+"""Compiling our own C, and linking for every target, with zig."""
+
+import importlib.metadata
+import importlib.util
+import platform
+import shutil
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from types import MappingProxyType
+
+from orchestrator.errors import ToolchainError
+from orchestrator.files import tools_dir
+from orchestrator.schema.build import Target
+from orchestrator.toolchain.cache import cached, digest, files_named_in, read_depfile
+from orchestrator.toolchain.stages import run_stage
+
+GLIBC = (2, 28)
+MACOS = "11.0"
+
+_C_FLAGS = ("-O2", "-Wall", "-Wextra", "-Werror", "-g0", "-fno-sanitize=all", "-fPIC")
+# The first link for a target builds its libc, which takes minutes on a small controller.
+_LINK_DEADLINE_S = 1800.0
+
+
+@cache
+def zig_version() -> str:
+    return importlib.metadata.version("ziglang")
+
+
+def build_program(
+    sources: Sequence[Path], target: Target, *, flags: Sequence[str] = (), cpu: str | None = None
+) -> Path:
+    """A stripped executable from C and object files. `cpu` is a name that LLVM would take."""
+    link_only = ("-l", "-L", "-Wl,")
+    c_flags = [flag for flag in flags if not flag.startswith(link_only)]
+    objects = [
+        _compile(source, target, cpu, c_flags, {}) if source.suffix == ".c" else source.absolute()
+        for source in sources
+    ]
+    options = [*_target_flags(target, None), "-O2", "-s", "-fno-sanitize=all"]
+    if target.os == "linux":
+        # The Pi 5's kernel has 16 KiB pages, and some servers' have 64 KiB.
+        options += ["-Wl,-z,max-page-size=65536", "-Wl,--build-id=none"]
+    libraries = [*(f for f in flags if f.startswith(link_only) or f == "-pthread"), "-lm"]
+
+    def link(folder: Path) -> None:
+        arguments = [*options, *objects, *libraries, "-o", "program"]
+        _zig_cc("Linking", arguments, folder, _LINK_DEADLINE_S)
+
+    key = [zig_version(), options, libraries, files_named_in(libraries), [*map(digest, objects)]]
+    return cached("link", key, link) / "program"
+
+
+def compile_c(
+    source: Path,
+    target: Target,
+    *,
+    flags: Sequence[str] = (),
+    headers: Mapping[str, str] = MappingProxyType({}),
+) -> Path:
+    """An object for the target's baseline CPU. `headers` are generated ones, name to text."""
+    return _compile(source, target, None, flags, headers)
+
+
+def libc_flags(target: Target) -> list[str]:
+    """What another clang needs to see the headers of the libc that zig links against."""
+    if target.os == "macos":
+        folders, macros = ["any-darwin-any"], []
+    else:
+        family = "x86" if target.arch == "x86_64" else target.arch
+        if target.libc == "musl":
+            folders, macros = [f"{target.arch}-linux-musl", "generic-musl"], []
+        else:
+            folders, macros = (
+                [f"{family}-linux-gnu", "generic-glibc"],
+                [f"-D__GLIBC_MINOR__={GLIBC[1]}"],
+            )
+        folders += [f"{family}-linux-any", "any-linux-any"]
+    include = _home() / "lib" / "libc" / "include"
+    return ["-nostdlibinc", *macros, *(f"-idirafter{include / folder}" for folder in folders)]
+
+
+def _compile(
+    source: Path, target: Target, cpu: str | None, flags: Sequence[str], headers: Mapping[str, str]
+) -> Path:
+    source = source.absolute()
+    options = [*_target_flags(target, cpu), *_C_FLAGS, "-I.", *flags]
+
+    def make(folder: Path) -> list[Path]:
+        for name, text in headers.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        paths = [f"-ffile-prefix-map={source.parent}=.", "-MMD", "-MF", "object.d"]
+        _zig_cc(
+            f"Compiling {source.name}", [*options, *paths, "-c", source, "-o", "object.o"], folder
+        )
+        return read_depfile(folder / "object.d")
+
+    machine = platform.node() if cpu == "native" else None
+    inputs = [str(source), digest(source), dict(headers), files_named_in(flags)]
+    return cached("cc", [zig_version(), options, machine, inputs], make) / "object.o"
+
+
+def _target_flags(target: Target, cpu: str | None) -> list[str]:
+    if target.os == "macos":
+        system = f"macos.{MACOS}"
+    else:
+        system = "linux-musl" if target.libc == "musl" else f"linux-gnu.{GLIBC[0]}.{GLIBC[1]}"
+    model = "baseline" if cpu in (None, "generic") else str(cpu).replace("-", "_")
+    return ["-target", f"{target.arch}-{system}", f"-mcpu={model}"]
+
+
+def _zig_cc(
+    stage: str, arguments: Sequence[str | Path], folder: Path, deadline_s: float = 300.0
+) -> None:
+    scratch = folder / "zig-cache"
+    env = {
+        "ZIG_GLOBAL_CACHE_DIR": str(tools_dir() / f"zig-{zig_version()}"),
+        "ZIG_LOCAL_CACHE_DIR": str(scratch),
+        "NO_COLOR": "1",
+    }
+    run_stage(stage, [_home() / "zig", "cc", *arguments], folder, env=env, deadline_s=deadline_s)
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+@cache
+def _home() -> Path:
+    package = importlib.util.find_spec("ziglang")
+    if package is None or package.origin is None:
+        raise ToolchainError("The ziglang package, which links, is missing. Install orch again.")
+    return Path(package.origin).parent
