@@ -1,0 +1,97 @@
+"""A case's result with its statistics: what tables, JSON, exports and pages are made from."""
+
+from typing import Literal
+
+from orchestrator.schema.base import DType, Model, Params, with_params
+from orchestrator.schema.results import Case, Status
+from orchestrator.schema.roofline import Prediction
+
+
+class Roofline(Prediction):
+    efficiency: float | None
+    """Predicted time over measured time, never clamped. None for emulated times."""
+
+
+class Caution(Model):
+    """A warning, taken apart so that a table can give many rows one footnote."""
+
+    kind: str
+    """A word or two, such as `noisy`."""
+    observation: str
+    """What was seen in this row, with its figures."""
+    summary: str
+    """The same without figures that vary from row to row."""
+    advice: str = ""
+    """The likely cause and what to try."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.observation} {self.advice}".strip()
+
+
+class Row(Case):
+    """Every number that does not apply is None; in a row that is not `ok`, all are."""
+
+    run_id: str
+    status: Status
+    message: str | None = None
+    warnings: tuple[str, ...] = ()
+    emulated: bool
+    vectorized: bool | None = None
+    median_ns: float | None = None
+    low_ns: float | None = None
+    high_ns: float | None = None
+    speedup: float | None = None
+    speedup_low: float | None = None
+    speedup_high: float | None = None
+    roofline: Roofline | None = None
+    baseline: str
+    """The variant that `speedup` is over."""
+    rounds: int | None = None
+    """Those that the median rests on."""
+    spoiled_rounds: int | None = None
+    """Whether left out or kept."""
+    cpu: str | None = None
+    """The device's fast cores; if emulated, the CPU that the code was built for."""
+    cycles: float | None = None
+    """For one call, as are `instructions`, `work` and `moved_bytes`."""
+    instructions: float | None = None
+    work: int | None = None
+    moved_bytes: int | None = None
+    working_set_bytes: int | None = None
+    llvm_baseline: str | None = None
+    """The run's first toolchain, if this row is of another."""
+    llvm_speedup: float | None = None
+    """Over the same variant built by `llvm_baseline`."""
+    llvm_speedup_low: float | None = None
+    llvm_speedup_high: float | None = None
+    cautions: tuple[Caution, ...] = ()
+    """`warnings` in parts. Left out of the JSON."""
+
+    @property
+    def case(self) -> Case:
+        return Case(**{name: getattr(self, name) for name in Case.model_fields})
+
+    @property
+    def kernel_label(self) -> str:
+        name = with_params(self.kernel, self.params)
+        return name if self.dtype == "f32" else f"{name} {self.dtype}"
+
+
+class Best(Model):
+    """The winner of a sweep, for one variant on one device."""
+
+    device: str
+    kernel: str
+    dtype: DType
+    variant: str
+    llvm: str
+    by: Literal["time", "rate"]
+    """`time` among params that leave the workload equal, `rate` among those that change it."""
+    among: tuple[Params, ...]
+    params: Params
+    median_ns: float
+    work_per_s: float | None
+    bytes_per_s: float
+    ties: tuple[Params, ...]
+    """Those whose intervals overlap the winner's, best first."""

@@ -1,0 +1,167 @@
+"""Synthetic runs for tests. Every figure here is made up and describes no real device."""
+
+import hashlib
+import random
+from datetime import UTC, datetime, timedelta
+
+from orchestrator.schema.build import Build, LlvmInfo, Target
+from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.results import (
+    Case,
+    CaseResult,
+    DeviceRecord,
+    Launch,
+    Request,
+    Run,
+    RunInfo,
+)
+from orchestrator.schema.roofline import Ceilings, Figure, Level, Workload
+from orchestrator.store.runs import create_run, new_run_id
+
+START = datetime(2025, 1, 1, 3, tzinfo=UTC)
+TIMES_NS = {"opt0_llc0": 4000.0, "opt0_llc3": 1000.0, "opt3_llc0": 500.0, "opt3_llc3": 200.0}
+_CASE = {
+    "device": "board", "kernel": "vec_add", "params": {"N": 1024}, "dtype": "f32",
+    "variant": "opt3_llc3", "llvm": "17.0.6",
+}  # fmt: skip
+
+
+def digest(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def case(**fields):
+    return Case(**{**_CASE, **fields})
+
+
+def launches(ns, rounds=20, noise=0.002, seed=0, spoiled=()):
+    """`ns` is a time with log-normal `noise`, or a list with the exact time of each round."""
+    draw = random.Random(seed).lognormvariate
+    times = ns if isinstance(ns, list) else [ns * draw(0, noise) for _ in range(rounds)]
+    return tuple(
+        Launch(
+            round=index,
+            calls=1000,
+            batch_ns=(round(1000 * time),) * 3,
+            spoiled="throttled" if index in spoiled else None,
+        )
+        for index, time in enumerate(times)
+    )
+
+
+def workload(n=1024):
+    """That of adding two FP32 vectors."""
+    return Workload(
+        dtype="f32",
+        work=n,
+        read_bytes=8 * n,
+        write_bytes=4 * n,
+        update_bytes=0,
+        working_set_bytes=12 * n,
+    )
+
+
+def ceilings(origin="measured"):
+    """`workload(1024)` is predicted to take 120 ns, bound by L1."""
+
+    def level(name, size_bytes, bytes_per_s):
+        figure = Figure(value=bytes_per_s, origin=origin, source="synthetic")
+        mixes = ("read", "write", "copy", "add", "update", "axpy")
+        return Level(name=name, size_bytes=size_bytes, bytes_per_s=dict.fromkeys(mixes, figure))
+
+    return Ceilings(
+        cores=1,
+        peak_macs_per_s={"f32": Figure(value=40e9, origin=origin, source="synthetic")},
+        levels=(level("L1", 2**16, 102.4e9), level("L2", 2**20, 40e9), level("DRAM", None, 10e9)),
+    )
+
+
+def device(name="board", emulated=False, cpu_name="Synthetic-A1", **fields):
+    facts = DeviceFacts(
+        os="linux",
+        os_release="6.0-synthetic",
+        arch="aarch64",
+        word_bits=64,
+        hostname="synthetic",
+        cpu_name=cpu_name,
+        cores=4,
+        fast_cores=(0, 1, 2, 3),
+    )
+    defaults = {
+        "transport": "qemu" if emulated else "ssh",
+        "facts": facts,
+        "target": Target(os="linux", arch="aarch64", libc="glibc"),
+        "ceilings": ceilings("profile" if emulated else "measured"),
+    }
+    return DeviceRecord(name=name, emulated=emulated, **{**defaults, **fields})
+
+
+def build(variant="opt3_llc3", **fields):
+    defaults = {
+        "triple": "aarch64-unknown-linux-gnu",
+        "cpu": "generic",
+        "convention": "memref",
+        "flags": {},
+        "source_sha256": digest("source"),
+        "object_sha256": digest(variant),
+        "vectorized": variant in ("opt3_llc0", "opt3_llc3", "clang_O3"),
+    }
+    return Build(**{**defaults, **fields})
+
+
+def result(ns=200.0, *, rounds=20, noise=0.002, seed=0, spoiled=(), **fields):
+    """`fields` are those of Case and of CaseResult. All results share one series by default."""
+    named = case(**{name: fields.pop(name) for name in _CASE if name in fields})
+    defaults = {
+        "status": "ok",
+        "finished_at": START,
+        "workload": workload(named.params.get("N", 1024)),
+        "build": build(named.variant),
+    }
+    if fields.get("status", "ok") == "ok":
+        defaults["series"] = "series"
+        defaults["checked_against"] = "reference"
+        defaults["launches"] = launches(ns, rounds, noise, f"{seed} {named.key}", spoiled)
+    return CaseResult(case=named, **{**defaults, **fields})
+
+
+def variants(scale=1.0, **fields):
+    """The four opt × llc variants, at `scale` times `TIMES_NS`."""
+    return [result(ns * scale, variant=name, **fields) for name, ns in TIMES_NS.items()]
+
+
+def run(results=None, devices=(), day=0, **fields):
+    """A run `day` days after START. Devices not given are made up; `fields` are RunInfo's."""
+    started_at = START + timedelta(days=day)
+    results = tuple(
+        each.model_copy(update={"finished_at": started_at}) if each.finished_at == START else each
+        for each in (variants() if results is None else results)
+    )
+    records = {each.case.device: device(each.case.device, each.emulated) for each in results}
+    defaults = {
+        "run_id": new_run_id(started_at),
+        "started_at": started_at,
+        "controller": "synthetic",
+        "versions": {"orch": "0"},
+        "toolchains": tuple(
+            LlvmInfo(name=name, version=name, digest=digest(name), tools=("opt", "llc"))
+            for name in dict.fromkeys(each.case.llvm for each in results)
+        ),
+        "request": Request(),
+        "planned": tuple(each.case for each in results),
+    }
+    return Run(
+        info=RunInfo(**{**defaults, **fields}),
+        devices=records | {record.name: record for record in devices},
+        results=results,
+    )
+
+
+def save(results_folder, made):
+    """Stores a run and returns its folder."""
+    folder = create_run(results_folder, made.info)
+    for record in made.devices.values():
+        folder.save_device(record)
+    for each in made.results:
+        folder.save_result(each)
+    return folder.path
