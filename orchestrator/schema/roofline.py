@@ -1,14 +1,20 @@
 """A machine's ceilings, a kernel's demands, and the prediction that follows from the two."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from orchestrator.schema.base import DType, Model
 
 Origin = Literal["measured", "profile", "assumed"]
 Mix = Literal["read", "write", "copy", "add", "update", "axpy"]
 """`add` is two reads and a write; `update` works in place; `axpy` is a read and an update."""
+
+MIX_STREAMS: dict[Mix, tuple[int, int, int]] = {
+    "read": (1, 0, 0), "write": (0, 1, 0), "copy": (1, 1, 0),
+    "add": (2, 1, 0), "update": (0, 0, 1), "axpy": (1, 0, 1),
+}  # fmt: skip
+"""How many equal arrays each mix reads, writes and updates."""
 
 
 class Figure(Model):
@@ -25,12 +31,27 @@ class Level(Model):
     bytes_per_s: dict[Mix, Figure]
     """Bytes that the program reads plus bytes that it writes. `read` is always there."""
 
+    @model_validator(mode="after")
+    def _has_a_read_figure(self) -> Self:
+        if "read" not in self.bytes_per_s:
+            raise ValueError(f"{self.name} needs a `read` figure under bytes_per_s")
+        return self
+
 
 class Ceilings(Model):
     cores: PositiveInt
     peak_macs_per_s: dict[DType, Figure]
     levels: tuple[Level, ...]
     """Fastest first."""
+
+    @model_validator(mode="after")
+    def _levels_grow_and_end_in_memory(self) -> Self:
+        if not self.levels or self.levels[-1].size_bytes is not None:
+            raise ValueError("the last level must be main memory, with `size_bytes: null`")
+        sizes = [level.size_bytes or 0 for level in self.levels[:-1]]
+        if 0 in sizes or sizes != sorted(set(sizes)):
+            raise ValueError("each cache needs a size_bytes larger than that of the one before")
+        return self
 
 
 class Workload(Model):
@@ -43,6 +64,10 @@ class Workload(Model):
     update_bytes: NonNegativeInt
     """Read and written in place, so they move twice."""
     working_set_bytes: NonNegativeInt
+
+    @property
+    def moved_bytes(self) -> int:
+        return self.read_bytes + self.write_bytes + 2 * self.update_bytes
 
 
 class Prediction(Model):

@@ -1,0 +1,119 @@
+"""The least time that a kernel can take on a machine, and the roof that sets it."""
+
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+from orchestrator.schema.base import DType
+from orchestrator.schema.kernel import Buffer, Kernel
+from orchestrator.schema.roofline import MIX_STREAMS, Ceilings, Figure, Level, Prediction, Workload
+
+# A cache fades gradually. Its roof holds up to REACH times its size, and up to FADE times its
+# size it may still serve as much of the data as fits in it.
+REACH = 2
+FADE = 4
+
+# The most that a vector unit does in each type for one FP32 MAC: more lanes, dot products and
+# matrix instructions for the narrow integers, and more pipes for integer adds.
+_MOST_FOR_ONE_F32: dict[DType, float] = {
+    "f16": 2, "f32": 1, "f64": 0.5, "i8": 8, "u8": 8, "i16": 4, "i32": 2, "i64": 1,
+}  # fmt: skip
+
+
+def workload_of(kernel: Kernel) -> Workload:
+    """Counts each byte once, however many buffers share it."""
+    sharing: dict[str, list[Buffer]] = defaultdict(list)
+    for buffer in kernel.signature.buffers:
+        sharing[buffer.alias or buffer.name].append(buffer)
+    use = sum(map(_bytes_by_use, sharing.values()), Counter[str]())
+    return Workload(
+        dtype=kernel.dtype,
+        work=kernel.work,
+        read_bytes=use["read"],
+        write_bytes=use["write"],
+        update_bytes=use["update"],
+        working_set_bytes=use.total(),
+    )
+
+
+def predict(workload: Workload, ceilings: Ceilings) -> Prediction:
+    """A floor: the time that the arithmetic or the traffic takes alone, whichever is longer."""
+    bandwidth = bandwidth_for(workload, ceilings)
+    peak = peak_of(ceilings, workload.dtype)
+    moved, work = workload.moved_bytes, workload.work
+    memory_s = moved / bandwidth.value
+    compute_s = work / peak.value if work and peak else 0.0
+    # The margin keeps rounding from deciding a kernel that sits exactly on the ridge.
+    compute_bound = compute_s > 0 and compute_s >= memory_s * (1 - 1e-12)
+    return Prediction(
+        level=level_of(workload.working_set_bytes, ceilings).name,
+        bound="compute" if compute_bound else "memory",
+        intensity=work / moved if work is not None and moved else None,
+        predicted_ns=max(memory_s, compute_s) * 1e9,
+        origin=peak.origin if peak and compute_bound else bandwidth.origin,
+    )
+
+
+def level_of(working_set_bytes: int, ceilings: Ceilings) -> Level:
+    """The fastest level whose roof reaches a working set of this size."""
+    return next(
+        level
+        for level in ceilings.levels
+        if level.size_bytes is None or working_set_bytes <= REACH * level.size_bytes
+    )
+
+
+def bandwidth_for(workload: Workload, ceilings: Ceilings) -> Figure:
+    """The most bytes a second that this working set and this mix of accesses can move."""
+    size = workload.working_set_bytes
+    level = level_of(size, ceilings)
+    roof = _mix_bandwidth(workload, level)
+    for cache, following in pairwise(ceilings.levels):
+        if following is level and cache.size_bytes and size < FADE * cache.size_bytes:
+            hits = cache.size_bytes / size
+            s_per_byte = hits / _mix_bandwidth(workload, cache).value + (1 - hits) / roof.value
+            return roof.model_copy(update={"value": max(roof.value, 1 / s_per_byte)})
+    return roof
+
+
+def peak_of(ceilings: Ceilings, dtype: DType) -> Figure | None:
+    """MACs a second. For a type with no figure, a generous bound that is marked as assumed."""
+    peaks = ceilings.peak_macs_per_s
+    if known := peaks.get(dtype) or peaks.get("i8" if dtype == "u8" else dtype):
+        return known
+    if "f32" not in peaks:
+        return None
+    factor = _MOST_FOR_ONE_F32[dtype]
+    source = f"at most {factor:g} times the FP32 peak"
+    return Figure(value=factor * peaks["f32"].value, origin="assumed", source=source)
+
+
+def _mix_bandwidth(workload: Workload, level: Level) -> Figure:
+    """No kernel outruns the level's best mix, nor any part of itself that is a known mix.
+
+    Interpolating between mixes would give no floor, because loads and stores overlap.
+    """
+    limits = [max(level.bytes_per_s.values(), key=lambda figure: figure.value)]
+    for mix, figure in level.bytes_per_s.items():
+        reads, writes, updates = MIX_STREAMS[mix]
+        # An update does all that a read does, or all that a write does.
+        spare = 0 if updates or (reads and writes) else workload.update_bytes
+        supply = (workload.read_bytes + spare, workload.write_bytes + spare, workload.update_bytes)
+        array_bytes = min(
+            have / need for have, need in zip(supply, MIX_STREAMS[mix], strict=True) if need
+        )
+        if part_bytes := array_bytes * (reads + writes + 2 * updates):
+            value = figure.value * (workload.moved_bytes / part_bytes)
+            limits.append(figure.model_copy(update={"value": value}))
+    return min(limits, key=lambda figure: figure.value)
+
+
+def _bytes_by_use(buffers: list[Buffer]) -> Counter[str]:
+    """Of one buffer and its aliases, the bytes that are only read, only written, or both."""
+    starts = [buffer.offset if buffer.alias else 0 for buffer in buffers]
+    spans = [(at, at + b.size_bytes, b.role) for at, b in zip(starts, buffers, strict=True)]
+    use = Counter[str]()
+    for low, high in pairwise(sorted({edge for span in spans for edge in span[:2]})):
+        if roles := {role for start, end, role in spans if start <= low < end}:
+            is_read, is_written = bool(roles & {"in", "inout"}), roles != {"in"}
+            use["read" if not is_written else "update" if is_read else "write"] += high - low
+    return use

@@ -1,0 +1,33 @@
+# One fast core at the family's highest clock, 4512 MHz (Howard Oakley's measurements).
+# Rates are MACs or bytes a second. Pro, Max and Ultra chips have more DRAM bandwidth.
+name: apple-m4
+title: Apple M4
+matches: ['Apple M4\b']
+target:
+  os: macos
+  arch: aarch64
+  cpus: [apple-m4, apple-m3, apple-m2, apple-m1]
+  features: [+neon]
+ceilings:
+  cores: 1
+  peak_macs_per_s:
+    f32: {value: 72.2e+9, origin: profile, source: "four 128-bit pipes at 4512 MHz; pigirons/cpufp measured 118 GFLOPS on the Max"}
+    f16: {value: 144.4e+9, origin: profile, source: "four 128-bit pipes at 4512 MHz"}
+    f64: {value: 36.1e+9, origin: profile, source: "four 128-bit pipes at 4512 MHz"}
+    i8: {value: 288.8e+9, origin: profile, source: "four 128-bit pipes at 4512 MHz; pigirons/cpufp measured four times the FP32 rate"}
+  levels:
+    - name: L1
+      size_bytes: 131072
+      bytes_per_s:
+        read: {value: 216.6e+9, origin: profile, source: "three 16-byte loads a cycle at 4512 MHz"}
+        write: {value: 144.4e+9, origin: profile, source: "two 16-byte stores a cycle at 4512 MHz"}
+        copy: {value: 288.8e+9, origin: profile, source: "four 16-byte accesses a cycle at 4512 MHz"}
+    - name: L2
+      size_bytes: 16777216
+      bytes_per_s:
+        read: {value: 144.4e+9, origin: assumed, source: "no figure found; taken as 32 bytes a cycle"}
+        copy: {value: 216.6e+9, origin: assumed, source: "no figure found; taken as 48 bytes a cycle, both ways together"}
+    - name: DRAM
+      size_bytes: null
+      bytes_per_s:
+        read: {value: 120.0e+9, origin: assumed, source: "the whole base chip's, from Apple's specifications; no figure found for one core"}

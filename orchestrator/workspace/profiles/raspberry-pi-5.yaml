@@ -1,0 +1,32 @@
+# One Cortex-A76 at 2.4 GHz. Rates are MACs or bytes a second; sizes are from Raspberry Pi's documentation.
+name: raspberry-pi-5
+title: Raspberry Pi 5
+matches: ['Raspberry Pi (5|500|Compute Module 5)\b']
+target: {os: linux, arch: aarch64, libc: glibc, cpus: [cortex-a76], features: [+neon]}
+qemu_cpu: cortex-a76
+# LLVM schedules the A76 as an A57, which doubles its estimates. The N1 is the A76's sibling.
+mca_cpu: neoverse-n1
+ceilings:
+  cores: 1
+  peak_macs_per_s:
+    f32: {value: 19.2e+9, origin: profile, source: "8 MACs a cycle; pigirons/cpufp measured 38.37 GFLOPS"}
+    f16: {value: 38.4e+9, origin: profile, source: "16 MACs a cycle; pigirons/cpufp measured 76.74 GFLOPS"}
+    f64: {value: 9.6e+9, origin: profile, source: "4 MACs a cycle; pigirons/cpufp measured 19.19 GFLOPS"}
+    i8: {value: 76.8e+9, origin: profile, source: "32 MACs a cycle; pigirons/cpufp measured 153.5 GOPS"}
+  levels:
+    - name: L1
+      size_bytes: 65536
+      bytes_per_s:
+        read: {value: 76.8e+9, origin: profile, source: "two 16-byte load/store pipes; Arm's manual, as quoted in jiegec/cpu"}
+    - name: L2
+      size_bytes: 524288
+      bytes_per_s:
+        read: {value: 76.8e+9, origin: profile, source: "32 bytes a cycle to L1; Arm's manual, as quoted in jiegec/cpu"}
+    - name: L3
+      size_bytes: 2097152
+      bytes_per_s:
+        read: {value: 38.4e+9, origin: assumed, source: "no figure found; taken as half of L2's"}
+    - name: DRAM
+      size_bytes: null
+      bytes_per_s:
+        read: {value: 17.0e+9, origin: profile, source: "Raspberry Pi's documentation; ThomasKaiser/sbc-bench measured 14 to 15 GB/s"}
