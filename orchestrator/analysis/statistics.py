@@ -49,16 +49,18 @@ def paired_ratio(
     numerator: Sequence[Launch], denominator: Sequence[Launch], confidence: float = 0.95
 ) -> Estimate | None:
     """The median of the rounds' ratios, for launches of one series. None if they share no round."""
-    pairs = paired_times(numerator, denominator)
+    pairs = [(a.call_ns, b.call_ns) for a, b in paired_launches(numerator, denominator)]
     return ratio_interval(pairs, confidence) if pairs else None
 
 
-def paired_times(first: Sequence[Launch], second: Sequence[Launch]) -> list[tuple[float, float]]:
-    """The time of a call on both sides of each shared round; spoiled ones only if needed."""
+def paired_launches(
+    first: Sequence[Launch], second: Sequence[Launch]
+) -> list[tuple[Launch, Launch]]:
+    """Both sides of each shared round, without the spoiled unless that would leave too few."""
     by_round = {launch.round: launch for launch in second}
     pairs = [(launch, by_round[launch.round]) for launch in first if launch.round in by_round]
     clean = [(a, b) for a, b in pairs if a.spoiled is None and b.spoiled is None]
-    return [(a.call_ns, b.call_ns) for a, b in (clean if len(clean) >= MIN_ROUNDS else pairs)]
+    return clean if len(clean) >= MIN_ROUNDS else pairs
 
 
 def usable(launches: Sequence[Launch]) -> list[Launch]:

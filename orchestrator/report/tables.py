@@ -54,7 +54,7 @@ def render_json(**keys: object) -> str:
 
 
 def render_heading(text: str, format: str) -> str:
-    return f"### {markdown_text(text)}" if format == "markdown" else printable(text)
+    return f"### {markdown_text(text)}" if format == "markdown" else wrapped(printable(text))
 
 
 def render_text(text: str, format: str) -> str:

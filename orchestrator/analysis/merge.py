@@ -1,0 +1,71 @@
+"""Lining up several runs, so that one device name means one kind of hardware."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from orchestrator.schema.results import Case, DeviceRecord, Run
+
+Hardware = dict[str, object]
+
+
+def lined_up(runs: Sequence[Run]) -> list[Run]:
+    """Oldest first. A name that stood for unlike hardware becomes `NAME (1)`, `NAME (2)`, ..."""
+    ordered = sorted(runs, key=lambda run: (run.info.started_at, run.info.run_id))
+    kinds: dict[str, list[Hardware]] = defaultdict(list)
+    for run in ordered:
+        for name, record in run.devices.items():
+            if _hardware(record) not in kinds[name]:
+                kinds[name].append(_hardware(record))
+    for name, unlike in kinds.items():
+        if len(unlike) > 1:
+            ordered = _kept_apart(ordered, name, unlike)
+    return ordered
+
+
+def _hardware(record: DeviceRecord) -> Hardware:
+    facts = record.facts
+    return {
+        "emulation": (record.profile or record.target.arch) if record.emulated else "none",
+        "CPU": facts.cpu_name,
+        "model": facts.model or "unknown",
+        "architecture": facts.arch,
+        "system": facts.os,
+        "cores": facts.cores,
+    }
+
+
+def _kept_apart(runs: list[Run], name: str, unlike: list[Hardware]) -> list[Run]:
+    differing = [key for key in unlike[0] if any(each[key] != unlike[0][key] for each in unlike)]
+    described = "; ".join(
+        f"({number}) has " + ", ".join(f"{key} {each[key]}" for key in differing)
+        for number, each in enumerate(unlike, 1)
+    )
+    warning = f"The runs give the name {name} to unlike hardware, kept apart here: {described}."
+    renamed, number = [], 1
+    for run in runs:
+        # A device that did not answer is taken to be the one that last did.
+        if name in run.devices:
+            number = unlike.index(_hardware(run.devices[name])) + 1
+        renamed.append(_renamed(run, name, f"{name} ({number})", warning))
+    return renamed
+
+
+def _renamed(run: Run, old: str, new: str, warning: str) -> Run:
+    def moved(case: Case) -> Case:
+        return case.model_copy(update={"device": new}) if case.device == old else case
+
+    records = [
+        record.model_copy(update={"name": new}) if name == old else record
+        for name, record in run.devices.items()
+    ]
+    results = [
+        each.model_copy(update={"case": moved(each.case), "warnings": (*each.warnings, warning)})
+        if each.case.device == old
+        else each
+        for each in run.results
+    ]
+    return Run(
+        info=run.info.model_copy(update={"planned": tuple(map(moved, run.info.planned))}),
+        devices={record.name: record for record in records},
+        results=tuple(results),
+    )
