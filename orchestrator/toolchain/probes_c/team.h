@@ -1,0 +1,23 @@
+/* One thread for each core, all doing the same job at the same time. */
+#ifndef ORCH_TEAM_H
+#define ORCH_TEAM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    char *memory; /* This thread's own. */
+    size_t memory_bytes;
+    size_t cursor; /* Where the walk through main memory goes on. */
+} Member;
+
+/* Does some tens of microseconds of work, and returns how much. */
+typedef double Step(const void *job, Member *member);
+
+/* Shares out `memory_bytes`. Returns the number of threads, fewer if the OS allows fewer cores. */
+size_t team_start(size_t threads, size_t memory_bytes);
+
+/* Every thread takes at least `steps` steps, for at least `ns`. Returns their work a second. */
+double team_run(Step *step, const void *job, size_t steps, uint64_t ns);
+
+#endif
