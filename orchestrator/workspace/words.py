@@ -1,0 +1,50 @@
+"""Names and command-line words, as users give them."""
+
+import re
+import shlex
+from collections.abc import Callable
+
+from orchestrator.workspace.node import Node, quote
+
+MAX_NAME_LENGTH = 100
+
+
+def text_of(node: Node) -> str:
+    if not isinstance(node.value, str) or not node.value.strip():
+        raise node.error(f"found {node.description}. Give one value.")
+    if re.search(r"[\x00-\x1f\x7f-\x9f]", node.value.strip()):
+        raise node.error("this holds a line break or control character. Keep it to one line.")
+    return node.value.strip()
+
+
+def items_of(node: Node | None) -> tuple[Node, ...]:
+    if node is None or node.is_null:
+        return ()
+    return node.value if isinstance(node.value, tuple) else (node,)
+
+
+def words_of(node: Node | None, fill: Callable[[Node], str] = text_of) -> tuple[str, ...]:
+    """A list's items are words as they are. One string is split as a shell would split it."""
+    if node is None or not isinstance(node.value, str) or node.is_null:
+        return tuple(map(fill, items_of(node)))
+    try:
+        return tuple(shlex.split(fill(node)))
+    except ValueError as error:
+        raise node.error(f"{str(error).lower()}. Mend it, or give a list of words.") from None
+
+
+def check_name(name: str, at: Node) -> str:
+    """Any text that fits in a table's cell can name a device or a variant."""
+    if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_LENGTH):
+        raise at.error(
+            f"{quote(name)} cannot be a name. Use 1 to {MAX_NAME_LENGTH} printable characters."
+        )
+    return name
+
+
+def check_identifier(name: str, at: Node, fix: str = "Rename it.") -> str:
+    if not (name.isascii() and name.isidentifier()):
+        raise at.error(
+            f"{quote(name)} is not a C identifier (letters, digits and _, no digit first). {fix}"
+        )
+    return name
