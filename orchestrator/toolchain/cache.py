@@ -21,7 +21,7 @@ Make = Callable[[Path], Iterable[Path] | None]
 """Fills an empty folder. It returns the files it turned out to read, such as headers."""
 
 _FORMAT = 1
-_LARGE_FILE_BYTES = 4 << 20
+_LARGE_FILE_BYTES = 256 << 10
 
 _lock = threading.Lock()
 _under_way: dict[Path, Future[Path]] = {}

@@ -21,6 +21,12 @@ SILENCE_LIMIT_S = 180.0
 _WORKER = Path(__file__).with_name("conda_worker.py")
 
 
+class NotOfferedError(ToolchainError):
+    """The channel answered, and has no such packages."""
+
+    exit_status = 2
+
+
 def prefix_of(name: str, specs: Sequence[str]) -> Path:
     """Where `install` puts these packages. The folder exists only once it is whole."""
     request = json.dumps([sorted(specs), sys.platform, platform.machine()])
@@ -91,7 +97,7 @@ def _failure(name: str, specs: Sequence[str], complaint: str) -> ToolchainError:
     if "No space left" in complaint or "quota exceeded" in complaint:
         return _unwritable(name, "the disk is full")
     if kind == "SolverError":
-        return ToolchainError(
+        return NotOfferedError(
             f"{name}: the channel has no {', '.join(specs)} for {sys.platform} on "
             f"{platform.machine()}. {_alternative(name)}"
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from orchestrator.errors import BuildError
 from orchestrator.toolchain import process
+from orchestrator.toolchain.cache import cached
 
 _MESSAGE_LINES = 12
 _LINE_WIDTH = 300
@@ -21,10 +22,11 @@ def run_stage(
     *,
     env: Mapping[str, str] | None = None,
     deadline_s: float = process.DEADLINE_S,
+    statuses: Sequence[int] = (0,),
 ) -> str:
     """What the tool printed, if it succeeded."""
     finished = process.run_tool(command, cwd, env=env, deadline_s=deadline_s)
-    if finished.status == 0:
+    if finished.status in statuses:
         return finished.output
     if re.search("No space left on device|NoSpaceLeft", finished.output):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -33,6 +35,18 @@ def run_stage(
         cause = signal.strsignal(-finished.status)
         raise BuildError(f"{stage} crashed ({cause}){': ' if message else '.'}{message}")
     raise BuildError(f"{stage} failed: {message or f'exit status {finished.status}'}")
+
+
+def ask(
+    program: Path, arguments: Sequence[str], key: object, statuses: Sequence[int] = (0,)
+) -> str:
+    """What a program prints of itself. `key` stands for the program's contents."""
+
+    def make(folder: Path) -> None:
+        answer = run_stage(program.name, [program, *arguments], folder, statuses=statuses)
+        (folder / "answer.txt").write_text(answer, encoding="utf-8")
+
+    return (cached("ask", [key, arguments], make) / "answer.txt").read_text(encoding="utf-8")
 
 
 def _gist(output: str) -> str:

@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import importlib.util
-import platform
 import shutil
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -13,6 +12,7 @@ from orchestrator.errors import ToolchainError
 from orchestrator.files import tools_dir
 from orchestrator.schema.build import Target
 from orchestrator.toolchain.cache import cached, digest, files_named_in, read_depfile
+from orchestrator.toolchain.host import cpu_identity
 from orchestrator.toolchain.stages import run_stage
 
 GLIBC = (2, 28)
@@ -96,7 +96,7 @@ def _compile(
         )
         return read_depfile(folder / "object.d")
 
-    machine = platform.node() if cpu == "native" else None
+    machine = cpu_identity() if cpu == "native" else None
     inputs = [str(source), digest(source), dict(headers), files_named_in(flags)]
     return cached("cc", [zig_version(), options, machine, inputs], make) / "object.o"
 

@@ -1,0 +1,156 @@
+"""Finding or downloading an LLVM, and knowing it by the contents of its tools."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.errors import BuildError, InputError, ToolchainError, UnsupportedBuildError
+from orchestrator.schema.build import LlvmInfo
+from orchestrator.schema.events import Listener, ignore
+from orchestrator.toolchain import conda
+from orchestrator.toolchain.cache import digest, hash_of, is_file
+from orchestrator.toolchain.stages import ask
+
+DEFAULT_VERSION = "17.0.6"
+TOOLS = ("mlir-opt", "mlir-translate", "opt", "llc", "clang", "llvm-mca")
+
+_VERSION = re.compile(r"\d+(\.\d+){0,2}")
+_LIBRARY = re.compile(r"lib(LLVM|MLIR|clang).*\.(so|dylib)(\.[\w.]+)?")
+
+
+@dataclass(frozen=True, eq=False)
+class Llvm:
+    info: LlvmInfo
+    paths: Mapping[str, Path]
+
+    @property
+    def major(self) -> int:
+        return int(self.info.version.split(".")[0])
+
+    def tool(self, name: str) -> Path:
+        """One of TOOLS, or any other program beside them."""
+        llc = self.paths["llc"]
+        path = self.paths.get(name) or llc.with_name(name + llc.name.removeprefix("llc"))
+        if not _is_program(path):
+            raise UnsupportedBuildError(
+                f"LLVM '{self.info.name}' has no {name} in {llc.parent}. "
+                "Install it there, or choose another with --llvm."
+            )
+        return path
+
+    def ask(self, tool: str, *arguments: str, depends_on: object = None) -> str:
+        """A tool's answer to a question about itself, asked once and then remembered."""
+        return ask(self.tool(tool), arguments, [self.info.digest, tool, depends_on])
+
+
+def open_llvm(spec: str | None, listen: Listener = ignore) -> Llvm:
+    """`spec` is `[NAME=]VERSION`, `[NAME=]DIR` or `[NAME=]system`."""
+    name, where = _split(DEFAULT_VERSION if spec is None else spec)
+    if _VERSION.fullmatch(where):
+        specs = [f"{package}={where}" for package in ("mlir", "llvm-tools", "clang")]
+        prefix = conda.install(f"llvm-{where}", specs, listen)
+        paths = _tools_in(prefix / "bin")
+        if not paths:
+            raise ToolchainError(f"{prefix} has lost its opt or llc. Delete it to download anew.")
+        return _identify(name, paths)
+    if where == "system":
+        return _identify(name or "system", _system_tools())
+    folder = Path(os.path.abspath(os.path.expanduser(where)))  # noqa: PTH100, PTH111
+    own_name = (folder.parent if folder.name == "bin" else folder).name
+    return _identify(name or own_name or "system", _folder_tools(folder, where))
+
+
+def open_llvms(specs: Sequence[str] | None, listen: Listener = ignore) -> tuple[Llvm, ...]:
+    specs = specs or [DEFAULT_VERSION]
+    # A mistyped folder is refused before any download begins.
+    downloads_last = sorted(specs, key=lambda spec: bool(_VERSION.fullmatch(_split(spec)[1])))
+    opened = {spec: open_llvm(spec, listen) for spec in downloads_last}
+    names = [opened[spec].info.name for spec in specs]
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(
+                f"--llvm: two toolchains are called '{name}'. "
+                "Name each, as in --llvm old=DIR --llvm new=DIR."
+            )
+    return tuple(opened[spec] for spec in specs)
+
+
+def _split(spec: str) -> tuple[str | None, str]:
+    name, equals, where = spec.partition("=")
+    if spec and (not equals or "/" in name):
+        return None, spec
+    if not (name.strip() and name.isprintable() and len(name) <= 64 and where):
+        raise InputError(
+            f"--llvm '{spec}': give a version, a folder or 'system', "
+            "with or without a short NAME= before it."
+        )
+    return name, where
+
+
+def _folder_tools(folder: Path, as_given: str) -> dict[str, Path]:
+    if paths := _tools_in(folder / "bin") or _tools_in(folder):
+        return paths
+    fault = (
+        "it has no opt and llc, nor has its bin/"
+        if _names_in(folder)
+        else "no such folder, or empty"
+    )
+    raise InputError(
+        f"--llvm {as_given}: {fault}. "
+        f"Give an LLVM's build or install folder, a version such as {DEFAULT_VERSION}, or 'system'."
+    )
+
+
+def _system_tools() -> dict[str, Path]:
+    for folder in os.get_exec_path():
+        if paths := _tools_in(Path(folder).absolute()):
+            return paths
+    raise InputError(
+        "--llvm system: no folder on PATH has opt and llc. Install LLVM (on Debian: llvm-19, "
+        "clang-19 and mlir-19-tools), or give its folder with --llvm DIR."
+    )
+
+
+def _tools_in(folder: Path) -> dict[str, Path]:
+    """Of `opt`, `opt-19` and so on: the fullest set, then the plain names, then the newest."""
+    found = (re.fullmatch(r"llc(-\d+)?", name) for name in _names_in(folder))
+    suffixes = sorted((m[1] or "" for m in found if m), key=lambda s: (s != "", int(s or 0)))
+    sets = [
+        {tool: path for tool in TOOLS if _is_program(path := folder / f"{tool}{suffix}")}
+        for suffix in suffixes
+    ]
+    return max((paths for paths in sets if {"opt", "llc"} <= set(paths)), key=len, default={})
+
+
+def _names_in(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208
+    except OSError:
+        return []
+
+
+def _is_program(path: Path) -> bool:
+    return is_file(path) and os.access(path, os.X_OK)
+
+
+def _identify(name: str | None, paths: dict[str, Path]) -> Llvm:
+    # Where LLVM is linked dynamically, the tools are stubs and a change lies in a library.
+    roots = {path.resolve().parent.parent for path in paths.values()}
+    libraries = {
+        (folder / file).resolve()
+        for folder in (root / lib for root in roots for lib in ("lib", "lib64"))
+        for file in _names_in(folder)
+        if _LIBRARY.fullmatch(file) and is_file(folder / file)
+    }
+    tools = {tool: digest(path) for tool, path in paths.items()}
+    contents = hash_of([tools, sorted(map(digest, libraries))])
+    try:
+        version = re.search(r"LLVM version (\d+\.\S+)", ask(paths["llc"], ["--version"], contents))
+    except BuildError as error:
+        raise ToolchainError(f"{paths['llc']} cannot be used. {error}") from error
+    if not version:
+        raise InputError(f"{paths['llc']} names no LLVM version. Choose another with --llvm.")
+    info = LlvmInfo(name=name or version[1], version=version[1], digest=contents, tools=(*paths,))
+    return Llvm(info, paths)
