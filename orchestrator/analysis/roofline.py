@@ -66,11 +66,11 @@ def bandwidth_for(workload: Workload, ceilings: Ceilings) -> Figure:
     """The most bytes a second that this working set and this mix of accesses can move."""
     size = workload.working_set_bytes
     level = level_of(size, ceilings)
-    roof = _mix_bandwidth(workload, level)
+    roof = mix_bandwidth(workload, level)
     for cache, following in pairwise(ceilings.levels):
         if following is level and cache.size_bytes and size < FADE * cache.size_bytes:
             hits = cache.size_bytes / size
-            s_per_byte = hits / _mix_bandwidth(workload, cache).value + (1 - hits) / roof.value
+            s_per_byte = hits / mix_bandwidth(workload, cache).value + (1 - hits) / roof.value
             return roof.model_copy(update={"value": max(roof.value, 1 / s_per_byte)})
     return roof
 
@@ -87,7 +87,7 @@ def peak_of(ceilings: Ceilings, dtype: DType) -> Figure | None:
     return Figure(value=factor * peaks["f32"].value, origin="assumed", source=source)
 
 
-def _mix_bandwidth(workload: Workload, level: Level) -> Figure:
+def mix_bandwidth(workload: Workload, level: Level) -> Figure:
     """No kernel outruns the level's best mix, nor any part of itself that is a known mix.
 
     Interpolating between mixes would give no floor, because loads and stores overlap.

@@ -1,0 +1,1 @@
+"""Figures, drawn with no display. Users' text is never read as mathematics."""
