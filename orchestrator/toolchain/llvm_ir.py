@@ -33,7 +33,7 @@ def portable(ir: str) -> tuple[str, list[str]]:
 
 
 def convention_of(ir: str, signature: Signature, path: str) -> Convention:
-    """How to call the kernel. It fails if the call could not link, or would pass the wrong things."""
+    """How to call the kernel. It fails if the call would not link, or would not fit."""
     defined = {found[2] or found[3]: found for found in _DEFINITION.finditer(ir)}
     function = signature.function
     entry = defined.get(C_INTERFACE + function) or defined.get(function)

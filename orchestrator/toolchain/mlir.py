@@ -109,7 +109,8 @@ def _invocations(flags: Sequence[str]) -> list[list[str]]:
     """mlir-opt takes one pipeline or any number of single passes, but not both."""
     runs: list[list[str]] = []
     for is_pipeline, group in groupby(flags, lambda flag: _name(flag) == "--pass-pipeline"):
-        runs += [[flag] for flag in group] if is_pipeline else [list(group)]
+        alike = list(group)
+        runs += [[flag] for flag in alike] if is_pipeline else [alike]
     return runs or [[]]
 
 

@@ -36,19 +36,19 @@ class Lanes:
 
 
 def is_vectorized(assembly: str, triple: str) -> bool:
-    """Moving, zeroing or shuffling vectors does not count, nor does a scalar in a vector register."""
+    """Moving, zeroing or shuffling vectors does not count, nor do scalars in vector registers."""
     return any(
         vector_arithmetic([i for block in blocks for i in block.instructions], triple)
         for blocks in functions(assembly, triple).values()
     )
 
 
-def vector_arithmetic(code: Sequence[Instruction], triple: str) -> list[Lanes]:
-    """The lanes of each instruction in `code` that computes on more than one."""
+def vector_arithmetic(code: Sequence[Instruction], triple: str) -> list[tuple[Instruction, Lanes]]:
+    """The instructions in `code` that compute on more than one lane."""
     scalar_floats = any(_is_scalar_float(instruction, triple) for instruction in code)
     lanes_of = _arm_lanes if is_arm(triple) else _x86_lanes
-    found = (lanes_of(i, scalar_floats) for i in code if not _makes_a_constant(i, triple))
-    return [lanes for lanes in found if lanes and lanes.count > 1]
+    found = ((i, lanes_of(i, scalar_floats)) for i in code if not _makes_a_constant(i, triple))
+    return [(instruction, lanes) for instruction, lanes in found if lanes and lanes.count > 1]
 
 
 def _is_scalar_float(instruction: Instruction, triple: str) -> bool:

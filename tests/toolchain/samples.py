@@ -2,6 +2,7 @@
 
 import platform
 import sys
+import time
 
 from orchestrator.schema.build import Target
 from orchestrator.schema.kernel import Buffer, Kernel, Signature, Source
@@ -40,3 +41,10 @@ def kernel_from(path, text=None, roles=("in", "out"), **fields):
         c_source=source if source.language == "c" else None,
         **fields,
     )
+
+
+def wait_until(condition):
+    give_up = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < give_up, "waited a minute in vain"
+        time.sleep(0.02)

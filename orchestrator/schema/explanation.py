@@ -1,0 +1,98 @@
+"""What a variant's code is, and why."""
+
+from typing import Literal
+
+from orchestrator.schema.base import DType, Model, Params
+from orchestrator.schema.build import Build
+
+Remainder = Literal["none", "loop", "unrolled"]
+
+
+class HotLoop(Model):
+    """The loop that does most of a kernel's work, as read from its assembly."""
+
+    function: str
+    depth: int
+    """1 for an outermost loop; 0 where the work was unrolled so far that no loop is left."""
+    lines: tuple[str, ...]
+    """Without comments and inner loops, and with labels renamed, so that two builds compare."""
+    instructions: int
+    lanes: int
+    """1 in a scalar loop. With SVE, the least that any CPU gives."""
+    vector_bits: int | None
+    scalable: bool
+    unroll: int
+    elements: int
+    """An iteration: `lanes` times `unroll`."""
+    stack_loads: int
+    stack_stores: int
+    remainder: Remainder
+    """What handles the elements that do not fill an iteration."""
+    ordered_reduction: bool
+    """Whether the lanes are then added up one by one."""
+    calls: tuple[str, ...]
+
+    @property
+    def vectorized(self) -> bool:
+        return self.lanes > 1
+
+
+class CycleEstimate(Model):
+    """From llvm-mca: no measurement, and as if every load hit L1."""
+
+    cycles_per_iteration: float
+    cycles_per_element: float
+    model: str
+    """The CPU whose scheduling model was used."""
+
+
+class Reason(Model):
+    """Why a loop stayed scalar."""
+
+    text: str
+    advice: str | None = None
+    llvm_says: str | None = None
+
+
+class Explanation(Model):
+    """One variant. With a `message` it did not build, and the rest is empty."""
+
+    device: str
+    """The profile, the device of a run, or this machine."""
+    kernel: str
+    params: Params
+    dtype: DType
+    variant: str
+    llvm: str
+    status: Literal["ok", "build_failed", "skipped"] = "ok"
+    message: str | None = None
+    build: Build | None = None
+    loop: HotLoop | None = None
+    overlap_check: bool | None = None
+    """Whether a run-time test of the pointers guards the vector code, with a scalar fallback."""
+    estimate: CycleEstimate | None = None
+    reasons: tuple[Reason, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Gain(Model):
+    """A speed-up with its 95% interval, where there were rounds enough for one."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+
+class Split(Model):
+    """The measured speed-up of `opt3_llc3` over `opt0_llc0`, divided at `opt3_novec`."""
+
+    device: str
+    kernel: str
+    params: Params
+    dtype: DType
+    llvm: str
+    scalar: Gain | None = None
+    simd: Gain | None = None
+    total: Gain | None = None
+    message: str | None = None
+    """Why there is no split, or why it needs care."""

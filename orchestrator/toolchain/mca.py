@@ -1,0 +1,35 @@
+"""llvm-mca's estimate of a loop's cycles."""
+
+import re
+
+from orchestrator.errors import BuildError
+from orchestrator.schema.build import Build
+from orchestrator.schema.explanation import CycleEstimate, HotLoop
+from orchestrator.schema.kernel import Source
+from orchestrator.toolchain.llvm import Llvm
+from orchestrator.toolchain.steps import Steps, read_text
+
+# LLVM schedules these as a Cortex-A57, with half their vector units. The N1 is the A76's sibling.
+_BETTER_MODELS = {"cortex-a76": "neoverse-n1", "cortex-a76ae": "neoverse-n1"}
+_INSTRUCTIONS_TO_SIMULATE = 20_000
+
+
+def estimate_cycles(llvm: Llvm, loop: HotLoop, build: Build) -> CycleEstimate:
+    """Raises BuildError where there can be no estimate."""
+    if loop.calls:
+        raise BuildError(f"the loop calls {', '.join(loop.calls)}, whose cost is unknown.")
+    model = _BETTER_MODELS.get(build.cpu, build.cpu)
+    iterations = max(1, min(1000, _INSTRUCTIONS_TO_SIMULATE // loop.instructions))
+    features = [flag for flag in build.flags.get("llc", ()) if flag.startswith("-mattr=")]
+    flags = [f"-mtriple={build.triple}", f"-mcpu={model}", *features, f"-iterations={iterations}"]
+    flags += ["-all-views=false", "-summary-view"]
+    steps = Steps(llvm, Source(language="ll", path="loop.s", text=""))
+    summary = steps.run("llvm-mca", flags, {"loop.s": "\n".join([*loop.lines, ""])}, "summary.txt")
+    # It skips an instruction that it cannot parse, and still succeeds.
+    totals = dict(re.findall(r"^(Instructions|Total Cycles): +(\d+)", read_text(summary), re.M))
+    if int(totals.get("Instructions", 0)) != iterations * loop.instructions:
+        raise BuildError(f"llvm-mca's {model} model lacks some of the loop's instructions.")
+    cycles = int(totals["Total Cycles"]) / iterations
+    return CycleEstimate(
+        cycles_per_iteration=cycles, cycles_per_element=cycles / loop.elements, model=model
+    )

@@ -1,0 +1,137 @@
+"""The cache builds each step once and never serves half of one; tools never outlive orch."""
+
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from orchestrator.errors import BuildError
+from orchestrator.toolchain import process
+from orchestrator.toolchain.cache import cached, steps_built
+from tests.toolchain.samples import wait_until
+
+# Builds one step whose tool starts a child, reports both, and waits for the file `go`.
+BUILDER = """
+import signal, sys
+from pathlib import Path
+from orchestrator.errors import StoppedError
+from orchestrator.toolchain import cache, process
+signal.signal(signal.SIGUSR1, lambda *_: process.stop_all())
+signal.signal(signal.SIGINT, signal.default_int_handler)
+here = Path.cwd()
+script = '''echo half > out; sleep 600 & echo $$ $! >> "$0/pids"
+until [ -e "$0/go" ]; do sleep 0.05; done; echo whole > out'''
+def make(folder):
+    process.run_tool(["sh", "-c", script, here], folder)
+try:
+    print((cache.cached("test", str(here), make) / "out").read_text(), end="")
+except StoppedError:
+    try:
+        process.run_tool(["true"], here)
+    except StoppedError:
+        print("stopped twice")
+"""
+
+
+def start_builder(folder):
+    return subprocess.Popen(
+        [sys.executable, "-c", BUILDER], cwd=folder, stdout=subprocess.PIPE, text=True
+    )
+
+
+def tool_pids(folder):
+    wait_until(lambda: (folder / "pids").exists() and (folder / "pids").read_text())
+    return (folder / "pids").read_text().split()
+
+
+def has_ended(pid):
+    status = Path(f"/proc/{pid}/status")
+    try:
+        os.kill(int(pid), 0)
+        return status.exists() and "zombie" in status.read_text()
+    except OSError:
+        return True
+
+
+def write_out(folder):
+    (folder / "out").write_text("whole")
+
+
+def test_a_hundred_requests_at_once_build_once(tmp_path):
+    before = steps_built()
+
+    def slowly(folder):
+        time.sleep(0.1)
+        write_out(folder)
+
+    with ThreadPoolExecutor(100) as pool:
+        folders = set(pool.map(lambda _: cached("test", str(tmp_path), slowly), range(100)))
+    assert (len(folders), steps_built() - before) == (1, 1)
+
+
+def test_two_processes_build_once(tmp_path):
+    builders = [start_builder(tmp_path) for _ in range(2)]
+    tool_pids(tmp_path)
+    time.sleep(0.3)
+    (tmp_path / "go").touch()
+    assert [builder.communicate()[0] for builder in builders] == ["whole\n", "whole\n"]
+    assert len(tool_pids(tmp_path)) == 2
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGUSR1])
+def test_a_stopped_build_leaves_no_process_and_no_half_step(tmp_path, stop):
+    builder = start_builder(tmp_path)
+    pids = tool_pids(tmp_path)
+    builder.send_signal(stop)
+    assert builder.communicate()[0] == ("stopped twice\n" if stop == signal.SIGUSR1 else "")
+    wait_until(lambda: all(map(has_ended, pids)))
+    (tmp_path / "go").touch()
+    assert start_builder(tmp_path).communicate()[0] == "whole\n"
+
+
+def test_a_truncated_entry_is_built_again(tmp_path):
+    (cached("test", str(tmp_path), write_out) / "out").write_text("")
+    assert (cached("test", str(tmp_path), write_out) / "out").read_text() == "whole"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_is_named_and_forgotten(tmp_path):
+    def overflow(folder):
+        (folder / "out").symlink_to("/dev/full")
+        write_out(folder)
+
+    with pytest.raises(BuildError, match=r"No space left.*ORCH_CACHE_DIR"):
+        cached("test", str(tmp_path), overflow)
+    assert (cached("test", str(tmp_path), write_out) / "out").read_text() == "whole"
+
+
+def test_a_tool_that_hangs_meets_its_deadline(tmp_path):
+    with pytest.raises(BuildError, match=r"sleep was stopped after 0\.1 s"):
+        process.run_tool(["sleep", "600"], tmp_path, deadline_s=0.1)
+
+
+def test_builds_and_a_local_measurement_exclude_each_other(tmp_path, monkeypatch):
+    monkeypatch.setenv("ORCH_LOCK", str(tmp_path / "lock"))
+    command = ["sh", "-c", "touch began; until [ -e go ]; do sleep 0.05; done"]
+    build = threading.Thread(target=process.run_tool, args=(command, tmp_path), daemon=True)
+    with (tmp_path / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        build.start()
+        time.sleep(0.3)
+        assert not (tmp_path / "began").exists()
+        fcntl.flock(lock, fcntl.LOCK_UN)
+        wait_until((tmp_path / "began").exists)
+        with pytest.raises(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        (tmp_path / "go").touch()
+        build.join()
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        monkeypatch.setattr(process, "MEASUREMENT_WAIT_S", 0.1)
+        assert process.run_tool(["true"], tmp_path).status == 0
