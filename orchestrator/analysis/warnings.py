@@ -48,8 +48,8 @@ def roof(roofline: Roofline | None) -> Iterator[Caution]:
         kind="beats its roof",
         observation=f"Beats its roof: it reaches {roofline.efficiency:.0%} of the roofline.",
         summary=f"Beats its roof by more than {ROOF_LIMIT - 1:.0%}.",
-        advice=f"The ceiling is {ceiling}, or the kernel does less than its manifest says. "
-        "Run orch calibrate, and check `work` and `args`.",
+        advice=f"The ceiling is {ceiling}, or the kernel does less than it declares. "
+        "Run orch calibrate, and check the manifest's work and args.",
     )
 
 

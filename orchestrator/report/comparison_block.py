@@ -9,6 +9,7 @@ from orchestrator.report import units
 from orchestrator.report.footnotes import Footnotes
 from orchestrator.report.panels import Panel, render_panels
 from orchestrator.report.tables import render_heading
+from orchestrator.schema.base import with_params
 from orchestrator.schema.rows import Roofline, Row
 
 _HEADERS = ("SIMD", "time", "speed-up", "of roof")
@@ -36,8 +37,7 @@ def render_block(rows: list[Row], baseline: str, footnotes: Footnotes, format: s
 def _title(rows: list[Row], llvms: list[str]) -> str:
     size = next((row.working_set_bytes for row in rows if row.working_set_bytes), None)
     facts = [rows[0].dtype, *([units.size(size)] if size else []), f"LLVM {' and '.join(llvms)}"]
-    label = rows[0].model_copy(update={"dtype": "f32"}).kernel_label
-    return f"{label} ({', '.join(facts)})"
+    return f"{with_params(rows[0].kernel, rows[0].params)} ({', '.join(facts)})"
 
 
 def _panel(rows: list[Row], baseline: str, footnotes: Footnotes, name_llvm: bool) -> Panel:
@@ -126,7 +126,7 @@ def _predictions(rows: list[Row]) -> list[str]:
 def _prediction(roofline: Roofline | None) -> str:
     if roofline is None:
         return "unknown"
-    roof = "compute" if roofline.bound == "compute" else f"{roofline.level} memory"
+    roof = "compute peak" if roofline.bound == "compute" else f"{roofline.level} bandwidth"
     return f"{units.duration(roofline.predicted_ns)}, {roof} ({_ORIGINS[roofline.origin]})"
 
 

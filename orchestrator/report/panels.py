@@ -1,7 +1,7 @@
 """Small tables that share their row labels, set side by side as far as the width allows."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import zip_longest
 
 from wcwidth import wrap
@@ -29,7 +29,7 @@ class Panel:
     headers: Sequence[str]
     rows: dict[str, Sequence[str] | str]
     right: Collection[int] = ()
-    footer: Sequence[str] = field(default=())
+    footer: Sequence[str] = ()
 
 
 def render_panels(

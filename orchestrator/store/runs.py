@@ -114,8 +114,8 @@ def read_run(path: Path, listen: Listener = ignore) -> Run:
             workload=_unknown_workload(case),
         )
 
-    planned = [stored.pop(case.key, None) or stand_in(case) for case in info.planned]
-    return Run(info=info, devices=devices, results=(*planned, *stored.values()))
+    planned = {case.key: stored.get(case.key) or stand_in(case) for case in info.planned}
+    return Run(info=info, devices=devices, results=tuple((planned | stored).values()))
 
 
 def iter_runs(paths: Iterable[Path], listen: Listener) -> Iterator[Run]:
