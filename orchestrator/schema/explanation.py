@@ -4,6 +4,7 @@ from typing import Literal
 
 from orchestrator.schema.base import DType, Model, Params
 from orchestrator.schema.build import Build
+from orchestrator.schema.results import Case
 
 Remainder = Literal["none", "loop", "unrolled"]
 
@@ -47,32 +48,32 @@ class CycleEstimate(Model):
 
 
 class Reason(Model):
-    """Why a loop stayed scalar."""
+    """Why a loop stayed scalar, wholly or in part."""
 
     text: str
     advice: str | None = None
     llvm_says: str | None = None
 
 
-class Explanation(Model):
-    """One variant. With a `message` it did not build, and the rest is empty."""
+class Code(Model):
+    """What one build holds."""
 
-    device: str
-    """The profile, the device of a run, or this machine."""
-    kernel: str
-    params: Params
-    dtype: DType
-    variant: str
-    llvm: str
-    status: Literal["ok", "build_failed", "skipped"] = "ok"
-    message: str | None = None
     build: Build | None = None
     loop: HotLoop | None = None
     overlap_check: bool | None = None
-    """Whether a run-time test of the pointers guards the vector code, with a scalar fallback."""
+    """Whether a run-time test of the pointers guards vector code, with a scalar fallback."""
     estimate: CycleEstimate | None = None
     reasons: tuple[Reason, ...] = ()
     notes: tuple[str, ...] = ()
+
+
+class Explanation(Code):
+    """One variant. With a `message` it did not build, and has no code."""
+
+    case: Case
+    """Its `device` is a profile's name, a device of a run, or this machine."""
+    status: Literal["ok", "build_failed", "skipped"] = "ok"
+    message: str | None = None
 
 
 class Gain(Model):

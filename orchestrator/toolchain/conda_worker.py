@@ -88,7 +88,7 @@ async def download(channel: str, final_prefix: str, specs: list[str]) -> None:
         alternative_target_prefix=final_prefix,
         execute_link_scripts=False,
         show_progress=False,
-        reporter=Reporter(records),
+        reporter=Reporter(records),  # type: ignore[abstract]  # the other callbacks do nothing
     )
     # Half of MLIR's size, and of use only to those who link against it.
     for archive in (here / "prefix" / "lib").glob("*.a"):

@@ -16,6 +16,20 @@ _REASSOCIATE = (
     "Allow reordering: `#pragma clang fp reassociate(on)` in C, `fastmath<reassoc>` in MLIR. "
     "The last bits of the result will change."
 )
+IN_ORDER = Reason(
+    text="The lanes are added to the sum one at a time, to keep the order of rounding. "
+    "That chain of additions sets the pace, so SIMD gains little.",
+    advice=_REASSOCIATE,
+)
+_NO_REMARK = Reason(
+    text="The vectoriser left no remark against this code. It looks only at innermost loops, "
+    "and short ones are unrolled before it runs.",
+    advice="Make a long loop with independent iterations innermost.",
+)
+_VECTORS_UNUSED = Reason(
+    text="LLVM vectorised a loop, but the hot one has no SIMD arithmetic. Either it only moves "
+    "data, and its elements are then whole registers, or the CPU has no vector form of its work."
+)
 # What LLVM says, what it means, and what to try. The first match counts.
 _MEANINGS = (
     (
@@ -36,7 +50,7 @@ _MEANINGS = (
     ),
     (
         "could not be identified as reduction|[Uu]nidentified PHI|recurrence",
-        "Each iteration needs a value from the one before, and LLVM cannot treat it as a reduction.",
+        "Each iteration needs a value from the one before, which LLVM cannot split into lanes.",
         "Make a loop with independent iterations innermost. A running sum needs another "
         "algorithm, such as a scan in blocks; a plain sum needs a local variable.",
     ),
@@ -101,16 +115,12 @@ def reasons_for_scalar(
     record = compile_kernel(llvm, kernel, variant.model_copy(update=update), target).ir.with_name(
         _FILE
     )
-    found: dict[str, Reason] = {}
-    for remark in _remarks(read_text(record) if record.exists() else ""):
-        reason = _in_plain_words(remark)
-        found.setdefault(reason.text, reason)
-    return tuple(found.values()) or (
-        Reason(
-            text="The vectoriser left no remark against this loop. It looks only at innermost "
-            "loops, and short ones are unrolled before it runs.",
-            advice="Make a long loop with independent iterations innermost.",
-        ),
+    text = read_text(record) if record.exists() else ""
+    found = {reason.text: reason for reason in map(_in_plain_words, _remarks(text))}
+    # LLVM follows a precise remark with a vague one about the same instruction.
+    precise = tuple(reason for reason in found.values() if reason.advice)
+    return (
+        precise or tuple(found.values()) or (_VECTORS_UNUSED if "!Passed" in text else _NO_REMARK,)
     )
 
 

@@ -30,7 +30,7 @@ def run_stage(
         return finished.output
     if re.search("No space left on device|NoSpaceLeft", finished.output):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    message = _gist(finished.output)
+    message = _gist(finished.output.replace(f"{command[0]}: ", ""))
     if finished.status < 0:
         cause = signal.strsignal(-finished.status)
         raise BuildError(f"{stage} crashed ({cause}){': ' if message else '.'}{message}")

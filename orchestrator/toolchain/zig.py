@@ -45,7 +45,7 @@ def build_program(
     libraries = [*(f for f in flags if f.startswith(link_only) or f == "-pthread"), "-lm"]
 
     def link(folder: Path) -> None:
-        arguments = [*options, *objects, *libraries, "-o", "program"]
+        arguments: list[str | Path] = [*options, *objects, *libraries, "-o", "program"]
         _zig_cc("Linking", arguments, folder, _LINK_DEADLINE_S)
 
     key = [zig_version(), options, libraries, files_named_in(libraries), [*map(digest, objects)]]
@@ -65,17 +65,16 @@ def compile_c(
 
 def libc_flags(target: Target) -> list[str]:
     """What another clang needs to see the headers of the libc that zig links against."""
+    macros = []
     if target.os == "macos":
-        folders, macros = ["any-darwin-any"], []
+        folders = ["any-darwin-any"]
     else:
         family = "x86" if target.arch == "x86_64" else target.arch
         if target.libc == "musl":
-            folders, macros = [f"{target.arch}-linux-musl", "generic-musl"], []
+            folders = [f"{target.arch}-linux-musl", "generic-musl"]
         else:
-            folders, macros = (
-                [f"{family}-linux-gnu", "generic-glibc"],
-                [f"-D__GLIBC_MINOR__={GLIBC[1]}"],
-            )
+            folders = [f"{family}-linux-gnu", "generic-glibc"]
+            macros = [f"-D__GLIBC_MINOR__={GLIBC[1]}"]
         folders += [f"{family}-linux-any", "any-linux-any"]
     include = _home() / "lib" / "libc" / "include"
     return ["-nostdlibinc", *macros, *(f"-idirafter{include / folder}" for folder in folders)]

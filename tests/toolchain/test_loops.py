@@ -1,0 +1,115 @@
+"""What is said of a hot loop matches what the compiler was made to do."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from orchestrator.schema.variant import Variant
+from orchestrator.toolchain.compile import compile_kernel
+from orchestrator.toolchain.explain import explain_build
+from orchestrator.toolchain.llvm import open_llvm
+from orchestrator.toolchain.loops import hot_loop
+from tests.toolchain.samples import PI, TARGETS, VARIANTS, X86, kernel_from
+
+O3 = VARIANTS["opt3_llc3"]
+
+
+def c_kernel(body, pointer="float *", before=""):
+    return kernel_from("k.c", f"{before} void kernel({pointer} a, {pointer} b) {{ {body} }}")
+
+
+def explain(kernel, variant=O3, target=PI, llvm=None):
+    return explain_build(open_llvm(llvm), kernel, variant, target)
+
+
+def forced(width, interleave):
+    flags = (f"-force-vector-width={width}", f"-force-vector-interleave={interleave}")
+    return Variant(name="forced", opt=("-O3", "-disable-loop-unrolling", *flags), llc=("-O3",))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("pointer", "value", "width", "interleave", "bits"),
+    [
+        ("float *", "((a[i] * 2 + 1) * a[i] + 3) * a[i]", 4, 2, 128),
+        ("signed char *", "a[i] + b[i]", 16, 4, 128),
+    ],
+)
+def test_width_and_unrolling_are_those_forced(target, pointer, value, width, interleave, bits):
+    kernel = c_kernel(f"for (int i = 0; i < 4096; i++) b[i] = {value};", pointer)
+    loop = explain(kernel, forced(width, interleave), TARGETS[target]).loop
+    assert (loop.lanes, loop.unroll, loop.vector_bits) == (width, interleave, bits)
+    assert (loop.elements, loop.remainder) == (width * interleave, "none")
+
+
+@pytest.mark.parametrize(
+    ("pointer", "checked", "remainder"),
+    [("float *", True, "loop"), ("float *restrict", False, "unrolled")],
+)
+def test_overlap_check_and_remainder(pointer, checked, remainder):
+    code = explain(c_kernel("for (int i = 0; i < 4099; i++) b[i] += a[i];", pointer))
+    assert (code.overlap_check, code.loop.remainder) == (checked, remainder)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_only_unoptimised_code_uses_the_stack(target):
+    kernel = c_kernel("for (int i = 0; i < 4096; i++) b[i] += a[i];")
+    slow, fast = (explain(kernel, VARIANTS[v], TARGETS[target]) for v in ("clang_O0", "clang_O3"))
+    assert min(slow.loop.stack_loads, slow.loop.stack_stores) > 0
+    assert (fast.loop.stack_loads, fast.loop.stack_stores) == (0, 0)
+    assert slow.estimate.cycles_per_element > 4 * fast.estimate.cycles_per_element
+
+
+def test_a_scalar_nest_outweighs_a_vector_loop_beside_it():
+    code = explain(
+        c_kernel("""
+        for (int i = 0; i < 4096; i++) a[i] *= 2;
+        for (int j = 0; j < 99; j++) for (int i = 1; i < 4096; i++) b[i] = b[i - 1] * a[i + j];""")
+    )
+    assert (code.build.vectorized, code.loop.vectorized, code.loop.depth) == (True, False, 2)
+
+
+def test_a_tile_of_vector_contract_is_found_in_its_nest():
+    text = (Path(__file__).with_name("lowering") / "contract.mlir").read_text()
+    text = text.replace("16x16", "256x256").replace("constant 16", "constant 256")
+    loop = explain(kernel_from("k.mlir", text, ("in", "in", "result"))).loop
+    assert (loop.depth, loop.lanes, loop.elements) == (3, 4, 4 * 4 * 4)
+
+
+def test_the_listing_is_the_same_wherever_the_loop_stands():
+    body = "for (int i = 0; i < 4096; i++) b[i] += a[i];"
+    helper = f"__attribute__((noinline)) void helper(float *a, float *b) {{ {body} }}"
+    loops = []
+    for kernel in (
+        c_kernel(body),
+        c_kernel("helper(a, b);", before="void first(void) {}" + helper),
+    ):
+        compiled = compile_kernel(open_llvm(None), kernel, O3, PI)
+        loops.append(hot_loop(compiled.assembly.read_text(), compiled.build.triple, "kernel"))
+    assert [loop.function for loop in loops] == ["kernel", "helper"]
+    assert loops[0].lines == loops[1].lines
+    assert (loops[0].lines[0], loops[0].lines[-1].split()) == ("Loop:", ["b.ne", "Loop"])
+
+
+def test_code_with_no_work_has_no_loop():
+    assert explain(c_kernel("")).loop is None
+    assert hot_loop("not assembly\n: [[", "aarch64-linux-gnu", "kernel") is None
+
+
+@pytest.mark.parametrize("llvm", ["17.0.6", "21"])
+@pytest.mark.parametrize(
+    ("statement", "target", "meaning"),
+    [
+        ("b[i] = b[i - 1] + a[i];", PI, "the one before|an earlier one wrote"),
+        ("sum += a[i] * b[i];", X86, "change the order"),
+        ("sum += a[i] * b[i];", PI, "one at a time"),
+        ("b[i] = __builtin_tanhf(a[i]);", PI, "calls a function"),
+    ],
+)
+def test_a_scalar_loop_has_its_reason_and_advice(llvm, statement, target, meaning):
+    kernel = c_kernel(f"float sum = 0; for (int i = 1; i < 4097; i++) {statement} *b = sum;")
+    for variant in (O3, VARIANTS["clang_O3"]):
+        (reason,) = explain(kernel, variant, target, llvm).reasons
+        assert re.search(meaning, reason.text)
+        assert reason.advice
