@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pydantic import Field
+
 from orchestrator.errors import InputError, suggest
 from orchestrator.schema.base import Model
 from orchestrator.schema.inventory import THIS_MACHINE, Device, Inventory
@@ -23,7 +25,7 @@ class _File(Model):
     devices: Node
     defaults: Node | None = None
     kernels: Node | None = None
-    variants: dict[str, Node] = {}
+    variants: dict[str, Node] = Field(default_factory=dict)
 
 
 def load_inventory(path: Path | None, only: Sequence[str] = ()) -> Inventory:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from math import prod
 from pathlib import Path
+from types import MappingProxyType
 
 from orchestrator.errors import InputError, suggest
 from orchestrator.schema.base import DType, Params
@@ -27,7 +28,7 @@ Sweeps = Mapping[str, Sequence[int | float]]
 
 
 def load_kernels(
-    names: Sequence[str], sweeps: Sweeps = {}, dtypes: Sequence[DType] = ()
+    names: Sequence[str], sweeps: Sweeps = MappingProxyType({}), dtypes: Sequence[DType] = ()
 ) -> tuple[Kernel, ...]:
     chosen: list[tuple[Manifest | MlirFile, DType]] = []
     offered: list[DType] = []

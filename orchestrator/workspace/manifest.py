@@ -4,6 +4,8 @@ import keyword
 from dataclasses import replace
 from pathlib import Path
 
+from pydantic import Field
+
 from orchestrator.schema.base import DType, Model, Params
 from orchestrator.schema.kernel import Flags, Kernel, Signature, Source, Tolerance
 from orchestrator.workspace.arguments import read_arguments
@@ -32,7 +34,7 @@ class _File(Model):
     source: Node
     c_source: Node | None = None
     function: Node | None = None
-    params: dict[str, Node] = {}
+    params: dict[str, Node] = Field(default_factory=dict)
     dtypes: Node | None = None
     args: tuple[Node, ...]
     returns: Node | None = None
@@ -41,7 +43,7 @@ class _File(Model):
     tolerance: Node | None = None
     mlir_passes: Node | None = None
     flags: _Flags = _Flags()
-    variants: dict[str, Node] = {}
+    variants: dict[str, Node] = Field(default_factory=dict)
 
 
 class Manifest:

@@ -114,8 +114,8 @@ def _work(op: _Op) -> int | None:
         return None
     elements = [prod(shape) for shape in shapes]
     if op.name == "generic":
-        steps = sorted(name[:3] for name in _ARITHMETIC.findall(op.region))
-        counts_one = steps in (["add"], ["sub"], ["mul"], ["add", "mul"])
+        steps = [name[:3] for name in _ARITHMETIC.findall(op.region)]
+        counts_one = steps in (["add"], ["sub"], ["mul"], ["mul", "add"])
         return elements[-1] if counts_one and _is_elementwise(op) else None
     if op.name in _ELEMENTWISE:
         return elements[-1]

@@ -8,7 +8,8 @@ _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*')
 # The arrow and the comparisons of affine sets come first, so that they are no brackets.
 _TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|->|[<>]=|[()\[\]{}<>,]')
 _HEADER = re.compile(r'\bfunc\.func\s+(?:(\w+)\s+)?@("[^"\n]*"|[\w$.]+)\s*(?=\()')
-_ALIAS = re.compile(r"^[ \t]*([!#][\w$.]+)\s*=\s*(.{1,500})$", re.MULTILINE)
+_ALIAS = re.compile(r"^[ \t]*([!#][\w$.]+)\s*=\s*([!#\w$.]*)", re.MULTILINE)
+_LONGEST_ALIAS = 500
 _OPENERS, _CLOSERS = tuple("([{<"), tuple(")]}>")
 
 
@@ -26,10 +27,18 @@ class Function:
 def functions_in(source: str) -> Iterator[Function]:
     """Those with a body, with aliases written out. ValueError if a bracket is left open."""
     text = _STRING_OR_COMMENT.sub(lambda found: "" if found[0][0] == "/" else found[0], source)
-    aliases = {name: value.strip() for name, value in _ALIAS.findall(text)}
+    aliases: dict[str, str] = {}
 
     def expanded(part: str) -> str:
         return re.sub(r"[!#][\w$.]+", lambda name: aliases.get(name[0], name[0]), part)
+
+    position = 0
+    while alias := _ALIAS.search(text, position):
+        position = alias.end()
+        if text.startswith(_OPENERS, position):
+            _, position = bracketed(text, position)
+        if len(value := expanded(text[alias.start(2) : position])) <= _LONGEST_ALIAS:
+            aliases[alias[1]] = value
 
     position = 0
     while header := _HEADER.search(text, position):

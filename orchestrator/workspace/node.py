@@ -35,7 +35,7 @@ class Node:
         return "a list" if isinstance(self.value, tuple) else "a map"
 
     def error(self, message: str) -> InputError:
-        subject = f"{self.key[:_LONGEST_QUOTE]}: " if self.key else ""
+        subject = f"{self.key[:_LONGEST_QUOTE]}: " if self.key and self.key.isprintable() else ""
         return InputError(f"{self.path}:{self.line}: {subject}{message}")
 
     def find(self, *steps: str | int) -> "Node":

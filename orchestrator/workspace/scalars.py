@@ -42,4 +42,4 @@ READERS: dict[object, tuple[Callable[[str], object], str]] = {
     Path: (Path, "a path"),
     str: (str, "text"),
 }
-"""Each type's reader, and its name in messages. Of a union's types, the first that fits is taken."""
+"""Each type's reader, and its name in messages. In a union, the first that fits is taken."""

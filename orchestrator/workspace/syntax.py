@@ -65,8 +65,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, lines: list[str], path: Path) -> 
     cause = error.problem
     if error.context_mark and error.context_mark.line < index:
         cause = f"{cause} {error.context} that starts on line {error.context_mark.line + 1}"
-    if re.search(r"[\[{][^\"']*\$\{", lines[index]):
+    if re.search(r"[\[{][^\"']*\$\{", lines[index][:500]):
         fix = 'Inside [...] or {...}, put quotes around a value with ${...}: "${NAME}".'
+    elif "depth" in str(cause):
+        fix = f"Stay within the limit of {MAX_DEPTH} levels."
     elif "escape" in str(cause) or "hexdecimal" in str(cause):
         fix = "Put a value with backslashes in single quotes."
     else:
@@ -123,6 +125,7 @@ class _Composer:
 
     def _mapping(self, parent: str, depth: int) -> dict[str, Node]:
         own: dict[str, Node] = {}
+        merges = False
         for key in self._children(parent, depth):
             if not isinstance(key.value, str):
                 raise key.error(f"a key must be a name, not {key.description}. Put it in quotes.")
@@ -131,9 +134,11 @@ class _Composer:
                     f"{quote(key.value)} is given twice, first on line {own[key.value].line}. "
                     "Remove or rename one."
                 )
+            merges |= key.value == "<<" and not key.quoted
             label = key.value.partition(":")[0]
             own[key.value] = replace(self._node(next(self._events), label, depth), line=key.line)
-        return _merged(own.pop("<<")) | own if "<<" in own else own
+        merge = own.pop("<<") if merges else None
+        return _merged(merge) | own if merge else own
 
     def _count(self, node: Node, depth: int, here: Node) -> None:
         self._values += 1
