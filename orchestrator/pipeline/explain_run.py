@@ -126,7 +126,7 @@ def _explain_case(
     inventory_variants: Sequence[Variant],
     result: CaseResult,
 ) -> Code:
-    """The stored assembly is the record. A rebuild adds what the IR tells, if it gives that code."""
+    """The stored assembly is the record. A rebuild that matches it adds what the IR tells."""
     build, device = result.build, run.devices.get(result.case.device)
     if build is None or result.artifacts is None:
         failure = BuildError if result.status == "build_failed" else UnsupportedBuildError

@@ -18,7 +18,8 @@ from orchestrator.schema.explanation import Explanation, Gain, HotLoop, Reason, 
 from orchestrator.schema.results import Case
 
 _HEADERS = (
-    "variant", "vector", "unroll", "elements", "overlap check", "remainder", "stack ld/st", "est. cycles",
+    "variant", "vector", "unroll", "elements", "overlap check", "remainder",
+    "stack ld/st", "est. cycles",
 )  # fmt: skip
 _LOOP_KEYS = (
     "lanes", "vector_bits", "unroll", "elements", "remainder", "stack_loads", "stack_stores",

@@ -20,6 +20,8 @@ NEEDLESS = (
     "llvmdev", "sysroot_*", "kernel-headers_*", "binutils*", "ld_impl_*", "ld64*", "cctools*",
     "libgcc-devel_*", "libstdcxx-devel_*", "libcxx-devel", "compiler-rt*", "llvm-openmp", "tzdata",
 )  # fmt: skip
+# Most of the size on disk: MLIR's static libraries and editor tools, and a sysroot's locales.
+BULK = ("lib/*.a", "bin/mlir-*lsp-server", "*/sysroot/usr/lib*/locale/locale-archive*")
 
 
 class Reporter(InstallerReporter):
@@ -90,9 +92,9 @@ async def download(channel: str, final_prefix: str, specs: list[str]) -> None:
         show_progress=False,
         reporter=Reporter(records),  # type: ignore[abstract]  # the other callbacks do nothing
     )
-    # Half of MLIR's size, and of use only to those who link against it.
-    for archive in (here / "prefix" / "lib").glob("*.a"):
-        archive.unlink()
+    for pattern in BULK:
+        for path in (here / "prefix").glob(pattern):
+            path.unlink(missing_ok=True)
 
 
 def main() -> int:

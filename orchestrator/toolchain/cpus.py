@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from orchestrator.errors import BuildError, InputError, suggest
 from orchestrator.schema.build import Target
@@ -18,10 +19,15 @@ def triple_of(target: Target) -> str:
 
 def known_cpus(llvm: Llvm, target: Target) -> frozenset[str]:
     """Empty if this LLVM was built without the target's back end."""
-    back_end = target.arch.replace("_", "-")
+    return _known_cpus(llvm, target.arch)
+
+
+@lru_cache(maxsize=32)
+def _known_cpus(llvm: Llvm, arch: str) -> frozenset[str]:
+    back_end = arch.replace("_", "-")
     if not re.search(rf"^\s+{back_end}\s+- ", llvm.ask("llc", "--version"), re.MULTILINE):
         return frozenset()
-    listing = llvm.ask("llc", f"-mtriple={target.arch}", "-mcpu=help", "-o", "-")
+    listing = llvm.ask("llc", f"-mtriple={arch}", "-mcpu=help", "-o", "-")
     return frozenset(re.findall(r"^ +(\S+) +- Select the \S+ processor", listing, re.MULTILINE))
 
 

@@ -64,12 +64,13 @@ class Steps:
         option = prefix[0] if prefix else ""
         name = flag.removeprefix(option)
         names_folder = option == "-I" or before in ("-I", "-isystem", "-iquote")
-        if not name or before == "-MF" or re.search("output|record", option):
-            return flag
-        for base in (Path(self.source.path).parent, Path()):
-            path = (base / name).absolute()
-            if os.path.isdir(path) if names_folder else "." in name and is_file(path):  # noqa: PTH112
-                return f"{option}{path}"
+        is_written = before == "-MF" or re.search("output|record", option)
+        names_file = re.fullmatch(r"[^-].*\.\w+", name) and not flag.startswith("-D")
+        if name and not is_written and (names_folder or names_file):
+            for base in (Path(self.source.path).parent, Path()):
+                path = (base / name).absolute()
+                if os.path.isdir(path) if names_folder else is_file(path):  # noqa: PTH112
+                    return f"{option}{path}"
         return flag
 
 
