@@ -47,20 +47,19 @@ def openssh(listen=ignore):
     return prefix
 
 
-def _server_environment():
-    """Started by root, sshd insists on an unprivileged account of its own."""
-    if os.getuid() != 0 or any(user.pw_name.endswith("sshd") for user in pwd.getpwall()):
-        return None
+def account_shim():
+    """The library built from sshd_user.c."""
     source = Path(__file__).with_name("sshd_user.c")
     library = tools_dir() / f"sshd-user-{sha256_of(source)[:8]}.so"
     if not library.exists():
+        library.parent.mkdir(parents=True, exist_ok=True)
         partial = library.with_suffix(f".{secrets.token_hex(4)}.so")
         flags = ["-shared", "-fPIC", "-O2", "-s", "-Wall", "-Wextra", "-Werror", "-ldl"]
         subprocess.run(
             [sys.executable, "-m", "ziglang", "cc", source, *flags, "-o", partial], check=True
         )
         partial.replace(library)
-    return {**os.environ, "LD_PRELOAD": str(library)}
+    return str(library)
 
 
 def make_key(path, kind="ed25519"):
@@ -167,7 +166,7 @@ class Sshd:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=_server_environment(),
+                env=self._server_environment(),
                 start_new_session=True,
             )
         deadline = time.monotonic() + 30
@@ -178,6 +177,12 @@ class Sshd:
         self.stop()
         self._make_privilege_separation_folder()
         return False
+
+    def _server_environment(self):
+        # Started by root, sshd insists on an unprivileged account of its own.
+        if os.getuid() != 0 or any(user.pw_name.endswith("sshd") for user in pwd.getpwall()):
+            return None
+        return {**os.environ, "LD_PRELOAD": account_shim()}
 
     def _make_privilege_separation_folder(self):
         _, found, rest = self.log.read_text().partition("Missing privilege separation directory: ")

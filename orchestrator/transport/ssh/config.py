@@ -17,6 +17,7 @@ from orchestrator.errors import AccessError, DeviceError
 from orchestrator.schema.inventory import SshAddress
 from orchestrator.transport.framing import last_words
 from orchestrator.transport.ssh.budget import Budget
+from orchestrator.transport.ssh.slots import connect_slot
 
 # `Match exec` and `ProxyCommand` paste these names into shell commands.
 _UNSAFE_USER = re.compile(r"""^-|['`"$;&<>|(){}\x00-\x1f]|\s-|\\$""")
@@ -123,8 +124,11 @@ def resolve(address: SshAddress, budget: Budget) -> Settings:
         raise DeviceError(f"{address.user!r} is not a valid user name. Correct `user`.")
     if address.identity_file and not os.access(address.identity_file, os.R_OK):
         raise AccessError(f"Cannot read the key {address.identity_file}. Correct `identity_file`.")
+    # A hundred at once would pass the 256 open files that macOS allows.
+    with connect_slot("ssh -G", budget):
+        printed = _ask_ssh(["-G", "-T", *_flags(address), "--", address.host], budget)
     options = defaultdict(list)
-    for line in _ask_ssh(["-G", "-T", *_flags(address), "--", address.host], budget).splitlines():
+    for line in printed.splitlines():
         keyword, _, value = line.partition(" ")
         options[keyword].append(value)
     return Settings(address, dict(options))

@@ -8,12 +8,21 @@ from pathlib import Path
 
 import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
+from paramiko.pkey import UnknownKeyType
 
 from orchestrator.transport.ssh.agent import Agent
 from orchestrator.transport.ssh.budget import Budget
 from orchestrator.transport.ssh.config import Settings
 from orchestrator.transport.ssh.public_keys import certified_key, read_public
 
+_UNREADABLE = (
+    OSError,
+    TypeError,
+    ValueError,
+    UnsupportedAlgorithm,
+    UnknownKeyType,
+    paramiko.SSHException,
+)
 _loading = threading.Lock()
 
 
@@ -110,8 +119,7 @@ def _private_key(path: Path) -> paramiko.PKey:
     try:
         with _loading:
             return _load(path, path.stat().st_mtime_ns)
-    except (OSError, TypeError, ValueError, UnsupportedAlgorithm, paramiko.SSHException,
-            paramiko.UnknownKeyType):  # fmt: skip
+    except _UNREADABLE:
         raise CannotSignError(
             f"{path} has a passphrase, or is not a key that can be used without the agent: "
             f"load it with `ssh-add {path}`."

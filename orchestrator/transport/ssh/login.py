@@ -108,8 +108,9 @@ class Login:
             cause = f"it did not accept {', '.join(refused[:4])}{more}"
         else:
             cause = "there is no usable key to offer"
+        account = f"{self._settings.user} to {self._settings.endpoint}"
         sentences = [
-            f"The login as {self._settings.user} to {self._settings.endpoint} was refused: {cause}.",
+            f"The login as {account} was refused: {cause}.",
             *dict.fromkeys(self._keyring.problems),
             "Check `user` and `identity_file`, or install a key with ssh-copy-id.",
             f"This must work: {self._settings.command('-o', 'BatchMode=yes')}",

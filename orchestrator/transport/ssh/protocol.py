@@ -45,6 +45,9 @@ class Peer(paramiko.Transport):
     ) -> None:
         self._order = order
         super().__init__(sock, **options)
+        # paramiko checks a separate MAC in Python, byte by byte; GCM needs none.
+        security = self.get_security_options()
+        security.ciphers = tuple(sorted(security.ciphers, key=lambda name: "gcm" not in name))
         self.farewell = ""
         """The reason the server gave for hanging up."""
         # The wire keeps the deadline; these would only race with it.

@@ -28,8 +28,8 @@ def connect_slot(server: str, budget: Budget) -> Iterator[None]:
             _freed.wait(wait_s)
         else:
             raise LinkError(
-                f"Timed out after {budget.total_s:g} s behind other logins to the same server. "
-                "Check its load, or run fewer devices at once."
+                f"Timed out after {budget.total_s:g} s behind other devices' logins. "
+                "Check the server's load, or run fewer devices at once."
             )
     try:
         yield
