@@ -11,7 +11,7 @@ from orchestrator.cli.console import say
 
 def init(
     folder: Annotated[
-        Path, typer.Argument(metavar="[DIR]", help="Where to write them.", show_default="here")
+        Path, typer.Argument(metavar="DIR", help="Where to write them.", show_default="here")
     ] = Path(),
 ) -> None:
     """Write an inventory and an example kernel. Files that exist are kept."""

@@ -65,7 +65,7 @@ def _value(node: ast.expr, names: Mapping[str, int | float]) -> Fraction | float
             return _bounded(_OPERATORS[type(sign)](_value(operand, names)))
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
             first, second = _value(left, names), _value(right, names)
-            if isinstance(op, ast.Pow) and abs(second) > MAX_EXPONENT:
+            if isinstance(op, ast.Pow) and not -MAX_EXPONENT <= second <= MAX_EXPONENT:
                 raise OverflowError
             return _bounded(_OPERATORS[type(op)](first, second))
     raise ValueError(node)

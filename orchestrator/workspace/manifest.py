@@ -12,6 +12,7 @@ from orchestrator.workspace.arguments import read_arguments
 from orchestrator.workspace.conform import to_model
 from orchestrator.workspace.document import read_document
 from orchestrator.workspace.lookup import name_of, origin_of
+from orchestrator.workspace.mlir_match import check_matches_function
 from orchestrator.workspace.node import Node
 from orchestrator.workspace.scope import Scope
 from orchestrator.workspace.sources import check_defines, filled, read_source, reference_path
@@ -117,6 +118,8 @@ class Manifest:
                 "C and LLVM IR return one value, and this kernel returns several. Give the other "
                 "buffers 'role: out'."
             )
+        if is_mlir:
+            check_matches_function(kernel, self._root.find("args"))
         if file.mlir_passes and kernel.mlir_passes and not is_mlir:
             raise file.mlir_passes.error("the source is not MLIR. Remove this, or use 'flags'.")
         for variant in kernel.variants:

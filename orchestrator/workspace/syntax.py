@@ -19,12 +19,14 @@ MAX_CHARACTERS = 4 << 20
 _LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 _INDENTATION = re.compile(r"^(?:[ \t]|-(?=[ \t]))+", re.MULTILINE)
 _LOOKS_LIKE_SPACE = re.compile(r"(?:^|(?<=[:,-]))[ \xa0\u3000]+", re.MULTILINE)
+_MARKDOWN_FENCE = re.compile(r"^```(ya?ml)? *$", re.MULTILINE)
 _PLAIN_TAGS = {"!"} | {
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")
 }
 
 
 def parse_yaml(text: str, path: Path) -> Node:
+    text = _MARKDOWN_FENCE.sub("", text)
     text = _LOOKS_LIKE_SPACE.sub(lambda spaces: " " * len(spaces[0]), text)
     if not any("\t" in indentation for indentation in _INDENTATION.findall(text)):
         return _parse(text, path)

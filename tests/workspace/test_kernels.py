@@ -206,6 +206,22 @@ def test_a_wrong_manifest_is_refused_with_its_line(load, manifest, message):
         load(manifest)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("%y: memref<8xf32>, %z: f32", "1 to pass here, but .* takes 2"),
+        ("%y: memref<16xf32>", r"y is f32 of shape \[8\], but .* has 'memref<16xf32>'"),
+        ("%y: memref<8xi32>", "has 'memref<8xi32>'"),
+        ("%y: f32", "has 'f32'"),
+    ],
+)
+def test_args_must_agree_with_the_mlir_function(load, arguments, message):
+    manifest = IN_C.replace("k.c", "k.mlir") + "function: f"
+    assert load(manifest, mlir="func.func @f(%y: memref<?xf32>) { return }")
+    with pytest.raises(InputError, match=rf"kernel\.yaml:3: .*{message}"):
+        load(manifest, mlir=f"func.func @f({arguments}) {{ return }}")
+
+
 def test_a_wrong_placeholder_is_refused_with_the_sources_line(load):
     with pytest.raises(InputError, match=r"k\.mlir:3: there is no param 'M'"):
         load(TYPED, mlir="\n${M}")
