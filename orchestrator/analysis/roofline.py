@@ -42,8 +42,7 @@ def predict(workload: Workload, ceilings: Ceilings) -> Prediction:
     moved, work = workload.moved_bytes, workload.work
     memory_s = moved / bandwidth.value
     compute_s = work / peak.value if work and peak else 0.0
-    # The margin keeps rounding from deciding a kernel that sits exactly on the ridge.
-    compute_bound = compute_s > 0 and compute_s >= memory_s * (1 - 1e-12)
+    compute_bound = is_compute_bound(compute_s, memory_s)
     return Prediction(
         level=level_of(workload.working_set_bytes, ceilings).name,
         bound="compute" if compute_bound else "memory",
@@ -51,6 +50,11 @@ def predict(workload: Workload, ceilings: Ceilings) -> Prediction:
         predicted_ns=max(memory_s, compute_s) * 1e9,
         origin=peak.origin if peak and compute_bound else bandwidth.origin,
     )
+
+
+def is_compute_bound(compute_s: float, memory_s: float) -> bool:
+    """The ridge itself is compute-bound, and the margin keeps rounding from saying otherwise."""
+    return compute_s > 0 and compute_s >= memory_s * (1 - 1e-12)
 
 
 def level_of(working_set_bytes: int, ceilings: Ceilings) -> Level:

@@ -30,6 +30,7 @@ class _Stream(Model):
     size_bytes: PositiveInt
     is_memory: bool
     mix: Mix
+    accesses: PositiveInt
     loop: str
     per_s: PositiveFloat
 
@@ -103,7 +104,8 @@ def _peaks(answer: _Answer) -> dict[DType, Figure]:
     if "f32" not in peaks:
         raise _invalid("it has no FP32 peak")
     widened = peaks["f32"].model_copy(update={"source": "computed in FP32, for want of FP16"})
-    return {"f32": peaks["f32"], "f16": widened} | dict(sorted(peaks.items()))
+    first: dict[DType, Figure] = {"f32": peaks["f32"], "f16": widened}
+    return first | dict(sorted(peaks.items()))
 
 
 def _levels(answer: _Answer, facts: DeviceFacts) -> tuple[Level, ...]:

@@ -73,8 +73,8 @@ def _draw(
 
     axes.set(xscale="log", yscale="log", xlim=(left, right), ylim=(min(rates) / 2, 2 * max(rates)))
     axes.set(xlabel="Intensity, MAC/byte", ylabel="GMAC/s", title=style.shortened(title, 80))
-    style.label_ticks(axes.xaxis, lambda value: f"{value:g}")
-    style.label_ticks(axes.yaxis, lambda value: f"{value / 1e9:g}")
+    style.label_decades(axes.xaxis, 1)
+    style.label_decades(axes.yaxis, 1e9)
 
     # Levels with one figure share a line, and so must share a label.
     for value in dict.fromkeys(slopes):
@@ -132,6 +132,8 @@ def _scatter(axes: Axes, points: Sequence[Point]) -> None:
             textcoords="offset points",
             fontsize=7.5,
             color="#555555",
+            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5},
+            zorder=2,
             gid="optional",
             in_layout=False,
         )

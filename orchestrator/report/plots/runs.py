@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from matplotlib.figure import Figure
 
+from orchestrator.analysis.merge import lined_up
 from orchestrator.analysis.rows import rows_of
 from orchestrator.errors import OrchError
 from orchestrator.report.plots.files import save
@@ -42,11 +43,18 @@ def plot_runs(runs: Sequence[Run], path: Path) -> None:
 
 def runs_figure(runs: Sequence[Run]) -> Figure | None:
     """None if no real device has a time that can be placed."""
-    panels: list[Panel] = []
+    panels = [panel for own in panels_of(runs).values() for panel in own]
+    return figure_of(panels) if panels else None
+
+
+def panels_of(runs: Sequence[Run]) -> dict[str, list[Panel]]:
+    """By device."""
+    by_device: dict[str, list[Panel]] = {}
     for (device, cpu, dtype), timed in _grouped(
         _timed(runs), lambda each: (each.row.device, each.row.cpu, each.row.dtype)
     ).items():
-        title = f"{device} ({cpu}), one core"
+        panels = by_device.setdefault(device, [])
+        title = f"{device} ({cpu})"
         ceilings = timed[-1].ceilings
         if points := [*_points(timed)]:
             workloads = [each.workload for each in timed]
@@ -55,12 +63,12 @@ def runs_figure(runs: Sequence[Run]) -> Figure | None:
             if len({each.workload.working_set_bytes for each in sweep}) > 1:
                 name = f"{kernel} {dtype} on {title}"
                 panels.append(sweep_panel(name, ceilings, sweep[-1].workload, _curves(sweep)))
-    return figure_of(panels) if panels else None
+    return by_device
 
 
 def _timed(runs: Sequence[Run]) -> Iterator[_Timed]:
-    by_id = {run.info.run_id: run for run in runs}
-    workloads = {(r.info.run_id, c.case.key): c.workload for r in runs for c in r.results}
+    by_id = {run.info.run_id: run for run in lined_up(runs)}
+    workloads = {(id, c.case.key): c.workload for id, run in by_id.items() for c in run.results}
     rows = rows_of(runs)
     several_toolchains = len({row.llvm for row in rows}) > 1
     for row in rows:

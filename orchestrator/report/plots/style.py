@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from orchestrator.report.tables import printable
 
@@ -59,11 +59,12 @@ def figure_of(panels: Sequence[Panel]) -> Figure:
 
 
 def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """A colour and a marker for each name. Markers are open, so that none hides another."""
+    """A colour and a marker for each name. Markers are pale, so that none hides another."""
     return {
         name: {
             "color": _COLOURS[number % len(_COLOURS)],
             "marker": _MARKERS[number % len(_MARKERS)],
+            "markeredgecolor": _COLOURS[number % len(_COLOURS)],
             "markerfacecolor": (_COLOURS[number % len(_COLOURS)], 0.25),
         }
         for number, name in enumerate(dict.fromkeys(names))
@@ -73,6 +74,13 @@ def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
 def label_ticks(axis: Axis, text_of: Callable[[float], str]) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: text_of(value)))
     axis.set_minor_formatter(NullFormatter())
+
+
+def label_decades(axis: Axis, unit: float) -> None:
+    """Ticks at powers of ten, and at 2 and 5 between them where there is room."""
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 2000 else (1,)))
+    label_ticks(axis, lambda value: f"{value / unit:g}")
 
 
 def add_legend(axes: Axes, lines: dict[str, Line2D]) -> None:

@@ -5,7 +5,6 @@ from functools import partial
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
 
 from orchestrator.analysis.roofline import bandwidth_for
 from orchestrator.report import units
@@ -33,9 +32,7 @@ def _draw(title: str, ceilings: Ceilings, workload: Workload, curves: Curves, ax
     axes.set_xscale("log", base=2)
     axes.set(yscale="log", xlim=(left, right), title=style.shortened(title, 80))
     axes.set(xlabel="Working set", ylabel="GB/s, read plus written")
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     style.label_ticks(axes.xaxis, units.size)
-    style.label_ticks(axes.yaxis, lambda value: f"{value / 1e9:g}")
 
     steps = [round(left * (right / left) ** (i / _ROOF_STEPS)) for i in range(_ROOF_STEPS + 1)]
     resized = (workload.model_copy(update={"working_set_bytes": size}) for size in steps)
@@ -46,7 +43,9 @@ def _draw(title: str, ceilings: Ceilings, workload: Workload, curves: Curves, ax
         (lines[name],) = axes.plot(xs, ys, lw=1, **look)
     style.add_legend(axes, lines)
 
-    axes.margins(y=0.1)
+    bottom, top = axes.get_ylim()
+    axes.set_ylim(min(bottom, top / 4), top * 1.2)
+    style.label_decades(axes.yaxis, 1e9)
     for level in ceilings.levels:
         if level.size_bytes and left < level.size_bytes < right:
             axes.axvline(level.size_bytes, color="#888888", linestyle=":", lw=1)

@@ -133,8 +133,8 @@ static void print(const double *peaks_per_s, const Contest *contests, size_t cou
     for (const Contest *c = contests; c < contests + count; c++) {
         printf("%s{\"size_bytes\":%zu,\"is_memory\":%s,", c > contests ? "," : "", c->size_bytes,
                c->is_memory ? "true" : "false");
-        printf("\"mix\":\"%s\",\"loop\":\"%s\",\"per_s\":%.6e}", MIX[c->mix].name,
-               loops.streams[c->winner]->name, c->per_s[c->winner]);
+        printf("\"mix\":\"%s\",\"accesses\":%zu,", MIX[c->mix].name, MIX[c->mix].accesses);
+        printf("\"loop\":\"%s\",\"per_s\":%.6e}", loops.streams[c->winner]->name, c->per_s[c->winner]);
     }
     printf("]}\n");
 }

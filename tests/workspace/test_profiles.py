@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import pytest
+
+from orchestrator.errors import InputError
+from orchestrator.workspace import profiles
+from orchestrator.workspace.profiles import load_profile, match_profile, profile_names
+from tests.support import synthetic
+
+PI5_TEXT = (Path(profiles.__file__).with_suffix("") / "raspberry-pi-5.yaml").read_text()
+
+
+@pytest.mark.parametrize("name", profile_names())
+def test_every_bundled_figure_says_where_it_came_from(name):
+    profile = load_profile(name)
+    figures = [*profile.ceilings.peak_macs_per_s.values()]
+    figures += [each for level in profile.ceilings.levels for each in level.bytes_per_s.values()]
+    assert profile.name == name
+    assert {"f32", "f16", "i8"} <= set(profile.ceilings.peak_macs_per_s)
+    assert all(each.source and each.origin in ("profile", "assumed") for each in figures)
+
+
+@pytest.mark.parametrize(
+    ("os", "model", "cpu_name", "name"),
+    [
+        ("linux", "Raspberry Pi 5 Model B Rev 1.0", "Cortex-A76", "raspberry-pi-5"),
+        ("linux", "Raspberry Pi 4 Model B Rev 1.4", "Cortex-A72", None),
+        ("linux", "Radxa ROCK 5B", "Cortex-A76", None),
+        ("macos", None, "Apple M4 Max", "apple-m4"),
+        ("macos", None, "Apple M10", None),
+        ("linux", None, "Apple M1", None),
+    ],
+)
+def test_a_device_is_matched_by_its_names_and_its_system(os, model, cpu_name, name):
+    facts = synthetic.device(cpu_name=cpu_name).facts.model_copy(update={"os": os, "model": model})
+    found = match_profile(facts)
+    assert (found and found.name) == name
+
+
+def test_a_misspelt_name_gets_a_suggestion():
+    with pytest.raises(InputError, match="Did you mean 'raspberry-pi-5'"):
+        load_profile("raspberry-pi5")
+
+
+def test_a_users_own_file_is_read(tmp_path):
+    (tmp_path / "own.yaml").write_text(PI5_TEXT.replace("19.2e+9", "24e9"))
+    assert load_profile(str(tmp_path / "own.yaml")).ceilings.peak_macs_per_s["f32"].value == 24e9
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("read: {value: 17", "copy: {value: 17", "needs a `read` figure"),
+        ("size_bytes: null", "size_bytes: 8000000000", "must be main memory"),
+        ("524288", "1024", "larger than"),
+        ("(5|500", "((5|500", "no regular expression"),
+        ("19.2e+9", "-1", "value"),
+    ],
+)
+def test_a_wrong_file_is_refused_by_name(tmp_path, old, new, complaint):
+    (tmp_path / "own.yaml").write_text(PI5_TEXT.replace(old, new))
+    with pytest.raises(InputError, match=rf"(?s)own\.yaml.*{complaint}"):
+        load_profile(str(tmp_path / "own.yaml"))
