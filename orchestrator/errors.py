@@ -48,6 +48,14 @@ class DeadlineError(DeviceError):
     """The link is alive, but an operation on the device took too long."""
 
 
+class BusyError(DeviceError):
+    """Someone else holds the device's lock."""
+
+
+class ProtocolError(DeviceError):
+    """The device sent something that cannot be trusted."""
+
+
 class StoppedError(OrchError):
     """The user or the system asked `orch` to stop."""
 

@@ -18,6 +18,7 @@ def _private_environment(tmp_path_factory):
         patch.setenv("ORCH_CACHE_DIR", str(shared / "cache"))
         patch.setenv("ORCH_LOCK", str(own / "orch.lock"))
         patch.setenv("ORCH_WORKDIR", str(own / "workdir"))
+        patch.setenv("ORCH_CALIBRATION", "quick")
         for variable in ("SSH_AUTH_SOCK", "PI5_HOST", "M5_HOST"):
             patch.delenv(variable, raising=False)
         yield

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import io
 import signal
 import sys
 from typing import Annotated
@@ -46,6 +47,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A cron job's locale may have no µ.
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) is signal.SIG_DFL:
             signal.signal(stop, signal.default_int_handler)

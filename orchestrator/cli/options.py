@@ -3,12 +3,15 @@
 import math
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, cast
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from orchestrator.errors import InputError, suggest
 from orchestrator.schema.base import DTYPE_BYTES, DType
+
+if TYPE_CHECKING:
+    from orchestrator.schema.results import Request
 
 
 class Format(StrEnum):
@@ -65,6 +68,10 @@ Llvms = Annotated[
         help="A version to download, an installed LLVM's folder, or 'system'. Default: 17.0.6.",
     ),
 ]
+Baseline = Annotated[
+    str | None,
+    typer.Option("--baseline", metavar="NAME", help="What speed-ups are over. Default: opt0_llc0."),
+]
 ProfileName = Annotated[
     str | None,
     typer.Option("--profile", metavar="NAME", help="A profile, such as raspberry-pi-5, or a file."),
@@ -87,6 +94,32 @@ Budget = Annotated[
         help="Sampling time for each variant, unless its intervals are tight sooner. Default: 0.6.",
     ),
 ]
+
+
+def request_of(
+    hosts: Path | None,
+    devices: list[str] | None = None,
+    kernels: list[str] | None = None,
+    variants: list[str] | None = None,
+    params: list[str] | None = None,
+    dtypes: list[str] | None = None,
+    llvms: list[str] | None = None,
+    baseline: str | None = None,
+    budget_s: float | None = None,
+) -> "Request":
+    from orchestrator.schema.results import Request
+
+    return Request(
+        hosts=str(hosts) if hosts else None,
+        devices=tuple(devices or ()),
+        kernels=tuple(kernels or ()),
+        variants=tuple(variants or ()),
+        params=parse_params(params),
+        dtypes=parse_dtypes(dtypes),
+        llvm=tuple(llvms or ()),
+        baseline=baseline or Request().baseline,
+        budget_s=budget_s,
+    )
 
 
 def parse_params(texts: list[str] | None) -> dict[str, tuple[int | float, ...]]:

@@ -74,6 +74,8 @@ class Artifacts(Model):
     layout: Sha256
     """Buffers, inputs and expected outputs, as JSON that names data files by hash."""
     assembly: Sha256
+    oracle: Build | None = None
+    """For a kernel with no reference, the build whose outputs were taken as right."""
 
 
 class CaseResult(Model):

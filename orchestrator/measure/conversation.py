@@ -1,0 +1,118 @@
+"""Follows the conductor's events, and delivers each job as it finishes."""
+
+from collections import deque
+from dataclasses import replace
+
+from pydantic import TypeAdapter, ValidationError
+
+from orchestrator.errors import BusyError, DeviceError, ProtocolError
+from orchestrator.measure.failures import first_problem
+from orchestrator.measure.health import parse_health
+from orchestrator.measure.outcomes import Transcript, command_outcomes, series_outcomes
+from orchestrator.measure.plan import Plan, timeout_of
+from orchestrator.measure.series import Commands, Job, Series, SeriesResult
+from orchestrator.schema.events import Listener, Notice, Progress
+from orchestrator.schema.inventory import Device
+from orchestrator.schema.messages import Event, HealthRead, Launched, Remark, Spoiled, Started
+
+_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+
+
+class Conversation:
+    def __init__(self, device: Device, plan: Plan, pending: deque[Job], listen: Listener) -> None:
+        """Takes each job off `pending` once it is delivered."""
+        self._device, self._plan, self._pending, self._listen = device, plan, pending, listen
+        self._total = len(pending)
+        self._started: Started | None = None
+        self._transcript = self._new_transcript()
+
+    @property
+    def has_started(self) -> bool:
+        return self._started is not None
+
+    def hear(self, line: bytes) -> None:
+        try:
+            event = _EVENT.validate_json(line.decode(errors="replace"))
+        except ValidationError as error:
+            raise ProtocolError(
+                f"it sent {line[:80]!r}, which is not orch's JSON ({first_problem(error)}). "
+                "Check that nothing on the device writes into ssh sessions."
+            ) from None
+        match event:
+            case Started():
+                self._start(event)
+            case Launched():
+                self._transcript.launches.setdefault(event.entry, []).append(event)
+            case HealthRead():
+                self._transcript.health.append(parse_health(event.readings))
+                self._show_job()
+            case Spoiled():
+                self._transcript.spoiled.append(event)
+            case Remark():
+                self._remark(event)
+
+    def _start(self, event: Started) -> None:
+        if event.token != self._plan.token:
+            raise ProtocolError("its answers belong to another run. Run again.")
+        self._started = event
+        device = self._device
+        if event.governor_problem:
+            problem = event.governor_problem
+            self._listen(Notice(f"{device.name}: governor '{device.governor}' not set: {problem}."))
+        self._show_job()
+
+    def _remark(self, event: Remark) -> None:
+        name, wait_s = self._device.name, self._plan.limits.wait_s
+        if event.event == "series_done":
+            self._deliver()
+        elif event.event == "waiting":
+            self._listen(Progress(name, f"waiting for the lock, held by {event.detail}"))
+        elif event.event == "cooling":
+            temp_c = parse_health(event.detail).temp_c or 0
+            self._listen(Progress(name, f"cooling down, at {temp_c:.0f} °C"))
+        elif event.event == "busy":
+            raise BusyError(
+                f"its lock was still held after {wait_s:g} s, by {event.detail}. "
+                "Try later, or wait longer with --timeout."
+            )
+        elif event.event == "error":
+            raise DeviceError(f"{event.detail}. Check `workdir` and `lock` in the inventory.")
+
+    def _deliver(self) -> None:
+        if not (self._started and self._pending):
+            raise ProtocolError("it sent results that nobody asked for. Run again.")
+        job = self._pending[0]
+        if isinstance(job, Commands):
+            job.deliver(command_outcomes(job, self._transcript))
+        else:
+            job.deliver(self._result(job, self._started.core))
+        self._pending.popleft()
+        self._transcript = self._new_transcript()
+        self._show_job()
+
+    def _result(self, series: Series, core: int) -> SeriesResult:
+        outcomes = series_outcomes(series, self._transcript)
+        health, limit_c = tuple(self._transcript.health), self._device.max_temp_c
+        start_c = health[0].temp_c if health else None
+        if limit_c is not None and start_c is None:
+            self._listen(
+                Notice(f"{self._device.name}: no temperature, so max_temp_c does nothing.")
+            )
+        elif limit_c is not None and start_c is not None and start_c >= limit_c:
+            hot = (
+                f"It started at {start_c:.0f} °C, not below max_temp_c ({limit_c:g}), after the "
+                "longest wait for that. Check the cooling."
+            )
+            outcomes = tuple(replace(o, warnings=(*o.warnings, hot)) for o in outcomes)
+        series_id = f"{self._plan.token}.{self._total - len(self._pending)}"
+        return SeriesResult(series_id, outcomes, health, core if core >= 0 else None)
+
+    def _new_transcript(self) -> Transcript:
+        limits = self._plan.limits
+        timeout_s = timeout_of(self._pending[0], limits) if self._pending else limits.timeout_s
+        return Transcript(self._plan.token, timeout_s)
+
+    def _show_job(self) -> None:
+        if self._pending:
+            done = self._total - len(self._pending)
+            self._listen(Progress(self._device.name, self._pending[0].label, done, self._total))

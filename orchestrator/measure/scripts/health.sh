@@ -1,0 +1,69 @@
+# One reading of the device's health, as lines of key=value. What is unknown is left out.
+# usage: health.sh CORE PREVIOUS_THROTTLE_FLAGS
+# It runs between rounds, so on Linux it starts no program but vcgencmd.
+# ORCH_SYSROOT stands in for / where a test has laid out another machine's /sys and /proc.
+
+exec 2>/dev/null
+PATH=$PATH:/usr/sbin:/sbin:/opt/vc/bin
+root=${ORCH_SYSROOT-}
+core=$1
+[ "$core" -ge 0 ] || core=0
+
+show_file() {
+    read -r value rest <"$2"
+    [ -z "$value" ] || echo "$1=$value"
+    value=
+}
+
+linux_temperature() {
+    hottest=
+    for zone in "$root"/sys/class/thermal/thermal_zone*/temp; do
+        read -r temp <"$zone" && [ "$temp" -gt "${hottest:-0}" ] && hottest=$temp
+    done
+    [ -z "$hottest" ] || echo "temp_mc=$hottest"
+}
+
+# Bits 0 to 3 say what is so now, and bits 16 to 19 what has been so since boot. Only a history
+# bit that was clear at the previous reading says something about the rounds in between.
+raspberry_pi_throttling() {
+    command -v vcgencmd >/dev/null && answer=$(vcgencmd get_throttled) || return
+    case $answer in throttled=0x*[!0-9a-fA-F]* | throttled=0x) return ;; throttled=0x*) ;; *) return ;; esac
+    flags=$((${answer#throttled=}))
+    echo "throttle_flags=$flags"
+    active=$(((flags | (flags & ~${1:-$flags}) >> 16) & 15))
+    if [ $((active & 1)) -ne 0 ]; then
+        echo "spoiled=undervoltage"
+    elif [ "$active" -ne 0 ]; then
+        echo "spoiled=throttled"
+    fi
+}
+
+macos_state() {
+    set -- $(sysctl -n vm.loadavg)
+    [ -z "${2-}" ] || echo "load=$2"
+    pmset -g | while read -r key value rest; do
+        case $key in lowpowermode | powermode) echo "power_mode=$value" ;; esac
+    done
+    case $(pmset -g batt) in
+        *"Battery Power"*) echo "on_battery=1" ;;
+        *"AC Power"*) echo "on_battery=0" ;;
+    esac
+    # `pmset -g therm` can stay silent while the chip throttles; this key does not.
+    set -- $(notifyutil -g com.apple.system.thermalpressurelevel)
+    case ${2-} in
+        0 | 1) echo "thermal_pressure=$2" ;;
+        [2-9]) echo "thermal_pressure=$2" && echo "spoiled=thermal pressure" ;;
+    esac
+}
+
+if [ -r "$root/proc/loadavg" ]; then
+    cpufreq=$root/sys/devices/system/cpu/cpu$core/cpufreq
+    show_file clock_khz "$cpufreq/scaling_cur_freq"
+    show_file governor "$cpufreq/scaling_governor"
+    show_file load "$root/proc/loadavg"
+    linux_temperature
+    raspberry_pi_throttling "${2-}"
+else
+    macos_state
+fi
+exit 0

@@ -1,0 +1,50 @@
+# Describes the device, in sections that each begin with a line "@name".
+# Expects $workdir. ORCH_SYSROOT is explained in health.sh.
+
+PATH=$PATH:/usr/sbin:/sbin
+export LC_ALL=C
+root=${ORCH_SYSROOT-}
+
+section() {
+    printf '\n@%s\n' "$1"
+    shift
+    "$@" 2>/dev/null
+}
+
+# Lines of path:value.
+cpu_files() (
+    cd "$root/sys/devices/system/cpu" &&
+        grep . /dev/null cpu[0-9]*/cpu_capacity cpu[0-9]*/cpufreq/cpuinfo_max_freq \
+            cpu[0-9]*/cpufreq/scaling_governor cpu[0-9]*/cache/index*/level \
+            cpu[0-9]*/cache/index*/type cpu[0-9]*/cache/index*/size \
+            cpu[0-9]*/cache/index*/shared_cpu_list
+)
+
+hardware_sysctls() {
+    sysctl -a | grep -E '^(hw|machdep\.cpu)\.'
+}
+
+system=$(uname -s)
+section system echo "$system"
+section machine uname -m
+section release uname -r
+section hostname uname -n
+section home printf %s "$HOME"
+if [ "$system" = Darwin ]; then
+    section sysctl hardware_sysctls
+else
+    # uname says aarch64 on a 32-bit system too. BusyBox has no getconf, but /bin/sh has a class.
+    section long_bit getconf LONG_BIT
+    section elf_class od -An -j4 -N1 -tu1 /bin/sh
+    section page_size getconf PAGESIZE
+    section glibc getconf GNU_LIBC_VERSION
+    section cpuinfo cat "$root/proc/cpuinfo"
+    section board cat "$root/proc/device-tree/model"
+    section meminfo grep MemTotal "$root/proc/meminfo"
+    section allowed grep Cpus_allowed_list "$root/proc/self/status"
+    section cpu_files cpu_files
+    # lscpu can take a tenth of a second, and adds nothing where sysfs lists the caches.
+    [ -r "$root/sys/devices/system/cpu/cpu0/cache/index0/size" ] || section lscpu lscpu
+fi
+section held ls -ln "$workdir/"
+exit 0

@@ -1,0 +1,86 @@
+"""What a visit is asked to do, and what comes of it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.schema.layout import Layout
+from orchestrator.schema.results import Health, Launch, Status
+
+DEFAULT_BUDGET_S = 0.6
+
+
+@dataclass(frozen=True)
+class Limits:
+    timeout_s: float = 30.0
+    """For a connection, a step of an upload, or one launch."""
+    wait_s: float = 300.0
+    """For the device's lock, and again for the device to cool."""
+
+    @classmethod
+    def from_timeout(cls, timeout_s: float | None) -> "Limits":
+        return cls() if timeout_s is None else cls(timeout_s, timeout_s)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    budget_s: float = DEFAULT_BUDGET_S
+    """For each contender."""
+    min_rounds: int = 6
+    """The fewest that give a 95% interval for a median."""
+    max_rounds: int = 2000
+    fixed_calls: tuple[int, int] | None = None
+    """Warm-up calls and timed calls, in place of batches sized to the clock."""
+
+
+@dataclass(frozen=True)
+class Contender:
+    executable: Path
+    layout: Layout
+    data: Mapping[str, Path]
+    """The layout's data files, by hash."""
+    partner: int | None = None
+    """The contender that its ratio will be taken to; sampling goes on until that is tight."""
+    oracle: Path | None = None
+    """Where the layout has no expected outputs, the executable that gives them."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    message: str | None = None
+    warnings: tuple[str, ...] = ()
+    launches: tuple[Launch, ...] = ()
+
+
+@dataclass(frozen=True)
+class SeriesResult:
+    id: str
+    outcomes: tuple[Outcome, ...]
+    """One for each contender, in order."""
+    health: tuple[Health, ...]
+    core: int | None
+
+
+@dataclass(frozen=True)
+class Series:
+    """Executables to time against each other in paired rounds."""
+
+    label: str
+    contenders: tuple[Contender, ...]
+    deliver: Callable[[SeriesResult], None]
+    sampling: Sampling = Sampling()
+
+
+@dataclass(frozen=True)
+class Commands:
+    """A program to run once with each of some argument lists, under the lock."""
+
+    label: str
+    executable: Path
+    arguments: tuple[tuple[str, ...], ...]
+    deliver: Callable[[list[Outcome]], None]
+    """The `message` of an outcome that is ok is the line of JSON that the program printed."""
+
+
+Job = Series | Commands

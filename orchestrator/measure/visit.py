@@ -1,0 +1,163 @@
+"""One visit to one device: connect and probe, then upload what it lacks and conduct the jobs."""
+
+import getpass
+import os
+import secrets
+import shlex
+import socket
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+
+from orchestrator.errors import DeviceError, LinkError, StoppedError
+from orchestrator.files import cache_dir
+from orchestrator.measure.conversation import Conversation
+from orchestrator.measure.plan import Plan, milliseconds
+from orchestrator.measure.probe import SCRIPTS, Probe, probe
+from orchestrator.measure.series import Job, Limits
+from orchestrator.schema.events import Listener, Notice, Progress
+from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.inventory import Device
+from orchestrator.transport.base import Completed
+from orchestrator.transport.open import transport_for
+
+DEFAULT_LOCK = "/tmp/orch.lock"
+_DEFAULT_WORKDIR = "~/.cache/orch/uploads"
+# Either end speaks once a second; less patience than this would mistake load for a dead link.
+_LEAST_SILENCE_S = 5.0
+_GOVERNOR_RAMP_MS = 200
+_RECONNECTS = 2
+
+
+class Visit:
+    def __init__(self, device: Device, run_id: str, limits: Limits, listen: Listener) -> None:
+        self._device, self._run_id, self._limits, self._listen = device, run_id, limits, listen
+        self._transport = transport_for(device)
+        self._closed = False
+
+    def arrive(self) -> DeviceFacts:
+        self._listen(Progress(self._device.name, "connecting"))
+        self._transport.connect(self._limits.timeout_s)
+        self._probe: Probe = probe(
+            self._transport, workdir_of(self._device), self._limits.timeout_s
+        )
+        return self._probe.facts
+
+    def conduct(self, conductor: Path, launcher: Sequence[str], jobs: Sequence[Job]) -> None:
+        """After a lost link it connects again, and goes on from the job that was under way."""
+        pending = deque(jobs)
+        for reconnects_left in reversed(range(_RECONNECTS + 1)):
+            try:
+                return self._attempt(conductor, launcher, pending)
+            except LinkError as lost:
+                if not pending:
+                    return None
+                if not reconnects_left:
+                    raise
+                self._reconnect(lost)
+        return None
+
+    def close(self) -> None:
+        """Any thread may call it, to end a visit that is under way."""
+        self._closed = True
+        self._transport.close()
+
+    def _reconnect(self, lost: LinkError) -> None:
+        self._listen(Notice(f"{self._device.name}: {lost} Connecting again."))
+        self._transport.close()
+        self._transport = transport_for(self._device)
+        if self._closed:
+            raise StoppedError("interrupted")
+        try:
+            self.arrive()
+        except LinkError as again:
+            raise LinkError(f"{lost} Connecting again failed too: {again}") from None
+
+    def _attempt(self, conductor: Path, launcher: Sequence[str], pending: deque[Job]) -> None:
+        plan = Plan(secrets.token_hex(8), self._limits)
+        for job in pending:
+            plan.add(job)
+        workdir = self._probe.absolute(workdir_of(self._device))
+        script = self._script(plan, workdir, conductor, launcher)
+        held = self._probe.held
+        missing = {n: path for n, path in plan.files.items() if held.get(n) != path.stat().st_size}
+        if missing:
+            self._listen(Progress(self._device.name, f"uploading {len(missing)} files"))
+            self._transport.upload(missing, workdir, self._limits.timeout_s)
+        conversation = Conversation(self._device, plan, pending, self._listen)
+        ending = self._transport.stream(script, conversation.hear, self._silence_s)
+        if pending:
+            raise DeviceError(_ended_early(ending, workdir, conversation.has_started))
+
+    @property
+    def _silence_s(self) -> float:
+        return max(self._limits.timeout_s, _LEAST_SILENCE_S)
+
+    def _script(self, plan: Plan, workdir: str, conductor: Path, launcher: Sequence[str]) -> str:
+        device, facts = self._device, self._probe.facts
+        scales_clock = facts.os == "macos" or facts.governor not in (None, "performance")
+        settings = {
+            "run": self._run_id,
+            "token": plan.token,
+            "holder": f"{_user()} on {socket.gethostname()}, run {self._run_id}",
+            "lock": self._probe.absolute(lock_of(device)),
+            "cores": ",".join(map(str, _cores_to_try(device, facts))),
+            "governor": device.governor or "",
+            "governor_script": plan.include(SCRIPTS / "governor.sh") if device.governor else "",
+            "health_script": plan.include(SCRIPTS / "health.sh"),
+            "max_temp_mc": round((device.max_temp_c or 0) * 1000),
+            "wait_ms": milliseconds(self._limits.wait_s),
+            "lifeline_ms": milliseconds(self._silence_s),
+            "warmup_ms": _GOVERNOR_RAMP_MS if scales_clock else 0,
+        }
+        launcher = [self._probe.absolute(w) if w.startswith("~/") else w for w in launcher]
+        words = [*(f"{key}={value}" for key, value in settings.items()), "--", *launcher]
+        return "\n".join(
+            [
+                f"workdir={shlex.quote(workdir)} conductor={plan.include(conductor)}",
+                f"used='{' '.join(plan.files)}'",
+                f"set -- {shlex.join(words)}",
+                "exec 3<<'PLAN'",
+                *plan.lines,
+                "PLAN",
+                (SCRIPTS / "visit.sh").read_text(),
+            ]
+        )
+
+
+def workdir_of(device: Device) -> str:
+    default = _DEFAULT_WORKDIR if device.transport == "ssh" else str(cache_dir() / "uploads")
+    return device.workdir or os.environ.get("ORCH_WORKDIR") or default
+
+
+def lock_of(device: Device) -> str:
+    return device.lock or os.environ.get("ORCH_LOCK") or DEFAULT_LOCK
+
+
+def _cores_to_try(device: Device, facts: DeviceFacts) -> list[int]:
+    """The last fast core first: core 0 serves most interrupts."""
+    if isinstance(device.pin, bool):
+        return list(reversed(facts.fast_cores)) if device.pin else []
+    if facts.os == "linux" and device.pin >= facts.cores and device.pin not in facts.fast_cores:
+        raise DeviceError(
+            f"`pin` names core {device.pin}, but it has {facts.cores}. Choose another."
+        )
+    return [device.pin]
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"user {os.getuid()}"
+
+
+def _ended_early(ending: Completed, workdir: str, has_started: bool) -> str:
+    said = ending.stderr.decode(errors="replace").strip()[-300:]
+    cause = f"status {ending.status}" + (f": {said}" if said else "")
+    if has_started:
+        return f"orch's process on the device ended early ({cause}). Something there killed it."
+    return (
+        f"orch's program did not start in {workdir} ({cause}). If that folder is mounted noexec or "
+        "full, set `workdir`; `orch doctor` tells."
+    )

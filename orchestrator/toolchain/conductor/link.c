@@ -1,0 +1,142 @@
+/* The conductor's side of the link. Events are lines of JSON, held back and sent between launches
+ * so that sshd does not work beside a measurement. Input is a lifeline: when it ends or goes
+ * silent, the controller is gone, and so must the conductor be. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "conductor.h"
+
+#define FLUSH_EVERY_NS (500 * MS)
+/* Only a long launch or a wait is ever interrupted to say that the conductor lives. */
+#define ALIVE_EVERY_NS (1000 * MS)
+
+static char *pending;
+static size_t pending_size, capacity;
+static uint64_t heard_at, flushed_at;
+static int wakeups[2];
+static volatile sig_atomic_t told_to_stop;
+
+static void on_signal(int number) {
+  int saved = errno;
+  told_to_stop |= number != SIGCHLD;
+  (void)!write(wakeups[1], "", 1);
+  errno = saved;
+}
+
+void link_open(void) {
+  if (pipe(wakeups))
+    give_up("cannot make", "a pipe");
+  for (int i = 0; i < 2; i++) {
+    fcntl(wakeups[i], F_SETFL, O_NONBLOCK);
+    fcntl(wakeups[i], F_SETFD, FD_CLOEXEC);
+  }
+  fcntl(STDOUT_FILENO, F_SETFL, fcntl(STDOUT_FILENO, F_GETFL) | O_NONBLOCK);
+  const int handled[] = {SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGPIPE};
+  for (size_t i = 0; i < sizeof handled / sizeof *handled; i++)
+    signal(handled[i], on_signal);
+  heard_at = flushed_at = os_now_ns();
+}
+
+__attribute__((format(printf, 1, 2))) static void append(const char *format, ...) {
+  enum { LONGEST = 256 };
+  if (capacity - pending_size < LONGEST && !(pending = realloc(pending, capacity += 1 << 16)))
+    exit(1);
+  va_list values;
+  va_start(values, format);
+  pending_size += (size_t)vsnprintf(pending + pending_size, LONGEST, format, values);
+  va_end(values);
+}
+
+void event_begin(const char *name) { append(RECORD_START "1,\"event\":\"%s\"", name); }
+void event_number(const char *key, long long value) { append(",\"%s\":%lld", key, value); }
+void event_end(void) { append("}\n"); }
+
+/* Bytes beyond ASCII pass as they are; the controller decodes them leniently. */
+void event_text(const char *key, const char *text) {
+  append(",\"%s\":\"", key);
+  while (*text) {
+    int plain = 0;
+    while (plain < 200 && (unsigned char)text[plain] >= ' ' && !strchr("\"\\", text[plain]))
+      plain++;
+    if (plain)
+      append("%.*s", plain, text);
+    else if (*text == '"' || *text == '\\')
+      append("\\%c", *text);
+    else
+      append("\\u%04x", *text);
+    text += plain ?: 1;
+  }
+  append("\"");
+}
+
+/* Waits for `file`, a child's end or the timeout, and exits if the controller has gone. */
+static bool attend(int file, short events, uint64_t timeout_ns) {
+  struct pollfd files[] = {{file, events, 0}, {STDIN_FILENO, POLLIN, 0}, {wakeups[0], POLLIN, 0}};
+  uint64_t wait_ns = timeout_ns < ALIVE_EVERY_NS ? timeout_ns : ALIVE_EVERY_NS;
+  char ignored[512];
+  if (poll(files, 3, (int)((wait_ns + MS - 1) / MS)) < 0)
+    files[0].revents = files[1].revents = files[2].revents = 0;
+  if (files[1].revents) {
+    ssize_t size = read(STDIN_FILENO, ignored, sizeof ignored);
+    if (size > 0)
+      heard_at = os_now_ns();
+    else if (size == 0 || (errno != EAGAIN && errno != EINTR))
+      exit(1);
+  }
+  if (files[2].revents)
+    (void)!read(wakeups[0], ignored, sizeof ignored);
+  if (told_to_stop || os_now_ns() - heard_at > settings.lifeline_ns)
+    exit(1);
+  return files[0].revents;
+}
+
+void link_flush(void) {
+  for (size_t sent = 0; sent < pending_size;) {
+    ssize_t size = write(STDOUT_FILENO, pending + sent, pending_size - sent);
+    if (size >= 0)
+      sent += (size_t)size;
+    else if (errno == EAGAIN || errno == EINTR)
+      attend(STDOUT_FILENO, POLLOUT, ALIVE_EVERY_NS);
+    else
+      exit(1);
+  }
+  pending_size = 0;
+  flushed_at = os_now_ns();
+}
+
+void link_flush_if_due(void) {
+  if (os_now_ns() - flushed_at >= FLUSH_EVERY_NS)
+    link_flush();
+}
+
+/* Whether `file` can be read. It may return early, as when a child ends. */
+bool link_wait(int file, uint64_t timeout_ns) {
+  if (os_now_ns() - flushed_at >= ALIVE_EVERY_NS) {
+    event_begin("alive");
+    event_end();
+    link_flush();
+  }
+  return attend(file, POLLIN, timeout_ns);
+}
+
+void link_sleep(uint64_t duration_ns) {
+  for (uint64_t end = os_now_ns() + duration_ns, now; (now = os_now_ns()) < end;)
+    link_wait(-1, end - now);
+}
+
+_Noreturn void give_up(const char *what, const char *subject) {
+  char message[1024];
+  snprintf(message, sizeof message, "%s %s: %s", what, subject, strerror(errno));
+  event_begin("error");
+  event_text("detail", message);
+  event_end();
+  link_flush();
+  exit(1);
+}

@@ -1,0 +1,53 @@
+/* Just enough statistics to know when to stop. The controller derives what is reported. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "conductor.h"
+
+/* Half the width of a 95% interval, as a share of the median. */
+#define TIGHT 0.0025
+
+static int ascending(const void *a, const void *b) {
+  double left = *(const double *)a, right = *(const double *)b;
+  return (left > right) - (left < right);
+}
+
+/* Of `values`, or of their ratios to `divisors`. The interval is that of the sign test. */
+bool median_is_tight(const double *values, const double *divisors, int count) {
+  double sorted[count];
+  for (int i = 0; i < count; i++)
+    sorted[i] = divisors ? values[i] / divisors[i] : values[i];
+  qsort(sorted, (size_t)count, sizeof *sorted, ascending);
+  int low = (int)((count - 1.96 * sqrt(count)) / 2) - 1;
+  return low >= 0 && sorted[count - 1 - low] - sorted[low] <= 2 * TIGHT * sorted[count / 2];
+}
+
+void shuffle(int *items, int count, uint64_t *state) {
+  for (int i = count - 1; i > 0; i--) {
+    *state = *state * 6364136223846793005u + 1442695040888963407u;
+    int other = (int)((*state >> 33) % (uint64_t)(i + 1)), item = items[i];
+    items[i] = items[other];
+    items[other] = item;
+  }
+}
+
+/* The median batch's time a call in a harness's record; zero if it has no usable one. */
+double call_ns_of(const char *record) {
+  enum { MOST = 64 };
+  const char *calls = strstr(record, "\"calls\":"), *list = strstr(record, "\"batch_ns\":[");
+  if (!calls || !list)
+    return 0;
+  double batch_ns[MOST];
+  int count = 0;
+  char *at = strchr(list, '[');
+  do {
+    long long value = strtoll(at + 1, &at, 10);
+    if (value <= 0)
+      return 0;
+    batch_ns[count++] = (double)value;
+  } while (*at == ',' && count < MOST);
+  long long call_count = strtoll(strchr(calls, ':') + 1, NULL, 10);
+  qsort(batch_ns, (size_t)count, sizeof *batch_ns, ascending);
+  return *at == ']' && call_count > 0 ? batch_ns[count / 2] / (double)call_count : 0;
+}

@@ -1,0 +1,64 @@
+/* Data files and raw memory. The harness never calls malloc before the last check: the heap that
+ * a kernel allocates from is then the same whatever the harness does. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "harness.h"
+
+enum { PATH_SIZE = 4096, STATUS_HARNESS_FAILED = 70 };
+
+static const char *folder = "";
+static int folder_length;
+
+_Noreturn void fail(const char *what, const char *subject) {
+  printf("harness: %s %s: %s\n", what, subject, strerror(errno));
+  exit(STATUS_HARNESS_FAILED);
+}
+
+void *map_pages(size_t size) {
+  void *pages = mmap(NULL, size + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+  if (pages == MAP_FAILED)
+    fail("cannot allocate", "buffers");
+  return pages;
+}
+
+void look_for_data_beside(const char *executable) {
+  const char *slash = strrchr(executable, '/');
+  folder = executable;
+  folder_length = slash ? (int)(slash + 1 - executable) : 0;
+}
+
+static int open_data(const char *name, int flags) {
+  char path[PATH_SIZE];
+  snprintf(path, sizeof path, "%.*s%s", folder_length, folder, name);
+  int file = open(path, flags, 0644);
+  if (file < 0)
+    fail("cannot open", path);
+  return file;
+}
+
+struct bytes read_data(const char *name) {
+  int file = open_data(name, O_RDONLY);
+  off_t size = lseek(file, 0, SEEK_END);
+  void *start = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, file, 0);
+  if (start == MAP_FAILED)
+    fail("cannot read", name);
+  close(file);
+  return (struct bytes){start, (size_t)size};
+}
+
+void write_data(const char *name, const char *start, size_t size) {
+  int file = open_data(name, O_WRONLY | O_CREAT | O_TRUNC);
+  for (size_t done = 0; done < size;) {
+    ssize_t written = write(file, start + done, size - done);
+    if (written < 0)
+      fail("cannot write", name);
+    done += (size_t)written;
+  }
+  close(file);
+}
