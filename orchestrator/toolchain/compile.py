@@ -90,7 +90,8 @@ def _optimise(steps: Steps, kernel: Kernel, variant: Variant, target: Target) ->
         steps.record("clang", flags)
         ir = read_text(run_clang(steps, kernel, target, flags, "kernel.ll"))
     elif kernel.source.language == "mlir":
-        ir = _with_layout(steps.llvm, mlir.lower(steps, kernel, variant), target)
+        # Untouched, so that the recorded flags, run by hand, give the same code.
+        ir = mlir.lower(steps, kernel, variant)
     else:
         ir, notes = llvm_ir.portable(kernel.source.text)
         steps.notes += notes
