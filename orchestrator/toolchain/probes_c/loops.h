@@ -1,6 +1,5 @@
 /* The loops that are timed. Each architecture offers those that its CPU can run. */
-#ifndef ORCH_LOOPS_H
-#define ORCH_LOOPS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -11,38 +10,36 @@ typedef enum { READ, WRITE, COPY, ADD, UPDATE, AXPY, MIXES } Mix;
 enum { GRAIN_BYTES = 1024 };
 
 typedef struct {
-    const char *name;
-    const char *dtype;
-    unsigned macs_per_iteration;
-    void (*run)(size_t iterations);
+  const char *name;
+  const char *dtype;
+  unsigned macs_per_iteration;
+  void (*run)(size_t iterations);
 } PeakLoop;
 
 /* Walks up to three arrays of `bytes` each, which start `stride` apart, `passes` times. */
 typedef void Walk(char *first, size_t bytes, size_t stride, size_t passes);
 
 typedef struct {
-    const char *name;
-    bool bypasses_cache;
-    Walk *run[MIXES]; /* NULL for a mix that it has no form of. */
+  const char *name;
+  bool bypasses_cache;
+  Walk *run[MIXES]; /* NULL for a mix that it has no form of. */
 } StreamLoop;
 
 enum { MAX_LOOPS = 16 };
 
 typedef struct {
-    const PeakLoop *peaks[MAX_LOOPS];
-    const StreamLoop *streams[MAX_LOOPS];
-    size_t peak_count, stream_count;
+  const PeakLoop *peaks[MAX_LOOPS];
+  const StreamLoop *streams[MAX_LOOPS];
+  size_t peak_count, stream_count;
 } Loops;
 
 static inline void offer_peak(Loops *loops, const PeakLoop *loop) {
-    loops->peaks[loops->peak_count++] = loop;
+  loops->peaks[loops->peak_count++] = loop;
 }
 
 static inline void offer_stream(Loops *loops, const StreamLoop *loop) {
-    loops->streams[loops->stream_count++] = loop;
+  loops->streams[loops->stream_count++] = loop;
 }
 
 /* The first stream loop offered has a form of every mix and goes through the caches. */
 void offer_vector_loops(Loops *loops);
-
-#endif

@@ -1,14 +1,13 @@
 /* One thread for each core, all doing the same job at the same time. */
-#ifndef ORCH_TEAM_H
-#define ORCH_TEAM_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
 typedef struct {
-    char *memory; /* This thread's own. */
-    size_t memory_bytes;
-    size_t cursor; /* Where the walk through main memory goes on. */
+  char *memory; /* This thread's own. */
+  size_t memory_bytes;
+  size_t cursor; /* Where the walk through main memory goes on. */
 } Member;
 
 /* Does some tens of microseconds of work, and returns how much. */
@@ -19,5 +18,3 @@ size_t team_start(size_t threads, size_t memory_bytes);
 
 /* Every thread takes at least `steps` steps, for at least `ns`. Returns their work a second. */
 double team_run(Step *step, const void *job, size_t steps, uint64_t ns);
-
-#endif

@@ -1,0 +1,99 @@
+"""Our one-core ceilings beside likwid-bench's, taken in alternation on the same core.
+
+Each side keeps its best of the rounds. Run it with `python -m benchmarks.ceilings`.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from orchestrator.analysis.roofline import FADE
+from orchestrator.measure.calibration import ceilings_from, probe_commands
+from orchestrator.pipeline.roofline import local_facts
+from orchestrator.report import units
+from orchestrator.report.tables import render_table
+from orchestrator.schema.build import Target
+from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.roofline import Ceilings
+from orchestrator.toolchain.probes import build_probes
+
+ROUNDS = 3
+TARGET = 0.9
+PEER_SECONDS = 0.3
+PEAK = "FP32 peak"
+
+# likwid-bench's kernels for the peak and for reads, by the CPU feature that they need.
+PEER_KERNELS = {
+    "avx512f": ("peakflops_sp_avx512_fma", "load_avx512"),
+    "fma": ("peakflops_sp_avx_fma", "load_avx"),
+    "sse2": ("peakflops_sp_sse", "load_sse"),
+}
+
+
+def main() -> bool:
+    facts = local_facts()
+    kernels = next((k for need, k in PEER_KERNELS.items() if need in facts.cpu_features), None)
+    if not (kernels and shutil.which("likwid-bench")):
+        print("Cannot compare: this needs x86-64 Linux and likwid-bench (Debian's likwid).")
+        return False
+    os.environ.pop("ORCH_CALIBRATION", None)
+    probes = build_probes(Target(os="linux", arch="x86_64", libc=facts.libc), facts)
+
+    best: dict[str, tuple[float, float]] = {}
+    for _ in range(ROUNDS):
+        for name, pair in _one_round(probes, facts, *kernels).items():
+            earlier = best.get(name, pair)
+            best[name] = max(earlier[0], pair[0]), max(earlier[1], pair[1])
+
+    rows = []
+    for name, (ours, peer) in best.items():
+        rates = (units.rate(rate, "MAC" if name == PEAK else "B") for rate in (ours, peer))
+        verdict = "met" if ours >= TARGET * peer else "missed"
+        rows.append((name, *rates, units.ratio(ours / peer), f"≥ {TARGET:.2f}×", verdict))
+    print(f"Ceilings of one core of {facts.cpu_name}, against {' and '.join(kernels)}")
+    headers = ("figure", "orch", "likwid-bench", "ratio", "target", "")
+    print(render_table(headers, rows, right=(1, 2, 3, 4)))
+    return all(row[-1] == "met" for row in rows)
+
+
+def _one_round(
+    probes: Path, facts: DeviceFacts, peak_kernel: str, read_kernel: str
+) -> dict[str, tuple[float, float]]:
+    (command,) = probe_commands(facts, all_cores=False)
+    # likwid-bench takes the first core that it may use.
+    core = str(min(os.sched_getaffinity(0)))
+    (ceilings,) = ceilings_from([_output("taskset", "-c", core, str(probes), *command)], facts)
+    sizes = _peer_sizes(ceilings, memory_bytes=int(command[2]))
+
+    peak = ceilings.peak_macs_per_s["f32"].value
+    # The peer's peak kernels do about 15 MACs for each 4 bytes that they load.
+    flops = _likwid(peak_kernel, sizes["L1"], peak / 3.75, "MFlops/s")
+    pairs = {PEAK: (peak, flops / 2)}
+    for level in ceilings.levels:
+        if level.name in sizes:
+            ours = level.bytes_per_s["read"].value
+            peer = _likwid(read_kernel, sizes[level.name], ours, "MByte/s")
+            pairs[f"{level.name} read"] = ours, peer
+    return pairs
+
+
+def _peer_sizes(ceilings: Ceilings, memory_bytes: int) -> dict[str, int]:
+    l1_bytes = ceilings.levels[0].size_bytes or 0
+    return {"L1": l1_bytes // 2, "L2": FADE * l1_bytes, "DRAM": memory_bytes}
+
+
+def _likwid(kernel: str, size_bytes: int, expected_bytes_per_s: float, line: str) -> float:
+    passes = max(10, round(PEER_SECONDS * expected_bytes_per_s / size_bytes))
+    text = _output("likwid-bench", "-t", kernel, "-w", f"N:{size_bytes}B:1", "-i", str(passes))
+    return 1e6 * float(re.findall(rf"^{line}:\s+(\S+)", text, re.MULTILINE)[0])
+
+
+def _output(*words: str) -> str:
+    return subprocess.run(words, capture_output=True, text=True, check=True, timeout=60).stdout
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main() else 1)
