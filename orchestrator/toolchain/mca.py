@@ -16,18 +16,22 @@ _INSTRUCTIONS_TO_SIMULATE = 20_000
 
 def estimate_cycles(llvm: Llvm, loop: HotLoop, build: Build) -> CycleEstimate:
     """Raises BuildError where there can be no estimate."""
-    if loop.calls:
-        raise BuildError(f"the loop calls {', '.join(loop.calls)}, whose cost is unknown.")
+    # As around a loop, so around unrolled code: allocating the result is no part of it.
+    left_out = () if loop.depth else ("malloc", "free")
+    if calls := [name for name in loop.calls if name not in left_out]:
+        raise BuildError(f"the code calls {', '.join(calls)}, whose cost is unknown.")
+    lines = [line for line in loop.lines if not re.search(r" _?(malloc|free)(@PLT)?$", line)]
+    instructions = loop.instructions - (len(loop.lines) - len(lines))
     model = _BETTER_MODELS.get(build.cpu, build.cpu)
-    iterations = max(1, min(1000, _INSTRUCTIONS_TO_SIMULATE // loop.instructions))
+    iterations = max(1, min(1000, _INSTRUCTIONS_TO_SIMULATE // instructions))
     features = [flag for flag in build.flags.get("llc", ()) if flag.startswith("-mattr=")]
     flags = [f"-mtriple={build.triple}", f"-mcpu={model}", *features, f"-iterations={iterations}"]
     flags += ["-all-views=false", "-summary-view"]
     steps = Steps(llvm, Source(language="ll", path="loop.s", text=""))
-    summary = steps.run("llvm-mca", flags, {"loop.s": "\n".join([*loop.lines, ""])}, "summary.txt")
+    summary = steps.run("llvm-mca", flags, {"loop.s": "\n".join([*lines, ""])}, "summary.txt")
     # It skips an instruction that it cannot parse, and still succeeds.
     totals = dict(re.findall(r"^(Instructions|Total Cycles): +(\d+)", read_text(summary), re.M))
-    if int(totals.get("Instructions", 0)) != iterations * loop.instructions:
+    if int(totals.get("Instructions", 0)) != iterations * instructions:
         raise BuildError(f"llvm-mca's {model} model lacks some of the loop's instructions.")
     cycles = int(totals["Total Cycles"]) / iterations
     return CycleEstimate(

@@ -73,6 +73,13 @@ def lower(steps: Steps, kernel: Kernel, variant: Variant) -> str:
     freeing = _freeing(llvm) if "memref.alloc(" in text and "memref.dealloc" not in code else []
     text = mlir_text.with_copies_as_loops(text)
     text = _mlir_opt(steps, [*plugins, *freeing, *_offered(llvm, _LOWERING)], "buffers.mlir", text)
+    if unlowered := mlir_text.first_unlowered(text):
+        operation, line = unlowered
+        raise BuildError(
+            f"{kernel.source.path}{f':{line}' if line else ''}: the standard lowering of LLVM "
+            f"'{llvm.info.name}' leaves {operation}. Add a pass that lowers it to `mlir_passes`, "
+            "or try a newer --llvm."
+        )
     steps.record("mlir-translate", ["--mlir-to-llvmir"])
     ir = read_text(
         steps.run("mlir-translate", ["--mlir-to-llvmir"], {"lowered.mlir": text}, "kernel.ll")

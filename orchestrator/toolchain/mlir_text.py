@@ -13,6 +13,11 @@ _SCHEDULE = re.compile(
     r"^( +)transform\.(?:named_sequence|sequence|with_pdl_patterns)\b.*\{\n(?:.*\n)*?\1\}.*\n",
     re.MULTILINE,
 )
+_UNLOWERED = re.compile(
+    r"^ +(?:%[^=\n]*= )?((?:affine|arith|bufferization|linalg|math|memref|scf|tensor|tosa|vector)"
+    r"\.[\w.]+).*?(?:loc\((#\w+)\))?$",
+    re.MULTILINE,
+)
 _EMPTY_MODULE = re.compile(r"^ +module\b.*\{\n +\}.*\n", re.MULTILINE)
 
 
@@ -60,6 +65,15 @@ def with_copies_as_loops(printed: str) -> str:
 def without_schedule(printed: str) -> str:
     """The transform dialect's script stays in the module after it ran, and cannot be lowered."""
     return _EMPTY_MODULE.sub("", _SCHEDULE.sub("", printed))
+
+
+def first_unlowered(printed: str) -> tuple[str, str | None] | None:
+    """An operation outside the dialects that translate to LLVM IR, and its line in the source."""
+    found = _UNLOWERED.search(printed)
+    if not found:
+        return None
+    line = re.search(rf'^{found[2]} = loc\("[^"]*":(\d+):', printed, re.MULTILINE)
+    return found[1], line[1] if line else None
 
 
 def _attribute(code: str, start: int, end: int, attribute: str) -> tuple[int, str]:

@@ -55,6 +55,11 @@ _MEANINGS = (
         "algorithm, such as a scan in blocks; a plain sum needs a local variable.",
     ),
     (
+        "runtime pointer checks needed",
+        "The buffers might overlap, and the loop is too short, or too cold, to pay for a check.",
+        "Make a longer loop innermost, or mark the pointers `restrict` in C or `noalias` in IR.",
+    ),
+    (
         "array bounds|reorder memory|runtime (pointer )?check|memory checks",
         "The buffers might overlap, and LLVM cannot test that cheaply at run time.",
         "Mark the pointers `restrict` in C or `noalias` in IR, and avoid indirect indices.",

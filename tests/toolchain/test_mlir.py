@@ -92,3 +92,13 @@ def test_a_call_into_the_runtime_library_is_refused(llvm):
     }"""
     with pytest.raises(BuildError, match="printF32 of MLIR's run-time library"):
         compile_kernel(llvm, kernel_from("m.mlir", text, ["in"]), VARIANTS["opt0_llc0"], PI)
+
+
+def test_an_operation_that_is_not_lowered_is_named_with_its_line(llvm):
+    text = """func.func @kernel(%a: memref<4xf32>, %b: memref<4xf32, 1>, %tag: memref<1xi32>) {
+      %i = arith.constant 0 : index
+      memref.dma_start %a[%i], %b[%i], %i, %tag[%i] : memref<4xf32>, memref<4xf32, 1>, memref<1xi32>
+      return
+    }"""
+    with pytest.raises(BuildError, match=r"m\.mlir:3: .* leaves memref\.dma_start"):
+        compile_kernel(llvm, kernel_from("m.mlir", text, ["in"]), VARIANTS["opt0_llc0"], PI)
