@@ -7,8 +7,9 @@ from orchestrator.schema.layout import Layout
 from orchestrator.toolchain.signature import signature_header
 from orchestrator.toolchain.zig import build_program, compile_c
 
-_HARNESS = Path(__file__).parent / "harness"
+HARNESS = Path(__file__).parent / "harness"
 _CONDUCTOR = Path(__file__).parent / "conductor"
+_PARTS = ("main.c", "files.c", "buffers.c", "check.c", "counters.c", "timing.c")
 
 
 def link_kernel(
@@ -16,23 +17,13 @@ def link_kernel(
 ) -> Path:
     """The executable reads the layout's data files from its own folder."""
     caller = compile_caller(convention, layout, target)
-    return build_program(
-        [_HARNESS / "main.c", *harness_parts(), caller, *aligned(kernel_object)], target
-    )
+    parts = [HARNESS / name for name in _PARTS]
+    return build_program([*parts, caller, HARNESS / "align.c", kernel_object], target)
 
 
 def compile_caller(convention: Convention, layout: Layout, target: Target) -> Path:
     headers = {"signature.h": signature_header(layout, convention)}
-    return compile_c(_HARNESS / "call.c", target, headers=headers)
-
-
-def harness_parts() -> list[Path]:
-    names = ("files.c", "buffers.c", "check.c", "counters.c", "timing.c")
-    return [_HARNESS / name for name in names]
-
-
-def aligned(kernel_object: Path) -> list[Path]:
-    return [_HARNESS / "align.c", kernel_object]
+    return compile_c(HARNESS / "call.c", target, headers=headers)
 
 
 def build_conductor(target: Target) -> Path:

@@ -1,0 +1,30 @@
+// One kernel object under Google Benchmark's own loop. It borrows orch's buffers, so that both
+// tools time the same code on the same addresses and values.
+#include <benchmark/benchmark.h>
+
+#include <cstdlib>
+
+extern "C" {
+#include "signature.h"
+void look_for_data_beside(const char *executable);
+char *const *buffers_create(void);
+}
+
+static char *const *regions;
+
+static void kernel(benchmark::State &state) {
+  struct arguments arguments = orch_bind(regions);
+  struct returned returned;
+  for (auto _ : state) {
+    orch_invoke(&arguments, &returned);
+    orch_free(&returned);
+  }
+}
+BENCHMARK(kernel);
+
+int main(int count, char **words) {
+  look_for_data_beside(words[0]);
+  regions = buffers_create();
+  benchmark::Initialize(&count, words);
+  benchmark::RunSpecifiedBenchmarks();
+}

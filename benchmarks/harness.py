@@ -1,0 +1,117 @@
+"""orch's harness and method beside Google Benchmark, on the same object files."""
+
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import mean, median, stdev
+from tempfile import TemporaryDirectory
+
+from benchmarks.google_benchmark import build_peer, run_peer
+from benchmarks.targets import Figure, report
+from orchestrator.analysis.statistics import paired_ratio
+from orchestrator.measure.series import Limits, Sampling, Series, SeriesResult
+from orchestrator.measure.visit import Visit
+from orchestrator.pipeline.builds import Builder, Built
+from orchestrator.pipeline.plan import make_plan
+from orchestrator.pipeline.targets import native_target, this_machine
+from orchestrator.report.units import duration
+from orchestrator.schema.events import ignore
+from orchestrator.schema.inventory import THIS_MACHINE
+from orchestrator.schema.results import Request
+from orchestrator.toolchain.cpus import settle_cpu
+from orchestrator.toolchain.executable import build_conductor
+from orchestrator.toolchain.llvm import open_llvms
+
+FOUR = ("opt0_llc0", "opt0_llc3", "opt3_llc0", "opt3_llc3")
+EMPTY = str(Path(__file__).parent / "kernels" / "empty")
+ALTERNATIONS = 60
+REPEATS = 20
+# In alternation both sides sample briefly, so that both meet the machine in the same state.
+BRIEF = Sampling(min_rounds=3, max_rounds=3)
+PEER_BRIEF = ("--benchmark_min_time=0.0005", "--benchmark_repetitions=9")
+
+
+@dataclass(frozen=True)
+class Pair:
+    ours: Built
+    peer: Path
+
+
+class Bench:
+    def __init__(self, folder: Path) -> None:
+        self.facts = this_machine()
+        llvms = open_llvms(())
+        target = settle_cpu(native_target(self.facts), llvms)
+        subjects = make_plan(Request(kernels=("vec_add", EMPTY), variants=FOUR)).subjects
+        recipes = [*subjects[0].recipes(llvms), subjects[1].recipes(llvms)[-1]]
+        with Builder() as builder:
+            built = [builder.start(recipe, target).result() for recipe in recipes]
+        self.pairs = {
+            name: Pair(each, build_peer(each, target, folder / name))
+            for name, each in zip((*FOUR, "empty"), built, strict=True)
+        }
+        self._conductor = build_conductor(target)
+        self._visit = Visit(THIS_MACHINE.devices[0], "bench", Limits(), ignore)
+
+    def measure(self, names: tuple[str, ...], sampling: Sampling) -> tuple[SeriesResult, float]:
+        """The result, and the seconds that the device spent on it."""
+        results: list[SeriesResult] = []
+        contenders = tuple(self.pairs[name].ours.contender(partner=0) for name in names)
+        self._visit.arrive()
+        start = time.perf_counter()
+        self._visit.conduct(self._conductor, (), [Series("", contenders, results.append, sampling)])
+        return results[0], time.perf_counter() - start
+
+
+def main() -> bool:
+    with TemporaryDirectory() as folder:
+        bench = Bench(Path(folder))
+        figures = [*(_agreement(bench, name) for name in bench.pairs), *_spread(bench)]
+    return report(f"The harness on {bench.facts.cpu_name}", "Google Benchmark", figures)
+
+
+def _agreement(bench: Bench, name: str) -> Figure:
+    ours, peer = [], []
+    for _ in range(ALTERNATIONS):
+        result, _ = bench.measure((name,), BRIEF)
+        ours.append(median(launch.call_ns for launch in result.outcomes[0].launches))
+        peer.append(median(run_peer(bench.pairs[name].peer, *PEER_BRIEF, core=result.core)))
+    ratio = median(a / b for a, b in zip(ours, peer, strict=True))
+    times = duration(median(ours)), duration(median(peer)), f"{ratio:.3f}×"
+    if name == "empty":
+        return Figure("an empty kernel", *times, "≤ 1", ratio <= 1)
+    return Figure(f"vec_add, {name}", *times, "0.95 to 1.05", abs(ratio - 1) <= 0.05)
+
+
+def _spread(bench: Bench) -> list[Figure]:
+    names = ("opt0_llc0", "opt3_llc3")
+    ours, peer, our_seconds, peer_seconds = [], [], [], []
+    for _ in range(REPEATS):
+        result, seconds = bench.measure(names, Sampling())
+        speedup = paired_ratio(*(outcome.launches for outcome in result.outcomes))
+        assert speedup
+        ours.append(speedup.value)
+        our_seconds.append(seconds / len(names))
+        start = time.perf_counter()
+        slow, fast = (run_peer(bench.pairs[name].peer)[0] for name in names)
+        peer.append(slow / fast)
+        peer_seconds.append((time.perf_counter() - start) / len(names))
+    our_cv, peer_cv = (stdev(speedups) / mean(speedups) for speedups in (ours, peer))
+    our_time, peer_time = mean(our_seconds), mean(peer_seconds)
+    return [
+        Figure(
+            f"speed-up's CV, {REPEATS} repeats",
+            *(f"{our_cv:.1%}", f"{peer_cv:.1%}", f"{our_cv / peer_cv:.2f}×", "≤ 0.25, or < 2%"),
+            met=our_cv <= peer_cv / 4 or our_cv < 0.02,
+        ),
+        Figure(
+            "device time a variant",
+            *(f"{our_time:.2f} s", f"{peer_time:.2f} s", f"{our_time / peer_time:.2f}×", "≤ 1"),
+            met=our_time <= peer_time,
+        ),
+    ]
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main() else 1)
