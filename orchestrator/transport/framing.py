@@ -38,8 +38,9 @@ def first_line(body: str, mark: str) -> bytes:
 
 def script_request(script: str, mark: str) -> bytes:
     """Runs a script of any length. As one quoted word, it runs only if all of it arrives."""
-    word = os.fsencode(shlex.quote(script))
-    return first_line(shell_script("isolate"), mark) + b"eval " + word + b"; exit\n"
+    command = f"eval {shlex.quote(script)}\n"
+    body = shell_script("isolate", lines=str(command.count("\n")))
+    return first_line(body, mark) + os.fsencode(command)
 
 
 @cache

@@ -179,8 +179,8 @@ class Sshd:
         return False
 
     def _server_environment(self):
-        # Started by root, sshd insists on an unprivileged account of its own.
-        if os.getuid() != 0 or any(user.pw_name.endswith("sshd") for user in pwd.getpwall()):
+        # Only a privileged sshd looks for an account of its own, or at locked passwords.
+        if sys.platform != "linux" or not (os.getuid() == 0 or os.access("/etc/shadow", os.R_OK)):
             return None
         return {**os.environ, "LD_PRELOAD": account_shim()}
 

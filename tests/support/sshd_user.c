@@ -1,9 +1,11 @@
 /* Preloaded into a test's SSH server, so that the test changes no account of the system.
  * It lends `nobody` to an sshd that finds no `sshd` account for privilege separation,
+ * hides the locked password that would make sshd refuse root even with a key,
  * and moves the home folder, where dropbear insists on finding authorized_keys. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pwd.h>
+#include <shadow.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,4 +15,9 @@ struct passwd *getpwnam(const char *name) {
     char *home = getenv("ORCH_TEST_HOME");
     if (user && home) user->pw_dir = home;
     return user;
+}
+
+struct spwd *getspnam(const char *name) {
+    (void)name;
+    return NULL;
 }

@@ -2,7 +2,9 @@ import os
 import subprocess
 import sys
 
+from orchestrator.transport.framing import BOOTSTRAP, script_request
 from orchestrator.transport.local import LocalTransport
+from tests.support.command import need
 
 
 def test_scripts_are_out_of_reach_of_the_terminals_ctrl_c():
@@ -27,3 +29,13 @@ from orchestrator.transport.open import transport_for
 print(type(transport_for(Device(name="a", transport="qemu"))).__name__, "paramiko" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program]) == b"LocalTransport False\n"
+
+
+def test_requests_work_where_sh_is_bash_as_on_macos():
+    # Fed its commands on stdin, bash 5.2 crashes on this script.
+    request = script_request("exec 3<&0; echo alive", "mark:")
+    bash = need("bash")
+    command = [bash, "--posix", "-c", BOOTSTRAP]
+    request = request.replace(b"/bin/sh", f"{bash} --posix".encode())
+    done = subprocess.run(command, input=request, capture_output=True, start_new_session=True)
+    assert done.stdout == b"mark:\nalive\nmark:0\n"
