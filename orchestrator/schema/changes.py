@@ -1,0 +1,61 @@
+"""One case of an old run set against the same case of a new one."""
+
+from typing import Literal
+
+from orchestrator.schema.base import with_params
+from orchestrator.schema.results import Case, Status
+
+Verdict = Literal["regression", "improvement", "unchanged", "drift", "undecided"]
+Basis = Literal["rerun", "stored", "identical"]
+"""Paired rounds run just now, the two runs' own samples, or the kernel objects being equal."""
+Presence = Literal["both", "new", "gone", "newly_failing", "failing", "fixed"]
+"""Only `both` has a time on either side."""
+
+Difference = tuple[str, str, str]
+"""What differs, its old value and its new one: `("LLVM", "17.0.6", "18.1.8")`."""
+
+
+class Change(Case):
+    """The case's fields are the new side's. Every number that does not apply is None."""
+
+    verdict: Verdict | None = None
+    """None unless both sides have times from real hardware."""
+    basis: Basis | None = None
+    ratio: float | None = None
+    """New time over old: from the rerun if that is the basis, else as the runs stored them."""
+    ratio_low: float | None = None
+    ratio_high: float | None = None
+    rounds: int | None = None
+    """Of the rerun."""
+    reason: str | None = None
+    """A sentence on why it is undecided, failing or without a verdict."""
+    presence: Presence = "both"
+    status: Status | None = None
+    """Of the new side."""
+    emulated: bool = False
+    old_run_id: str | None = None
+    new_run_id: str | None = None
+    old_ns: float | None = None
+    """As stored, as is `new_ns`."""
+    new_ns: float | None = None
+    build_changes: tuple[Difference, ...] = ()
+    device_changes: tuple[Difference, ...] = ()
+    loop_diff: tuple[str, ...] = ()
+    """The hot loop as a unified diff's lines, with no file header. Empty if it is the same."""
+
+    @property
+    def case(self) -> Case:
+        return Case(**{name: getattr(self, name) for name in Case.model_fields})
+
+    @property
+    def kernel_label(self) -> str:
+        name = with_params(self.kernel, self.params)
+        return name if self.dtype == "f32" else f"{name} {self.dtype}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.device} / {self.kernel_label} / {self.variant}"
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.verdict in ("regression", "undecided") or self.presence == "newly_failing"
