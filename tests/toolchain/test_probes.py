@@ -57,9 +57,9 @@ def loop_body(target, function):
     code = compile_c(SOURCES / f"{target.arch}.c", target)
     symbol = f"_{function}" if target.os == "macos" else function
     options = ["--no-show-raw-insn", f"--disassemble-symbols={symbol}"]
-    options += ["--mattr=+all"] if target.arch == "aarch64" else []
+    # In Apple's syntax LLVM 17 prints sdot with no operands.
+    options += ["--triple=aarch64-linux-gnu", "--mattr=+all"] if target.arch == "aarch64" else []
     listing = run(open_llvm(None).tool("llvm-objdump"), *options, code)
-    listing = re.sub(r"(\w+)(\.\d+[bhsd])\t(v\d+)", r"\1\t\3\2", listing)  # Apple's syntax
     lines = [(int(at, 16), text) for at, text in re.findall(r"^ *(\w+): +\t(.*)", listing, re.M)]
     ((end, start),) = [
         (at, int(branch[1], 16))

@@ -72,4 +72,5 @@ void offer_vector_loops(Loops *loops) {
   if (has_dotprod()) offer_peak(loops, &sdot_4s);
   if (has_i8mm()) offer_peak(loops, &smmla_4s);
   neon_offer_streams(loops);
+  loops->light_count = loops->stream_count;
 }

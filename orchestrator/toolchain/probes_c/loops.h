@@ -31,6 +31,7 @@ typedef struct {
   const PeakLoop *peaks[MAX_LOOPS];
   const StreamLoop *streams[MAX_LOOPS];
   size_t peak_count, stream_count;
+  size_t light_count; /* The stream loops before those that may lower the core's clock. */
 } Loops;
 
 static inline void offer_peak(Loops *loops, const PeakLoop *loop) {
@@ -41,5 +42,5 @@ static inline void offer_stream(Loops *loops, const StreamLoop *loop) {
   loops->streams[loops->stream_count++] = loop;
 }
 
-/* The first stream loop offered has a form of every mix and goes through the caches. */
+/* Adds to `loops`. The first stream loop that it offers has every mix and uses the caches. */
 void offer_vector_loops(Loops *loops);

@@ -97,21 +97,35 @@ static double stream_step(const void *job, Member *member) {
 }
 
 /* Loops that are far behind sit out most rounds, which leaves more samples for the leaders. */
-static void sample(Contest *contest, size_t round) {
+static void sample(Contest *contest, size_t round, size_t loop_count) {
   /* Fills the caches with this mix's own lines, so that writes pay for their write-backs. */
   size_t lead_in = contest->is_memory ? contest->size_bytes / threads / 8 / STEP_BYTES : 2;
   StreamJob job = {contest, loops.streams[0]->run[contest->mix]};
   team_run(stream_step, &job, lead_in, 0);
-  for (size_t i = 0; i < loops.stream_count; i++) {
+  for (size_t i = 0; i < loop_count; i++) {
     const StreamLoop *loop = loops.streams[i];
     job.walk = loop->run[contest->mix];
     if (!job.walk || (loop->bypasses_cache && !contest->is_memory)) continue;
     bool is_behind = contest->per_s[i] < 0.92 * contest->per_s[contest->winner];
-    if (is_behind && round > 1 && (round + i) % 6) continue;
+    if (is_behind && round > 1 && (round + i) % 5) continue;
     uint64_t ns = contest->is_memory ? MEMORY_SAMPLE_NS : SAMPLE_NS;
     double per_s = team_run(stream_step, &job, 1, ns);
     if (per_s > contest->per_s[i]) contest->per_s[i] = per_s;
     if (per_s > contest->per_s[contest->winner]) contest->winner = i;
+  }
+}
+
+/* Large working sets take the most time, so a turn has one mix of theirs and all of the small ones.
+ * AVX-512 lowers the clock for a while, so every other round shows what narrower code can do. */
+static void take_turn(Contest *contests, size_t count, size_t turn) {
+  size_t round = turn / MIXES;
+  size_t loop_count = round % 2 ? loops.light_count : loops.stream_count;
+  for (Contest *contest = contests; contest < contests + count; contest++) {
+    if (!contest->is_memory && contest->size_bytes / threads < 1 << 20) {
+      sample(contest, turn, loop_count);
+    } else if (contest->mix == turn % MIXES) {
+      sample(contest, round, loop_count);
+    }
   }
 }
 
@@ -172,19 +186,11 @@ int main(int argc, char **argv) {
   offer_stream(&loops, &LIBC);
   threads = team_start(wanted, memory_bytes);
 
-  /* Main memory takes the most time. After each of its mixes, all the cheaper contests get a
-   * turn, since a core's clock and its neighbours change from moment to moment. */
   double peaks_per_s[MAX_LOOPS] = {0};
   uint64_t end_ns = os_now_ns() + budget_ns;
   for (size_t turn = 0; turn < MIXES || os_now_ns() < end_ns; turn++) {
+    take_turn(contests, count, turn);
     sample_peaks(peaks_per_s);
-    for (size_t i = 0; i < count; i++) {
-      bool is_cheap = !contests[i].is_memory && contests[i].size_bytes / threads < 1 << 20;
-      if (is_cheap)
-        sample(&contests[i], turn);
-      else if (contests[i].mix == turn % MIXES)
-        sample(&contests[i], turn / MIXES);
-    }
   }
   print(peaks_per_s, contests, count);
   return fflush(stdout) != 0;

@@ -99,6 +99,7 @@ void offer_vector_loops(Loops *loops) {
   offer_peak(loops, avx2 ? &pmaddubsw_256 : &pmaddwd_128);
   if (avx2 && cpuid(7, 1).eax & bit_AVXVNNI) offer_peak(loops, &vnni_256);
   (avx ? avx_offer_streams : sse2_offer_streams)(loops);
+  loops->light_count = loops->stream_count;
 
   if (!(extended.ebx & bit_AVX512F && os_saves(ZMM_STATE))) return;
   offer_peak(loops, &fmaddps_512);
