@@ -1,0 +1,139 @@
+"""A counted network as text: its layers, their predicted times, and a summary by kind."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from orchestrator.report import tables, units
+from orchestrator.report.network_data import count_csv, count_json
+from orchestrator.report.network_notes import notes_of, title_of
+from orchestrator.schema.network import Count, Floor, Subtotal, SummedFloor, Traffic
+from orchestrator.schema.roofline import Machine
+
+_TRAFFIC_HEADERS = ("MACs", "Weights", "Input", "Output", "Traffic", "Reuse", "MAC/B")
+_MACHINES_ABREAST = 2
+_NARROWEST_NAME = 16
+
+
+class Table(NamedTuple):
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    right: Sequence[int]
+
+
+def render_count(count: Count, format: str, failures: Mapping[str, str] | None = None) -> str:
+    if format == "json":
+        return count_json(count, failures or {})
+    if format == "csv":
+        return count_csv(count)
+    parts = []
+    for table in tables_of(count):
+        rows = _fitted(table) if format == "table" else table.rows
+        parts.append(tables.render_heading(table.title, format))
+        parts.append(tables.render_table(table.headers, rows, format, table.right))
+    return "\n\n".join([*parts, tables.render_notes(notes_of(count), format)])
+
+
+def tables_of(count: Count) -> Iterator[Table]:
+    """From detail to summary, so that the totals are what stays on the screen."""
+    groups = [
+        count.machines[start : start + _MACHINES_ABREAST]
+        for start in range(0, len(count.machines), _MACHINES_ABREAST)
+    ]
+    yield _layer_traffic(count)
+    yield from (_layer_times(count, machines) for machines in groups)
+    yield _kind_traffic(count)
+    if count.machines:
+        yield _kind_times(count)
+
+
+def _layer_traffic(count: Count) -> Table:
+    rows = [(row.layer.name, row.layer.kind, *_traffic(row.traffic)) for row in count.layers]
+    rows.append(("Total", "", *_traffic(count.total.traffic)))
+    return Table(title_of(count), ("Layer", "Kind", *_TRAFFIC_HEADERS), rows, range(2, 9))
+
+
+def _layer_times(count: Count, machines: Sequence[Machine]) -> Table:
+    headers = ["Layer"]
+    rows = [[row.layer.name] for row in count.layers]
+    total = ["Total"]
+    for machine in machines:
+        is_alone = len(machines) == 1
+        headers += ["Bound" if is_alone else machine.name, "Predicted", "DRAM only"]
+        for cells, row in zip(rows, count.layers, strict=True):
+            cells += _floor(row.floors[machine.name])
+        total += ["", *_summed(count.total.floors[machine.name])]
+    title = f"Predicted for one core of {' and '.join(machine.title for machine in machines)}"
+    right = [column for column in range(1, len(headers)) if column % 3 != 1]
+    return Table(title, headers, [*rows, total], right)
+
+
+def _kind_traffic(count: Count) -> Table:
+    whole = count.total.traffic.bytes
+    rows = [
+        (name, str(part.layers), *_traffic(part.traffic), _share(part.traffic.bytes, whole))
+        for name, part in _subtotals(count)
+    ]
+    headers = ("Kind", "Layers", *_TRAFFIC_HEADERS, "Of traffic")
+    return Table("By kind of layer", headers, rows, range(1, len(headers)))
+
+
+def _kind_times(count: Count) -> Table:
+    rows = []
+    for machine in count.machines:
+        whole = count.total.floors[machine.name].predicted_ns
+        for number, (name, part) in enumerate(_subtotals(count)):
+            floor = part.floors[machine.name]
+            predicted, dram_only = _summed(floor)
+            rows.append((
+                "" if number else machine.name, name,
+                predicted, _share(floor.predicted_ns, whole),
+                f"{floor.memory_bound_layers} of {part.layers}",
+                dram_only, f"{floor.dram_only_memory_bound_layers} of {part.layers}",
+            ))  # fmt: skip
+    headers = ("On", "Kind", "Predicted", "Of time", "Memory-bound", "DRAM only", "Memory-bound")
+    return Table("Predicted by kind of layer", headers, rows, range(2, len(headers)))
+
+
+def _subtotals(count: Count) -> list[tuple[str, Subtotal]]:
+    return [*count.kinds.items(), ("Total", count.total)]
+
+
+def _traffic(traffic: Traffic) -> list[str]:
+    sizes = (traffic.weight_bytes, traffic.input_bytes, traffic.output_bytes, traffic.bytes)
+    ratios = (traffic.reuse, traffic.intensity)
+    return [units.count(traffic.macs), *map(units.size, sizes), *map(units.number, ratios)]
+
+
+def _floor(floor: Floor) -> list[str]:
+    aware = floor.cache_aware
+    bound = "compute" if aware.bound == "compute" else f"memory, {aware.level}"
+    return [
+        bound + ("*" if aware.origin == "assumed" else ""),
+        units.duration(aware.predicted_ns),
+        units.duration(floor.dram_only.predicted_ns),
+    ]
+
+
+def _summed(floor: SummedFloor) -> list[str]:
+    return [units.duration(floor.predicted_ns), units.duration(floor.dram_only_ns)]
+
+
+def _share(part: float, whole: float) -> str:
+    return units.percent(part / whole if whole else None)
+
+
+def _fitted(table: Table) -> list[list[str]]:
+    """Exporters write long paths as names, and it is their ends that tell them apart."""
+    others = tables.column_widths([table.headers, *table.rows])[1:]
+    room = max(tables.WIDTH - sum(others) - tables.GAP * len(others), _NARROWEST_NAME)
+    return [[_tail(name, room), *rest] for name, *rest in table.rows]
+
+
+def _tail(name: str, room: int) -> str:
+    if tables.width_of(name) <= room:
+        return name
+    name = name[-room:]
+    while tables.width_of(name) >= room:
+        name = name[1:]
+    return f"…{name}"
