@@ -75,8 +75,13 @@ def _fetch(name: str, specs: Sequence[str], staging: Path, prefix: Path, listen:
                     complaints.append(line)
         status = worker.wait()
     process.raise_if_stopped()
-    if status != 0:
-        raise _failure(name, specs, "\n".join(complaints).strip() or f"exit status {status}")
+    if status == 0:
+        return
+    complaint = "\n".join(complaints).strip() or f"exit status {status}"
+    if "No space left" in complaint or "quota exceeded" in complaint:
+        shutil.rmtree(staging, ignore_errors=True)
+        raise _unwritable(name, "the disk is full")
+    raise _failure(name, specs, complaint)
 
 
 def _lines(pipe: IO[bytes], name: str) -> Iterator[str]:
@@ -94,8 +99,6 @@ def _lines(pipe: IO[bytes], name: str) -> Iterator[str]:
 
 def _failure(name: str, specs: Sequence[str], complaint: str) -> ToolchainError:
     kind, _, cause = complaint.rpartition("\n")[2].partition(": ")
-    if "No space left" in complaint or "quota exceeded" in complaint:
-        return _unwritable(name, "the disk is full")
     if kind == "SolverError":
         return NotOfferedError(
             f"{name}: the channel has no {', '.join(specs)} for {sys.platform} on "

@@ -72,14 +72,7 @@ def lower(steps: Steps, kernel: Kernel, variant: Variant) -> str:
             )
     freeing = _freeing(llvm) if "memref.alloc(" in text and "memref.dealloc" not in code else []
     text = mlir_text.with_copies_as_loops(text)
-    text = _mlir_opt(steps, [*plugins, *freeing, *_offered(llvm, _LOWERING)], "buffers.mlir", text)
-    if unlowered := mlir_text.first_unlowered(text):
-        operation, line = unlowered
-        raise BuildError(
-            f"{kernel.source.path}{f':{line}' if line else ''}: the standard lowering of LLVM "
-            f"'{llvm.info.name}' leaves {operation}. Add a pass that lowers it to `mlir_passes`, "
-            "or try a newer --llvm."
-        )
+    text = _to_llvm_dialect(steps, [*plugins, *freeing, *_offered(llvm, _LOWERING)], text)
     steps.record("mlir-translate", ["--mlir-to-llvmir"])
     ir = read_text(
         steps.run("mlir-translate", ["--mlir-to-llvmir"], {"lowered.mlir": text}, "kernel.ll")
@@ -90,6 +83,28 @@ def lower(steps: Steps, kernel: Kernel, variant: Variant) -> str:
             "not have. Remove printing and timing, and copy only ranked memrefs."
         )
     return ir
+
+
+def _to_llvm_dialect(steps: Steps, flags: Sequence[str], text: str) -> str:
+    try:
+        lowered = _mlir_opt(steps, flags, "buffers.mlir", text)
+    except BuildError as error:
+        # The last pass of MLIR 17 blames the cast around a leftover operation, not the operation.
+        if "unrealized_conversion_cast" in str(error):
+            _refuse_leftovers(steps, _mlir_opt(steps, flags[:-1], "buffers.mlir", text))
+        raise
+    _refuse_leftovers(steps, lowered)
+    return lowered
+
+
+def _refuse_leftovers(steps: Steps, lowered: str) -> None:
+    if leftover := mlir_text.first_unlowered(lowered):
+        operation, line = leftover
+        place = f"{steps.source.path}:{line}" if line else steps.source.path
+        raise BuildError(
+            f"{place}: the standard lowering of LLVM '{steps.llvm.info.name}' leaves {operation}. "
+            "Add a pass that lowers it to `mlir_passes`, or try a newer --llvm."
+        )
 
 
 def _mlir_opt(steps: Steps, flags: Sequence[str], name: str, text: str) -> str:

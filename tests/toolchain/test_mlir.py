@@ -95,10 +95,14 @@ def test_a_call_into_the_runtime_library_is_refused(llvm):
 
 
 def test_an_operation_that_is_not_lowered_is_named_with_its_line(llvm):
-    text = """func.func @kernel(%a: memref<4xf32>, %b: memref<4xf32, 1>, %tag: memref<1xi32>) {
+    text = """func.func @kernel(%a: memref<4xf32>) {
       %i = arith.constant 0 : index
-      memref.dma_start %a[%i], %b[%i], %i, %tag[%i] : memref<4xf32>, memref<4xf32, 1>, memref<1xi32>
+      %x = vector.load %a[%i] : memref<4xf32>, vector<4xf32>
+      %zero = arith.constant dense<0.0> : vector<f32>
+      %y:2 = vector.scan <add>, %x, %zero {inclusive = true, reduction_dim = 0}
+          : vector<4xf32>, vector<f32>
+      vector.store %y#0, %a[%i] : memref<4xf32>, vector<4xf32>
       return
     }"""
-    with pytest.raises(BuildError, match=r"m\.mlir:3: .* leaves memref\.dma_start"):
+    with pytest.raises(BuildError, match=r"m\.mlir:5: .* leaves vector\.scan"):
         compile_kernel(llvm, kernel_from("m.mlir", text, ["in"]), VARIANTS["opt0_llc0"], PI)
