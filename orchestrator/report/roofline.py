@@ -7,8 +7,7 @@ from orchestrator.schema.base import with_params
 from orchestrator.schema.roofline import Figure, Forecast, Outlook
 
 _HEADERS = (
-    "kernel", "working set", "level", "MAC/byte", "ridge", "bound", "attainable", "predicted",
-    "origin",
+    "kernel", "size", "level", "MAC/byte", "ridge", "bound", "attainable", "predicted", "origin",
 )  # fmt: skip
 _RIGHT = (1, 3, 4, 6, 7)
 _CSV_FIELDS = (
@@ -34,14 +33,20 @@ def label_of(forecast: Forecast) -> str:
 def _section(outlook: Outlook, format: str) -> Iterator[str]:
     yield tables.render_heading(outlook.machine.title, format)
     rows = [_row(forecast) for forecast in outlook.forecasts]
-    if format == "table" and max(map(tables.width_of, tables.aligned([_HEADERS, *rows]))) > 100:
-        # Long params get a line of their own, above their figures.
-        head, rule, *body = _table([("", *row[1:]) for row in rows], format).split("\n")
-        labelled = (f"{tables.printable(r[0])}\n{line}" for r, line in zip(rows, body, strict=True))
-        yield "\n".join([head, rule, *labelled])
-    else:
-        yield _table(rows, format)
+    yield _fitted(rows) if format == "table" else _table(rows, format)
     yield tables.render_notes(_sources(outlook.forecasts), format)
+
+
+def _fitted(rows: Sequence[Sequence[str]]) -> str:
+    """A label that would make the table too wide gets a line of its own, above its figures."""
+    _, *widths = tables.column_widths([_HEADERS, *rows])
+    room = tables.WIDTH - sum(width + tables.GAP for width in widths)
+    fitting = [row if tables.width_of(row[0]) <= room else ("", *row[1:]) for row in rows]
+    head, rule, *body = _table(fitting, "table").split("\n")
+    lines = [head, rule]
+    for row, shown, line in zip(rows, fitting, body, strict=True):
+        lines += [line] if shown is row else [tables.wrapped(row[0]), line]
+    return "\n".join(lines)
 
 
 def _table(rows: Sequence[Sequence[str]], format: str) -> str:

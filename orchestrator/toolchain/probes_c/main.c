@@ -116,10 +116,10 @@ static void sample(Contest *contest, size_t round, size_t loop_count) {
 }
 
 /* Large working sets take the most time, so a turn has one mix of theirs and all of the small ones.
- * AVX-512 lowers the clock for a while, so every other round shows what narrower code can do. */
+ * AVX-512 lowers the clock for a while, so every other turn shows what narrower code can do. */
 static void take_turn(Contest *contests, size_t count, size_t turn) {
   size_t round = turn / MIXES;
-  size_t loop_count = round % 2 ? loops.light_count : loops.stream_count;
+  size_t loop_count = (turn + round) % 2 ? loops.light_count : loops.stream_count;
   for (Contest *contest = contests; contest < contests + count; contest++) {
     if (!contest->is_memory && contest->size_bytes / threads < 1 << 20) {
       sample(contest, turn, loop_count);
