@@ -1,0 +1,2 @@
+def reference(alpha, x, y):
+    return {"y": y + float(alpha) * x.astype("float64")}
