@@ -109,7 +109,9 @@ def layer_workload(layer: Layer) -> Workload:
 def floor_of(layer: Layer, ceilings: Ceilings) -> Floor:
     workload = layer_workload(layer)
     no_caches = ceilings.model_copy(update={"levels": ceilings.levels[-1:]})
-    return Floor(cache_aware=predict(workload, ceilings), dram_only=predict(workload, no_caches))
+    aware, dram = predict(workload, ceilings), predict(workload, no_caches)
+    # Data from DRAM passes through the caches, whose roofs a profile may know more closely.
+    return Floor(cache_aware=aware, dram_only=max(dram, aware, key=lambda each: each.predicted_ns))
 
 
 def _subtotal(rows: Sequence[CountedLayer], machines: Sequence[Machine]) -> Subtotal:

@@ -16,6 +16,8 @@ Inferred = dict[str, tuple[int, Shape | None]]
 _KEEP_THEIR_SHAPE = {
     "QuantizeLinear", "DequantizeLinear", "LayerNormalization", "GroupNormalization", "Gelu",
 }  # fmt: skip
+# Earlier opsets infer, with ceil_mode, a last window that lies wholly in the padding.
+_POOLS_AS_RUNTIMES_DO = 22
 
 
 def infer(node: Node, values: dict[str, Value], opset: int) -> Inferred:
@@ -27,7 +29,9 @@ def infer(node: Node, values: dict[str, Value], opset: int) -> Inferred:
     if not (dialect or is_standard(node.exported)):
         return {}
     if not dialect and node.op not in _KEEP_THEIR_SHAPE:
-        return _ask_onnx(node, node.exported, given, opset)
+        is_pool = node.op in ("MaxPool", "AveragePool", "LpPool")
+        rules = max(opset, _POOLS_AS_RUNTIMES_DO) if is_pool else opset
+        return _ask_onnx(node, node.exported, given, rules)
     types = [values[name].type if name else None for name in node.exported.input]
     type = result_type(node, dialect, types) if dialect else given[node.inputs[0]].type
     shape = _plain_shape(node, given)

@@ -8,6 +8,7 @@ from onnx import GraphProto, ValueInfoProto
 
 from orchestrator.errors import InputError, suggest
 from orchestrator.networks.dialects import plain_node
+from orchestrator.networks.graph import in_order
 from orchestrator.schema.network import Shape, WhatIf
 
 Dims = list[int | str]
@@ -32,10 +33,14 @@ def data_inputs(name: str, graph: GraphProto) -> dict[str, Dims]:
     stored.update(tensor.values.name for tensor in graph.sparse_initializer)
     given = {value.name: declared_dims(value) for value in graph.input if value.name not in stored}
     as_weight = defaultdict(list)
-    for node in map(plain_node, graph.node):
+    fed = set(given)
+    for node in map(plain_node, in_order(graph)):
+        if fed.intersection(node.inputs):
+            fed.update(filter(None, node.outputs))
         for slot, source in enumerate(node.inputs):
             is_batched = node.op == "MatMul" and len(given.get(source) or ()) > 2
-            as_weight[source].append(slot > 0 and node.op in _TAKE_WEIGHTS and not is_batched)
+            meets_data = slot > 0 and node.inputs[0] in fed
+            as_weight[source].append(meets_data and node.op in _TAKE_WEIGHTS and not is_batched)
     inputs = {}
     for source, dims in given.items():
         if dims is None:

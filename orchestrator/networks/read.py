@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import checker, external_data_helper, inliner
 
 from orchestrator.errors import InputError
@@ -37,7 +37,7 @@ def _parse(path: Path) -> onnx.ModelProto:
     if content.startswith(b"version https://git-lfs"):
         raise InputError(f"{path}: this is a Git LFS pointer, not the model. Run: git lfs pull")
     try:
-        return onnx.ModelProto.FromString(content)
+        return onnx.load_model_from_string(content)
     except DecodeError:
         raise _not_onnx(path, "it cannot be decoded") from None
 

@@ -7,7 +7,6 @@ the first operator of another domain, and it trusts stored shapes that --batch m
 import math
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import onnx
@@ -48,6 +47,7 @@ class _Walk:
         self.nodes: list[Node] = []
         self.values: dict[str, Value] = {}
         self.declared: dict[str, onnx.ValueInfoProto] = {}
+        self.products: dict[str, Node] = {}
 
     def sized(self, value: onnx.ValueInfoProto) -> Shape | None:
         dims = declared_dims(value)
@@ -60,9 +60,10 @@ class _Walk:
         self.values |= {tensor.name: _stored(tensor) for tensor in graph.initializer}
         for sparse in graph.sparse_initializer:
             self.values[sparse.values.name] = Value(sparse.values.data_type, (*sparse.dims,), True)
-        for proto in in_order(graph):
-            node = plain_node(proto)
-            for name in (*proto.input, *node.inputs):
+        nodes = [plain_node(proto) for proto in in_order(graph)]
+        self.products |= {node.inputs[0]: node for node in nodes if node.op in ("Gemm", "MatMul")}
+        for node in nodes:
+            for name in (*node.exported.input, *node.inputs):
                 if name and name not in self.values:
                     raise GraphError(f"{node} reads '{name}', which nothing provides")
             if node.op == "If" and (condition := self.values[node.inputs[0]].data) is not None:
@@ -100,6 +101,8 @@ class _Walk:
             type, shape = found.get(name, (TensorProto.UNDEFINED, None))
             if shape is None:
                 type, shape = self._declared(name, node, type)
+            if shape is None and node.op == "Reshape":
+                shape = self._flattened(node)
             if shape and min(shape) < 0:
                 raise GraphError(f"{node} gives a shape with a negative size, {list(shape)}")
             results[name] = Value(type, shape, is_constant)
@@ -110,6 +113,18 @@ class _Walk:
                 results[name] = replace(results[name], data=data)
         return results
 
+    def _flattened(self, node: Node) -> Shape | None:
+        """A target of two numbers, lost with the external data, follows from the next weights."""
+        product = self.products.get(node.outputs[0])
+        source, target = (self.values[name].shape for name in (node.inputs[0], node.inputs[-1]))
+        if not (product and source and target == (2,)) or product.attributes.get("transA"):
+            return None
+        weights = self.values.get(product.inputs[1])
+        if not (weights and weights.shape and len(weights.shape) == 2 and min(weights.shape)):
+            return None
+        features = weights.shape[1 if product.attributes.get("transB") else 0]
+        return math.prod(source) // features, features
+
     def _declared(self, name: str, node: Node, type: int) -> tuple[int, Shape | None]:
         """What the file says of a value that cannot be inferred, if that still holds."""
         if name not in self.declared:
@@ -117,14 +132,11 @@ class _Walk:
         value = self.declared[name]
         type, shape = type or value.type.tensor_type.elem_type, self.sized(value)
         if self.before and shape == self.before.values.get(name, Value(0, None, False)).shape:
-            pairs = [(self.before.values.get(each), self.values.get(each)) for each in node.inputs]
-            if changed := [(old, new) for old, new in pairs if old and new and _differ(old, new)]:
-                return type, next((new.shape for old, new in changed if old.shape == shape), None)
+            shared = [each for each in node.inputs if each in self.before.values]
+            pairs = [(self.before.values[each].shape, self.values[each].shape) for each in shared]
+            if changed := {old: new for old, new in pairs if old != new}:
+                return type, changed.get(shape)
         return type, shape
-
-
-def _differ(old: Value, new: Value) -> bool:
-    return old.shape != new.shape
 
 
 def _stored(tensor: TensorProto) -> Value:
@@ -139,7 +151,7 @@ def _stored(tensor: TensorProto) -> Value:
 
 
 def _read_shape(node: Node, shape: Shape) -> Value:
-    part: Any = shape[node.attributes.get("start", 0) : node.attributes.get("end")]
+    part = shape[node.attributes.get("start", 0) : node.attributes.get("end")]
     data = np.array(math.prod(shape) if node.op == "Size" else part, np.int64)
     return Value(TensorProto.INT64, data.shape, True, data)
 

@@ -1,5 +1,6 @@
 """A counted network as text: its layers, their predicted times, and a summary by kind."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -58,11 +59,15 @@ def _layer_times(count: Count, machines: Sequence[Machine]) -> Table:
     rows = [[row.layer.name] for row in count.layers]
     total = ["Total"]
     for machine in machines:
-        is_alone = len(machines) == 1
-        headers += ["Bound" if is_alone else machine.name, "Predicted", "DRAM only"]
+        headers += ["Bound" if len(machines) == 1 else machine.name, "Predicted", "DRAM only"]
         for cells, row in zip(rows, count.layers, strict=True):
             cells += _floor(row.floors[machine.name])
         total += ["", *_summed(count.total.floors[machine.name])]
+    if len(machines) == 1:
+        headers.append("Bound, DRAM only")
+        for cells, row in zip(rows, count.layers, strict=True):
+            cells.append(row.floors[machines[0].name].dram_only.bound)
+        total.append("")
     title = f"Predicted for one core of {' and '.join(machine.title for machine in machines)}"
     right = [column for column in range(1, len(headers)) if column % 3 != 1]
     return Table(title, headers, [*rows, total], right)
@@ -124,13 +129,18 @@ def _share(part: float, whole: float) -> str:
 
 
 def _fitted(table: Table) -> list[list[str]]:
-    """Exporters write long paths as names, and it is their ends that tell them apart."""
     others = tables.column_widths([table.headers, *table.rows])[1:]
     room = max(tables.WIDTH - sum(others) - tables.GAP * len(others), _NARROWEST_NAME)
-    return [[_tail(name, room), *rest] for name, *rest in table.rows]
+    return [[_shortened(name, room), *rest] for name, *rest in table.rows]
 
 
-def _tail(name: str, room: int) -> str:
+def _shortened(name: str, room: int) -> str:
+    """Exporters write long paths as names. Their numbered parts and ends tell them apart."""
+    parts = name.strip("/").split("/")
+    for at in range(len(parts) - 2):
+        if tables.width_of(name) > room and not re.search(r"\d", parts[at]):
+            parts[at] = "…"
+            name = re.sub("(…/)+", "…/", "/".join(parts)).removeprefix("…/")
     if tables.width_of(name) <= room:
         return name
     name = name[-room:]

@@ -1,0 +1,191 @@
+"""Models as exporters, quantisers and converters really write them."""
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime import quantization
+from onnxruntime.transformers.float16 import convert_float_to_float16
+
+from orchestrator.analysis.traffic import count
+from orchestrator.networks.load import load_network
+from orchestrator.schema.network import WhatIf
+from tests.support import graphs
+from tests.support.graphs import graph_model, residual_block, saved
+
+
+def counted(path, convention="fused", **what_if):
+    return count(load_network(str(path), WhatIf(**what_if)), convention)
+
+
+def kinds(result):
+    return [row.layer.kind for row in result.layers]
+
+
+def assert_is_the_block(result, width=4, batch=1):
+    total = result.total.traffic
+    assert (kinds(result), result.not_counted) == (graphs.BLOCK_KINDS, ())
+    assert total.macs == batch * graphs.BLOCK_MACS
+    assert total.weight_bytes == width * graphs.BLOCK_WEIGHTS
+    assert total.activation_bytes == width * batch * graphs.BLOCK_ACTIVATIONS
+
+
+@pytest.mark.parametrize("opset", range(9, onnx.defs.onnx_opset_version() + 1))
+def test_every_opset_gives_the_same_count(tmp_path, opset):
+    assert_is_the_block(counted(saved(residual_block(opset=opset), tmp_path)))
+
+
+@pytest.mark.parametrize("batch", ["N", "?", 1])
+def test_the_batch_is_one_until_set_and_passes_a_literal_reshape(tmp_path, batch):
+    model = onnx.shape_inference.infer_shapes(residual_block(batch))
+    assert_is_the_block(counted(saved(model, tmp_path)))
+    assert_is_the_block(counted(saved(model, tmp_path), batch=5, dtype="i8"), width=1, batch=5)
+
+
+@pytest.mark.parametrize("threshold", [0, 200])
+@pytest.mark.parametrize("is_present", [True, False])
+def test_external_data_is_not_needed(tmp_path, threshold, is_present):
+    external = {"save_as_external_data": True, "location": "data", "size_threshold": threshold}
+    path = saved(residual_block(), tmp_path, **external)
+    if not is_present:
+        (tmp_path / "data").unlink()
+    assert_is_the_block(counted(path))
+
+
+def test_weights_may_be_inputs_of_the_graph(tmp_path):
+    model = residual_block()
+    for tensor in [each for each in model.graph.initializer if each.name != "target"]:
+        model.graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, 1, tensor.dims))
+        model.graph.initializer.remove(tensor)
+    assert_is_the_block(counted(saved(model, tmp_path), batch=2), batch=2)
+
+
+def test_weights_may_come_from_other_nodes_and_stand_on_the_left(tmp_path):
+    text = """(float[6, 2] x) => (float[4, 2] y) {
+        merged = MatMul(up, down)
+        w = Transpose(merged)
+        y = MatMul(w, x)
+    }"""
+    (row,) = counted(saved(graph_model(text, up=(6, 3), down=(3, 4)), tmp_path), "all").layers
+    assert (row.layer.kind, row.traffic.weight_bytes, row.traffic.input_bytes) == ("fc", 96, 48)
+
+
+@pytest.mark.parametrize("keep_io_types", [True, False])
+def test_fp16_conversion_halves_the_bytes(tmp_path, keep_io_types):
+    model = convert_float_to_float16(residual_block(), keep_io_types=keep_io_types)
+    result = counted(saved(model, tmp_path))
+    assert_is_the_block(result, width=2)
+    assert {row.layer.dtype for row in result.layers} == {"f16"}
+
+
+class Images(quantization.CalibrationDataReader):
+    def __init__(self):
+        self.left = [{"x": np.random.default_rng(0).normal(size=(1, 3, 16, 16)).astype("f4")}]
+
+    def get_next(self):
+        return self.left.pop() if self.left else None
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_static_quantisation_quarters_the_bytes(tmp_path, form, per_channel):
+    source, path = saved(residual_block(), tmp_path), tmp_path / "quantised.onnx"
+    options = {"quant_format": quantization.QuantFormat[form], "per_channel": per_channel}
+    quantization.quantize_static(source, path, Images(), **options)
+    result = counted(path)
+    assert_is_the_block(result, width=1)
+    assert_is_the_block(counted(path, batch=2, dtype="f32"), batch=2)
+    assert {row.layer.dtype for row in result.layers} == {"i8"}
+    assert kinds(counted(path, "all")).count("convert") == 2
+    if form == "QOperator":
+        assert {"QLinearConv", "QLinearAdd", "QGemm"} == {row.layer.op for row in result.layers}
+
+
+def test_dynamic_quantisation_reads_bytes_and_writes_accumulators(tmp_path):
+    path = tmp_path / "quantised.onnx"
+    quantization.quantize_dynamic(saved(residual_block(), tmp_path), path)
+    result = counted(path)
+    stem = result.layers[0].traffic
+    assert (kinds(result), result.total.traffic.macs) == (graphs.BLOCK_KINDS, graphs.BLOCK_MACS)
+    assert (stem.weight_bytes, stem.input_bytes, stem.output_bytes) == (216, 768, 4 * 2048)
+
+
+def test_four_bit_weights_take_half_a_byte_and_compute_in_floats(tmp_path):
+    text = """(float[2, 64] x) => (float[2, 8] y) {
+        y = com.microsoft.MatMulNBits <K = 64, N = 8, bits = 4, block_size = 32> (x, w, scales)
+    }"""
+    model = graph_model(text, w=np.zeros((8, 2, 16), "u1"), scales=(16,))
+    (row,) = counted(saved(model, tmp_path)).layers
+    assert (row.traffic.macs, row.traffic.weight_bytes, row.layer.dtype) == (1024, 256, "f32")
+
+
+def test_attention_with_computed_shapes_a_mask_and_a_spelt_out_activation(tmp_path):
+    text = """(int64[batch, seq] ids, float[batch, 1, 1, seq] mask) => (float[batch, seq, 8] y) {
+        x = Gather(table, ids)
+        shape = Shape(x)
+        lead = Slice(shape, zero, two)
+        split = Concat <axis = 0> (lead, heads)
+        parts = Reshape(x, split)
+        q = Transpose <perm = [0, 2, 1, 3]> (parts)
+        k = Transpose <perm = [0, 2, 3, 1]> (parts)
+        scores = MatMul(q, k)
+        masked = Add(scores, mask)
+        mixed = MatMul(masked, q)
+        joined = Reshape(mixed, shape)
+        h = MatMul(joined, w)
+        bent = Tanh(h)
+        active = Add(h, bent)
+        y = Add(active, x)
+    }"""
+    model = graph_model(text, table=(100, 8), w=(8, 8), zero=[0], two=[2], heads=[2, 4])
+    result = counted(saved(model, tmp_path), batch=3, dims={"seq": 5})
+    assert kinds(result) == ["matmul", "matmul", "fc", "add"]
+    assert result.total.traffic.macs == 3 * (2 * 5 * 5 * 8 + 5 * 64)
+    lookup = counted(saved(model, tmp_path), "all", dims={"seq": 5}).layers[0].traffic
+    assert lookup.weight_bytes == 5 * 8 * 4
+
+
+def test_resolution_finds_channels_last_and_passes_a_channel_shuffle(tmp_path):
+    text = """(float[1, 8, 8, 4] x) => (float[1, 2, 8, 8] y) {
+        planes = Transpose <perm = [0, 3, 1, 2]> (x)
+        groups = Reshape(planes, apart)
+        back = Reshape(groups, together)
+        y = Conv(back, w)
+    }"""
+    model = graph_model(text, apart=[1, 2, 2, 8, 8], together=[-1, 4, 8, 8], w=(2, 4, 1, 1))
+    (row,) = counted(saved(model, tmp_path), resolution=(16, 24)).layers
+    assert row.layer.geometry.output_shape == (1, 2, 16, 24)
+
+
+def test_functions_and_constant_branches_are_followed(tmp_path):
+    text = """(float[1, 4] x) => (float[1, 3] y) {
+        y = If (flag) <
+            then_branch = a () => (float[1, 3] t) { t = custom.Dense(x, w) },
+            else_branch = b () => (float[1, 4] e) { e = Identity(x) }
+        >
+    }
+    <domain: "custom", opset_import: ["": 17]> Dense (p, q) => (r) { r = MatMul(p, q) }"""
+    result = counted(saved(graph_model(text, flag=np.array(True), w=(4, 3)), tmp_path))
+    assert (kinds(result), result.total.traffic.macs) == (["fc"], 12)
+
+
+def test_a_recurrent_layer_counts_both_matrices_at_each_step(tmp_path):
+    text = (
+        "(float[seq, N, 4] x) => (float[seq, 1, N, 3] y) { y = LSTM <hidden_size = 3> (x, w, r) }"
+    )
+    path = saved(graph_model(text, w=(1, 12, 4), r=(1, 12, 3)), tmp_path)
+    assert counted(path, dims={"seq": 5, "N": 2}).total.traffic.macs == 10 * (48 + 36)
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_an_unknown_operator_is_listed_with_all_that_it_hides(tmp_path, is_declared, batch):
+    declared = "<float[1, 4] odd>" if is_declared else ""
+    text = f"""(float[1, 4] x) => (float[?, ?] y) {declared} {{
+        odd = custom.Relu(x)
+        y = MatMul(odd, w)
+    }}"""
+    result = counted(saved(graph_model(text, w=(4, 3)), tmp_path), batch=batch)
+    hidden = [] if is_declared else [("MatMul", "shapes are unknown after Relu 'odd'")]
+    listed = [(layer.op, layer.reason) for layer in result.not_counted]
+    assert listed == [("custom.Relu", "the operator is not understood"), *hidden]
+    assert result.total.traffic.macs == (12 * batch if is_declared else 0)
