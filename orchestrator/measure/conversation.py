@@ -7,11 +7,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.errors import BusyError, DeviceError, ProtocolError
 from orchestrator.measure.failures import first_problem
+from orchestrator.measure.guards import blind_spots, hot_start, unmet_requests
 from orchestrator.measure.health import parse_health
 from orchestrator.measure.outcomes import Transcript, command_outcomes, series_outcomes
 from orchestrator.measure.plan import Plan, timeout_of
 from orchestrator.measure.series import Commands, Job, Series, SeriesResult
 from orchestrator.schema.events import Listener, Notice, Progress
+from orchestrator.schema.facts import DeviceFacts
 from orchestrator.schema.inventory import Device
 from orchestrator.schema.messages import Event, HealthRead, Launched, Remark, Spoiled, Started
 
@@ -19,10 +21,12 @@ _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 
 
 class Conversation:
-    def __init__(self, device: Device, plan: Plan, pending: deque[Job], listen: Listener) -> None:
+    def __init__(
+        self, device: Device, facts: DeviceFacts, plan: Plan, pending: deque[Job], listen: Listener
+    ) -> None:
         """Takes each job off `pending` once it is delivered."""
         self._device, self._plan, self._pending, self._listen = device, plan, pending, listen
-        self._total = len(pending)
+        self._facts, self._total = facts, len(pending)
         self._started: Started | None = None
         self._transcript = self._new_transcript()
 
@@ -55,10 +59,8 @@ class Conversation:
         if event.token != self._plan.token:
             raise ProtocolError("its answers belong to another run. Run again.")
         self._started = event
-        device = self._device
-        if event.governor_problem:
-            problem = event.governor_problem
-            self._listen(Notice(f"{device.name}: governor '{device.governor}' not set: {problem}."))
+        for text in unmet_requests(self._device, self._facts, event):
+            self._listen(Notice(f"{self._device.name}: {text}"))
         self._show_job()
 
     def _remark(self, event: Remark) -> None:
@@ -85,27 +87,23 @@ class Conversation:
         if isinstance(job, Commands):
             job.deliver(command_outcomes(job, self._transcript))
         else:
-            job.deliver(self._result(job, self._started.core))
+            job.deliver(self._result(job, self._started))
         self._pending.popleft()
         self._transcript = self._new_transcript()
         self._show_job()
 
-    def _result(self, series: Series, core: int) -> SeriesResult:
-        outcomes = series_outcomes(series, self._transcript)
-        health, limit_c = tuple(self._transcript.health), self._device.max_temp_c
-        start_c = health[0].temp_c if health else None
-        if limit_c is not None and start_c is None:
-            self._listen(
-                Notice(f"{self._device.name}: no temperature, so max_temp_c does nothing.")
-            )
-        elif limit_c is not None and start_c is not None and start_c >= limit_c:
-            hot = (
-                f"It started at {start_c:.0f} °C, not below max_temp_c ({limit_c:g}), after the "
-                "longest wait for that. Check the cooling."
-            )
-            outcomes = tuple(replace(o, warnings=(*o.warnings, hot)) for o in outcomes)
+    def _result(self, series: Series, started: Started) -> SeriesResult:
+        device, health = self._device, tuple(self._transcript.health)
+        for text in blind_spots(device, self._facts, health):
+            self._listen(Notice(f"{device.name}: {text}"))
+        doubts = (*unmet_requests(device, self._facts, started), *hot_start(device, health))
+        outcomes = tuple(
+            replace(each, warnings=(*each.warnings, *doubts)) if each.status == "ok" else each
+            for each in series_outcomes(series, self._transcript)
+        )
         series_id = f"{self._plan.token}.{self._total - len(self._pending)}"
-        return SeriesResult(series_id, outcomes, health, core if core >= 0 else None)
+        core = started.core if started.core >= 0 else None
+        return SeriesResult(series_id, outcomes, health, core)
 
     def _new_transcript(self) -> Transcript:
         limits = self._plan.limits

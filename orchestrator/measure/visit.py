@@ -12,6 +12,7 @@ from pathlib import Path
 from orchestrator.errors import DeviceError, LinkError, StoppedError
 from orchestrator.files import cache_dir
 from orchestrator.measure.conversation import Conversation
+from orchestrator.measure.guards import cores_to_try
 from orchestrator.measure.plan import Plan, milliseconds
 from orchestrator.measure.probe import SCRIPTS, Probe, probe
 from orchestrator.measure.series import Job, Limits
@@ -84,7 +85,7 @@ class Visit:
         if missing:
             self._listen(Progress(self._device.name, f"uploading {len(missing)} files"))
             self._transport.upload(missing, workdir, self._limits.timeout_s)
-        conversation = Conversation(self._device, plan, pending, self._listen)
+        conversation = Conversation(self._device, self._probe.facts, plan, pending, self._listen)
         ending = self._transport.stream(script, conversation.hear, self._silence_s)
         if pending:
             raise DeviceError(_ended_early(ending, workdir, conversation.has_started))
@@ -101,7 +102,7 @@ class Visit:
             "token": plan.token,
             "holder": f"{_user()} on {socket.gethostname()}, run {self._run_id}",
             "lock": self._probe.absolute(lock_of(device)),
-            "cores": ",".join(map(str, _cores_to_try(device, facts))),
+            "cores": ",".join(map(str, cores_to_try(device, facts))),
             "governor": device.governor or "",
             "governor_script": plan.include(SCRIPTS / "governor.sh") if device.governor else "",
             "health_script": plan.include(SCRIPTS / "health.sh"),
@@ -132,17 +133,6 @@ def workdir_of(device: Device) -> str:
 
 def lock_of(device: Device) -> str:
     return device.lock or os.environ.get("ORCH_LOCK") or DEFAULT_LOCK
-
-
-def _cores_to_try(device: Device, facts: DeviceFacts) -> list[int]:
-    """The last fast core first: core 0 serves most interrupts."""
-    if isinstance(device.pin, bool):
-        return list(reversed(facts.fast_cores)) if device.pin else []
-    if facts.os == "linux" and device.pin >= facts.cores and device.pin not in facts.fast_cores:
-        raise DeviceError(
-            f"`pin` names core {device.pin}, but it has {facts.cores}. Choose another."
-        )
-    return [device.pin]
 
 
 def _user() -> str:

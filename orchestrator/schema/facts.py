@@ -38,3 +38,7 @@ class DeviceFacts(Model):
     libc: Libc | None = None
     libc_version: str | None = None
     governor: str | None = None
+
+    @property
+    def is_raspberry_pi(self) -> bool:
+        return (self.model or "").startswith("Raspberry Pi")
