@@ -8,6 +8,7 @@ extern "C" {
 #include "signature.h"
 void look_for_data_beside(const char *executable);
 char *const *buffers_create(void);
+void buffers_align_heap(void);
 }
 
 static char *const *regions;
@@ -15,6 +16,7 @@ static char *const *regions;
 static void kernel(benchmark::State &state) {
   struct arguments arguments = orch_bind(regions);
   struct returned returned;
+  buffers_align_heap();
   for (auto _ : state) {
     orch_invoke(&arguments, &returned);
     orch_free(&returned);

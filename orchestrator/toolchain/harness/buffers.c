@@ -1,6 +1,7 @@
 /* The kernel's memory. Each region starts at its offset from a 4 KiB border, so that every launch
  * sees the same alignment, and lies between guard bytes that show a write out of bounds. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "harness.h"
@@ -51,6 +52,17 @@ char *const *buffers_create(void) {
     }
   }
   return starts;
+}
+
+/* Asks glibc's malloc, as far as it can be asked, to put its next block on a page border like the
+ * other buffers. Left to chance, a result a few lines past its inputs' offset makes loads wait
+ * for unrelated stores (4K aliasing), which slows vec_add by a third. */
+void buffers_align_heap(void) {
+  enum { BLOCK_HEADER = 8 };
+  static void *volatile block;
+  uintptr_t next = (uintptr_t)(block = malloc(PAGE));
+  free(block);
+  block = malloc(2 * PAGE - next % PAGE - BLOCK_HEADER);
 }
 
 void buffers_poison_outputs(int byte) {

@@ -1,5 +1,4 @@
-/* Data files and raw memory. The harness never calls malloc before the last check: the heap that
- * a kernel allocates from is then the same whatever the harness does. */
+/* Data files and raw memory. All is mapped, which leaves the heap to the kernel. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>

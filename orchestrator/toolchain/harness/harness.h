@@ -28,6 +28,7 @@ struct fault {
 
 /* buffers.c */
 char *const *buffers_create(void);
+void buffers_align_heap(void);
 void buffers_poison_outputs(int byte);
 bool buffers_need_restoring(void);
 void buffers_restore(void);

@@ -92,6 +92,7 @@ int main(int count, char **words) {
   char *const *regions = buffers_create();
   if (!options.dump)
     check_load_expected(options.expect);
+  buffers_align_heap();
 
   struct fault fault;
   struct timing timing;

@@ -1,0 +1,38 @@
+# Nothing here needs root. LLVM, qemu and sshd are fetched on first use into the user's cache.
+
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
+BIN := .venv/bin
+
+.PHONY: run test demo bench lint
+
+run: .venv/has-run ## Measure the shipped inventory. ARGS adds options.
+	$(BIN)/orch run --hosts inventory/lab.yaml $(ARGS)
+
+test: .venv/has-test ## Run the tests. ARGS goes to pytest.
+	$(BIN)/python -m tests.support.prefetch
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+demo: .venv/has-run ## Run the whole job over SSH, against a private server on this machine.
+	$(BIN)/python -m tests.support.demo $(ARGS)
+
+bench: .venv/has-test ## Check the speed targets. ARGS names some; see docs/benchmarks.md.
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "orch needs Python 3.11 or newer. Name one: make PYTHON=..."; exit 2; }
+	$(PYTHON) -m venv .venv
+
+.venv/has-run: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -e .
+	@touch $@
+
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet -e '.[$*]'
+	@touch $@ .venv/has-run

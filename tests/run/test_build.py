@@ -1,0 +1,45 @@
+"""`orch build`, for both ARM targets."""
+
+import re
+import subprocess
+
+import pytest
+
+from orchestrator.schema.messages import Record
+from orchestrator.toolchain.emulator import qemu_launcher
+from tests.support.kernels import write_kernel
+
+# Linux prints `fadd v0.4s, ...` and Apple `fadd.4s v0, ...`.
+NEON_ADD = re.compile(r"fadd(\.4s\s|\s+v\d+\.4s)")
+
+
+@pytest.mark.parametrize(
+    ("profile", "magic"), [("raspberry-pi-5", b"\x7fELF"), ("apple-m5", b"\xcf\xfa\xed\xfe")]
+)
+def test_neon_appears_exactly_when_opt_ran_at_o3(orch, tmp_path, profile, magic):
+    rows = orch("build", "--profile", profile, "--out", "out", "--format", "json").rows
+    assert len(rows) == 7
+    for row in rows:
+        executable = tmp_path / row["executable"]
+        expected = row["variant"] in ("opt3_llc0", "opt3_llc3", "clang_O3")
+        assert row["vectorized"] == expected
+        assert bool(NEON_ADD.search(executable.with_suffix(".s").read_text())) == expected
+        assert "define" in executable.with_suffix(".ll").read_text()
+        assert executable.read_bytes().startswith(magic)
+
+
+def test_a_built_executable_checks_and_times_itself(orch, tmp_path):
+    options = ("--profile", "raspberry-pi-5", "--variant", "opt3_llc3", "--format", "json")
+    executable = tmp_path / orch("build", *options).rows[0]["executable"]
+    done = subprocess.run([*qemu_launcher("cortex-a76"), executable], capture_output=True)
+    record = Record.model_validate_json(done.stdout)
+    assert record.status == "ok" and record.timing.batch_ns
+
+
+def test_a_second_build_compiles_nothing_until_the_source_changes(orch, tmp_path):
+    source = write_kernel(tmp_path, "cached") / "kernel.c"
+    arguments = ("build", "-k", "cached", "--variant", "opt3_llc3")
+    assert "Nothing to compile" not in orch(*arguments).stderr
+    assert "Nothing to compile" in orch(*arguments).stderr
+    source.write_text(source.read_text().replace("2 * a[i]", "a[i] + a[i]"))
+    assert "Nothing to compile" not in orch(*arguments).stderr

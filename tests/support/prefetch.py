@@ -1,0 +1,39 @@
+"""Fetches the tools that the tests need, with progress, before any test's deadline runs."""
+
+import sys
+
+from orchestrator.cli.console import say, watching
+from orchestrator.errors import OrchError
+from orchestrator.pipeline.targets import target_for_profile
+from orchestrator.schema.build import Target
+from orchestrator.schema.events import Progress
+from orchestrator.toolchain.emulator import qemu_launcher
+from orchestrator.toolchain.executable import build_conductor
+from orchestrator.toolchain.llvm import open_llvms
+from tests.support.sshd import openssh
+
+CROSS_TARGETS = (
+    Target(os="linux", arch="aarch64", libc="glibc"),
+    Target(os="linux", arch="aarch64", libc="musl"),
+    Target(os="macos", arch="aarch64"),
+)
+
+
+def main():
+    with watching() as listen:
+        open_llvms(["17.0.6", "21"], listen)
+        openssh(listen)
+        if sys.platform == "linux":
+            qemu_launcher(None, listen)
+        # zig builds a target's C library when it first links for it.
+        for target in (target_for_profile(None)[0], *CROSS_TARGETS):
+            listen(Progress("zig", f"linking for {target.arch} {target.libc or target.os}"))
+            build_conductor(target)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except OrchError as error:
+        say(f"error: {error}")
+        sys.exit(1)
