@@ -22,7 +22,7 @@ NUMPY_TYPES: dict[DType, str] = {
 # that size. It is prime, so no row length or tile size lines up with it.
 PERIOD = 65_521
 
-_SMALLEST_MAGNITUDE = 1 / 16
+_SMALLEST = 1 / 16
 _INT_RANGE = (-16, 15)
 
 
@@ -70,7 +70,7 @@ def _random_values(buffer: Buffer, uniform: Array) -> Array:
         return np.floor(low + uniform * (high - low + 1))
     if low is None or high is None:
         signed = 2 * uniform - 1
-        return np.copysign(_SMALLEST_MAGNITUDE, signed) + signed * (1 - _SMALLEST_MAGNITUDE)
+        return np.asarray(signed * (1 - _SMALLEST) + np.copysign(_SMALLEST, signed))
     values = low + uniform * (high - low)
     smallest_normal = np.finfo(NUMPY_TYPES[buffer.dtype]).smallest_normal
     return np.where(np.abs(values) < smallest_normal, 0, values)
