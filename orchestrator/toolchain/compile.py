@@ -18,6 +18,8 @@ from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.simd import is_vectorized
 from orchestrator.toolchain.steps import SOURCE_STEM, Steps, read_text
 
+_GENERIC_SYNTAX = "-aarch64-neon-syntax=generic"
+
 
 @dataclass(frozen=True)
 class Compiled:
@@ -46,6 +48,9 @@ def compile_kernel(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target)
         assembly, object_file = _generate_code(steps, kernel, variant, target, optimised)
     else:
         assembly = run_clang(steps, kernel, target, flags, "kernel.s")
+        if _lacks_operands(assembly):
+            generic = [*flags, "-mllvm", _GENERIC_SYNTAX]
+            assembly = run_clang(steps, kernel, target, generic, "kernel.s")
         object_file = run_clang(steps, kernel, target, flags, "kernel.o")
     build = Build(
         triple=triple_of(target),
@@ -110,10 +115,17 @@ def _generate_code(
 ) -> tuple[Path, Path]:
     flags = [*_target_flags(target), "-relocation-model=pic", *kernel.flags.llc, *variant.llc]
     steps.record("llc", flags)
-    return (
-        steps.run("llc", [*flags, "-filetype=asm"], {"optimised.ll": ir}, "kernel.s"),
-        steps.run("llc", [*flags, "-filetype=obj"], {"optimised.ll": ir}, "kernel.o"),
-    )
+    files = {"optimised.ll": ir}
+    assembly = steps.run("llc", [*flags, "-filetype=asm"], files, "kernel.s")
+    if _lacks_operands(assembly):
+        assembly = steps.run("llc", [*flags, "-filetype=asm", _GENERIC_SYNTAX], files, "kernel.s")
+    return assembly, steps.run("llc", [*flags, "-filetype=obj"], files, "kernel.o")
+
+
+@lru_cache(maxsize=1024)
+def _lacks_operands(assembly: Path) -> bool:
+    """In Apple's syntax, LLVM 17 prints dot products as bare names. The object is right."""
+    return bool(re.search(r"^\t\w*(dot|mmla|ml[as]l[2bt]?)$", read_text(assembly), re.MULTILINE))
 
 
 def _target_flags(target: Target) -> list[str]:

@@ -38,10 +38,10 @@ def operations(code: Sequence[Instruction], triple: str) -> list[Operation]:
     """Scalar integer additions are left out: they cannot be told from address arithmetic."""
     vector = {id(instruction): lanes for instruction, lanes in vector_arithmetic(code, triple)}
     found = []
-    for instruction in code:
+    for instruction in (each for each in code if each.operands):
         name = instruction.mnemonic.partition(".")[0]
         kind = next((kind for kind, words in _KINDS.items() if re.search(words, name)), "other")
-        is_float = bool(re.match("f" if is_arm(triple) else r"(?!v?p|i).*[ps][sdh]$", name))
+        is_float = bool(re.match("f" if is_arm(triple) else r"f|(?!v?p|i).*[ps][sdh]$", name))
         if lanes := vector.get(id(instruction)):
             found.append(Operation(kind, is_float, lanes))
         elif is_float and kind != "other":
@@ -71,7 +71,7 @@ def accesses(code: Sequence[Instruction], triple: str, has_frame_pointer: bool) 
             )
         else:
             is_store = address == operands[-1] and not re.match(
-                r"v?(cmp|test|u?comi)|i?(mul|div)", name
+                r"v?(cmp|test|u?comi)|i?(mul|div)|f(?!i?st)", name
             )
             count = 1
         on_stack = bool(stack.search(address) or re.search("Spill|Reload", instruction.remark))
@@ -95,5 +95,7 @@ def _register_bytes(instruction: Instruction, triple: str) -> int:
         return _ARM_BYTES.get(instruction.operands[0].lstrip("{ ")[0], 8)
     if scalar := _X86_SCALAR_BYTES.get(instruction.mnemonic[-2:]):
         return scalar
+    if instruction.mnemonic.startswith("f"):
+        return 8 if instruction.mnemonic.endswith("l") else 4
     vector = re.search(r"%([xyz])mm", " ".join(instruction.operands))
     return {"x": 16, "y": 32, "z": 64}[vector[1]] if vector else 8

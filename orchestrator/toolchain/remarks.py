@@ -7,6 +7,7 @@ from orchestrator.schema.build import Build, Target
 from orchestrator.schema.explanation import Reason
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import Variant
+from orchestrator.toolchain.assembly import is_arm
 from orchestrator.toolchain.compile import compile_kernel
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.steps import read_text
@@ -133,10 +134,9 @@ def _reason_in_flags(build: Build) -> Reason | None:
     tool = "opt" if "opt" in build.flags else "clang"
     flags = build.flags[tool]
     level = _last(r"-O(\w+)", flags) or "0"
-    if off := _last(
-        r"(--?mattr=.*-(?:neon|sse2?)\b.*|.*\+nosimd.*|-mno-sse2?)",
-        (*flags, *build.flags.get("llc", ())),
-    ):
+    simd = "neon" if is_arm(build.triple) else "sse2?"
+    no_simd = rf"(--?mattr=.*-{simd}(?:,.*)?|.*\+nosimd.*|-mno-{simd}|-mgeneral-regs-only)"
+    if off := _last(no_simd, (*flags, *build.flags.get("llc", ()))):
         return Reason(text=f"SIMD is switched off for the target, by {off}.")
     if off := _last(r"(--?vectorize-loops=(?:false|0)|-fno-(?:tree-)?vectorize)", flags):
         return Reason(text=f"The loop vectoriser is switched off, by {off}.")

@@ -113,3 +113,15 @@ def test_a_scalar_loop_has_its_reason_and_advice(llvm, statement, target, meanin
         (reason,) = explain(kernel, variant, target, llvm).reasons
         assert re.search(meaning, reason.text)
         assert reason.advice
+
+
+@pytest.mark.parametrize("variant", ["opt3_llc3", "clang_O3"])
+@pytest.mark.parametrize("target", ["pi", "mac"])
+def test_a_dot_product_instruction_counts_sixteen_lanes(target, variant):
+    body = """int32x4_t sum = {0};
+    for (int i = 0; i < 4096; i++) sum = vdotq_s32(sum, a[i], b[i]);
+    *b = (int8x16_t)sum;"""
+    kernel = c_kernel(body, "int8x16_t *", before="#include <arm_neon.h>\n")
+    code = explain(kernel, VARIANTS[variant], TARGETS[target])
+    assert (code.build.vectorized, code.loop.lanes, code.loop.vector_bits) == (True, 16, 128)
+    assert code.estimate.cycles_per_iteration > 0
