@@ -12,4 +12,6 @@ args:
 work: H * W * KH * KW * C
 reference: reference.py
 flags:
+  # Unrolled whole, a short row could get no overlap check, and so would stay scalar.
+  opt: -unroll-full-max-count=8
   llc: -fp-contract=fast

@@ -13,4 +13,6 @@ args:
 work: BATCH * C * F
 reference: reference.py
 flags:
+  # Unrolled whole, a short row could get no overlap check, and so would stay scalar.
+  opt: -unroll-full-max-count=8
   llc: -fp-contract=fast

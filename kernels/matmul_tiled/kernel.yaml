@@ -15,4 +15,6 @@ mlir_passes:
   - convert-linalg-to-affine-loops
   - "affine-loop-tile{tile-sizes=${TILE_M},${TILE_K},${TILE_N}}"
 flags:
+  # Unrolled whole, a short row could get no overlap check, and so would stay scalar.
+  opt: -unroll-full-max-count=8
   llc: -fp-contract=fast

@@ -2,6 +2,9 @@
 !B = memref<${K}x${N}x${T}>
 !C = memref<${M}x${N}x${ACC}>
 
+// A vector type refuses a size below 1, on which the tiling pass would crash.
+!TileSizesMustBePositive = vector<${TILE_M}x${TILE_N}x${TILE_K}xi1>
+
 // The loops nest in the order of these dimensions, so the innermost runs along rows of b and c.
 #a = affine_map<(m, k, n) -> (m, k)>
 #b = affine_map<(m, k, n) -> (k, n)>

@@ -1,0 +1,51 @@
+"""Builds kernels and runs jobs on this machine as `orch run` does, but stores nothing."""
+
+from collections.abc import Sequence
+
+from orchestrator.measure.series import Job, Limits, Sampling, Series, SeriesResult
+from orchestrator.measure.visit import Visit
+from orchestrator.pipeline.builds import Builder, Built
+from orchestrator.pipeline.plan import make_plan
+from orchestrator.pipeline.targets import native_target, this_machine
+from orchestrator.schema.events import ignore
+from orchestrator.schema.inventory import THIS_MACHINE
+from orchestrator.schema.results import Request
+from orchestrator.toolchain.cpus import settle_cpu
+from orchestrator.toolchain.executable import build_conductor
+from orchestrator.toolchain.llvm import open_llvms
+
+
+class LocalBench:
+    def __init__(self) -> None:
+        self.facts = this_machine()
+        self.llvms = open_llvms(())
+        self.target = settle_cpu(native_target(self.facts), self.llvms)
+        self._conductor = build_conductor(self.target)
+        self._visit = Visit(THIS_MACHINE.devices[0], "bench", Limits(), ignore)
+
+    def build(self, request: Request) -> list[list[Built]]:
+        """For each kernel and size, its variants."""
+        groups = [subject.recipes(self.llvms) for subject in make_plan(request).subjects]
+        with Builder() as builder:
+            started = [[builder.start(recipe, self.target) for recipe in each] for each in groups]
+            return [[future.result() for future in group] for group in started]
+
+    def conduct(self, jobs: Sequence[Job]) -> None:
+        self._visit.arrive()
+        self._visit.conduct(self._conductor, (), jobs)
+
+    def measure(self, groups: Sequence[Sequence[Built]], rounds: int) -> list[SeriesResult]:
+        """Each group in paired rounds. A failure or a wrong answer ends the benchmark."""
+        results: list[SeriesResult] = []
+        sampling = Sampling(min_rounds=rounds, max_rounds=rounds)
+        lineups = [tuple(built.contender() for built in group) for group in groups]
+        self.conduct([Series("", lineup, results.append, sampling) for lineup in lineups])
+        for group, result in zip(groups, results, strict=True):
+            for built, outcome in zip(group, result.outcomes, strict=True):
+                if outcome.status != "ok":
+                    raise RuntimeError(f"{name_of(built)}: {outcome.status}: {outcome.message}")
+        return results
+
+
+def name_of(built: Built) -> str:
+    return f"{built.recipe.kernel.label}, {built.recipe.variant.name}"

@@ -1,0 +1,62 @@
+"""The tuned matmul beside one-thread OpenBLAS, and the tiled one beside the plain one.
+
+The two sides of a ratio take turns on one core, and the ratio is the median of those of the
+turns, so a slow spell of the machine falls on both. Run it with `python -m benchmarks.matmul`.
+"""
+
+import sys
+from collections.abc import Sequence
+from statistics import median
+
+from benchmarks.local import LocalBench
+from benchmarks.openblas import openblas
+from benchmarks.targets import Figure, report
+from orchestrator.analysis.statistics import ratio_interval
+from orchestrator.pipeline.builds import Built
+from orchestrator.report import units
+from orchestrator.schema.results import Request
+
+SIZE = 512
+TURNS_WITH_OPENBLAS = 40
+TURNS_WITH_PLAIN = 7
+
+
+def main() -> bool:
+    bench = LocalBench()
+    request = Request(
+        kernels=("matmul", "matmul_tiled", "matmul_tuned"),
+        variants=("opt3_llc3",),
+        params=dict.fromkeys("MNK", (SIZE,)),
+    )
+    (plain,), (tiled,), (tuned,) = bench.build(request)
+    figures = [_beside_openblas(bench, tuned), _beside_plain(bench, tiled, plain)]
+    return report(f"FP32 matmul at {SIZE}³ on {bench.facts.cpu_name}", "peer", figures)
+
+
+def _beside_openblas(bench: LocalBench, tuned: Built) -> Figure:
+    ours, peer = [], []
+    with openblas(SIZE) as (name, call_ns):
+        if not name:
+            return Figure("this NumPy has no OpenBLAS to compare with", "-", "-", "-", met=False)
+        for _ in range(TURNS_WITH_OPENBLAS):
+            (result,) = bench.measure([[tuned]], rounds=1)
+            peer.append(call_ns(result.core))
+            ours.append(result.outcomes[0].launches[0].call_ns)
+    return _figure(f"matmul_tuned, {name}", ours, peer, target=0.75)
+
+
+def _beside_plain(bench: LocalBench, tiled: Built, plain: Built) -> Figure:
+    (result,) = bench.measure([[tiled, plain]], rounds=TURNS_WITH_PLAIN)
+    ours, peer = ([launch.call_ns for launch in each.launches] for each in result.outcomes)
+    return _figure("matmul_tiled, matmul", ours, peer, target=5)
+
+
+def _figure(name: str, ours: Sequence[float], peer: Sequence[float], target: float) -> Figure:
+    speed = ratio_interval(zip(peer, ours, strict=True))
+    rates = (units.rate(SIZE**3 / median(side) * 1e9, "MAC") for side in (ours, peer))
+    ratio = f"{units.ratio(speed.value)} {units.margin(*speed)}"
+    return Figure(name, next(rates), next(rates), ratio, f"≥ {target:g}", speed.value >= target)
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main() else 1)
