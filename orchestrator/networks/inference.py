@@ -90,6 +90,8 @@ def _ask_onnx(node: Node, proto: onnx.NodeProto, given: dict[str, Value], opset:
         name: numpy_helper.from_array(v.data) for name, v in given.items() if v.data is not None
     }
     imports = [helper.make_opsetid("", opset)]
+    if not schema.has_type_and_shape_inference_function:
+        return _through_function_body(proto, types, imports)
     try:
         results = shape_inference.infer_node_outputs(
             schema, proto, types | {"": onnx.TypeProto()}, data, opset_imports=imports
@@ -99,6 +101,16 @@ def _ask_onnx(node: Node, proto: onnx.NodeProto, given: dict[str, Value], opset:
         cause = str(error).partition("\n")[0].rpartition("Error] ")[2].rstrip(". ")
         raise GraphError(f"{node} cannot take the shapes {shapes} ({cause})") from None
     return {name: (t.tensor_type.elem_type, _shape_of(t)) for name, t in results.items()}
+
+
+def _through_function_body(
+    proto: onnx.NodeProto, types: dict[str, onnx.TypeProto], imports: list[onnx.OperatorSetIdProto]
+) -> Inferred:
+    """Some operators are defined only by others, and just the pass over a model looks inside."""
+    inputs = [helper.make_value_info(name, type) for name, type in types.items()]
+    model = helper.make_model(helper.make_graph([proto], "node", inputs, []), opset_imports=imports)
+    found = shape_inference.infer_shapes(model).graph.value_info
+    return {each.name: (each.type.tensor_type.elem_type, _shape_of(each.type)) for each in found}
 
 
 def _shape_of(type: onnx.TypeProto) -> Shape | None:

@@ -29,9 +29,8 @@ def load_network(source: str, what_if: WhatIf | None = None) -> Network:
         raise InputError(f"{source}: {error}. {advice}") from None
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
         # onnx.checker cannot stand guard: it refuses absent weights and unsorted nodes.
-        raise InputError(
-            f"{source}: the graph is malformed ({type(error).__name__}: {error}). Export it again."
-        ) from None
+        cause = f"{type(error).__name__}: {error}".splitlines()[0][:120].rstrip(". ")
+        raise InputError(f"{source}: the graph is malformed ({cause}). Export it again.") from None
 
 
 def load_model(source: str, resolution: tuple[int, int] | None = None) -> ModelProto:

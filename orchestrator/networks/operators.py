@@ -5,6 +5,8 @@ from orchestrator.schema.network import Kind
 VIEWS = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout"}
 SHAPE_READERS = {"Shape", "Size"}
 SOURCES = {"Constant", "ConstantOfShape", "Range", "EyeLike", "RandomNormal", "RandomUniform"}
+NOISE = {"RandomNormalLike", "RandomUniformLike"}
+"""Drawn anew for each inference, so what follows from it is no constant."""
 SELECTIONS = {"Gather", "GatherElements", "GatherND", "Slice"}
 """They read only as much of their first input as they write."""
 

@@ -16,7 +16,7 @@ from orchestrator.networks import inference
 from orchestrator.networks.dialects import plain_node
 from orchestrator.networks.graph import Graph, GraphError, Node, Value, in_order, is_small
 from orchestrator.networks.inputs import declared_dims
-from orchestrator.networks.operators import SHAPE_READERS
+from orchestrator.networks.operators import NOISE, SHAPE_READERS
 from orchestrator.networks.rescale import rescaled_shape, with_global_window
 from orchestrator.schema.network import Shape
 
@@ -92,7 +92,7 @@ class _Walk:
             self.values |= self._results(node, given)
 
     def _results(self, node: Node, given: list[Value]) -> dict[str, Value]:
-        is_constant = all(value.is_constant for value in given)
+        is_constant = all(value.is_constant for value in given) and node.op not in NOISE
         if self.before and (shape := rescaled_shape(node, self.values, self.before)):
             return {node.outputs[0]: Value(given[0].type, shape, is_constant)}
         found = inference.infer(node, self.values, self.opset)

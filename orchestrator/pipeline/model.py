@@ -5,10 +5,10 @@ from pathlib import Path
 
 from orchestrator.analysis.traffic import count
 from orchestrator.networks.load import load_network
+from orchestrator.pipeline.roofline import profile_machine
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.network import Convention, Count, WhatIf
 from orchestrator.schema.roofline import Machine
-from orchestrator.workspace.profiles import load_profile
 
 
 def count_model(
@@ -22,10 +22,7 @@ def count_model(
     listen: Listener,
 ) -> tuple[Count, dict[str, str]]:
     """Also returns the failures, by device. No device is visited until the model has been read."""
-    machines = [
-        Machine(name=profile.name, title=profile.title, ceilings=profile.ceilings)
-        for profile in map(load_profile, dict.fromkeys(profiles))
-    ]
+    machines = [profile_machine(profile) for profile in dict.fromkeys(profiles)]
     network = load_network(source, what_if)
     failures: dict[str, str] = {}
     if hosts or devices:

@@ -27,3 +27,17 @@ def test_sizes_are_set_and_an_incomplete_count_is_announced(orch, tmp_path):
 def test_a_bad_size_is_bad_input(orch, option):
     outcome = orch("model", "resnet18", *option, status=2)
     assert " ".join(option) in outcome.stderr
+
+
+def test_a_device_that_fails_costs_no_other_its_prediction(orch, tmp_path):
+    (tmp_path / "lab.yaml").write_text(
+        "devices:\n"
+        "  a76: {transport: qemu, profile: raspberry-pi-5}\n"
+        f"  broken: {{transport: local, workdir: '{tmp_path}/lab.yaml/not-a-folder'}}\n"
+    )
+    options = ("--hosts", "lab.yaml", "--profile", "raspberry-pi-5", "--format", "json")
+    result = orch("model", "vgg16", *options, status=1).json
+    predictions = result["total"]["predictions"]
+    assert list(predictions) == ["a76", "raspberry-pi-5"]
+    assert predictions["a76"] == predictions["raspberry-pi-5"]
+    assert list(result["failures"]) == ["broken"]

@@ -189,3 +189,18 @@ def test_an_unknown_operator_is_listed_with_all_that_it_hides(tmp_path, is_decla
     listed = [(layer.op, layer.reason) for layer in result.not_counted]
     assert listed == [("custom.Relu", "the operator is not understood"), *hidden]
     assert result.total.traffic.macs == (12 * batch if is_declared else 0)
+
+
+def test_an_operator_that_is_defined_by_others_has_a_shape(tmp_path):
+    text = """(float[2, 4] x) => (float[?, ?] y) {
+        mask = GreaterOrEqual(x, limit)
+        kept = Where(mask, x, limit)
+        y = MatMul(kept, w)
+    }"""
+    result = counted(saved(graph_model(text, opset=15, limit=(1,), w=(4, 3)), tmp_path))
+    assert (result.total.traffic.macs, result.not_counted) == (24, ())
+
+
+def test_work_on_noise_is_not_taken_for_a_constant(tmp_path):
+    text = "(float[1] x) => (float[2, 3] y) { z = RandomNormalLike(like) y = MatMul(z, w) }"
+    assert kinds(counted(saved(graph_model(text, like=(2, 4), w=(4, 3)), tmp_path))) == ["fc"]

@@ -1,10 +1,10 @@
 import pytest
-from onnx import checker, load
+from onnx import checker, helper, load
 
 from orchestrator.analysis.traffic import count, stride_1_depthwise, traffic_of
 from orchestrator.networks.load import load_model, load_network
 from orchestrator.schema.network import WhatIf
-from tests.support.graphs import LIGHT_MODELS, saved
+from tests.support.graphs import LIGHT_MODELS
 
 RESNET50 = (54, 4_089_184_256, 189_129_376, "21.62", "16.01")
 PUBLISHED = {
@@ -62,8 +62,10 @@ def test_weights_do_not_grow_with_the_resolution(side):
     assert other.kinds["conv"].traffic.macs * 224**2 == usual.kinds["conv"].traffic.macs * side**2
 
 
-def test_a_named_model_is_valid_onnx_that_holds_no_weights(tmp_path):
+def test_a_named_model_is_valid_onnx_that_holds_no_weights():
     model = load_model("vgg16")
     assert model.ByteSize() < 20_000
-    (tmp_path / "weights.bin").touch()
-    checker.check_model(saved(model, tmp_path), full_check=True)
+    for tensor in [each for each in model.graph.initializer if each.external_data]:
+        model.graph.input.append(helper.make_tensor_value_info(tensor.name, 1, tensor.dims))
+        model.graph.initializer.remove(tensor)
+    checker.check_model(model, full_check=True)
