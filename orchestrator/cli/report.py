@@ -51,9 +51,13 @@ def report(
         Path | None,
         typer.Option(metavar="FILE", help="Also draw the rooflines, as .svg or .png."),
     ] = None,
+    html: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write one page with everything; it works offline."),
+    ] = None,
 ) -> None:
     """Print a stored run again, merge several, or export them. Needs no device."""
-    from orchestrator.pipeline.report import chosen_runs
+    from orchestrator.pipeline.report import chosen_runs, folder_holding
     from orchestrator.report.comparison import render_runs
     from orchestrator.report.exports import EXPORTS, export_runs
 
@@ -61,6 +65,10 @@ def report(
         from orchestrator.report.plots.files import check_plot_path
 
         check_plot_path(plot)
+    if html:
+        from orchestrator.pipeline.page import check_page_path, write_page
+
+        check_page_path(html)
     with watching() as listen:
         chosen = chosen_runs(results, runs or (), listen)
         if format in EXPORTS:
@@ -77,3 +85,7 @@ def report(
 
         plot_runs(chosen, plot)
         say(f"Drew {plot}.")
+    if html:
+        with watching() as listen:
+            write_page(html, folder_holding(results, runs or ()), chosen, (), listen)
+        say(f"Wrote {html}.")

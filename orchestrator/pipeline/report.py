@@ -24,6 +24,12 @@ def chosen_runs(results: Path, refs: Sequence[str], listen: Listener) -> list[Ru
     return lined_up(runs)
 
 
+def folder_holding(results: Path, refs: Sequence[str]) -> Path:
+    """Where the runs' history and objects are: beside them, if all lie in one other folder."""
+    parents = {find_run(results, ref).resolve().parent for ref in refs}
+    return parents.pop() if len(parents) == 1 else results
+
+
 def _latest_readable(results: Path, listen: Listener) -> list[Run]:
     paths = list_runs(results)
     if not paths:

@@ -1,0 +1,87 @@
+"""Gathering what the page shows beyond the runs themselves: histories and hot loops."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from orchestrator.analysis.history import histories_of
+from orchestrator.analysis.merge import lined_up
+from orchestrator.errors import InputError, OrchError, StoreError
+from orchestrator.files import write_atomically
+from orchestrator.report.page import render_runs_page
+from orchestrator.report.page_loops import Loops
+from orchestrator.schema.changes import Change
+from orchestrator.schema.events import Listener, Notice, Progress
+from orchestrator.schema.explanation import HotLoop
+from orchestrator.schema.history import History
+from orchestrator.schema.kernel import Kernel
+from orchestrator.schema.results import Artifacts, Case, Run
+from orchestrator.store.objects import object_path
+from orchestrator.store.summaries import iter_summaries
+from orchestrator.toolchain.loops import hot_loop
+
+_NUMBERED = re.compile(r" \(\d+\)$")
+
+
+def check_page_path(path: Path) -> None:
+    """For use before long work, so that a mistyped name costs nothing."""
+    if path.is_dir():
+        raise InputError(f"{path}: this is a folder. Give the page a file's name, as in page.html.")
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"{path}: cannot write the page in {nearest}. Choose another folder.")
+
+
+def write_page(
+    path: Path, results: Path, runs: Sequence[Run], changes: Sequence[Change], listen: Listener
+) -> None:
+    """One file about `runs`, with the history in `results` up to the newest of them."""
+    check_page_path(path)
+    runs = lined_up(runs)
+    notices: list[str] = []
+
+    def noting(event: Progress | Notice) -> None:
+        if isinstance(event, Notice):
+            notices.append(event.text)
+        listen(event)
+
+    histories = _histories(results, runs, noting)
+    html = render_runs_page(runs, changes, histories, _loops(results, runs), notices, listen)
+    try:
+        write_atomically(path, html.encode(errors="replace"))
+    except OSError as error:
+        message = f"{path}: cannot write the page ({error.strerror}). Check the path and the disk."
+        raise OrchError(message) from error
+
+
+def _histories(results: Path, runs: Sequence[Run], listen: Listener) -> list[History]:
+    def stored_key(case: Case) -> object:
+        return _NUMBERED.sub("", case.device), case.key[1:]
+
+    shown = {stored_key(result.case) for run in runs for result in run.results}
+    newest = runs[-1].info.started_at
+    until_then = (run for run in iter_summaries(results, listen) if run.started_at <= newest)
+    return histories_of(until_then, lambda case: stored_key(case) in shown, listen)
+
+
+def _loops(results: Path, runs: Sequence[Run]) -> Loops:
+    builds = {
+        result.artifacts.assembly: (result.artifacts, result.build.triple)
+        for run in runs
+        for result in run.results
+        if result.artifacts and result.build
+    }
+    return {sha256: _loop(results, *build) for sha256, build in builds.items()}
+
+
+def _loop(results: Path, artifacts: Artifacts, triple: str) -> HotLoop | str:
+    try:
+        kernel = Kernel.model_validate_json(object_path(results, artifacts.kernel).read_bytes())
+        assembly = object_path(results, artifacts.assembly).read_text(errors="replace")
+    except (StoreError, OSError, ValidationError):
+        return "The assembly is no longer stored: it was pruned, damaged, or left out of a copy."
+    loop = hot_loop(assembly, triple, kernel.signature.function)
+    return loop or "The code has no loop and no arithmetic of its own."

@@ -1,0 +1,71 @@
+"""The page about runs: its sections' contents, handed to the template."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC
+
+from markupsafe import Markup
+
+from orchestrator.analysis.rows import rows_of
+from orchestrator.analysis.sweeps import grouped
+from orchestrator.report import history as wording
+from orchestrator.report.page_attention import concerns_of
+from orchestrator.report.page_health import health_of
+from orchestrator.report.page_history import chart_of
+from orchestrator.report.page_loops import Loops, listings_of
+from orchestrator.report.page_shell import inline_figure, render_template
+from orchestrator.report.plots.runs import panels_of
+from orchestrator.report.plots.style import figure_of
+from orchestrator.schema.changes import Change
+from orchestrator.schema.events import Listener, Progress
+from orchestrator.schema.history import History
+from orchestrator.schema.results import Run
+
+_VERDICT_ORDER = ("regression", "undecided", "improvement", "drift", None, "unchanged")
+
+
+def render_runs_page(
+    runs: Sequence[Run],
+    changes: Sequence[Change],
+    histories: Sequence[History],
+    loops: Loops,
+    notices: Sequence[str],
+    listen: Listener,
+) -> str:
+    """`runs` are lined up, oldest first."""
+    rows = rows_of(runs)
+    stored = {(run.info.run_id, each.case.key): each for run in runs for each in run.results}
+    results = [stored[row.run_id, row.key] for row in rows]
+    devices = {name: record for run in runs for name, record in run.devices.items()}
+    return render_template(
+        "page/runs.html",
+        infos=[run.info for run in runs],
+        UTC=UTC,
+        rows=rows,
+        devices=devices,
+        concerns=concerns_of(rows, changes, histories),
+        notices=list(dict.fromkeys([*(n for run in runs for n in run.info.notices), *notices])),
+        changes=sorted(changes, key=lambda change: _VERDICT_ORDER.index(change.verdict)),
+        several_llvms=len({row.llvm for row in rows}) > 1,
+        blocks={
+            label: list(grouped(own, lambda row: (row.device, row.llvm)).values())
+            for label, own in grouped(rows, lambda row: row.kernel_label).items()
+        },
+        rooflines=dict(_rooflines(runs, listen)),
+        histories={
+            title: charts
+            for title, own in wording.by_title(histories).items()
+            if (charts := [chart_of(history) for history in own if len(history.points) > 1])
+        },
+        wording=wording,
+        health=health_of(results, devices),
+        listings=listings_of(rows, results, loops),
+    )
+
+
+def _rooflines(runs: Sequence[Run], listen: Listener) -> Iterator[tuple[str, list[Markup]]]:
+    by_device = {device: panels for device, panels in panels_of(runs).items() if panels}
+    for done, (device, panels) in enumerate(by_device.items(), 1):
+        yield device, [inline_figure(figure_of([panel])) for panel in panels]
+        if len(by_device) > 10:
+            total = len(by_device)
+            listen(Progress("page", "drawing rooflines", done, total, done == total))
