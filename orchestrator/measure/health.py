@@ -5,8 +5,12 @@ from math import isfinite
 from orchestrator.schema.results import Health
 
 
+def parse_readings(text: str) -> dict[str, str]:
+    return dict(line.split("=", 1) for line in text.splitlines() if "=" in line)
+
+
 def parse_health(text: str) -> Health:
-    readings = dict(line.split("=", 1) for line in text.splitlines() if "=" in line)
+    readings = parse_readings(text)
 
     def number(key: str, scale: float = 1) -> float | None:
         try:
