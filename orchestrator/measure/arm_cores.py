@@ -23,12 +23,16 @@ _NAMES = {
     (_ARM, 0xD49): "Neoverse-N2",
     (_ARM, 0xD4D): "Cortex-A715",
     (_ARM, 0xD81): "Cortex-A720",
+    (_ARM, 0xD87): "Cortex-A725",
+    (_ARM, 0xD8E): "Neoverse-N3",
     (_ARM, 0xD44): "Cortex-X1",
     (_ARM, 0xD40): "Neoverse-V1",
     (_ARM, 0xD48): "Cortex-X2",
     (_ARM, 0xD4E): "Cortex-X3",
     (_ARM, 0xD4F): "Neoverse-V2",
     (_ARM, 0xD82): "Cortex-X4",
+    (_ARM, 0xD84): "Neoverse-V3",
+    (_ARM, 0xD85): "Cortex-X925",
 }
 _SLOWEST_FIRST = list(_NAMES.values())
 

@@ -3,6 +3,7 @@
 import re
 
 from orchestrator.measure.arm_cores import core_name, speed_rank
+from orchestrator.schema.build import Libc
 from orchestrator.schema.facts import Cache, DeviceFacts
 
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30}
@@ -21,7 +22,7 @@ def linux_facts(sections: dict[str, str]) -> DeviceFacts:
     core, folder = cores[fast[-1]], f"cpu{fast[-1]}"
     max_khz = _number(files.get(f"{folder}/cpufreq/cpuinfo_max_freq", ""))
     memory_kib = _number(sections.get("meminfo", ""))
-    glibc = re.fullmatch(r"glibc (\S+)", sections.get("glibc", ""))
+    libc, libc_version = _libc(sections)
     return DeviceFacts(
         os="linux",
         os_release=sections["release"],
@@ -37,9 +38,9 @@ def linux_facts(sections: dict[str, str]) -> DeviceFacts:
         max_mhz=max_khz / 1000 if max_khz else _megahertz(lscpu.get("CPU max MHz", "")),
         caches=_sysfs_caches(files, folder) or _lscpu_caches(lscpu, cores),
         memory_bytes=memory_kib * 1024 if memory_kib else None,
-        page_bytes=_number(sections.get("page_size", "")),
-        libc="glibc" if glibc else "musl",
-        libc_version=glibc[1] if glibc else None,
+        page_bytes=_size_bytes(re.sub(r"^\D+", "", sections.get("page_size", ""))) or None,
+        libc=libc,
+        libc_version=libc_version,
         governor=files.get(f"{folder}/cpufreq/scaling_governor"),
     )
 
@@ -110,8 +111,19 @@ def _word_bits(sections: dict[str, str]) -> int:
     return _number(sections.get("long_bit", "")) or by_elf_class or by_name
 
 
+def _libc(sections: dict[str, str]) -> tuple[Libc | None, str | None]:
+    """A glibc counts only if its loader is where executables look for it."""
+    loaders = sections.get("loaders", "")
+    glibc = re.fullmatch(r"glibc (\S+)", sections.get("glibc", ""))
+    if glibc and "/ld-linux" in loaders:
+        return "glibc", glibc[1]
+    if "/ld-musl" in loaders:
+        return "musl", None
+    return "glibc" if "/ld-linux" in loaders else None, None
+
+
 def _size_bytes(text: str) -> int:
-    found = re.match(r"([\d.]+) ?([KMG]?)", text)
+    found = re.match(r"([\d.]+) ?([KMG]?)", text.upper())
     return round(float(found[1]) * _UNITS[found[2]]) if found else 0
 
 

@@ -14,6 +14,7 @@ from orchestrator.schema.facts import DeviceFacts
 from orchestrator.schema.inventory import THIS_MACHINE, Device
 from orchestrator.schema.profile import Profile
 from orchestrator.schema.results import DeviceRecord
+from orchestrator.toolchain.host import cpu_identity
 from orchestrator.toolchain.zig import GLIBC
 from orchestrator.workspace.profiles import load_profile, match_profile
 
@@ -148,4 +149,6 @@ def _x86_cpus(facts: DeviceFacts) -> tuple[tuple[str, ...], tuple[str, ...]]:
     level = next(name for name, needs in _X86_LEVELS.items() if needs <= has)
     # By default LLVM leaves half of each AVX-512 register unused, and with it half of the roof.
     features = ("-prefer-256-bit",) if level == "x86-64-v4" else ()
-    return (("native", level) if is_this_machine(facts) else (level,)), features
+    # Two machines can share a host name.
+    same_cpu = facts.os == "macos" or " ".join(facts.cpu_features) in cpu_identity()
+    return (("native", level) if is_this_machine(facts) and same_cpu else (level,)), features

@@ -20,7 +20,9 @@ for file in "$cpus"/cpu$cores/cpufreq/scaling_governor; do
     [ "$old" = "$wanted" ] && continue
     set -- "$@" "$old" "$file"
     set_governor "$wanted" "$file" && continue
-    problem="the device refused it; it takes a governor that the kernel has, and root or sudo with no password"
+    problem="it takes root, or sudo with no password"
+    read -r offered <"${file%/*}/scaling_available_governors" &&
+        case " $offered " in *" $wanted "*) ;; *) problem="the device offers only $offered" ;; esac
     break
 done
 echo "$problem"

@@ -38,6 +38,32 @@ raspberry_pi_throttling() {
     fi
 }
 
+# The kernel sees a Pi's undervoltage in the last two seconds even once the history bit is set,
+# and needs no group for it.
+undervoltage_alarm() {
+    for sensor in "$root"/sys/class/hwmon/hwmon*; do
+        read -r name <"$sensor/name" && [ "$name" = rpi_volt ] &&
+            read -r alarm <"$sensor/in0_lcrit_alarm" || continue
+        echo "undervoltage=$alarm"
+        [ "$alarm" = 0 ] || echo "spoiled=undervoltage"
+    done
+}
+
+# Other boards are throttled by the kernel, through a cooling device for each cluster. On older
+# kernels its name does not say which cluster.
+kernel_throttling() {
+    read -r cluster <"$cpufreq/related_cpus"
+    for cooler in "$root"/sys/class/thermal/cooling_device*; do
+        read -r type <"$cooler/type" || continue
+        case $type in
+            cpufreq-cpu*) case " $cluster " in *" ${type#cpufreq-cpu} "*) ;; *) continue ;; esac ;;
+            thermal-cpufreq-*) ;;
+            *) continue ;;
+        esac
+        read -r state <"$cooler/cur_state" && [ "$state" -gt 0 ] && echo "spoiled=throttled" && break
+    done
+}
+
 macos_state() {
     set -- $(sysctl -n vm.loadavg)
     [ -z "${2-}" ] || echo "load=$2"
@@ -62,7 +88,9 @@ if [ -r "$root/proc/loadavg" ]; then
     show_file governor "$cpufreq/scaling_governor"
     show_file load "$root/proc/loadavg"
     linux_temperature
+    undervoltage_alarm
     raspberry_pi_throttling "${2-}"
+    kernel_throttling
 else
     macos_state
 fi

@@ -20,6 +20,14 @@ cpu_files() (
             cpu[0-9]*/cache/index*/shared_cpu_list
 )
 
+page_size() {
+    getconf PAGESIZE || grep -m 1 KernelPageSize /proc/self/smaps
+}
+
+loaders() {
+    ls "$root"/lib/ld-* "$root"/lib64/ld-*
+}
+
 hardware_sysctls() {
     sysctl -a | grep -E '^(hw|machdep\.cpu)\.'
 }
@@ -36,8 +44,9 @@ else
     # uname says aarch64 on a 32-bit system too. BusyBox has no getconf, but /bin/sh has a class.
     section long_bit getconf LONG_BIT
     section elf_class od -An -j4 -N1 -tu1 /bin/sh
-    section page_size getconf PAGESIZE
+    section page_size page_size
     section glibc getconf GNU_LIBC_VERSION
+    section loaders loaders
     section cpuinfo cat "$root/proc/cpuinfo"
     section board cat "$root/proc/device-tree/model"
     section meminfo grep MemTotal "$root/proc/meminfo"

@@ -1,7 +1,8 @@
 /* The device lock: flock(2) on one file, so it holds across controllers and users, and dies with
- * its holder. The file's text, "orch RUN\nWHO", only serves to tell those who wait. */
+ * its holder. The file's text, "MARK PID RUN\nWHO", only serves to tell those who wait. */
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +12,7 @@
 
 #include "conductor.h"
 
-#define MARK "orch "
+#define MARK "orch-device-lock-1 "
 #define RETRY_NS (20 * MS)
 
 static int lock = -1;
@@ -50,11 +51,13 @@ static const char *holder(bool *same_run) {
     flock(lock, LOCK_UN);
     return "a build on that machine";
   }
-  char *line_end = read_text() ? strchr(text, '\n') : NULL;
-  if (!line_end)
+  char *line_end = read_text() ? strchr(text, '\n') : NULL, *run = NULL;
+  pid_t named = line_end ? (pid_t)strtol(text + strlen(MARK), &run, 10) : 0;
+  /* A conductor that was killed leaves its name behind. */
+  if (named <= 0 || (kill(named, 0) && errno == ESRCH))
     return "a process that left no name";
   *line_end = 0;
-  *same_run = !strcmp(text + strlen(MARK), settings.run);
+  *same_run = *run == ' ' && !strcmp(run + 1, settings.run);
   return line_end + 1;
 }
 
@@ -98,7 +101,8 @@ bool lock_take(void) {
     waited_ns += same_run ? 0 : os_now_ns() - start;
   }
   if (read_text() && !ftruncate(lock, 0))
-    dprintf(lock, MARK "%s\n%s, process %d on the device", settings.run, settings.holder, getpid());
+    dprintf(lock, MARK "%d %s\n%s, process %d on the device", getpid(), settings.run,
+            settings.holder, getpid());
   atexit(clear_text);
   return true;
 }
