@@ -26,7 +26,7 @@ ceilings:
     - name: L2
       size_bytes: 16777216
       bytes_per_s:
-        read: {value: 147.5e+9, origin: assumed, source: "no figure found; taken as 32 bytes a cycle"}
+        read: {value: 153.0e+9, origin: assumed, source: "no figure found; taken as no slower than DRAM, about 33 bytes a cycle"}
         copy: {value: 221.2e+9, origin: assumed, source: "no figure found; taken as 48 bytes a cycle, both ways together"}
     - name: DRAM
       size_bytes: null
