@@ -1,0 +1,134 @@
+"""`orch nightly`: run, set each case against its baseline, and keep the verdicts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.analysis.baselines import Baseline, Baselines, can_be_baseline, pin_of
+from orchestrator.analysis.compare_cases import Side, sides_of, unlike_hardware, without_llvm
+from orchestrator.errors import StoppedError, StoreError
+from orchestrator.pipeline.baselines import pin
+from orchestrator.pipeline.compare import Comparison, compare_matches
+from orchestrator.pipeline.plan import Plan
+from orchestrator.pipeline.rerun import Rules
+from orchestrator.pipeline.run import Finished, run_plan
+from orchestrator.schema.baselines import Night
+from orchestrator.schema.changes import Change
+from orchestrator.schema.events import Listener, Notice
+from orchestrator.schema.results import Case
+from orchestrator.store.baselines import is_nightly, read_marks, read_night, save_night
+from orchestrator.store.folder import RunFolder
+from orchestrator.store.runs import list_runs, read_run
+
+
+@dataclass(frozen=True)
+class Judged:
+    finished: Finished
+    comparison: Comparison
+
+    @property
+    def exit_status(self) -> int:
+        return max(self.finished.exit_status, self.comparison.exit_status)
+
+
+def run_nightly(plan: Plan, results: Path, rules: Rules, listen: Listener) -> Judged:
+    finished = run_plan(plan, results, rules.limits, listen)
+    if finished.interrupted:
+        raise StoppedError(f"Interrupted, so nothing was judged. The run is in {finished.path}.")
+    # The lock tells `orch prune` that this run's objects are still in use.
+    with RunFolder(finished.path).writing():
+        return Judged(finished, _judge(finished, plan, rules, listen))
+
+
+def _judge(finished: Finished, plan: Plan, rules: Rules, listen: Listener) -> Comparison:
+    path, results = finished.path, finished.path.parent
+    tonight = sides_of(finished.run, path)
+    baselines = Baselines(read_marks(results))
+    toolchains = {llvm.name for llvm in finished.run.info.toolchains}
+    wanted = [None if side.result.emulated else baselines.of(side, toolchains) for side in tonight]
+    olds = _read_baselines(wanted, results, listen)
+    devices = {device.name: device for device in plan.inventory.devices}
+    comparison = compare_matches(list(zip(olds, tonight, strict=True)), devices, rules, listen)
+
+    last_night = _last_night(path, listen)
+    changes, first, faster = [], [], []
+    for side, baseline, old, change in zip(tonight, wanted, olds, comparison.changes, strict=True):
+        if baseline is None and can_be_baseline(side):
+            first.append(side)
+            change = change.model_copy(update={"reason": _why_first(side, baselines)})
+        elif baseline and old is None and side.is_timed:
+            change = _without_baseline(change, baseline)
+        elif change.verdict == "improvement" and change.basis == "rerun":
+            faster.append(side)
+        changes.append(_since(last_night.get(change.key), change))
+    changes += _gone(list(last_night.values()), changes)
+    pin(path, first, "first")
+    pin(path, faster, "improved")
+    save_night(path, Night(threshold=rules.threshold, changes=tuple(changes)))
+    lost = any(baseline and not old for baseline, old in zip(wanted, olds, strict=True))
+    return Comparison(changes, comparison.is_whole and not lost)
+
+
+def _read_baselines(
+    wanted: Sequence[Baseline | None], results: Path, listen: Listener
+) -> list[Side | None]:
+    """No other run is opened, however many there are."""
+    found: dict[object, Side] = {}
+    for name in dict.fromkeys(baseline.mark.run for baseline in wanted if baseline):
+        try:
+            sides = sides_of(read_run(results / name, listen), results / name)
+        except StoreError as error:
+            listen(Notice(str(error)))
+        else:
+            found |= {(name, side.result.case.key): side for side in sides if side.is_timed}
+    return [found.get((each.mark.run, each.pin.case.key)) if each else None for each in wanted]
+
+
+def _last_night(tonight: Path, listen: Listener) -> dict[object, Change]:
+    earlier = (run for run in reversed(list_runs(tonight.parent)) if is_nightly(run))
+    try:
+        changes = read_night(last).changes if (last := next(earlier, None)) else ()
+    except StoreError as error:
+        listen(Notice(str(error)))
+        return {}
+    return {change.key: change for change in changes if change.presence != "gone"}
+
+
+def _why_first(side: Side, baselines: Baselines) -> str:
+    others = baselines.on_any_hardware(side.result.case)
+    if others and (unlike := unlike_hardware(others[0].pin.hardware, pin_of(side).hardware)):
+        return f"The device is other hardware than before ({unlike}), so this run is its baseline."
+    return "It had no baseline, so this run is its baseline."
+
+
+def _without_baseline(change: Change, baseline: Baseline) -> Change:
+    reason = (
+        f"Its baseline, in run {baseline.mark.run}, cannot be read. Restore that run, or start "
+        "afresh from this one with orch accept."
+    )
+    return change.model_copy(update={"presence": "both", "verdict": "undecided", "reason": reason})
+
+
+def _since(before: Change | None, change: Change) -> Change:
+    """Whether a failure is new is a matter of last night, not of the baseline."""
+    if before is None or change.verdict:
+        return change
+    was_ok, is_ok = before.status == "ok", change.status == "ok"
+    if is_ok:
+        return change.model_copy(update={"presence": "both"}) if change.emulated else change
+    return change.model_copy(update={"presence": "newly_failing" if was_ok else "failing"})
+
+
+def _gone(last_night: Sequence[Change], tonight: Sequence[Change]) -> list[Change]:
+    present = {without_llvm(change) for change in tonight}
+    return [
+        Change(
+            **{name: getattr(change, name) for name in Case.model_fields},
+            presence="gone",
+            emulated=change.emulated,
+            old_run_id=change.new_run_id,
+            old_ns=change.new_ns,
+        )
+        for change in last_night
+        if without_llvm(change) not in present
+    ]
