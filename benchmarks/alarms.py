@@ -1,0 +1,179 @@
+"""False and missed alarms of `orch compare`, beside Google Benchmark's U test on the same objects.
+
+A try is two whole runs and a comparison, with every default. To work in slices:
+python -m benchmarks.alarms --only equal --tries 10 --peer-share 0
+"""
+
+import argparse
+import math
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from scipy.stats import mannwhitneyu
+
+from benchmarks.google_benchmark import build_peer, run_peer
+from benchmarks.targets import Figure, report
+from orchestrator.measure.series import Limits
+from orchestrator.pipeline.builds import Builder
+from orchestrator.pipeline.compare import compare_runs
+from orchestrator.pipeline.plan import Plan, make_plan
+from orchestrator.pipeline.rerun import Rules
+from orchestrator.pipeline.run import run_plan
+from orchestrator.pipeline.targets import native_target, this_machine
+from orchestrator.schema.changes import Change
+from orchestrator.schema.events import ignore
+from orchestrator.schema.results import Request
+from orchestrator.toolchain.cpus import settle_cpu
+from orchestrator.toolchain.llvm import open_llvms
+
+KERNEL = Path(__file__).parent / "kernels" / "passes"
+PASSES = 20
+PEER_SHARE = 0.2
+PEER_ALPHA = 0.05
+NEIGHBOUR = "b = bytearray(1 << 24)\nwhile True: bytes(b)"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    title: str
+    passes: int
+    tries: int
+    alarms: tuple[int, int]
+    """The least and the most that meet the target, in that many tries."""
+
+
+SCENARIOS = {
+    "equal": Scenario("false alarms, equal builds", PASSES, 50, (0, 1)),
+    "10": Scenario("10% more work, caught", 22, 20, (20, 20)),
+    "5": Scenario("5% more work, caught", 21, 20, (16, 20)),
+}
+
+
+@dataclass(frozen=True)
+class Version:
+    plan: Plan
+    peer: Path
+
+
+def main(arguments: Sequence[str] = ()) -> bool:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=SCENARIOS, action="append")
+    parser.add_argument("--tries", type=int, help="of each scenario; no target applies then")
+    parser.add_argument(
+        "--peer-share",
+        type=float,
+        default=PEER_SHARE,
+        help="the share of tries that Google Benchmark gets too, at about 12 s each",
+    )
+    options = parser.parse_args(arguments)
+    figures = []
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        old = _version(folder / "old", PASSES, mark=1)
+        for name in options.only or SCENARIOS:
+            scenario = SCENARIOS[name]
+            new = _version(folder / name, scenario.passes, mark=2)
+            tries = options.tries or scenario.tries
+            figures += _play(scenario, old, new, tries, options.peer_share, folder / "results")
+    return report(f"Alarms on {this_machine().cpu_name}", "Google Benchmark", figures)
+
+
+def _version(folder: Path, passes: int, mark: int) -> Version:
+    kernel = shutil.copytree(KERNEL, folder / KERNEL.name)
+    source = kernel / "passes.c"
+    source.write_text(f"#define PASSES {passes}\n#define MARK {mark}\n{source.read_text()}")
+    plan = make_plan(Request(kernels=(str(kernel),), variants=("opt3_llc3",)))
+    llvms = open_llvms(())
+    target = settle_cpu(native_target(this_machine()), llvms)
+    with Builder() as builder:
+        built = builder.start(plan.subjects[0].recipes(llvms)[0], target).result()
+    return Version(plan, build_peer(built, target, folder / "peer"))
+
+
+def _play(
+    scenario: Scenario, old: Version, new: Version, tries: int, peer_share: float, results: Path
+) -> list[Figure]:
+    # Every other try of equal builds has a neighbour: in turn during the new run and the old.
+    turns = [None, new, None, old] if scenario.passes == PASSES else [None]
+    busy = [turns[number % len(turns)] for number in range(tries)]
+    changes, seconds = zip(*(_orch_try(old, new, each, results) for each in busy), strict=True)
+    peer = [_peer_try(old, new, each) for each in busy[: math.ceil(peer_share * tries)]]
+    verdicts = Counter(change.verdict for change in changes)
+    print(f"{scenario.title}: {dict(verdicts)}", file=sys.stderr)
+    least, most = scenario.alarms
+    alarms, is_whole = verdicts["regression"], tries == scenario.tries
+    target = (f"≥ {least}" if least else f"≤ {most}") if is_whole else ""
+    peer_ratios, peer_alarms, peer_seconds = zip(*peer, strict=True) if peer else ((), (), ())
+    return [
+        Figure(
+            scenario.title,
+            f"{alarms} of {tries}",
+            f"{sum(peer_alarms)} of {len(peer)}" if peer else "-",
+            ratio="",
+            target=target,
+            met=least <= alarms <= most if is_whole else None,
+        ),
+        Figure("- undecided", str(verdicts["undecided"]), "", ""),
+        Figure("- changes seen", _span([c.ratio for c in changes]), _span(peer_ratios), ""),
+        Figure(
+            "- median time a try",
+            f"{median(seconds):.1f} s",
+            f"{median(peer_seconds):.1f} s" if peer else "-",
+            f"{median(seconds) / median(peer_seconds):.2f}×" if peer else "",
+        ),
+    ]
+
+
+def _orch_try(
+    old: Version, new: Version, busy: Version | None, results: Path
+) -> tuple[Change, float]:
+    start = time.perf_counter()
+    for version in (old, new):
+        with _neighbour(version is busy):
+            run_plan(version.plan, results, Limits(), ignore)
+    [change] = compare_runs("previous", "latest", results, None, Rules(), ignore).changes
+    assert change.basis == "rerun", f"the objects must differ and be rerun: {change}"
+    assert not change.loop_diff, f"the hot loop must be the same: {change.loop_diff}"
+    return change, time.perf_counter() - start
+
+
+def _peer_try(old: Version, new: Version, busy: Version | None) -> tuple[float, bool, float]:
+    """As its compare.py tests, but only a slowdown counts as an alarm, as with orch."""
+    start, times = time.perf_counter(), []
+    for version in (old, new):
+        with _neighbour(version is busy):
+            times.append(run_peer(version.peer, "--benchmark_repetitions=9"))
+    ratio = median(times[1]) / median(times[0])
+    is_significant = mannwhitneyu(*times, alternative="two-sided").pvalue < PEER_ALPHA
+    return ratio, bool(is_significant and ratio > 1), time.perf_counter() - start
+
+
+@contextmanager
+def _neighbour(wanted: bool) -> Iterator[None]:
+    """A process for each core that copies memory, so that no core is left to flee to."""
+    cores = len(os.sched_getaffinity(0)) if wanted else 0
+    processes = [subprocess.Popen([sys.executable, "-Sc", NEIGHBOUR]) for _ in range(cores)]
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def _span(ratios: Sequence[float]) -> str:
+    return f"{min(ratios) - 1:+.1%} to {max(ratios) - 1:+.1%}" if ratios else "-"
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main(sys.argv[1:]) else 1)

@@ -1,0 +1,103 @@
+"""`orch compare` on real runs of a kernel that was made four times slower."""
+
+import csv
+import json
+import shutil
+
+import pytest
+
+from orchestrator.errors import InputError
+from orchestrator.pipeline.compare import compare_runs
+from orchestrator.pipeline.rerun import Rules
+from orchestrator.report.changes import render_changes
+from orchestrator.schema.events import ignore
+from tests.support.slowdown import FAST, SLOW, measure, write_kernel
+
+
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("compare")
+    return [
+        measure(write_kernel(folder, steps), folder / name)
+        for name, steps in (("old", FAST), ("new", SLOW))
+    ]
+
+
+@pytest.fixture
+def runs(originals, tmp_path):
+    """Each in a results folder of its own."""
+    return [shutil.copytree(run.parent, tmp_path / run.parent.name) / run.name for run in originals]
+
+
+def compare(old, new, hosts=None):
+    return compare_runs(str(old), str(new), old.parent, hosts, Rules(), ignore)
+
+
+def edit(run, folder, change):
+    [path] = (run / folder).glob("*.json")
+    document = json.loads(path.read_text())
+    change(document)
+    path.write_text(json.dumps(document))
+
+
+def test_a_slowdown_is_confirmed_from_the_stored_objects_alone(orch, runs, tmp_path):
+    empty_cache = {"ORCH_CACHE_DIR": str(tmp_path / "cache")}
+    [row] = orch("compare", *runs, "--format", "json", status=3, env=empty_cache).rows
+    assert (row["verdict"], row["basis"], row["variant"]) == ("regression", "rerun", "opt3_llc3")
+    assert 1.03 <= row["ratio_low"] <= row["ratio"] <= row["ratio_high"]
+    assert "source" in [key for key, _, _ in row["build_changes"]]
+
+
+def test_the_rerun_decides_whatever_the_stored_times_say(runs):
+    def make_fast(result):
+        for launch in result["launches"]:
+            launch["calls"] *= 100
+
+    edit(runs[1], "cases", make_fast)
+    [change] = compare(*runs).changes
+    assert change.new_ns < change.old_ns
+    assert change.verdict == "regression"
+    backwards = compare(*reversed(runs))
+    assert (backwards.changes[0].verdict, backwards.exit_status) == ("improvement", 0)
+
+
+def test_a_change_of_flags_is_shown_with_its_hot_loop(tmp_path):
+    hosts, runs = tmp_path / "lab.yaml", []
+    for flags in ("-O3", "-O3, -vectorize-loops=false, -vectorize-slp=false"):
+        variants = f"variants: {{mine: {{opt: [{flags}], llc: [-O3]}}}}"
+        hosts.write_text(f"devices: {{here: {{transport: local}}}}\n{variants}")
+        runs.append(measure("vec_add", tmp_path, variants=("mine",), hosts=str(hosts)))
+    [change] = compare(*runs, hosts).changes
+    causes = {key: new for key, _, new in change.build_changes}
+    assert causes["opt flags"] == "-vectorize-loops=false -vectorize-slp=false"
+    assert causes["vector width"] == "scalar"
+    assert {"+", "-"} <= {line[0] for line in change.loop_diff}
+    assert "```diff" in render_changes([change], "markdown")
+    assert "vector width" in render_changes([change], "table")
+    [row] = csv.DictReader(render_changes([change], "csv").splitlines())
+    assert float(row["ratio"]) == change.ratio
+
+
+def test_pruned_objects_leave_it_undecided(runs):
+    shutil.rmtree(runs[0].parent / "objects")
+    comparison = compare(*runs)
+    assert (comparison.changes[0].verdict, comparison.exit_status) == ("undecided", 1)
+    assert "pruned" in comparison.changes[0].reason
+
+
+def test_a_device_that_is_now_other_hardware_is_refused(runs):
+    for run in runs:
+        edit(run, "devices", lambda record: record["facts"].update(cpu_name="Synthetic-A1"))
+    with pytest.raises(InputError, match=r"no longer the hardware.*CPU was Synthetic-A1 and is"):
+        compare(*runs)
+
+
+def test_another_machines_runs_are_not_rerun_here(runs):
+    for run in runs:
+        edit(run, "devices", lambda record: record["facts"].update(hostname="synthetic"))
+    assert compare(*runs).changes[0].basis == "stored"
+
+
+def test_a_threshold_that_could_mean_two_things_is_refused(orch):
+    refusal = orch("compare", "previous", "latest", "--threshold", "0.05", status=2)
+    assert "0.05% or 5%" in refusal.stderr
