@@ -126,7 +126,8 @@ def _notes(history: History) -> Iterator[str]:
     if history.failures:
         latest = history.latest_status.replace("_", " ")
         now = "" if latest == "ok" else f", the latest among them ({latest})"
-        yield f"{name}: failed in {history.failures} of {history.failures + len(history.points)} runs{now}."
+        tries = history.failures + len(history.points)
+        yield f"{name}: failed in {history.failures} of {tries} runs{now}."
 
 
 def _json(histories: Sequence[History]) -> str:

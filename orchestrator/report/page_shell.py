@@ -32,7 +32,7 @@ def render_template(name: str, **values: object) -> str:
 
 
 def inline_figure(figure: "Figure") -> Markup:
-    """For the `figure` macro. Matplotlib escapes its text, and numbers its groups anew each time."""
+    """For the `figure` macro. Matplotlib escapes its text, and its groups' ids would repeat."""
     svg = _INDENT.sub("><", _UNUSED_ID.sub("", svg_text(figure)))
     return Markup(_SPACE_IN_PATH.sub(" ", svg))
 
