@@ -30,8 +30,8 @@ from orchestrator.workspace.lookup import bundled_kernel_names
 MOST, LEAST = 1.05, 0.70
 SWEEP_BYTES = tuple(4 * KIB * 4**step for step in range(9))
 BYTES_AN_ELEMENT = 12
-PASSES = 3
-ROUNDS_IN_THE_MIDDLE = 5
+PASSES = 2
+ROUNDS_IN_THE_MIDDLE = 4
 # A launch over more than this takes tenths of a second, and evens out the noise by itself.
 ONE_PASS_BYTES = 32 * MIB
 
@@ -84,8 +84,9 @@ def main() -> bool:
     middles = bench.build(_sized("vec_add_into", [*sizes.values()], "opt3_llc3"))
     small = [group for group, n in zip(sweep, SWEEP_BYTES, strict=True) if n <= ONE_PASS_BYTES]
     for turn in range(PASSES):
-        survey.measure([*library, *(small if turn else sweep)])
-        survey.measure(middles, ROUNDS_IN_THE_MIDDLE)
+        for groups in (library, small if turn else sweep):
+            survey.measure(groups)
+            survey.measure(middles, ROUNDS_IN_THE_MIDDLE)
         survey.calibrate()
 
     ends = " to ".join(units.size(SWEEP_BYTES[end]) for end in (0, -1))
@@ -118,9 +119,7 @@ def _highest(name: str, points: Sequence[Point]) -> list[Figure]:
     """Every case that beats its roof, or else the one that comes nearest."""
     ranked = sorted(points, key=lambda point: -point.efficiency)
     shown = [point for point in ranked if point.efficiency > MOST] or ranked[:1]
-    return [
-        _figure(f"{name}, top of {len(points)}: {name_of(p.built)}", p, least=0) for p in shown
-    ]
+    return [_figure(f"{name}, top of {len(points)}: {name_of(p.built)}", p, least=0) for p in shown]
 
 
 def _in_the_middle(name: str, point: Point) -> Figure:

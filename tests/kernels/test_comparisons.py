@@ -30,7 +30,9 @@ def test_a_sweep_of_tile_sizes_builds_different_code_and_names_the_fastest(orch,
 
 
 def test_a_tile_size_of_zero_is_refused_in_words(orch):
-    done = orch("run", "-k", "matmul_tiled", "--param=TILE_K=0", *BRIEFLY, "--format=json", status=1)
+    done = orch(
+        "run", "-k", "matmul_tiled", "--param=TILE_K=0", *BRIEFLY, "--format=json", status=1
+    )
     assert "TileSizesMustBePositive" in done.rows[0]["message"]
 
 

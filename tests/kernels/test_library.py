@@ -4,10 +4,14 @@ import platform
 
 import pytest
 
-from orchestrator.workspace.kernels import load_kernels
+from orchestrator.measure.series import Limits, Sampling
+from orchestrator.pipeline.plan import make_plan
+from orchestrator.pipeline.run import run_plan
+from orchestrator.schema.events import ignore
+from orchestrator.schema.results import Request
 from orchestrator.workspace.lookup import bundled_kernel_names
-from tests.support.command import run_orch
 
+DTYPES = ("f32", "f16", "i8")
 ELEMENTWISE = ("vec_add_into", "axpy")
 LAYERS = (
     *("matmul", "matmul_tiled", "matmul_tuned"),
@@ -18,7 +22,7 @@ ONLY_F32 = (
     *("prefix_sum", "dot"),
 )
 CASES = [(name, "f32") for name in ONLY_F32] + [
-    (name, dtype) for name in (*ELEMENTWISE, *LAYERS) for dtype in ("f32", "f16", "i8")
+    (name, dtype) for name in (*ELEMENTWISE, *LAYERS) for dtype in DTYPES
 ]
 SCALAR = ("prefix_sum", "vec_add_nosimd", "matmul")
 
@@ -27,56 +31,72 @@ SIZES = {
     "M": 13, "N": 203, "K": 43, "TILE_M": 5, "TILE_N": 72, "TILE_K": 16, "BLOCK_N": 128,
     "BLOCK_K": 24, "H": 3, "W": 4, "C": 37, "F": 71, "KH": 3, "KW": 2, "STRIDE": 2, "BATCH": 2,
 }  # fmt: skip
-WHOLE_LIBRARY = ("-k", "all", *(f"--param={name}={size}" for name, size in SIZES.items()))
 PI = "devices: {pi: {transport: qemu, profile: raspberry-pi-5}}"
+BOTH = ("opt0_llc0", "opt3_llc3")
+
+needs_qemu = pytest.mark.skipif(platform.system() != "Linux", reason="needs user-mode qemu")
 
 
-def _run(folder, *options):
-    words = ("run", *WHOLE_LIBRARY, "--variant=opt3_llc3", "--budget=0.01", "--format=json")
-    rows = run_orch(*words, *options, cwd=folder, status=None).rows
-    return {(row["kernel"], row["dtype"], row["variant"]): row for row in rows}
+def _checked(folder, inventory=None, kernels=None, **request):
+    """Runs each case once, insists that it is right, and tells which are vectorised."""
+    if inventory:
+        (folder / "hosts.yaml").write_text(inventory)
+        request["hosts"] = str(folder / "hosts.yaml")
+    params = {name: (size,) for name, size in SIZES.items()}
+    if kernels:
+        params = {name: params[name] for name in ("M", "N", "K", "BLOCK_N", "BLOCK_K")}
+    names = kernels or bundled_kernel_names()
+    plan = make_plan(Request(kernels=names, params=params, dtypes=DTYPES, **request))
+    once = Sampling(min_rounds=1, max_rounds=1)
+    results = run_plan(plan, folder / "results", Limits(), ignore, once).run.results
+    assert [(each.case, each.message) for each in results if each.status != "ok"] == []
+    assert {each.checked_against for each in results} == {"reference"}
+    return {(r.case.kernel, r.case.dtype, r.case.variant): r.build.vectorized for r in results}
 
 
-def _assert_right(rows, kernel, dtype, variants=("opt0_llc0", "opt3_llc3")):
-    for variant in variants:
-        row = rows[kernel, dtype, variant]
-        assert row["status"] == "ok", f"{kernel} {dtype} {variant}: {row['message']}"
-
-
-def test_these_are_all_the_kernels_and_each_has_a_reference():
-    kernels = load_kernels(bundled_kernel_names(), dtypes=("f32", "f16", "i8"))
-    assert sorted((kernel.name, kernel.dtype) for kernel in kernels) == sorted(CASES)
-    assert all(kernel.reference for kernel in kernels)
+def _all_cases_in(variants):
+    return {(*case, variant) for case in CASES for variant in variants}
 
 
 def test_every_kernel_is_right_natively(tmp_path):
-    rows = _run(tmp_path, "--variant=opt0_llc0")
-    for case in CASES:
-        _assert_right(rows, *case)
-    assert not rows["vec_add_nosimd", "f32", "opt3_llc3"]["vectorized"]
-    assert rows["vec_add", "f32", "opt3_llc3"]["vectorized"]
+    vectorised = _checked(tmp_path, variants=BOTH)
+    assert set(vectorised) == _all_cases_in(BOTH)
+    assert vectorised["vec_add", "f32", "opt3_llc3"]
+    assert not vectorised["vec_add_nosimd", "f32", "opt3_llc3"]
 
 
 def test_every_kernel_is_right_with_llvm_21(tmp_path):
-    rows = _run(tmp_path, "--llvm=21")
-    for case in CASES:
-        _assert_right(rows, *case, variants=["opt3_llc3"])
-    assert not rows["vec_add_nosimd", "f32", "opt3_llc3"]["vectorized"]
+    vectorised = _checked(tmp_path, variants=("opt3_llc3",), llvm=("21",))
+    assert set(vectorised) == _all_cases_in(["opt3_llc3"])
+    assert not vectorised["vec_add_nosimd", "f32", "opt3_llc3"]
 
 
-@pytest.mark.skipif(platform.system() != "Linux", reason="needs user-mode qemu")
+@needs_qemu
 def test_every_kernel_is_right_on_the_pi_and_the_expected_ones_are_vectorised(tmp_path):
-    (tmp_path / "pi.yaml").write_text(PI)
-    rows = _run(tmp_path, "--variant=opt0_llc0", "--hosts=pi.yaml")
-    for case in CASES:
-        _assert_right(rows, *case)
-    scalar = {case for case in CASES if not rows[(*case, "opt3_llc3")]["vectorized"]}
-    assert scalar == {(name, dtype) for name, dtype in CASES if name in SCALAR}
-    explicit = {name for name, dtype in CASES if rows[name, dtype, "opt0_llc0"]["vectorized"]}
-    assert explicit == {"matmul_tuned"}
+    assert _checked(tmp_path, PI, variants=BOTH) == {
+        (name, dtype, variant): name == "matmul_tuned"
+        or (variant == "opt3_llc3" and name not in SCALAR)
+        for name, dtype, variant in _all_cases_in(BOTH)
+    }
+
+
+@needs_qemu
+def test_the_tuned_matmul_is_right_on_arm_without_fp16_or_dot_products(tmp_path):
+    inventory = PI + "\nvariants: {old: {cpu: cortex-a53}}"
+    vectorised = _checked(tmp_path, inventory, ("matmul_tuned",), variants=("old",))
+    assert list(vectorised.values()) == [True] * len(DTYPES)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
+def test_the_tuned_matmul_is_right_with_narrower_x86_vectors(tmp_path):
+    inventory = "devices: {here: {transport: local}}\nvariants: {avx2: {cpu: x86-64-v3}, "
+    inventory += "sse2: {cpu: x86-64}}"
+    vectorised = _checked(tmp_path, inventory, ("matmul_tuned",), variants=("avx2", "sse2"))
+    assert list(vectorised.values()) == [True] * 2 * len(DTYPES)
 
 
 def test_every_kernel_builds_for_the_mac(orch):
+    sizes = (f"--param={name}={size}" for name, size in SIZES.items())
     options = ("--profile=apple-m5", "--variant=opt3_llc3", "--out=out", "--format=json")
-    rows = orch("build", *WHOLE_LIBRARY, *options).rows
+    rows = orch("build", "-k", "all", *sizes, *options).rows
     assert sorted((row["kernel"], row["dtype"]) for row in rows) == sorted(CASES)
