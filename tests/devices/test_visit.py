@@ -1,0 +1,81 @@
+"""The core, the counters and the work folder."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from orchestrator.store.runs import read_run
+
+
+@pytest.fixture(scope="module")
+def preload(tmp_path_factory):
+    library = tmp_path_factory.mktemp("counters") / "software_counters.so"
+    source = Path(__file__).with_name("software_counters.c")
+    flags = ["-shared", "-fPIC", "-O2", "-s", "-Wall", "-Wextra", "-Werror", "-ldl"]
+    subprocess.run(
+        [sys.executable, "-m", "ziglang", "cc", source, *flags, "-o", library], check=True
+    )
+    return f"LD_PRELOAD={library}"
+
+
+def test_counts_cover_the_timed_calls_and_reach_the_row(lab, preload):
+    lab.configure(launcher=["env", preload])
+    ran, result = lab.run()
+    if "the system forbids" in " ".join(result.warnings):
+        # As a container's seccomp filter does, for software counters too.
+        assert "No cycle counts" in ran.stderr
+        return
+    assert "No cycle counts" not in ran.stderr
+    for name in ("cycles", "instructions"):
+        # These counts are nanoseconds of CPU time, so the least disturbed launch has about 1.
+        shares = [getattr(each, name) / sum(each.batch_ns) for each in result.launches]
+        assert 0.3 < max(shares) < 2
+        assert ran.rows[0][name] > 0
+
+
+def test_forbidden_counters_are_mentioned_once(lab, preload):
+    lab.configure(launcher=["env", preload, "FORBID_COUNTERS=1"])
+    ran, _ = lab.run()
+    assert ran.stderr.count("No cycle counts from board") == 1
+    assert (ran.rows[0]["cycles"], ran.rows[0]["instructions"]) == (None, None)
+
+
+def test_kernels_run_on_the_core_that_is_recorded(lab):
+    core = min(os.sched_getaffinity(0))
+    lab.configure(pin=core)
+    ran, _ = lab.run()
+    assert lab.board.read("affinity").split()[-1] == str(core)
+    run = read_run(lab.folder / "results" / ran.json["run_id"])
+    assert run.devices["board"].pinned_core == core
+
+
+def test_a_core_that_the_system_refuses_is_named_in_the_row(lab):
+    one_core = lab.board.read("proc/cpuinfo").partition("\n\n")[0]
+    absent = one_core.replace("processor\t: 0", "processor\t: 1000")
+    lab.board.write("proc/cpuinfo", f"{absent}\n\n{lab.board.read('proc/cpuinfo')}")
+    lab.board.write("proc/self/status", "Cpus_allowed_list:\t1000")
+    ran, _ = lab.run()
+    assert "Not pinned: the system refused core 1000" in " ".join(ran.rows[0]["warnings"])
+
+
+def test_uploads_unused_for_a_week_are_removed_and_other_files_kept(lab):
+    lab.run()
+    upload = f"orch-{'0f' * 16}"
+    stale = [upload, f"{upload}.{'a1' * 8}.0"]
+    others = ["notes.txt", "orch-results-of-the-big-experiment-last-year.tar", f"{upload}.bak"]
+    for name in [*stale, *others, f"mine/{upload}"]:
+        (lab.workdir / name).parent.mkdir(exist_ok=True)
+        (lab.workdir / name).touch()
+    for path in lab.workdir.rglob("*"):
+        os.utime(path, (time.time() - 9 * 86400,) * 2)
+    recent = lab.workdir / f"orch-{'e2' * 16}"
+    recent.touch()
+    ran, _ = lab.run()
+    assert "uploading" not in ran.stderr
+    left = {str(path.relative_to(lab.workdir)) for path in lab.workdir.rglob("*")}
+    assert left >= {*others, f"mine/{upload}", recent.name}
+    assert not left & set(stale)
