@@ -38,7 +38,7 @@ from orchestrator.toolchain.llvm import open_llvms
 
 KERNEL = Path(__file__).parent / "kernels" / "passes"
 PASSES = 20
-PEER_SHARE = 0.2
+PEER_SHARE = 0.25
 PEER_ALPHA = 0.05
 NEIGHBOUR = "b = bytearray(1 << 24)\nwhile True: bytes(b)"
 
@@ -124,6 +124,7 @@ def _play(
             met=least <= alarms <= most if is_whole else None,
         ),
         Figure("- undecided", str(verdicts["undecided"]), "", ""),
+        Figure("- between the two runs", _span([c.new_ns / c.old_ns for c in changes]), "", ""),
         Figure("- changes seen", _span([c.ratio for c in changes]), _span(peer_ratios), ""),
         Figure(
             "- median time a try",

@@ -1,5 +1,6 @@
 """`orch accept`: make a known change the baseline, so that it stops raising alarms."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,8 +12,9 @@ from orchestrator.cli.options import DEFAULT_RESULTS, Format
 
 def accept(
     run: Annotated[
-        str, typer.Argument(metavar="[RUN]", help="A run's id or folder, latest or previous.")
-    ] = "latest",
+        str | None,
+        typer.Argument(metavar="[RUN]", help="An id or folder. Default: the last night."),
+    ] = None,
     devices: options.Devices = None,
     kernels: Annotated[
         list[str] | None,
@@ -29,8 +31,6 @@ def accept(
     format: options.FormatOption = Format.table,
 ) -> None:
     """Accept a known change: make a run the baseline of the cases that raised an alarm."""
-    from pathlib import Path
-
     from orchestrator.pipeline.baselines import accept_run
     from orchestrator.report.plan import CASE_HEADERS, case_cells
     from orchestrator.report.tables import printable, render_json, render_table

@@ -11,7 +11,7 @@ from orchestrator.schema.baselines import Cause, Mark
 from orchestrator.schema.events import Listener
 from orchestrator.schema.results import Case
 from orchestrator.store.baselines import add_mark, is_nightly, read_night
-from orchestrator.store.runs import find_run, read_run
+from orchestrator.store.runs import find_run, list_runs, read_run
 
 
 def pin(run: Path, sides: Sequence[Side], cause: Cause, note: str | None = None) -> None:
@@ -22,7 +22,7 @@ def pin(run: Path, sides: Sequence[Side], cause: Cause, note: str | None = None)
 
 
 def accept_run(
-    ref: str,
+    ref: str | None,
     results: Path,
     only: Mapping[str, Sequence[str]],
     everything: bool,
@@ -33,7 +33,8 @@ def accept_run(
 
     Of a nightly run just the alarms are taken, so that other cases' small losses keep adding up.
     """
-    path = find_run(results, ref).resolve()
+    nights = (run for run in reversed(list_runs(results)) if is_nightly(run))
+    path = (find_run(results, ref) if ref else next(nights, find_run(results, "latest"))).resolve()
     if path.parent != results.resolve():
         raise InputError(f"{path} is not in {results}. Copy it there, or give --results DIR.")
     sides = [side for side in sides_of(read_run(path, listen), path) if can_be_baseline(side)]

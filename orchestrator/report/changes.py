@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from orchestrator.report.footnotes import Footnotes
 from orchestrator.report.plan import CASE_HEADERS, case_cells
@@ -20,7 +21,7 @@ from orchestrator.schema.changes import Change, Difference
 # Most pressing first.
 _OUTCOMES = (
     "regression", "newly failing", "undecided", "failing", "improvement", "drift", "fixed", "new",
-    "gone", "unchanged", "emulated",
+    "gone", "skipped", "unchanged", "emulated",
 )  # fmt: skip
 _EXPLAINED = ("regression", "newly failing", "undecided", "improvement", "drift")
 _CSV = (
@@ -28,7 +29,8 @@ _CSV = (
     "emulated", "old_ns", "new_ns", "old_run_id", "new_run_id", "reason",
 )  # fmt: skip
 # A CI job's summary may hold 1 MiB, and a chat message far less. JSON has everything.
-_MOST_DIFF_LINES = 40
+_MOST_DIFF_LINES = 60
+_MOST_IN_A_STRETCH = 16
 _MOST_DETAILS = 30
 _MOST_IN_BRIEF = 8
 
@@ -59,8 +61,7 @@ def headline(changes: Sequence[Change]) -> str:
 def in_brief(changes: Sequence[Change]) -> list[str]:
     """A line for each of the cases that most need a look."""
     urgent = [change for change in _by_urgency(changes) if change.needs_attention]
-    lines = [_title(change) for change in urgent[:_MOST_IN_BRIEF]]
-    return lines + [f"and {len(urgent) - len(lines)} more"] * (len(urgent) > len(lines))
+    return _cut([_title(change) for change in urgent], _MOST_IN_BRIEF)
 
 
 def ratio_cells(ratio: float | None, low: float | None, high: float | None) -> list[str]:
@@ -75,9 +76,10 @@ def render_causes(
     groups: Iterable[tuple[str, Sequence[Difference]]], diff: Sequence[str], format: str
 ) -> str:
     notes = [f"{name}: {key} {old} → {new}" for name, found in groups for key, old, new in found]
-    lines = [printable(line.expandtabs(4)) for line in diff[:_MOST_DIFF_LINES]]
-    if left := len(diff) - len(lines):
-        lines.append(f"... and {left} more lines")
+    # Each stretch is cut on its own, so that a long old loop cannot crowd out the new one.
+    stretches = (list(stretch) for _, stretch in groupby(diff, key=lambda line: line[:1]))
+    lines = [line for stretch in stretches for line in _cut(stretch, _MOST_IN_A_STRETCH)]
+    lines = [printable(line.expandtabs(4)) for line in _cut(lines, _MOST_DIFF_LINES)]
     if format != "markdown":
         indented = [f"  {line}" for line in render_notes(notes, format).splitlines()]
         return "\n".join([*indented, *(f"    {line}" for line in lines)])
@@ -86,10 +88,16 @@ def render_causes(
     return "\n\n".join(filter(None, [render_notes(notes, format), block]))
 
 
+def _cut(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most + 1 else [*lines[:most], f"... {len(lines) - most} more"]
+
+
 def _outcome(change: Change) -> str:
+    if change.status == "skipped":
+        return "skipped"
     if change.presence == "both":
         return change.verdict or "emulated"
-    if change.presence == "new" and change.status not in ("ok", "skipped"):
+    if change.presence == "new" and change.status != "ok":
         return "failing"
     return change.presence.replace("_", " ")
 
@@ -128,7 +136,9 @@ def _table(changes: Sequence[Change], format: str) -> list[str]:
 
 def _evidence(change: Change) -> str:
     if change.basis is None:
-        return "" if change.status in (None, "ok") else str(change.status).replace("_", " ")
+        return (
+            "" if change.status in (None, "ok", "skipped") else str(change.status).replace("_", " ")
+        )
     return {"identical": "same code", "rerun": "rerun", "stored": "stored"}[change.basis]
 
 

@@ -12,6 +12,7 @@ from orchestrator.pipeline.rerun import Rules
 from orchestrator.report.changes import render_changes
 from orchestrator.schema.events import ignore
 from tests.support.slowdown import FAST, SLOW, measure, write_kernel
+from tests.support.sshd import Sshd
 
 
 @pytest.fixture(scope="module")
@@ -101,3 +102,19 @@ def test_another_machines_runs_are_not_rerun_here(runs):
 def test_a_threshold_that_could_mean_two_things_is_refused(orch):
     refusal = orch("compare", "previous", "latest", "--threshold", "0.05", status=2)
     assert "0.05% or 5%" in refusal.stderr
+
+
+def test_a_remote_device_is_rerun_when_given_and_undecided_when_it_is_down(tmp_path):
+    hosts = tmp_path / "lab.yaml"
+    with Sshd(tmp_path / "sshd") as server:
+        hosts.write_text(json.dumps({"devices": {"board": server.device("board")}}))
+        runs = [
+            measure(write_kernel(tmp_path, steps), tmp_path / "results", hosts=str(hosts))
+            for steps in (FAST, SLOW)
+        ]
+        assert compare(*runs).changes[0].basis == "stored"
+        [change] = compare(*runs, hosts).changes
+        assert (change.verdict, change.basis) == ("regression", "rerun")
+    comparison = compare(*runs, hosts)
+    assert (comparison.changes[0].verdict, comparison.exit_status) == ("undecided", 1)
+    assert "failed on the device" in comparison.changes[0].reason
