@@ -1,0 +1,109 @@
+"""A kernel before it is written: its element types, its buffers and its template's values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Literal
+
+from orchestrator.schema.base import DType, is_float
+from orchestrator.schema.network import Shape, Window
+
+
+class NoKernelError(Exception):
+    """The message says why, and follows the word 'because'."""
+
+
+@dataclass(frozen=True)
+class Types:
+    given: DType
+    sum: DType
+    result: DType
+    finish: Literal["keep", "divide", "requantise"] = "keep"
+    """The template that turns a sum into a result."""
+
+    def values(self) -> dict[str, str]:
+        real = is_float(self.sum)
+        widen = "arith.extf" if real else "arith.extsi"
+        return {
+            "T": self.given,
+            "SUM": self.sum,
+            "OUT": self.result,
+            "WIDEN": "arith.bitcast" if self.given == self.sum else widen,
+            "NARROW": "arith.bitcast" if self.sum == self.result else "arith.truncf",
+            "MUL": "arith.mulf" if real else "arith.muli",
+            "ADD": "arith.addf" if real else "arith.addi",
+            # Only the negative zero changes no float that it is added to, so LLVM can drop it.
+            "ZERO": "-0.0" if real else "0",
+        }
+
+
+@dataclass(frozen=True)
+class Memref:
+    shape: Shape
+    element: str
+
+    def __str__(self) -> str:
+        return f"memref<{'x'.join(map(str, self.shape))}x{self.element}>"
+
+    def of_vectors(self, vector: str) -> "Memref":
+        """The same memory, with its last axis as the lanes."""
+        return Memref(self.shape[:-1], vector)
+
+    def part(self, sizes: Sequence[int | str], steps: Sequence[int] = ()) -> str:
+        """The type of a subview at an offset that is known only at run time."""
+        steps = steps or [1] * len(sizes)
+        strides = [step * prod(self.shape[axis + 1 :]) for axis, step in enumerate(steps)]
+        return f"memref<{'x'.join(map(str, sizes))}x{self.element}, strided<{strides}, offset: ?>>"
+
+    def subview(self, name: str, *sizes: int) -> dict[str, str]:
+        """`Name` is its type, and `NAME` its sizes and steps."""
+        return {name: self.part(sizes), name.upper(): f"{list(sizes)} {[1] * len(sizes)}"}
+
+
+@dataclass(frozen=True)
+class Draft:
+    template: Literal["conv", "depthwise", "pool", "add"]
+    title: str
+    """The start of the kernel's name."""
+    types: Types
+    buffers: Mapping[str, Memref]
+    """In call order. The last is the output."""
+    work: int
+    values: Mapping[str, object]
+    divisor: int = 1
+    for_reference: Mapping[str, object] = field(default_factory=dict)
+
+
+def in_two_axes(sizes: Shape, missing: int = 1) -> tuple[int, int]:
+    if len(sizes) > 2:
+        raise NoKernelError("windows in more than two dimensions have no kernel")
+    return (missing, missing, *sizes)[-2], (missing, *sizes)[-1]
+
+
+def flat_window(window: Window) -> Window:
+    """A window along one axis becomes one that is a single row high."""
+    return Window(
+        kernel=in_two_axes(window.kernel),
+        strides=in_two_axes(window.strides),
+        dilations=in_two_axes(window.dilations),
+        pads_begin=in_two_axes(window.pads_begin, 0),
+        pads_end=in_two_axes(window.pads_end, 0),
+    )
+
+
+def by_axis(**pairs: Sequence[int]) -> dict[str, int]:
+    return {
+        f"{name}_{axis}": size
+        for name, pair in pairs.items()
+        for axis, size in zip("HW", pair, strict=True)
+    }
+
+
+def window_title(window: Window) -> str:
+    """`k3s2`, `k1x7`, `k3d2`."""
+    parts = {"k": window.kernel, "s": window.strides, "d": window.dilations}
+    return "".join(
+        letter + "x".join(map(str, dict.fromkeys(sizes)))
+        for letter, sizes in parts.items()
+        if letter == "k" or max(sizes) > 1
+    )

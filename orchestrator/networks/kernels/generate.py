@@ -1,0 +1,135 @@
+"""Writes the kernel folder of a layer, or says why it has none."""
+
+import hashlib
+import json
+from importlib.resources import files
+from math import prod
+from pathlib import Path
+from string import Template
+
+from orchestrator.files import write_atomically
+from orchestrator.networks.kernels.draft import Draft, NoKernelError, Types
+from orchestrator.networks.kernels.products import conv_draft, matmul_draft
+from orchestrator.networks.kernels.reductions import add_draft, pool_draft
+from orchestrator.schema.base import DTYPE_BYTES
+from orchestrator.schema.network import (
+    AddGeometry,
+    ConvGeometry,
+    Layer,
+    MatMulGeometry,
+    PoolGeometry,
+)
+
+_LARGEST_BUFFER_BYTES = 4 << 30
+_TYPES = {
+    ("float", "float"): Types("f32", "f32", "f32"),
+    ("float16", "float16"): Types("f16", "f16", "f16"),
+    ("int8", "int8"): Types("i8", "i32", "i8", "requantise"),
+}
+# As in ConvInteger and MatMulInteger, whose sums are scaled by a later operator, or at once.
+_WIDE_SUMS = dict.fromkeys([("int8", "int32"), ("int8", "float")], Types("i8", "i32", "i32"))
+_FLAGS = {
+    # Loops over a tile must be unrolled whole, or its sums stay in memory. Others gain nothing.
+    "opt": ["-unroll-threshold=600", "-unroll-runtime=false", "-unroll-allow-partial=false"],
+    "llc": ["-fp-contract=fast"],
+}
+
+
+def write_kernel(layer: Layer, root: Path) -> Path:
+    """A folder under `root`, named for its contents. Raises NoKernelError."""
+    draft = _draft(layer)
+    contents = {
+        "kernel.yaml": _manifest(draft),
+        "layer.mlir": _source(draft),
+        "layer.json": _description(layer, draft),
+        "reference.py": _read("reference.py"),
+    }
+    digest = hashlib.sha256(json.dumps(contents).encode()).hexdigest()
+    folder = root / f"{draft.title}_{digest[:8]}"
+    for name, text in contents.items():
+        path = folder / name
+        if not path.is_file() or path.read_bytes() != text.encode():
+            write_atomically(path, text.encode())
+    return folder
+
+
+def _draft(layer: Layer) -> Draft:
+    geometry = layer.geometry
+    if geometry is None:
+        raise NoKernelError(layer.reason or "there is no kernel for this operator")
+    if not all(tensor.elements for tensor in (*layer.weights, *layer.inputs, *layer.outputs)):
+        raise NoKernelError("one of its tensors is empty")
+    match geometry:
+        case ConvGeometry():
+            _expect_tensors(layer, 3, "it has another operator's input fused in")
+            draft = conv_draft(geometry, _types(layer))
+        case MatMulGeometry():
+            draft = matmul_draft(geometry, _types(layer))
+        case AddGeometry():
+            draft = add_draft(geometry, _types(layer))
+        case PoolGeometry():
+            _expect_tensors(layer, 2, "it also gives the places of its maxima")
+            draft = pool_draft(geometry, _types(layer))
+    sizes = {name: DTYPE_BYTES[name] for name in (draft.types.given, draft.types.result)}
+    for dtype, size in sizes.items():
+        shapes = [buffer.shape for buffer in draft.buffers.values() if buffer.element == dtype]
+        if size * max(map(prod, shapes)) > _LARGEST_BUFFER_BYTES:
+            raise NoKernelError("a buffer would be over 4 GiB; try a smaller --batch")
+    return draft
+
+
+def _expect_tensors(layer: Layer, most: int, reason: str) -> None:
+    if len(layer.weights) + len(layer.inputs) + len(layer.outputs) > most:
+        raise NoKernelError(reason)
+
+
+def _types(layer: Layer) -> Types:
+    """The kernel must move what the layer does. Unsigned bytes cost what signed ones do."""
+    given = sorted({tensor.type.removeprefix("u") for tensor in (*layer.inputs, *layer.weights)})
+    result = layer.outputs[0].type.removeprefix("u")
+    known = _TYPES | _WIDE_SUMS if layer.macs else _TYPES
+    if len(given) == 1 and (types := known.get((given[0], result))):
+        return types
+    raise NoKernelError(
+        f"no kernel takes {' and '.join(given)} to {result}; --dtype f32, f16 or i8 sets one type"
+    )
+
+
+def _source(draft: Draft) -> str:
+    values: dict[str, object] = {**draft.types.values(), **draft.values}
+    values["DIVISOR"] = f"{draft.divisor}.0"
+    for name, buffer in draft.buffers.items():
+        values[name.title()] = buffer
+        vectors = buffer.of_vectors("!Out" if name == "output" else "!In")
+        values[f"{name.title().removesuffix('s')}Vectors"] = vectors
+    parts = ("vectors", draft.template, draft.types.finish)
+    return Template("\n".join(_read(f"templates/{part}.mlir") for part in parts)).substitute(values)
+
+
+def _manifest(draft: Draft) -> str:
+    """JSON is YAML too."""
+    args = [
+        {"name": name, "dtype": buffer.element, "shape": buffer.shape}
+        | ({"role": "out"} if name == "output" else {})
+        for name, buffer in draft.buffers.items()
+    ]
+    keys = {
+        "source": "layer.mlir",
+        "function": "layer",
+        "args": args,
+        "work": draft.work,
+        "reference": "reference.py",
+        "mlir_passes": ["inline"],
+        "flags": _FLAGS,
+    }
+    return "".join(f"{key}: {json.dumps(value)}\n" for key, value in keys.items())
+
+
+def _description(layer: Layer, draft: Draft) -> str:
+    """With the geometry, so that layers that are counted apart never share a kernel."""
+    keys = {"template": draft.template, "divisor": draft.divisor, **draft.for_reference}
+    return json.dumps(keys | layer.model_dump(include={"geometry"})) + "\n"
+
+
+def _read(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")

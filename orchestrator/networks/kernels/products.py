@@ -1,0 +1,146 @@
+"""Convolutions and matrix products. A product is a 1 × 1 convolution, in groups if batched."""
+
+from dataclasses import replace
+from itertools import zip_longest
+from math import log2, prod, sqrt
+from typing import NamedTuple
+
+from orchestrator.networks.kernels import tiles
+from orchestrator.networks.kernels.draft import (
+    Draft,
+    Memref,
+    NoKernelError,
+    Types,
+    by_axis,
+    flat_window,
+    in_two_axes,
+    window_title,
+)
+from orchestrator.schema.base import DTYPE_BYTES
+from orchestrator.schema.network import ConvGeometry, MatMulGeometry, Window
+
+# Half of the smallest L2 cache among the boards.
+_BLOCK_BYTES = 128 << 10
+_FEW_COLUMNS = 8
+_ONE_PIXEL = Window(
+    kernel=(1, 1), strides=(1, 1), dilations=(1, 1), pads_begin=(0, 0), pads_end=(0, 0)
+)
+
+
+class _Conv(NamedTuple):
+    batch: int
+    image: tuple[int, int]
+    """With its padding."""
+    output: tuple[int, int]
+    groups: int
+    channels: int
+    """Of one group, as is `filters`."""
+    filters: int
+    window: Window = _ONE_PIXEL
+
+    def span(self, *pixels: int) -> list[int]:
+        """The part of the image that so many rows and columns of output need."""
+        axes = zip(
+            pixels, self.window.strides, self.window.kernel, self.window.dilations, strict=True
+        )
+        return [(n - 1) * stride + (taps - 1) * gap + 1 for n, stride, taps, gap in axes]
+
+
+def conv_draft(geometry: ConvGeometry, types: Types) -> Draft:
+    if geometry.transposed:
+        raise NoKernelError("transposed convolutions have no kernel")
+    window, groups = flat_window(geometry.window), geometry.groups
+    batch, channels, *sides = geometry.input_shape
+    height, width = in_two_axes(tuple(sides))
+    pads = list(map(sum, zip(window.pads_begin, window.pads_end, strict=True)))
+    image, output = (height + pads[0], width + pads[1]), in_two_axes(geometry.output_shape[2:])
+    filters = geometry.output_shape[1]
+    conv = _Conv(batch, image, output, groups, channels // groups, filters // groups, window)
+    size = f"{height}x{width}x{channels}"
+    if 1 < groups == channels == filters:
+        return _depthwise(conv, types, f"depthwise_{size}_{window_title(window)}")
+    if window == _ONE_PIXEL:
+        row = (1, batch * height * width)
+        conv = conv._replace(batch=1, image=row, output=row)
+    grouping = f"g{groups}" if groups > 1 else ""
+    return _dense(conv, types, f"conv_{size}_{filters}_{window_title(window)}{grouping}")
+
+
+def matmul_draft(geometry: MatMulGeometry, types: Types) -> Draft:
+    a = geometry.a_shape if len(geometry.a_shape) > 1 else (1, *geometry.a_shape)
+    b = geometry.b_shape if len(geometry.b_shape) > 1 else (*geometry.b_shape, 1)
+    rows, depth = a[:-3:-1] if geometry.transpose_a else a[-2:]
+    columns, groups = b[-2 if geometry.transpose_b else -1], 1
+    for in_a, in_b in zip_longest(a[-3::-1], b[-3::-1], fillvalue=1):
+        if in_a == in_b:
+            groups *= in_a
+        else:
+            rows, columns = rows * in_a, columns * in_b
+    title = f"matmul_{f'{groups}x' if groups > 1 else ''}{rows}x{depth}_{columns}"
+    # Vectors run along the columns. With too few of them, the transposed product is computed.
+    if columns < min(rows, _FEW_COLUMNS):
+        rows, columns = columns, rows
+    return _dense(_Conv(1, (1, rows), (1, rows), groups, depth, columns), types, title)
+
+
+def _dense(conv: _Conv, types: Types, title: str) -> Draft:
+    lanes = tiles.lanes_for(conv.filters, types.sum)
+    tile = tiles.product_tile(*conv.output, lanes)
+    group_panels = lanes.vectors // tile.vectors
+    panels = conv.groups * group_panels
+    panel = (*conv.window.kernel, conv.channels, tile.vectors)
+    image = Memref((conv.batch, *conv.image, conv.groups, conv.channels), types.given)
+    weights = Memref((panels, *panel, lanes.width), types.given)
+    output = Memref((conv.batch, *conv.output, panels, tile.vectors, lanes.width), types.result)
+    panel_bytes = prod(weights.shape[1:]) * DTYPE_BYTES[types.given]
+    values = {
+        "LANES": lanes.width,
+        "VECTORS": tile.vectors,
+        "PANELS": panels,
+        "GROUP_PANELS": group_panels,
+        "BLOCK": max(1, min(panels, _BLOCK_BYTES // panel_bytes)),
+        **by_axis(TILE=tile[:2]),
+        **image.subview("Patch", 1, *conv.span(*tile[:2]), 1, conv.channels),
+        **weights.of_vectors("!In").subview("Panel", 1, *panel),
+        **output.of_vectors("!Out").subview("Place", 1, *tile[:2], 1, tile.vectors),
+    }
+    buffers = {"image": image, "weights": weights, "output": output}
+    return _completed(Draft("conv", title, types, buffers, 0, values), conv)
+
+
+def _depthwise(conv: _Conv, types: Types, title: str) -> Draft:
+    lanes = tiles.lanes_for(conv.groups, types.sum)
+    pixels = tiles.depthwise_pixels(conv.output[1])
+    image = Memref((conv.batch, *conv.image, lanes.vectors, lanes.width), types.given)
+    weights = Memref((lanes.vectors, *conv.window.kernel, lanes.width), types.given)
+    output = Memref((conv.batch, *conv.output, lanes.vectors, lanes.width), types.result)
+    values = {
+        "LANES": lanes.width,
+        "VECTORS": lanes.vectors,
+        "TILE_W": pixels,
+        **image.of_vectors("!In").subview("Patch", 1, *conv.span(1, pixels), 1),
+        **weights.of_vectors("!In").subview("Filter", 1, *conv.window.kernel),
+        **output.of_vectors("!Out").subview("Place", 1, 1, pixels, 1),
+    }
+    buffers = {"image": image, "weights": weights, "output": output}
+    return _completed(Draft("depthwise", title, types, buffers, 0, values), conv)
+
+
+def _completed(draft: Draft, conv: _Conv) -> Draft:
+    terms = prod(conv.window.kernel) * conv.channels
+    values = {
+        **draft.values,
+        **by_axis(STRIDE=conv.window.strides, DILATION=conv.window.dilations),
+        "BATCH": conv.batch,
+        "HEIGHT": conv.output[0],
+        "WIDTH": conv.output[1],
+    }
+    # It spreads the sums of the harness's random inputs over the 8 bits, and saturates few.
+    divisor = 2 ** round(log2(2 * sqrt(terms))) if draft.types.finish == "requantise" else 1
+    return replace(
+        draft,
+        work=conv.batch * prod(conv.output) * conv.groups * conv.filters * terms,
+        values=values,
+        divisor=divisor,
+        for_reference={"window": conv.window.model_dump()},
+    )

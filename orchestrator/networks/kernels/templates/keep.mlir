@@ -1,0 +1,3 @@
+func.func private @finish(%sum: !Sum, %divisor: f32) -> !Out {
+  return %sum : !Out
+}

@@ -1,0 +1,5 @@
+// LLVM splits these into as many of the target's own registers as they need.
+!In = vector<${LANES}x$T>
+!Sum = vector<${LANES}x$SUM>
+!Out = vector<${LANES}x$OUT>
+!Real = vector<${LANES}xf32>
