@@ -40,7 +40,8 @@ def level_starts(
     calm = _without_spikes(logs, sigma)
     if np.ptp(calm) < log1p(MIN_CHANGE):
         return []
-    from ruptures import KernelCPD  # It takes a second to import, which steady cases are spared.
+    # It takes a second to import, which steady cases are spared.
+    from ruptures import KernelCPD  # type: ignore[import-untyped]
 
     search = KernelCPD(kernel="linear", min_size=2).fit((calm - calm.mean()) / sigma)
     ends = search.predict(pen=_PENALTY * log(len(times)))

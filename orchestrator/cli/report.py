@@ -57,7 +57,7 @@ def report(
     ] = None,
 ) -> None:
     """Print a stored run again, merge several, or export them. Needs no device."""
-    from orchestrator.pipeline.report import chosen_runs, folder_holding
+    from orchestrator.pipeline.report import chosen_runs, folder_holding, stored_changes
     from orchestrator.report.comparison import render_runs
     from orchestrator.report.exports import EXPORTS, export_runs
 
@@ -86,6 +86,7 @@ def report(
         plot_runs(chosen, plot)
         say(f"Drew {plot}.")
     if html:
+        folder = folder_holding(results, runs or ())
         with watching() as listen:
-            write_page(html, folder_holding(results, runs or ()), chosen, (), listen)
+            write_page(html, folder, chosen, stored_changes(folder, chosen, listen), listen)
         say(f"Wrote {html}.")

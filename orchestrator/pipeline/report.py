@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.analysis.merge import lined_up
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, StoreError
+from orchestrator.schema.changes import Change
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.results import Run
+from orchestrator.store.baselines import is_nightly, read_night
 from orchestrator.store.runs import find_run, iter_runs, list_runs, read_runs
 
 
@@ -28,6 +30,20 @@ def folder_holding(results: Path, refs: Sequence[str]) -> Path:
     """Where the runs' history and objects are: beside them, if all lie in one other folder."""
     parents = {find_run(results, ref).resolve().parent for ref in refs}
     return parents.pop() if len(parents) == 1 else results
+
+
+def stored_changes(results: Path, runs: Sequence[Run], listen: Listener) -> list[Change]:
+    """What `orch nightly` said of each case's latest result, where that is a nightly run's."""
+    latest: dict[object, Change] = {}
+    for run in runs:
+        for result in run.results:
+            latest.pop(result.case.key, None)
+        if is_nightly(folder := results / run.info.run_id):
+            try:
+                latest |= {change.key: change for change in read_night(folder).changes}
+            except StoreError as error:
+                listen(Notice(str(error)))
+    return list(latest.values())
 
 
 def _latest_readable(results: Path, listen: Listener) -> list[Run]:

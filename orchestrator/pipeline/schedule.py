@@ -46,7 +46,7 @@ def plan_schedule(wish: Wish, listen: Listener) -> Schedule:
     names = [*inventory_variables(wish.hosts), *sorted(filter(_ORCH_READS.fullmatch, os.environ))]
     values = {name: value for name in names if (value := os.environ.get(name, "").strip())}
     secrets = tuple(name for name, value in values.items() if _may_be_secret(name, value))
-    hosts = wish.hosts and str(wish.hosts.absolute())
+    hosts = str(wish.hosts.absolute()) if wish.hosts else None
     results = str(wish.results.absolute())
     arguments = nightly_arguments(hosts, map(kernel_origin, wish.kernels))
     schedule = Schedule(

@@ -32,6 +32,7 @@ def plan_workflow(wish: Wish, requirement: str | None, listen: Listener) -> Work
         listen(Notice(f"{path} is not in this repository's git, so the runner needs it there."))
         return str(path)
 
+    hosts = on_runner(wish.hosts) if wish.hosts else None
     origins = map(kernel_origin, wish.kernels)
     kernels = [on_runner(Path(each)) if Path(each).is_absolute() else each for each in origins]
     secrets = dict.fromkeys([*inventory_variables(wish.hosts), "ORCH_WEBHOOK"])
@@ -41,7 +42,7 @@ def plan_workflow(wish: Wish, requirement: str | None, listen: Listener) -> Work
         requirement=on_runner(source, root) if isinstance(source, Path) else source,
         folder=str(here.relative_to(root)) if _git("ls-files") else ".",
         arguments=(
-            *nightly_arguments(wish.hosts and on_runner(wish.hosts), kernels),
+            *nightly_arguments(hosts, kernels),
             *wish.further,
         ),
         results=str(wish.results),
@@ -67,7 +68,7 @@ def _installed_from() -> Path | str:
     if url.scheme == "file" and not vcs:
         return Path(unquote(url.path), record.get("subdirectory", ""))
     host = url.netloc if url.username == "git" and not url.password else url.netloc.split("@")[-1]
-    address = url._replace(netloc=host, query="").geturl()
+    address: str = url._replace(netloc=host, query="").geturl()
     if vcs:
         address = f"{vcs['vcs']}+{address}@{vcs['commit_id']}"
     return address + (f"#subdirectory={record['subdirectory']}" if "subdirectory" in record else "")

@@ -10,7 +10,7 @@ from orchestrator.analysis.sweeps import grouped
 from orchestrator.report import history as wording
 from orchestrator.report.page_attention import concerns_of
 from orchestrator.report.page_health import health_of
-from orchestrator.report.page_history import chart_of
+from orchestrator.report.page_history import charts_of
 from orchestrator.report.page_loops import Loops, listings_of
 from orchestrator.report.page_shell import inline_figure, render_template
 from orchestrator.report.plots.runs import panels_of
@@ -51,11 +51,7 @@ def render_runs_page(
             for label, own in grouped(rows, lambda row: row.kernel_label).items()
         },
         rooflines=dict(_rooflines(runs, listen)),
-        histories={
-            title: charts
-            for title, own in wording.by_title(histories).items()
-            if (charts := [chart_of(history) for history in own if len(history.points) > 1])
-        },
+        histories=charts_of(histories),
         wording=wording,
         health=health_of(results, devices),
         listings=listings_of(rows, results, loops),

@@ -1,11 +1,12 @@
 """A history's chart, as coordinates in a box of 1,000 by 100 that the browser stretches."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import log, sqrt
 from statistics import median
 
-from orchestrator.report.history import buckets
+from orchestrator.report.history import buckets, by_title
 from orchestrator.schema.history import ChangePoint, History
 
 _MOST_COLUMNS = 120
@@ -27,8 +28,20 @@ class Chart:
     steps: list[tuple[int, ChangePoint]]
 
 
-def chart_of(history: History) -> Chart:
-    """For a history of at least two points. Runs are evenly spaced, and times logarithmic."""
+def charts_of(histories: Sequence[History]) -> dict[str, list[Chart]]:
+    """By device and kernel, those with the latest steps first."""
+
+    def latest_step(group: tuple[str, list[History]]) -> float:
+        steps = (step for history in group[1] for step in history.change_points)
+        return max((step.started_at.timestamp() for step in steps), default=0)
+
+    groups = by_title(history for history in histories if len(history.points) > 1).items()
+    ordered = sorted(groups, key=latest_step, reverse=True)
+    return {title: list(map(_chart, own)) for title, own in ordered}
+
+
+def _chart(history: History) -> Chart:
+    """Runs are evenly spaced, and times logarithmic."""
     times = [point.median_ns for point in history.points]
     middle, half = sqrt(min(times) * max(times)), sqrt(max(max(times) / min(times), _LEAST_RANGE))
     low_ns, high_ns = middle / half**1.2, middle * half**1.2

@@ -33,6 +33,7 @@ def render_template(name: str, **values: object) -> str:
 
 def inline_figure(figure: "Figure") -> Markup:
     """For the `figure` macro. Matplotlib escapes its text, and its groups' ids would repeat."""
+    figure.set_layout_engine("none")  # `figure_of` has laid it out, which is most of the cost.
     svg = _INDENT.sub("><", _UNUSED_ID.sub("", svg_text(figure)))
     return Markup(_SPACE_IN_PATH.sub(" ", svg))
 

@@ -12,8 +12,11 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.pipeline.page import write_page
+from orchestrator.pipeline.report import stored_changes
+from orchestrator.schema.baselines import Night
 from orchestrator.schema.changes import Change
 from orchestrator.schema.events import ignore
+from orchestrator.store.baselines import save_night
 from tests.support import synthetic
 from tests.support.command import need
 
@@ -105,6 +108,22 @@ def test_an_old_runs_page_knows_nothing_of_later_runs(tmp_path):
     history = page_of(tmp_path, nights_with_a_step(), shown=3)["history"]
     assert "4 runs" in history
     assert "Code changed" not in history
+
+
+def test_report_shows_a_nights_verdicts_until_a_later_run_replaces_the_result(tmp_path):
+    night, later = synthetic.run(), synthetic.run(day=1)
+    change = regression()
+    save_night(synthetic.save(tmp_path, night), Night(threshold=0.03, changes=(change,)))
+    assert stored_changes(tmp_path, [night], ignore) == [change]
+    assert stored_changes(tmp_path, [night, later], ignore) == []
+
+
+def test_with_many_kernels_each_is_still_on_the_page(tmp_path):
+    results = [each for n in range(30) for each in synthetic.variants(kernel=f"kernel{n}")]
+    page = page_of(tmp_path, [synthetic.run(results), synthetic.run(results, day=1)])
+    for id in ("comparison", "speedups", "history", "loops"):
+        assert "24 more" in page[id]
+        assert len(set(re.findall(r"kernel\d+", page[id]))) == 30
 
 
 def test_a_folder_is_no_place_for_the_page(tmp_path):

@@ -18,7 +18,8 @@ filter.addEventListener("input", () => {
   }
   for (const [fold, wasOpen] of folds) fold.open = wasOpen;
   for (const section of words.length ? document.querySelectorAll("section") : []) {
-    const found = section.querySelectorAll(".fold:not([hidden]), .more:not([hidden])");
+    for (const more of section.querySelectorAll(".more")) more.open = true;
+    const found = section.querySelectorAll(".fold:not([hidden])");
     for (const fold of [...found].slice(0, MOST_UNFOLDED)) fold.open = true;
   }
 });

@@ -1,0 +1,30 @@
+"""A network's tables and plots as one page."""
+
+from collections.abc import Mapping
+
+from orchestrator.report.network import tables_of
+from orchestrator.report.network_notes import notes_of, title_of
+from orchestrator.report.network_times import measured_notes, measured_tables
+from orchestrator.report.page_shell import inline_figure, render_template
+from orchestrator.report.plots.network import roofline_figures, traffic_figure
+from orchestrator.schema.network import Count
+from orchestrator.schema.network_times import Measurement
+
+
+def render_network_page(
+    count: Count, failures: Mapping[str, str], measurement: Measurement | None = None
+) -> str:
+    """Summaries come first here, where a terminal has them last."""
+    return render_template(
+        "page/network.html",
+        count=count,
+        subtitle=title_of(count),
+        failures=failures,
+        measurement=measurement,
+        measured=[*measured_tables(measurement)][::-1] if measurement else [],
+        measured_notes=[*measured_notes(measurement)] if measurement else [],
+        counted=[*tables_of(count)][::-1],
+        notes=[*notes_of(count)],
+        traffic=inline_figure(traffic_figure(count)),
+        rooflines=[inline_figure(figure) for figure in roofline_figures(count, measurement)],
+    )
