@@ -1,0 +1,98 @@
+"""Every measurement here is synthetic, and describes no real Pi or Mac."""
+
+from pathlib import Path
+
+import pytest
+
+from orchestrator.analysis.claims import speed_order, weigh
+from orchestrator.analysis.reproduce import sheets_of
+from orchestrator.report.reproduce import render_reproduced
+from orchestrator.schema.reproduced import Timed
+from orchestrator.workspace.published import load_tables
+from tests.support import synthetic
+
+PI = {"model": "Raspberry Pi 5 Model B Rev 1.0", "cpu_name": "Cortex-A76"}
+TIMES = {**synthetic.TIMES_NS, "clang_O0": 9000.0, "clang_O3": 200.0}
+
+
+@pytest.fixture(scope="module")
+def table():
+    return load_tables(["opt-llc"], Path("no-results"))[0]
+
+
+def sheets(table, facts=PI, emulated=False, **times):
+    record = synthetic.device(emulated=emulated, profile="raspberry-pi-5")
+    record = record.model_copy(update={"facts": record.facts.model_copy(update=facts)})
+    results = [synthetic.result(ns, variant=name) for name, ns in (TIMES | times).items()]
+    run = synthetic.run(results, [record])
+    return sheets_of(table, run, run)
+
+
+def board(found):
+    return next(sheet for sheet in found if sheet.device)
+
+
+def test_a_matching_device_gets_verdicts_and_gaps_stay_gaps(table):
+    lines = {line.variant: line for line in board(sheets(table)).lines}
+    assert {name: line.verdict for name, line in lines.items()} == {
+        **dict.fromkeys(("opt0_llc0", "opt0_llc3", "opt3_llc3"), "no figure"),
+        "opt3_llc0": "agrees",
+        "clang_O0": "differs",
+        "clang_O3": "agrees",
+    }
+    assert lines["clang_O3"].deviation == pytest.approx(200 / 213 - 1, abs=0.005)
+    assert lines["opt3_llc0"].deviation == pytest.approx(8 / 8.8 - 1, abs=0.005)
+
+
+def test_noise_neither_confirms_nor_refutes(table):
+    assert board(sheets(table, clang_O3=[150.0, 300.0] * 5)).lines[-1].verdict == "undecided"
+
+
+@pytest.mark.parametrize(
+    ("facts", "emulated", "standing"),
+    [
+        ({"os": "macos", "cpu_name": "Apple M5"}, False, "matching"),
+        ({"os": "macos", "cpu_name": "Apple M5 Pro"}, False, "other hardware"),
+        ({**PI, "model": "Raspberry Pi 500 Rev 1.0"}, False, "other hardware"),
+        ({"cpu_name": "Cortex-A76"}, False, "other hardware"),
+        (PI, True, "emulated"),
+    ],
+)
+def test_only_the_probe_of_a_real_device_makes_a_match(table, facts, emulated, standing):
+    sheet = board(sheets(table, facts, emulated))
+    assert sheet.standing == standing
+    assert any(line.deviation for line in sheet.lines) == (standing == "matching")
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict"),
+    [
+        ({}, "holds"),
+        ({"opt0_llc3": 3000.0}, "fails"),
+        ({"opt3_llc0": 150.0}, "fails"),
+        ({"clang_O3": 100.0}, "fails"),
+        ({"emulated": True}, "not testable here"),
+    ],
+)
+def test_each_part_of_the_speed_claim_can_fail(table, changes, verdict):
+    assert speed_order(board(sheets(table, **changes)), 15).verdict == verdict
+
+
+def test_other_hardware_decides_only_when_no_published_device_does(table):
+    real = speed_order(board(sheets(table)), 15)
+    other = speed_order(board(sheets(table, {}, clang_O3=100.0)), 15)
+    alone, both = (weigh("speed-order", "", each) for each in ([other], [other, real]))
+    assert (alone.verdict, alone.other_hardware) == ("fails", True)
+    assert (both.verdict, both.other_hardware) == ("holds", False)
+
+
+def test_a_matching_device_fits_100_columns_in_every_format(table):
+    found = sheets(table)
+    claim = weigh("speed-order", "Synthetic.", [speed_order(each, 15) for each in found])
+    timed = Timed(table=table, llvm_version="21.1.0", sheets=found, claims=(claim,), runs={})
+    text = render_reproduced([timed], "table")
+    assert max(map(len, text.splitlines())) <= 100
+    for words in ("matches the published", "±15%", "departs from", "holds where tested"):
+        assert words in text
+    for format in ("markdown", "csv", "json"):
+        assert "differs" in render_reproduced([timed], format)
