@@ -1,15 +1,28 @@
 """Progress and notices on stderr: live on a terminal, plain lines in a log."""
 
+import os
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from orchestrator.schema.events import Listener, Notice, Progress
 
 
 def say(text: str) -> None:
-    print(_printable(text), file=sys.stderr, flush=True)
+    """A log that cannot be written, as on a full disk, must not cost a run its results."""
+    try:
+        print(_printable(text), file=sys.stderr, flush=True)
+    except OSError:
+        abandon(sys.stderr)
+
+
+def abandon(stream: TextIO) -> None:
+    """Python would try its unwritten text again on leaving, and change the exit status."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, stream.fileno())
+    os.close(nowhere)
 
 
 @contextmanager

@@ -1,16 +1,18 @@
 """The `orch` command: its subcommands, and the way errors become exit statuses."""
 
+import errno
 import importlib
 import importlib.util
 import io
 import signal
 import sys
+import time
 from typing import Annotated
 
 import typer
 
 from orchestrator import __version__
-from orchestrator.cli.console import say
+from orchestrator.cli.console import abandon, say
 from orchestrator.errors import OrchError
 
 # Each is a module beside this one with a function of the same name. They import the rest of
@@ -49,17 +51,53 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A cron job's locale may have no µ.
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(stop) is signal.SIG_DFL:
-            signal.signal(stop, signal.default_int_handler)
+    interrupts = _Interrupts()
     try:
         app(prog_name="orch")
     except OrchError as error:
         say(f"error: {error}")
         sys.exit(error.exit_status)
     except OSError as error:
-        subject = f"{error.filename}: " if error.filename else ""
-        say(f"error: {subject}{error.strerror or error}. Check the path, its rights and the disk.")
+        say(f"error: {_explain(error)}")
+        _flush_or_abandon_stdout()
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        if interrupts.cause:
+            say(f"Interrupted by {interrupts.cause}.")
+
+
+class _Interrupts:
+    """Makes SIGTERM and SIGHUP act as Ctrl-C does."""
+
+    def __init__(self) -> None:
+        self.cause: str | None = None
+        self._deaf_until = 0.0
+        for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(stop) is not signal.SIG_IGN:
+                signal.signal(stop, self._receive)
+
+    def _receive(self, number: int, frame: object) -> None:
+        # `timeout` and systemd send two signals at once; the second would cut the tidying short.
+        if time.monotonic() >= self._deaf_until:
+            self._deaf_until = time.monotonic() + 1
+            self.cause = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
+            raise KeyboardInterrupt
+
+
+def _explain(error: OSError) -> str:
+    subject = f"{error.filename}: " if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        from orchestrator.files import cache_dir
+
+        places = "there" if subject else f"where the output goes, or in the cache ({cache_dir()})"
+        return f"{subject}the disk is full. Free some space {places}."
+    return f"{subject}{error.strerror or error}. Check the path, its rights and the disk."
+
+
+def _flush_or_abandon_stdout() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        abandon(sys.stdout)

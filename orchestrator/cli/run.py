@@ -66,8 +66,10 @@ def run(
             finished = resume_run(resume, request, results, limits, listen)
         else:
             finished = run_plan(make_plan(request), results, limits, listen)
-    print(render_runs([finished.run], format), flush=True)
-    say(f"Saved in {finished.path}")
+    try:
+        print(render_runs([finished.run], format), flush=True)
+    finally:
+        say(f"Saved in {finished.path}")
     if finished.exit_status:
         say(f"To try the rest again: orch run --resume {shlex.quote(str(finished.path))}")
     if plot and not finished.interrupted:

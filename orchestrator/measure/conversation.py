@@ -6,7 +6,7 @@ from dataclasses import replace
 from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.errors import BusyError, DeviceError, ProtocolError
-from orchestrator.measure.failures import first_problem
+from orchestrator.measure.failures import first_problem, without_arguments
 from orchestrator.measure.guards import blind_spots, hot_start, unmet_requests
 from orchestrator.measure.health import parse_health
 from orchestrator.measure.outcomes import Transcript, command_outcomes, series_outcomes
@@ -46,7 +46,7 @@ class Conversation:
             case Started():
                 self._start(event)
             case Launched():
-                self._transcript.launches.setdefault(event.entry, []).append(event)
+                self._keep(event)
             case HealthRead():
                 self._transcript.health.append(parse_health(event.readings))
                 self._show_job()
@@ -54,6 +54,12 @@ class Conversation:
                 self._transcript.spoiled.append(event)
             case Remark():
                 self._remark(event)
+
+    def _keep(self, launch: Launched) -> None:
+        if launch.chatter:
+            chatter = without_arguments(launch.chatter, self._device.launcher)
+            launch = launch.model_copy(update={"chatter": chatter})
+        self._transcript.launches.setdefault(launch.entry, []).append(launch)
 
     def _start(self, event: Started) -> None:
         if event.token != self._plan.token:

@@ -1,5 +1,6 @@
 """Why a launch failed, in words."""
 
+from collections.abc import Sequence
 from math import prod
 
 from pydantic import ValidationError
@@ -19,6 +20,8 @@ _SIGNALS = {
     10: "a bus error (SIGBUS). Check the alignment that the kernel assumes",
     11: "a segmentation fault (SIGSEGV). Check the manifest's `args` against the function",
 }
+# Hiding shorter words, such as `-c` or `3`, would only garble the text around them.
+_SHORTEST_SECRET = 6
 
 
 def failed_ending(launch: Launched, timeout_s: float) -> Outcome | None:
@@ -36,6 +39,21 @@ def failed_ending(launch: Launched, timeout_s: float) -> Outcome | None:
     if launch.code:
         return Outcome("crashed", f"exited with status {launch.code}.{said}")
     return Outcome("invalid_output", f"exited without printing its JSON.{said}")
+
+
+def without_arguments(text: str, launcher: Sequence[str]) -> str:
+    """A launcher's arguments may hold a token, and a program that refuses one tends to quote it."""
+    parts = {part for word in launcher[1:] for part in (word, word.partition("=")[2])}
+    for part in sorted(parts, key=len, reverse=True):
+        if len(part) < _SHORTEST_SECRET:
+            break
+        text = text.replace(part, "***")
+        # The device keeps only the start of what was printed, which may end inside an argument.
+        for length in range(min(len(part), len(text)), _SHORTEST_SECRET - 1, -1):
+            if text.endswith(part[:length]):
+                text = text[:-length] + "***"
+                break
+    return text
 
 
 def first_line(text: str) -> str:

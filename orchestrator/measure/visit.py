@@ -28,6 +28,8 @@ _DEFAULT_WORKDIR = "~/.cache/orch/uploads"
 _LEAST_SILENCE_S = 5.0
 _GOVERNOR_RAMP_MS = 200
 _RECONNECTS = 2
+"""In a row: each finished job renews them, or three drops in a night would end a visit."""
+_STATUS_LIFELINE_SILENT = 75
 
 
 class Visit:
@@ -35,44 +37,59 @@ class Visit:
         self._device, self._run_id, self._limits, self._listen = device, run_id, limits, listen
         self._transport = transport_for(device)
         self._closed = False
+        self._reconnects = 0
 
     def arrive(self) -> DeviceFacts:
-        self._listen(Progress(self._device.name, "connecting"))
-        self._transport.connect(self._limits.timeout_s)
-        self._probe: Probe = probe(
-            self._transport, workdir_of(self._device), self._limits.timeout_s
-        )
+        self._connect()
+        try:
+            self._examine()
+        except LinkError as lost:
+            self._reconnect(lost)
         return self._probe.facts
 
     def conduct(self, conductor: Path, launcher: Sequence[str], jobs: Sequence[Job]) -> None:
         """After a lost link it connects again, and goes on from the job that was under way."""
         pending = deque(jobs)
-        for reconnects_left in reversed(range(_RECONNECTS + 1)):
+        while True:
+            before = len(pending)
             try:
                 return self._attempt(conductor, launcher, pending)
             except LinkError as lost:
                 if not pending:
                     return None
-                if not reconnects_left:
-                    raise
+                if len(pending) < before:
+                    self._reconnects = 0
                 self._reconnect(lost)
-        return None
 
     def close(self) -> None:
         """Any thread may call it, to end a visit that is under way."""
         self._closed = True
         self._transport.close()
 
+    def _connect(self) -> None:
+        self._listen(Progress(self._device.name, "connecting"))
+        self._transport.connect(self._limits.timeout_s)
+
+    def _examine(self) -> None:
+        workdir = workdir_of(self._device)
+        self._probe: Probe = probe(self._transport, workdir, self._limits.timeout_s)
+
     def _reconnect(self, lost: LinkError) -> None:
-        self._listen(Notice(f"{self._device.name}: {lost} Connecting again."))
-        self._transport.close()
-        self._transport = transport_for(self._device)
-        if self._closed:
-            raise StoppedError("interrupted")
-        try:
-            self.arrive()
-        except LinkError as again:
-            raise LinkError(f"{lost} Connecting again failed too: {again}") from None
+        failure = lost
+        while self._reconnects < _RECONNECTS:
+            self._reconnects += 1
+            count = f"{self._reconnects} of {_RECONNECTS}"
+            self._listen(Notice(f"{self._device.name}: {lost} Connecting again ({count})."))
+            self._transport.close()
+            self._transport = transport_for(self._device)
+            if self._closed:
+                raise StoppedError("interrupted")
+            try:
+                self._connect()
+                return self._examine()
+            except LinkError as again:
+                failure = LinkError(f"{lost} Connecting again failed too: {again}")
+        raise failure from None
 
     def _attempt(self, conductor: Path, launcher: Sequence[str], pending: deque[Job]) -> None:
         plan = Plan(secrets.token_hex(8), self._limits)
@@ -87,6 +104,11 @@ class Visit:
             self._transport.upload(missing, workdir, self._limits.timeout_s)
         conversation = Conversation(self._device, self._probe.facts, plan, pending, self._listen)
         ending = self._transport.stream(script, conversation.hear, self._silence_s)
+        if pending and ending.status == _STATUS_LIFELINE_SILENT:
+            raise LinkError(
+                f"The device heard nothing from this machine for {self._silence_s:g} s, and "
+                "stopped. Check the network, and that this machine does not sleep."
+            )
         if pending:
             raise DeviceError(_ended_early(ending, workdir, conversation.has_started))
 

@@ -61,7 +61,7 @@ class Workshop:
     def _needed(
         self, group: Sequence[Recipe], record: DeviceRecord, recorder: Recorder
     ) -> list[Recipe]:
-        """Those still missing, and the baselines that their rounds are paired with."""
+        """Those still missing, and the finished ones that their rounds are paired with."""
         missing = [recipe for recipe in group if recorder.awaits(recipe)]
         if missing and (refusal := _too_large(missing[0], record)):
             for recipe in missing:
@@ -72,6 +72,7 @@ class Workshop:
             recipe
             for recipe in group
             if recorder.awaits(recipe)
+            or recorder.lacks_pair(recipe)
             or (recipe.variant.name == self.baseline and recipe.llvm.info.name in llvms)
         ]
 
@@ -113,8 +114,12 @@ class Workshop:
 
         def deliver(result: SeriesResult) -> None:
             recorder.update_device(pinned_core=result.core)
-            for index, (built, partner) in enumerate(zip(group, partners, strict=True)):
-                if index in only_for_pairing:
+            good = {i for i, outcome in enumerate(result.outcomes) if outcome.status == "ok"}
+            # Baselines first: a kill between two saves must not leave a case without its pair.
+            for index in sorted(range(len(group)), key=lambda i: partners[i] != i):
+                built, partner = group[index], partners[index]
+                gains_pair = recorder.lacks_pair(built.recipe) and {index, partner} <= good
+                if index in only_for_pairing and not gains_pair:
                     continue
                 borrowed = partner is not None and partner in only_for_pairing
                 launches = result.outcomes[partner or 0].launches if borrowed else ()

@@ -61,10 +61,18 @@ def ready_devices(inventory: Inventory, listen: Listener) -> tuple[tuple[Device,
 
 
 def visit_all(
-    devices: Sequence[Device], prepare: Prepare, run_id: str, limits: Limits, listen: Listener
+    devices: Sequence[Device],
+    prepare: Prepare,
+    run_id: str,
+    limits: Limits,
+    listen: Listener,
+    on_failure: Callable[[str, Failure], None] = lambda name, failure: None,
 ) -> dict[str, Failure]:
-    """Returns the failures by device. Raises what concerns the controller, as a full disk does."""
-    return _Tour(devices, prepare, run_id, limits, listen).run()
+    """Returns the failures by device. Raises what concerns the controller, as a full disk does.
+
+    `on_failure` hears of each at once, on that device's thread: the others may take all night.
+    """
+    return _Tour(devices, prepare, run_id, limits, listen, on_failure).run()
 
 
 class _Tour:
@@ -75,8 +83,10 @@ class _Tour:
         run_id: str,
         limits: Limits,
         listen: Listener,
+        on_failure: Callable[[str, Failure], None],
     ) -> None:
         self._devices, self._prepare, self._listen = devices, prepare, listen
+        self._on_failure = on_failure
         self._visits = {device.name: Visit(device, run_id, limits, listen) for device in devices}
         self._failures: dict[str, Failure] = {}
         self._fatal: BaseException | None = None
@@ -111,20 +121,26 @@ class _Tour:
     def _attend(self, device: Device) -> None:
         name = device.name
         try:
-            self._visit(device)
-            self._listen(Progress(name, "done", finished=True))
+            self._listen(Progress(name, self._outcome_of(device), finished=True))
         except BaseException as error:
-            if not isinstance(error, OrchError) or isinstance(error, StoreError | StoppedError):
-                self._fatal = self._fatal or error
-            elif not self._fatal:
-                failure = self._failures[name] = Failure(status_of(error), str(error))
-                self._listen(Progress(name, failure.status, finished=True))
+            self._fatal = self._fatal or error
         finally:
             self._visits[name].close()
             with self._changed:
                 self._building.discard(name)
                 self._visiting.discard(name)
                 self._changed.notify_all()
+
+    def _outcome_of(self, device: Device) -> str:
+        try:
+            self._visit(device)
+        except OrchError as error:
+            if self._fatal or isinstance(error, StoreError | StoppedError):
+                raise
+            failure = self._failures[device.name] = Failure(status_of(error), str(error))
+            self._on_failure(device.name, failure)
+            return failure.status
+        return "done"
 
     def _visit(self, device: Device) -> None:
         visit = self._visits[device.name]
@@ -142,8 +158,9 @@ class _Tour:
             if is_this_machine(facts) and self._building:
                 self._listen(Progress(device.name, "waiting for the other devices' builds"))
                 self._changed.wait_for(lambda: self._fatal or not self._building)
-        if not self._fatal:
-            visit.conduct(conductor, launcher, jobs)
+        if self._fatal:
+            raise StoppedError("Interrupted.")
+        visit.conduct(conductor, launcher, jobs)
 
 
 def _launcher(device: Device, listen: Listener) -> tuple[str, ...]:

@@ -15,15 +15,27 @@ class Recorder:
     """For one device, and used on its thread alone until the visit is over."""
 
     def __init__(
-        self, folder: RunFolder, device: str, recipes: Iterable[Recipe], missing: Container[object]
+        self,
+        folder: RunFolder,
+        device: str,
+        recipes: Iterable[Recipe],
+        missing: Container[object],
+        judged: Container[object] = (),
+        unpaired: Container[object] = (),
     ) -> None:
+        """The containers hold keys of cases, and are explained in `resume.Backlog`."""
         self._folder, self._device = folder, device
-        keyed = ((case_of(device, recipe).key, recipe) for recipe in recipes)
+        keyed = [(case_of(device, recipe).key, recipe) for recipe in recipes]
         self._open = {id(recipe): recipe for key, recipe in keyed if key in missing}
+        self._judged = {id(recipe) for key, recipe in keyed if key in judged}
+        self._unpaired = {id(recipe) for key, recipe in keyed if key in unpaired}
         self.record: DeviceRecord | None = None
 
     def awaits(self, recipe: Recipe) -> bool:
         return id(recipe) in self._open
+
+    def lacks_pair(self, recipe: Recipe) -> bool:
+        return id(recipe) in self._unpaired
 
     def save_device(self, record: DeviceRecord) -> None:
         if record != self.record:
@@ -40,7 +52,8 @@ class Recorder:
 
     def save_the_rest(self, outcome: Outcome) -> None:
         for recipe in list(self._open.values()):
-            self.save_unmeasured(recipe, outcome)
+            if id(recipe) not in self._judged:
+                self.save_unmeasured(recipe, outcome)
 
     def save_measured(
         self,
@@ -75,4 +88,4 @@ class Recorder:
 
     def _save(self, recipe: Recipe, result: CaseResult) -> None:
         self._folder.save_result(result)
-        del self._open[id(recipe)]
+        self._open.pop(id(recipe), None)

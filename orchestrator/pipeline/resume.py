@@ -2,11 +2,40 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from orchestrator.errors import InputError
 from orchestrator.pipeline.plan import Plan
 from orchestrator.schema.results import Case, Request, Run
 from orchestrator.toolchain.llvm import Llvm
+
+_VERDICTS = ("wrong_answer", "crashed", "timeout", "invalid_output")
+
+
+class Backlog(NamedTuple):
+    """What a run has still to do, as keys of cases."""
+
+    missing: frozenset[object]
+    judged: frozenset[object] = frozenset()
+    """Missing ones that ran and failed. That says more than a device that does not answer now."""
+    unpaired: frozenset[object] = frozenset()
+    """Good ones whose baseline failed. They get a speed-up only by running beside it."""
+
+
+def backlog_of(run: Run, missing: Sequence[Case]) -> Backlog:
+    keys = frozenset(case.key for case in missing)
+    baseline = {"variant": run.info.request.baseline}
+    return Backlog(
+        keys,
+        frozenset(r.case.key for r in run.results if r.series and r.status in _VERDICTS),
+        frozenset(
+            result.case.key
+            for result in run.results
+            if result.status == "ok"
+            and not result.baseline_launches
+            and result.case.model_copy(update=baseline).key in keys
+        ),
+    )
 
 
 def resumed_request(stored: Request, given: Request) -> Request:

@@ -1,18 +1,19 @@
 """`orch run`: plan, build, visit every device, and store each case as it finishes."""
 
-from collections.abc import Container, Sequence
+import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, StoreError
 from orchestrator.measure.series import DEFAULT_BUDGET_S, Limits, Outcome, Sampling
 from orchestrator.pipeline.builds import Builder
 from orchestrator.pipeline.jobs import Workshop
-from orchestrator.pipeline.lab import ready_devices, visit_all
+from orchestrator.pipeline.lab import Failure, ready_devices, visit_all
 from orchestrator.pipeline.plan import Plan, make_plan
 from orchestrator.pipeline.provenance import Archive, describe_run
 from orchestrator.pipeline.recorder import Recorder
-from orchestrator.pipeline.resume import missing_cases, resumed_request
+from orchestrator.pipeline.resume import Backlog, backlog_of, missing_cases, resumed_request
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.inventory import Device
 from orchestrator.schema.results import Request, Run
@@ -42,8 +43,8 @@ def run_plan(
     llvms = open_llvms(plan.request.llvm, listen)
     info = describe_run(plan, [device.name for device in devices], llvms, notices)
     with create_run(results, info).writing() as folder:
-        missing = {case.key for case in info.planned}
-        whole = _carry_out(plan, devices, llvms, folder, missing, limits, sampling, listen)
+        backlog = Backlog(frozenset(case.key for case in info.planned))
+        whole = _carry_out(plan, devices, llvms, folder, backlog, limits, sampling, listen)
     return Finished(folder.path, read_run(folder.path, listen), interrupted=not whole)
 
 
@@ -55,12 +56,13 @@ def resume_run(
         plan = make_plan(resumed_request(read_info(folder.path).request, given))
         devices, _ = _devices(plan, listen)
         llvms = open_llvms(plan.request.llvm, listen)
-        missing = missing_cases(read_run(folder.path, listen), plan, llvms)
+        stored = read_run(folder.path, listen)
+        missing = missing_cases(stored, plan, llvms)
         listen(Notice(f"{folder.path}: {len(missing)} cases to do."))
         wanted = {case.device for case in missing}
         devices = tuple(device for device in devices if device.name in wanted)
-        keys = {case.key for case in missing}
-        whole = _carry_out(plan, devices, llvms, folder, keys, limits, None, listen)
+        backlog = backlog_of(stored, missing)
+        whole = _carry_out(plan, devices, llvms, folder, backlog, limits, None, listen)
     return Finished(folder.path, read_run(folder.path, listen), interrupted=not whole)
 
 
@@ -79,7 +81,7 @@ def _carry_out(
     devices: Sequence[Device],
     llvms: Sequence[Llvm],
     folder: RunFolder,
-    missing: Container[object],
+    backlog: Backlog,
     limits: Limits,
     sampling: Sampling | None,
     listen: Listener,
@@ -87,26 +89,32 @@ def _carry_out(
     """False if it was interrupted."""
     groups = [subject.recipes(llvms) for subject in plan.subjects]
     recipes = [recipe for group in groups for recipe in group]
-    recorders = {d.name: Recorder(folder, d.name, recipes, missing) for d in devices}
+    recorders = {d.name: Recorder(folder, d.name, recipes, *backlog) for d in devices}
     sampling = sampling or Sampling(plan.request.budget_s or DEFAULT_BUDGET_S)
     archive = Archive(folder.path.parent)
+
+    def give_up_on(name: str, failure: Failure) -> None:
+        listen(Notice(f"{name}: {failure.message}"))
+        recorders[name].save_the_rest(Outcome(failure.status, failure.message))
+
     try:
         with Builder() as builder:
             shop = Workshop(
                 groups, llvms, plan.request.baseline, sampling, builder, archive, listen
             )
-            failures = visit_all(
+            visit_all(
                 devices,
                 lambda record: shop.jobs_for(record, recorders[record.name]),
                 folder.path.name,
                 limits,
                 listen,
+                give_up_on,
             )
-        for name, failure in failures.items():
-            listen(Notice(f"{name}: {failure.message}"))
-            recorders[name].save_the_rest(Outcome(failure.status, failure.message))
     except KeyboardInterrupt:
         return False
+    except StoreError as error:
+        again = f"orch run --resume {shlex.quote(str(folder.path))}"
+        raise StoreError(f"{error} To finish this run: {again}") from error
     if shop.without_counters:
         names = ", ".join(sorted(shop.without_counters))
         listen(Notice(f"No cycle counts from {names}: perf_event_open does not give them there."))

@@ -76,7 +76,8 @@ class ShellTransport(ABC):
         if not files:
             return
         mark = new_mark()
-        body = shell_script("upload", folder=folder, stage=f".upload-{secrets.token_hex(8)}")
+        stage, seconds = f".upload-{secrets.token_hex(8)}", str(math.ceil(timeout_s) + 3)
+        body = shell_script("upload", folder=folder, stage=stage, seconds=seconds)
         pieces = chain([first_line(body, mark)], tar_pieces(files))
         request = Request("uploading", mark, pieces, lambda _: None, timeout_s)
         done = self._perform(replace(request, renewed_by_delivery=True, ends_input=True))

@@ -17,6 +17,9 @@
 /* Only a long launch or a wait is ever interrupted to say that the conductor lives. */
 #define ALIVE_EVERY_NS (1000 * MS)
 
+/* Should the link come back, this tells the controller to start again. */
+enum { STATUS_LIFELINE_SILENT = 75 };
+
 static char *pending;
 static size_t pending_size, capacity;
 static uint64_t heard_at, flushed_at;
@@ -92,8 +95,10 @@ static bool attend(int file, short events, uint64_t timeout_ns) {
   }
   if (files[2].revents)
     (void)!read(wakeups[0], ignored, sizeof ignored);
-  if (told_to_stop || os_now_ns() - heard_at > settings.lifeline_ns)
+  if (told_to_stop)
     exit(1);
+  if (os_now_ns() - heard_at > settings.lifeline_ns)
+    exit(STATUS_LIFELINE_SILENT);
   return files[0].revents;
 }
 

@@ -2,7 +2,7 @@
  *
  *   conductor KEY=VALUE... -- LAUNCHER... 3<PLAN
  *
- * The plan has one directive a line, and is written by measure/job.py:
+ * The plan has one directive a line, and is written by measure/plan.py:
  *
  *   once WORD...            run this once, before the rounds
  *   timed PARTNER WORD...   check this harness, then launch it in every round

@@ -1,6 +1,6 @@
 # Unpacks the tar archive on stdin beside a folder's files, then renames each into place.
 # macOS caches signatures by inode, so an executable is never overwritten.
-# Given: $folder, $stage (a name that no other upload uses).
+# Given: $folder, $stage (a name that no other upload uses), $seconds.
 export LC_ALL=C
 unset TAR_OPTIONS
 stage=$folder/$stage
@@ -12,7 +12,25 @@ for old in "$folder"/.upload-*; do
     [ -d "$old" ] && find "$old" -prune -mtime +1 -exec rm -rf {} \; 2>/dev/null
 done
 
-mkdir -p "$stage/files" && cd "$stage" && tar -xf - || exit 1
+# A frozen link never closes stdin, so tar is ended once its files stop growing.
+# The watcher ends by itself once the stage is gone: a signal to a shell just forked can be lost.
+watch() {
+    seen= idle=0
+    while sleep 1 && [ -d "$stage/files" ]; do
+        now=$(ls -aln "$stage/files")
+        [ "$now" = "$seen" ] && idle=$((idle + 1)) || idle=0
+        seen=$now
+        [ "$idle" -lt "$seconds" ] || { kill "$tar"; break; }
+    done
+}
+
+mkdir -p "$stage/files" && cd "$stage" || exit 1
+# A background command's stdin would be /dev/null.
+exec 3<&0
+tar -xf - <&3 &
+tar=$!
+(cd / && watch) </dev/null >/dev/null 2>&1 3<&- &
+wait "$tar" || exit 1
 # tar takes an archive that is cut between two members for a whole one.
 [ -f complete ] || { echo "the archive was cut short" >&2; exit 1; }
 
