@@ -1,15 +1,20 @@
 """`orch model`."""
 
 import re
+import shlex
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, watching
 from orchestrator.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.schema.network import Count, WhatIf
+    from orchestrator.schema.network_times import Measurement
 
 _LARGEST_SIZE = 10_000_000
 
@@ -63,12 +68,30 @@ Profiles = Annotated[
 Hosts = Annotated[
     Path | None,
     typer.Option(
-        "--hosts", metavar="FILE", help="Predict with this inventory's measured ceilings."
+        "--hosts", metavar="FILE", help="Predict for this inventory's devices, or measure on them."
     ),
 ]
 Plot = Annotated[
     Path | None,
     typer.Option("--plot", metavar="FILE", help="Draw traffic and rooflines, as .svg or .png."),
+]
+Html = Annotated[
+    Path | None,
+    typer.Option("--html", metavar="FILE", help="Also write the tables and plots as one page."),
+]
+Measure = Annotated[
+    bool,
+    typer.Option(
+        "--measure", help="Also build, check and time each distinct layer, on every device."
+    ),
+]
+Variants = Annotated[
+    list[str] | None,
+    typer.Option("--variant", metavar="NAME", help="Measure this one. Default: opt3_llc3."),
+]
+Resume = Annotated[
+    str | None,
+    typer.Option(metavar="RUN", help="Measure only the layers that this run has no time for."),
 ]
 
 
@@ -82,43 +105,98 @@ def model(
     profiles: Profiles = None,
     hosts: Hosts = None,
     devices: options.Devices = None,
+    measure: Measure = False,
+    variants: Variants = None,
+    llvms: options.Llvms = None,
+    budget: options.Budget = None,
     timeout: options.Timeout = None,
+    resume: Resume = None,
+    results: options.Results = options.DEFAULT_RESULTS,
     plot: Plot = None,
+    html: Html = None,
     format: options.FormatOption = options.Format.table,
 ) -> None:
-    """Count a network's work and memory traffic, and predict its time layer by layer."""
+    """Count a network's work and memory traffic, and predict or measure it layer by layer."""
     from orchestrator.pipeline.model import count_model
     from orchestrator.report.network import render_count
-    from orchestrator.report.plots.files import check_plot_path, save
+
+    what_if = _what_if(dtype, batch, resolution, dims)
+    for name, value in {"variant": variants, "llvm": llvms, "budget": budget}.items():
+        if value and not (measure or resume):
+            raise InputError(f"--{name} is for measuring the layers. Add --measure.")
+    _check_paths(plot, html)
+    asked = (source, what_if, count.value, profiles or ())
+    if not (measure or resume):
+        with watching() as listen:
+            counted, failures = count_model(*asked, hosts, devices or (), timeout, listen)
+        print(render_count(counted, format, failures))
+        _write_files(plot, html, counted, failures, None)
+        for device, message in failures.items():
+            say(f"error: {device}: {message.removeprefix(f'{device}: ')}")
+        raise typer.Exit(1 if failures else 0)
+
+    from orchestrator.pipeline.model_measure import measure_model
+
+    request = options.request_of(hosts, devices, variants=variants, llvms=llvms, budget_s=budget)
+    with watching() as listen:
+        done = measure_model(*asked, request, resume, results, timeout, listen)
+    print(render_count(done.count, format, {}, done.measurement), flush=True)
+    say(f"Saved in {done.finished.path}")
+    if done.finished.exit_status:
+        say(f"To try the rest again, add: --resume {shlex.quote(str(done.finished.path))}")
+    if not done.finished.interrupted:
+        _write_files(plot, html, done.count, {}, done.measurement)
+    raise typer.Exit(done.finished.exit_status)
+
+
+def _what_if(
+    dtype: str | None, batch: str | None, resolution: str | None, dims: list[str] | None
+) -> "WhatIf":
     from orchestrator.schema.network import WhatIf
 
     types = options.parse_dtypes(None if dtype is None else [dtype])
     if len(types) > 1:
         raise InputError(f"--dtype {dtype}: a model is counted in one type at a time. Give one.")
-    what_if = WhatIf(
+    return WhatIf(
         dtype=types[0] if types else None,
         batch=None if batch is None else _size(batch, f"--batch {batch}"),
         resolution=None if resolution is None else _resolution(resolution),
         dims=dict(map(_dim, dims or ())),
     )
-    if plot:
-        check_plot_path(plot)
-    with watching() as listen:
-        counted, failures = count_model(
-            source, what_if, count.value, profiles or (), hosts, devices or (), timeout, listen
-        )
-    print(render_count(counted, format, failures))
 
+
+def _check_paths(plot: Path | None, html: Path | None) -> None:
     if plot:
+        from orchestrator.report.plots.files import check_plot_path
+
+        check_plot_path(plot)
+    if html:
+        from orchestrator.pipeline.page import check_page_path
+
+        check_page_path(html)
+
+
+def _write_files(
+    plot: Path | None,
+    html: Path | None,
+    counted: "Count",
+    failures: dict[str, str],
+    measurement: "Measurement | None",
+) -> None:
+    if plot:
+        from orchestrator.report.plots.files import save
         from orchestrator.report.plots.network import network_figure
 
-        save(network_figure(counted), plot)
+        save(network_figure(counted, measurement), plot)
         hint = "" if counted.machines else " For the roofline too, add --profile or --hosts."
         say(f"Drew {plot}.{hint}")
-    for device, message in failures.items():
-        say(f"error: {device}: {message.removeprefix(f'{device}: ')}")
-    if failures:
-        raise typer.Exit(1)
+    if html:
+        from orchestrator.files import write_atomically
+        from orchestrator.report.page_network import render_network_page
+
+        page = render_network_page(counted, failures, measurement)
+        write_atomically(html, page.encode(errors="replace"))
+        say(f"Wrote {html}.")
 
 
 def _resolution(text: str) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from orchestrator.analysis.traffic import count
 from orchestrator.networks.load import load_network
 from orchestrator.pipeline.roofline import profile_machine
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.network import Convention, Count, WhatIf
+from orchestrator.schema.network import Convention, Count, Network, WhatIf
 from orchestrator.schema.roofline import Machine
 
 
@@ -31,15 +31,21 @@ def count_model(
 
         found, failures = known_ceilings(hosts, devices, timeout_s, listen)
         machines[:0] = [Machine(name=name, title=name, ceilings=c) for name, c in found.items()]
+    return counted_on(network, convention, machines, listen), failures
+
+
+def counted_on(
+    network: Network, convention: Convention, machines: Sequence[Machine], listen: Listener
+) -> Count:
     counted = count(network, convention, _named_apart(machines))
     if missed := counted.not_counted:
         listen(
             Notice(
-                f"{source}: the totals are incomplete. Operators not counted: {len(missed)}, "
+                f"{network.name}: the totals are incomplete. Operators not counted: {len(missed)}, "
                 f"starting with {missed[0].op} '{missed[0].name}' ({missed[0].reason})."
             )
         )
-    return counted, failures
+    return counted
 
 
 def _named_apart(machines: Sequence[Machine]) -> list[Machine]:

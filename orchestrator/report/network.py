@@ -2,47 +2,46 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from orchestrator.report import tables, units
 from orchestrator.report.network_data import count_csv, count_json
 from orchestrator.report.network_notes import notes_of, title_of
+from orchestrator.report.network_table import Table, abreast, bound_text
+from orchestrator.report.network_times import measured_notes, measured_tables
 from orchestrator.schema.network import Count, Floor, Subtotal, SummedFloor, Traffic
+from orchestrator.schema.network_times import Measurement
 from orchestrator.schema.roofline import Machine
 
 _TRAFFIC_HEADERS = ("MACs", "Weights", "Input", "Output", "Traffic", "Reuse", "MAC/B")
-_MACHINES_ABREAST = 2
 _NARROWEST_NAME = 16
 
 
-class Table(NamedTuple):
-    title: str
-    headers: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    right: Sequence[int]
-
-
-def render_count(count: Count, format: str, failures: Mapping[str, str] | None = None) -> str:
+def render_count(
+    count: Count,
+    format: str,
+    failures: Mapping[str, str] | None = None,
+    measurement: Measurement | None = None,
+) -> str:
     if format == "json":
-        return count_json(count, failures or {})
+        return count_json(count, failures or {}, measurement)
     if format == "csv":
-        return count_csv(count)
+        return count_csv(count, measurement)
+    shown, notes = [*tables_of(count)], [*notes_of(count)]
+    if measurement:
+        shown += measured_tables(measurement)
+        notes += measured_notes(measurement)
     parts = []
-    for table in tables_of(count):
+    for table in shown:
         rows = _fitted(table) if format == "table" else table.rows
         parts.append(tables.render_heading(table.title, format))
         parts.append(tables.render_table(table.headers, rows, format, table.right))
-    return "\n\n".join([*parts, tables.render_notes(notes_of(count), format)])
+    return "\n\n".join([*parts, tables.render_notes(notes, format)])
 
 
 def tables_of(count: Count) -> Iterator[Table]:
     """From detail to summary, so that the totals are what stays on the screen."""
-    groups = [
-        count.machines[start : start + _MACHINES_ABREAST]
-        for start in range(0, len(count.machines), _MACHINES_ABREAST)
-    ]
     yield _layer_traffic(count)
-    yield from (_layer_times(count, machines) for machines in groups)
+    yield from (_layer_times(count, machines) for machines in abreast(count.machines))
     yield _kind_traffic(count)
     if count.machines:
         yield _kind_times(count)
@@ -112,9 +111,8 @@ def _traffic(traffic: Traffic) -> list[str]:
 
 def _floor(floor: Floor) -> list[str]:
     aware = floor.cache_aware
-    bound = "compute" if aware.bound == "compute" else f"memory, {aware.level}"
     return [
-        bound + ("*" if aware.origin == "assumed" else ""),
+        bound_text(aware),
         units.duration(aware.predicted_ns),
         units.duration(floor.dram_only.predicted_ns),
     ]

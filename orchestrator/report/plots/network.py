@@ -14,44 +14,72 @@ from orchestrator.report.plots import style
 from orchestrator.report.plots.roofline import Point, roofline_panel
 from orchestrator.schema.base import DType
 from orchestrator.schema.network import Count, CountedLayer
+from orchestrator.schema.network_times import Measurement
 from orchestrator.schema.roofline import Machine
 
+_Times = list[tuple[CountedLayer, float]]
 
-def network_figure(count: Count) -> Figure:
+
+def network_figure(count: Count, measurement: Measurement | None = None) -> Figure:
     """Every panel in one figure, for a file."""
-    return style.figure_of([partial(_draw_traffic, count), *_roofline_panels(count)])
+    return style.figure_of([partial(_draw_traffic, count), *_roofline_panels(count, measurement)])
 
 
 def traffic_figure(count: Count) -> Figure:
     return style.figure_of([partial(_draw_traffic, count)])
 
 
-def roofline_figures(count: Count) -> list[Figure]:
+def roofline_figures(count: Count, measurement: Measurement | None = None) -> list[Figure]:
     """One for each machine and each type that the network computes in."""
-    return [style.figure_of([panel]) for panel in _roofline_panels(count)]
+    return [style.figure_of([panel]) for panel in _roofline_panels(count, measurement)]
 
 
-def _roofline_panels(count: Count) -> list[style.Panel]:
-    by_dtype: dict[DType, list[CountedLayer]] = defaultdict(list)
-    for row in count.layers:
+def _roofline_panels(count: Count, measurement: Measurement | None) -> list[style.Panel]:
+    """A device's layers stand where they were measured; the others, where they are predicted."""
+    panels = []
+    for machine in count.machines:
+        predicted = [
+            (row, row.floors[machine.name].cache_aware.predicted_ns) for row in count.layers
+        ]
+        series = _measured(measurement, machine) if measurement else {}
+        for title, times in (
+            series or {f"{machine.title}: layers at their predicted rates": predicted}
+        ).items():
+            panels += _panels(f"{_name(count)} on {title}", machine, times)
+    return panels
+
+
+def _measured(measurement: Measurement, machine: Machine) -> dict[str, _Times]:
+    return {
+        f"{timing.label}: layers at their measured rates": [
+            (row, time.row.median_ns)
+            for row, time in zip(measurement.layers, timing.times, strict=True)
+            if time and time.row.median_ns
+        ]
+        for timing in measurement.timings
+        if timing.device == machine.name and timing.total.layers and not timing.emulated
+    }
+
+
+def _panels(title: str, machine: Machine, times: _Times) -> list[style.Panel]:
+    by_dtype: dict[DType, _Times] = defaultdict(list)
+    for row, ns in times:
         if row.traffic.macs:
-            by_dtype[row.layer.dtype].append(row)
+            by_dtype[row.layer.dtype].append((row, ns))
     return [
         roofline_panel(
-            f"{_name(count)} on {machine.title}: layers at their predicted rates",
+            title,
             machine.ceilings,
             dtype,
-            [_point(row, machine) for row in rows],
-            [layer_workload(row.layer) for row in rows],
+            [_point(row, ns) for row, ns in rows],
+            [layer_workload(row.layer) for row, _ in rows],
         )
-        for machine in count.machines
         for dtype, rows in by_dtype.items()
     ]
 
 
-def _point(row: CountedLayer, machine: Machine) -> Point:
-    seconds = row.floors[machine.name].cache_aware.predicted_ns / 1e9
-    return Point(row.layer.kind, row.traffic.intensity or 0, row.traffic.macs / seconds)
+def _point(row: CountedLayer, ns: float) -> Point:
+    return Point(row.layer.kind, row.traffic.intensity or 0, row.traffic.macs / ns * 1e9)
 
 
 def _draw_traffic(count: Count, axes: Axes) -> None:
