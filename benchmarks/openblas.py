@@ -11,7 +11,7 @@ from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info  # type: ignore[import-untyped]
 
 # As many as a launch of the harness makes of a call this long.
 WARM_CALLS = TIMED_CALLS = 3
