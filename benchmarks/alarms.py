@@ -68,6 +68,7 @@ class Version:
 def main(arguments: Sequence[str] = ()) -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=SCENARIOS, action="append")
+    parser.add_argument("--variant", default="opt3_llc3", help="how both sides are built")
     parser.add_argument("--tries", type=int, help="of each scenario; no target applies then")
     parser.add_argument(
         "--peer-share",
@@ -79,20 +80,20 @@ def main(arguments: Sequence[str] = ()) -> bool:
     figures = []
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        old = _version(folder / "old", PASSES, mark=1)
+        old = _version(folder / "old", options.variant, PASSES, mark=1)
         for name in options.only or SCENARIOS:
             scenario = SCENARIOS[name]
-            new = _version(folder / name, scenario.passes, mark=2)
+            new = _version(folder / name, options.variant, scenario.passes, mark=2)
             tries = options.tries or scenario.tries
             figures += _play(scenario, old, new, tries, options.peer_share, folder / "results")
     return report(f"Alarms on {this_machine().cpu_name}", "Google Benchmark", figures)
 
 
-def _version(folder: Path, passes: int, mark: int) -> Version:
+def _version(folder: Path, variant: str, passes: int, mark: int) -> Version:
     kernel = shutil.copytree(KERNEL, folder / KERNEL.name)
     source = kernel / "passes.c"
     source.write_text(f"#define PASSES {passes}\n#define MARK {mark}\n{source.read_text()}")
-    plan = make_plan(Request(kernels=(str(kernel),), variants=("opt3_llc3",)))
+    plan = make_plan(Request(kernels=(str(kernel),), variants=(variant,)))
     llvms = open_llvms(())
     target = settle_cpu(native_target(this_machine()), llvms)
     with Builder() as builder:
