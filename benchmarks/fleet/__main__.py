@@ -1,0 +1,100 @@
+"""Each contender is a whole process that probes 8 devices, uploads the same files into empty
+folders, makes the same launches and fetches their output. Builds and ceilings are cached.
+
+The time is taken at the proxies, from the first connection to the last byte of an answer, so no
+side is charged for its interpreter, imports or printing. The time that the launches take with no
+network is measured apart, and taken off every side. Whole processes are shown too, with no target.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from benchmarks.fleet.contenders import contenders
+from benchmarks.fleet.lab import Lab
+from benchmarks.targets import Figure, report
+from tests.support.sshd import Sshd
+
+TRIALS = 3
+HEAVY = {"fabric", "paramiko", "numpy", "onnx", "matplotlib"}
+
+
+def main() -> bool:
+    with TemporaryDirectory(prefix="orch-fleet-") as name:
+        folder = Path(name)
+        os.environ |= {"ORCH_CALIBRATION": "quick", "ORCH_LOCK": str(folder / "builds.lock")}
+        with Sshd(folder, environment={"TMPDIR": name}, options=["MaxStartups 200"]) as server:
+            lab = Lab(folder, server)
+            verdicts = [
+                report("One visit", "", [*visits(lab), help_imports()]),
+                report("8 devices at 20 ms round-trip time", "peer", races(lab)),
+                report("The controller with 100 devices", "with 10", growth(lab)),
+            ]
+    return all(verdicts)
+
+
+def visits(lab: Lab) -> list[Figure]:
+    figures = []
+    for label, options in (("1 case", ["--variant=opt0_llc0"]), ("14 cases", ["--param=N=8,64"])):
+        with lab.linked(1, rtt_s=0.05) as (link,):
+            subprocess.run(lab.orch(*options), capture_output=True, check=True)
+            trips = link.round_trips
+        figures.append(Figure(f"round trips, {label}", str(trips), "", "", "≤ 15", trips <= 15))
+    with lab.linked(1, rtt_s=0):
+        held = []
+        for _ in range(2):
+            subprocess.run(lab.orch(), capture_output=True, check=True)
+            held.append({(p, p.stat().st_ino) for p in lab.workdir("d0").iterdir()})
+    again = len(held[1] - held[0])
+    name = f"of {len(held[0])} files, uploaded again"
+    return [*figures, Figure(name, str(again), "", "", "0", not again)]
+
+
+def help_imports() -> Figure:
+    command = [sys.executable, "-X", "importtime", "-m", "orchestrator", "--help"]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    count = len(HEAVY & {line.rpartition("|")[2].strip() for line in log.splitlines()})
+    return Figure("heavy packages that --help imports", str(count), "", "", "0", not count)
+
+
+def races(lab: Lab) -> list[Figure]:
+    field = contenders(lab)
+    times: dict[str, list[tuple[float, float]]] = {name: [] for name in field}
+    bare_s = []
+    for _ in range(TRIALS):
+        bare_s.append(lab.sampling_s(8))
+        for name, contender in field.items():
+            times[name].append(lab.race(contender, 8, rtt_s=0.02))
+    sampling_s = median(bare_s)
+    outside = {name: median(t[0] for t in each) - sampling_s for name, each in times.items()}
+    whole = {name: median(t[1] for t in each) for name, each in times.items()}
+    figures = []
+    for peer in list(field)[1:]:
+        ratio = outside["orch"] / outside[peer]
+        goal = ("≤ 0.33×", ratio <= 1 / 3) if peer == "Fabric" else ("< 1×", ratio < 1)
+        figures.append(_pair(f"outside sampling: {peer}", outside["orch"], outside[peer], *goal))
+    figures.append(Figure("sampling, taken off each side", f"{sampling_s:.2f} s", "", ""))
+    return figures + [
+        _pair(f"whole process: {peer}", whole["orch"], whole[peer]) for peer in list(field)[1:]
+    ]
+
+
+def growth(lab: Lab) -> list[Figure]:
+    (few_s, few_mb), (many_s, many_mb) = lab.usage(10), lab.usage(100)
+    memory, ratio = (f"{many_mb:.0f} MB", f"{few_mb:.0f} MB"), many_mb / few_mb
+    met = ratio <= 10 and many_mb < 400
+    return [
+        _pair("CPU time, with its children", many_s, few_s, "≤ 10×", many_s <= 10 * few_s),
+        Figure("peak memory", *memory, f"{ratio:.2f}×", "≤ 10×, < 400 MB", met),
+    ]
+
+
+def _pair(name: str, ours: float, peer: float, target: str = "", met: bool | None = None) -> Figure:
+    return Figure(name, f"{ours:.2f} s", f"{peer:.2f} s", f"{ours / peer:.2f}×", target, met)
+
+
+if __name__ == "__main__":
+    sys.exit(not main())
