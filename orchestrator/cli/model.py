@@ -125,10 +125,11 @@ def model(
         if value and not (measure or resume):
             raise InputError(f"--{name} is for measuring the layers. Add --measure.")
     _check_paths(plot, html)
-    asked = (source, what_if, count.value, profiles or ())
     if not (measure or resume):
         with watching() as listen:
-            counted, failures = count_model(*asked, hosts, devices or (), timeout, listen)
+            counted, failures = count_model(
+                source, what_if, count.value, profiles or (), hosts, devices or (), timeout, listen
+            )
         print(render_count(counted, format, failures))
         _write_files(plot, html, counted, failures, None)
         for device, message in failures.items():
@@ -139,7 +140,9 @@ def model(
 
     request = options.request_of(hosts, devices, variants=variants, llvms=llvms, budget_s=budget)
     with watching() as listen:
-        done = measure_model(*asked, request, resume, results, timeout, listen)
+        done = measure_model(
+            source, what_if, count.value, profiles or (), request, resume, results, timeout, listen
+        )
     print(render_count(done.count, format, {}, done.measurement), flush=True)
     say(f"Saved in {done.finished.path}")
     if done.finished.exit_status:

@@ -28,11 +28,10 @@ _TYPES = {
 }
 # As in ConvInteger and MatMulInteger, whose sums are scaled by a later operator, or at once.
 _WIDE_SUMS = dict.fromkeys([("int8", "int32"), ("int8", "float")], Types("i8", "i32", "i32"))
-_FLAGS = {
-    # Loops over a tile must be unrolled whole, or its sums stay in memory. Others gain nothing.
-    "opt": ["-unroll-threshold=600", "-unroll-runtime=false", "-unroll-allow-partial=false"],
-    "llc": ["-fp-contract=fast"],
-}
+# Loops over a tile must be unrolled whole, or its sums stay in memory. So must a depthwise window,
+# to share loads. A dense one must not be: its weights would push the sums out of the registers.
+_UNROLL_THRESHOLDS = {"conv": 150, "depthwise": 600, "pool": 300, "add": 300}
+_NO_OTHER_UNROLLING = ("-unroll-runtime=false", "-unroll-allow-partial=false")
 
 
 def write_kernel(layer: Layer, root: Path) -> Path:
@@ -113,6 +112,7 @@ def _manifest(draft: Draft) -> str:
         | ({"role": "out"} if name == "output" else {})
         for name, buffer in draft.buffers.items()
     ]
+    unrolling = f"-unroll-threshold={_UNROLL_THRESHOLDS[draft.template]}"
     keys = {
         "source": "layer.mlir",
         "function": "layer",
@@ -120,7 +120,7 @@ def _manifest(draft: Draft) -> str:
         "work": draft.work,
         "reference": "reference.py",
         "mlir_passes": ["inline"],
-        "flags": _FLAGS,
+        "flags": {"opt": [unrolling, *_NO_OTHER_UNROLLING], "llc": ["-fp-contract=fast"]},
     }
     return "".join(f"{key}: {json.dumps(value)}\n" for key, value in keys.items())
 
