@@ -12,6 +12,7 @@ from orchestrator.transport.framing import Frame, last_words
 MAX_STDERR_BYTES = 64 << 10
 _TICK_S = 0.25
 _HEARTBEAT_S = 1.0
+_ABSENT_S = 2.0
 
 
 class Shell(Protocol):
@@ -68,6 +69,7 @@ class Exchange:
         self._all_sent = False
         self._delivered_bytes = 0
         self._next_beat = time.monotonic() + _HEARTBEAT_S
+        self._turned_at = time.monotonic()
         self._renew()
 
     def complete(self, shell: Shell) -> Completed:
@@ -81,11 +83,20 @@ class Exchange:
             self._err.feed(output[1])
             if self._request.renewed_by_output and any(output):
                 self._renew()
-            if time.monotonic() > self.deadline and self._out.trailer is None:
+            now = self._now_excusing_absence()
+            if now > self.deadline and self._out.trailer is None:
                 raise OverdueError
-            if time.monotonic() > self.deadline + 1:
+            if now > self.deadline + 1:
                 break
         return self._completed(shell)
+
+    def _now_excusing_absence(self) -> float:
+        """After Ctrl-Z, what a script sent meanwhile is still unread. That is not its silence."""
+        now = time.monotonic()
+        if self._request.heartbeat and now - self._turned_at > _ABSENT_S:
+            self._renew()
+        self._turned_at = now
+        return now
 
     def _renew(self) -> None:
         self.deadline = time.monotonic() + self._request.limit_s
