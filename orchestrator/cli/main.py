@@ -1,6 +1,7 @@
 """The `orch` command: its subcommands, and the way errors become exit statuses."""
 
 import errno
+import gc
 import importlib
 import importlib.util
 import io
@@ -51,6 +52,8 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A cron job's locale may have no µ.
+    # Imports and models make many objects and little garbage; each collection stalls every device.
+    gc.set_threshold(50_000)
     interrupts = _Interrupts()
     try:
         app(prog_name="orch")

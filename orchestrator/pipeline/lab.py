@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from orchestrator.errors import (
     BuildError,
@@ -87,6 +88,7 @@ class _Tour:
     ) -> None:
         self._devices, self._prepare, self._listen = devices, prepare, listen
         self._on_failure = on_failure
+        self._conductor_for = cache(build_conductor)
         self._visits = {device.name: Visit(device, run_id, limits, listen) for device in devices}
         self._failures: dict[str, Failure] = {}
         self._fatal: BaseException | None = None
@@ -150,7 +152,9 @@ class _Tour:
         jobs = self._prepare(record)
         if not jobs:
             return
-        conductor = build_conductor(native_target(facts, None if record.emulated else device.libc))
+        conductor = self._conductor_for(
+            native_target(facts, None if record.emulated else device.libc)
+        )
         with self._changed:
             self._building.discard(device.name)
             self._changed.notify_all()

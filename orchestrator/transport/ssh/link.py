@@ -3,7 +3,7 @@
 import math
 import time
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 
 import fabric
 import paramiko
@@ -26,6 +26,11 @@ _SPARE_SHELLS = 3
 """A visit's probe, upload and measurement."""
 
 
+@cache
+def _empty_config() -> fabric.Config:
+    return fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True)
+
+
 class Link:
     shells: ShellPool
 
@@ -43,7 +48,7 @@ class Link:
         connection = fabric.Connection(
             "device",
             user=self._settings.user,
-            config=fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True),
+            config=_empty_config(),
             connect_kwargs={
                 "sock": self.wire,
                 "transport_factory": partial(Peer, order=policy.order),
