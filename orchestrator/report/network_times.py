@@ -133,7 +133,7 @@ def _troubles(measurement: Measurement, timing: Timing) -> Iterator[str]:
         for text in dict.fromkeys(texts):
             names[text].append(layer.layer.name)
     for text, layers in names.items():
-        yield f"{timing.label}, {_listed(layers)}: {text}"
+        yield f"On {timing.label} ({_listed(layers)}): {text}"
 
 
 def _listed(names: Sequence[str]) -> str:

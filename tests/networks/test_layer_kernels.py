@@ -84,7 +84,7 @@ def test_the_same_sources_lower_with_llvm_21(odd, tmp_path):
 
 
 def test_a_sample_agrees_as_aarch64_and_multiplies_in_neon(odd, tmp_path):
-    wanted = ("features.0", "features.16.depthwise", "features.16.project", "avgpool")
+    wanted = ("features.0", "features.17.depthwise", "features.17.project", "avgpool")
     sample = {f: case for f, case in cases_of("mobilenet_v2").items() if case[0].name in wanted}
     assert len(sample) == len(wanted)
     sample |= odd("f16", ["grouped"]) | odd("i8", ["dilated"])
