@@ -81,6 +81,13 @@ def test_the_page_has_the_tables_and_both_plots_and_keeps_names_as_text(measured
     assert HOSTILE not in page and "&lt;script&gt;alert(1)" in page
 
 
+def test_a_page_needs_no_measurement(orch, tmp_path):
+    orch("model", "resnet18", "--profile", "raspberry-pi-5", "--html", "out/page.html")
+    page = (tmp_path / "out/page.html").read_text()
+    assert "at their predicted rates" in page and "layer4.1.conv2" in page
+    assert "measured alone" not in page
+
+
 def test_resuming_measures_only_what_is_missing(measured):
     run_id, (pool,) = measured.json["run_id"], measured.json["extra_layers"]
     for path in (measured.folder / "results" / run_id).rglob("*.json"):

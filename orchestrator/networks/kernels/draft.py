@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import Literal
+from typing import Literal, cast
 
-from orchestrator.schema.base import DType, is_float
+from orchestrator.schema.base import DTYPE_BYTES, DType, is_float
 from orchestrator.schema.network import Shape, Window
 
 
@@ -44,6 +44,11 @@ class Memref:
 
     def __str__(self) -> str:
         return f"memref<{'x'.join(map(str, self.shape))}x{self.element}>"
+
+    @property
+    def size_bytes(self) -> int:
+        """Of a buffer of scalars."""
+        return prod(self.shape) * DTYPE_BYTES[cast(DType, self.element)]
 
     def of_vectors(self, vector: str) -> "Memref":
         """The same memory, with its last axis as the lanes."""

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from importlib.resources import files
-from math import prod
 from pathlib import Path
 from string import Template
 
@@ -11,7 +10,6 @@ from orchestrator.files import write_atomically
 from orchestrator.networks.kernels.draft import Draft, NoKernelError, Types
 from orchestrator.networks.kernels.products import conv_draft, matmul_draft
 from orchestrator.networks.kernels.reductions import add_draft, pool_draft
-from orchestrator.schema.base import DTYPE_BYTES
 from orchestrator.schema.network import (
     AddGeometry,
     ConvGeometry,
@@ -69,11 +67,8 @@ def _draft(layer: Layer) -> Draft:
         case PoolGeometry():
             _expect_tensors(layer, 2, "it also gives the places of its maxima")
             draft = pool_draft(geometry, _types(layer))
-    sizes = {name: DTYPE_BYTES[name] for name in (draft.types.given, draft.types.result)}
-    for dtype, size in sizes.items():
-        shapes = [buffer.shape for buffer in draft.buffers.values() if buffer.element == dtype]
-        if size * max(map(prod, shapes)) > _LARGEST_BUFFER_BYTES:
-            raise NoKernelError("a buffer would be over 4 GiB; try a smaller --batch")
+    if max(buffer.size_bytes for buffer in draft.buffers.values()) > _LARGEST_BUFFER_BYTES:
+        raise NoKernelError("a buffer would be over 4 GiB; try a smaller --batch")
     return draft
 
 

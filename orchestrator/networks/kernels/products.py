@@ -16,7 +16,6 @@ from orchestrator.networks.kernels.draft import (
     in_two_axes,
     window_title,
 )
-from orchestrator.schema.base import DTYPE_BYTES
 from orchestrator.schema.network import ConvGeometry, MatMulGeometry, Window
 
 # Half of the smallest L2 cache among the boards.
@@ -92,7 +91,7 @@ def _dense(conv: _Conv, types: Types, title: str) -> Draft:
     image = Memref((conv.batch, *conv.image, conv.groups, conv.channels), types.given)
     weights = Memref((panels, *panel, lanes.width), types.given)
     output = Memref((conv.batch, *conv.output, panels, tile.vectors, lanes.width), types.result)
-    panel_bytes = prod(weights.shape[1:]) * DTYPE_BYTES[types.given]
+    panel_bytes = weights.size_bytes // panels
     values = {
         "LANES": lanes.width,
         "VECTORS": tile.vectors,
