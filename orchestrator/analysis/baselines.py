@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
-from orchestrator.analysis.compare_cases import Side, hardware_of, unlike_hardware, without_llvm
+from orchestrator.analysis.compare_cases import Side, unlike_hardware, without_llvm
+from orchestrator.analysis.merge import hardware_of
 from orchestrator.schema.baselines import Mark, Pin
 from orchestrator.schema.results import Case
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.analysis.merge import _hardware
+from orchestrator.analysis.merge import hardware_of
 from orchestrator.errors import InputError
 from orchestrator.schema.base import with_params
 from orchestrator.schema.results import Case, CaseResult, DeviceRecord, Run
@@ -87,10 +87,6 @@ def refuse_unlike(old: Run, new: Run, matches: Sequence[Match]) -> None:
             f"{names} are unlike: {_unlike_cases(old, new)}. Compare runs that share a case, "
             "or see these side by side with orch report."
         )
-
-
-def hardware_of(record: DeviceRecord) -> dict[str, str]:
-    return {key: str(value) for key, value in _hardware(record).items()}
 
 
 def unlike_hardware(old: Mapping[str, str], new: Mapping[str, str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from orchestrator.schema.results import Case, DeviceRecord, Run
 
-Hardware = dict[str, object]
+Hardware = dict[str, str]
 
 
 def lined_up(runs: Sequence[Run]) -> list[Run]:
@@ -14,15 +14,16 @@ def lined_up(runs: Sequence[Run]) -> list[Run]:
     kinds: dict[str, list[Hardware]] = defaultdict(list)
     for run in ordered:
         for name, record in run.devices.items():
-            if _hardware(record) not in kinds[name]:
-                kinds[name].append(_hardware(record))
+            if hardware_of(record) not in kinds[name]:
+                kinds[name].append(hardware_of(record))
     for name, unlike in kinds.items():
         if len(unlike) > 1:
             ordered = _kept_apart(ordered, name, unlike)
     return ordered
 
 
-def _hardware(record: DeviceRecord) -> Hardware:
+def hardware_of(record: DeviceRecord) -> Hardware:
+    """What must agree for two devices' times to be comparable."""
     facts = record.facts
     return {
         "emulation": (record.profile or record.target.arch) if record.emulated else "none",
@@ -30,7 +31,7 @@ def _hardware(record: DeviceRecord) -> Hardware:
         "model": facts.model or "unknown",
         "architecture": facts.arch,
         "system": facts.os,
-        "cores": facts.cores,
+        "cores": str(facts.cores),
     }
 
 
@@ -45,7 +46,7 @@ def _kept_apart(runs: list[Run], name: str, unlike: list[Hardware]) -> list[Run]
     for run in runs:
         # A device that did not answer is taken to be the one that last did.
         if name in run.devices:
-            number = unlike.index(_hardware(run.devices[name])) + 1
+            number = unlike.index(hardware_of(run.devices[name])) + 1
         renamed.append(_renamed(run, name, f"{name} ({number})", warning))
     return renamed
 

@@ -2,7 +2,7 @@
 
 import shlex
 
-from orchestrator.analysis.merge import _hardware
+from orchestrator.analysis.merge import hardware_of
 from orchestrator.analysis.statistics import median_interval, usable
 from orchestrator.schema.history import CaseSummary, RunSummary, Traits
 from orchestrator.schema.results import CaseResult, DeviceRecord, Run, RunInfo
@@ -19,7 +19,7 @@ def summarise(run: Run) -> RunSummary:
         started_at=run.info.started_at,
         commit=git.commit[:10] + ("+edits" if git.dirty else "") if git else None,
         hardware={
-            name: tuple((key, str(value)) for key, value in _hardware(record).items())
+            name: tuple(hardware_of(record).items())
             for name, record in run.devices.items()
             if name not in emulated
         },

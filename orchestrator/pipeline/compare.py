@@ -8,13 +8,13 @@ from orchestrator.analysis.change_causes import build_differences, loop_diff
 from orchestrator.analysis.compare_cases import (
     Match,
     Pair,
-    hardware_of,
     match_cases,
     refuse_unlike,
     sides_of,
     unlike_hardware,
 )
 from orchestrator.analysis.compare_stored import judged_pair, ruled, stored_changes
+from orchestrator.analysis.merge import hardware_of
 from orchestrator.errors import InputError, StoreError
 from orchestrator.measure.series import Contender
 from orchestrator.pipeline.rerun import Duel, Rules, settle
