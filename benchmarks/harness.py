@@ -2,26 +2,17 @@
 
 import sys
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean, median, stdev
 from tempfile import TemporaryDirectory
 
 from benchmarks.google_benchmark import build_peer, run_peer
+from benchmarks.local import LocalBench
 from benchmarks.targets import Figure, report
-from orchestrator.analysis.statistics import paired_ratio
-from orchestrator.measure.series import Limits, Sampling, Series, SeriesResult
-from orchestrator.measure.visit import Visit
-from orchestrator.pipeline.builds import Builder, Built
-from orchestrator.pipeline.plan import make_plan
-from orchestrator.pipeline.targets import native_target, this_machine
+from orchestrator.analysis.statistics import paired_ratio, ratio_interval
+from orchestrator.measure.series import Sampling, Series, SeriesResult
 from orchestrator.report.units import duration
-from orchestrator.schema.events import ignore
-from orchestrator.schema.inventory import THIS_MACHINE
 from orchestrator.schema.results import Request
-from orchestrator.toolchain.cpus import settle_cpu
-from orchestrator.toolchain.executable import build_conductor
-from orchestrator.toolchain.llvm import open_llvms
 
 FOUR = ("opt0_llc0", "opt0_llc3", "opt3_llc0", "opt3_llc3")
 EMPTY = str(Path(__file__).parent / "kernels" / "empty")
@@ -32,55 +23,42 @@ BRIEF = Sampling(min_rounds=3, max_rounds=3)
 PEER_BRIEF = ("--benchmark_min_time=0.0005", "--benchmark_repetitions=9")
 
 
-@dataclass(frozen=True)
-class Pair:
-    ours: Built
-    peer: Path
+class Bench(LocalBench):
+    """Each object twice: linked with orch's harness, and with the peer."""
 
-
-class Bench:
     def __init__(self, folder: Path) -> None:
-        self.facts = this_machine()
-        llvms = open_llvms(())
-        target = settle_cpu(native_target(self.facts), llvms)
-        subjects = make_plan(Request(kernels=("vec_add", EMPTY), variants=FOUR)).subjects
-        recipes = [*subjects[0].recipes(llvms), subjects[1].recipes(llvms)[-1]]
-        with Builder() as builder:
-            built = [builder.start(recipe, target).result() for recipe in recipes]
-        self.pairs = {
-            name: Pair(each, build_peer(each, target, folder / name))
-            for name, each in zip((*FOUR, "empty"), built, strict=True)
-        }
-        self._conductor = build_conductor(target)
-        self._visit = Visit(THIS_MACHINE.devices[0], "bench", Limits(), ignore)
+        super().__init__()
+        vec_add, empty = self.build(Request(kernels=("vec_add", EMPTY), variants=FOUR))
+        self.ours = dict(zip((*FOUR, "empty"), (*vec_add, empty[-1]), strict=True))
+        self.peers = {n: build_peer(b, self.target, folder / n) for n, b in self.ours.items()}
 
-    def measure(self, names: tuple[str, ...], sampling: Sampling) -> tuple[SeriesResult, float]:
-        """The result, and the seconds that the device spent on it."""
+    def sample(self, names: tuple[str, ...], sampling: Sampling) -> tuple[SeriesResult, float]:
+        """The result, and the seconds that the whole visit took."""
         results: list[SeriesResult] = []
-        contenders = tuple(self.pairs[name].ours.contender(partner=0) for name in names)
-        self._visit.arrive()
+        contenders = tuple(self.ours[name].contender(partner=0) for name in names)
         start = time.perf_counter()
-        self._visit.conduct(self._conductor, (), [Series("", contenders, results.append, sampling)])
+        self.conduct([Series("", contenders, results.append, sampling)])
         return results[0], time.perf_counter() - start
 
 
 def main() -> bool:
     with TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
-        figures = [*(_agreement(bench, name) for name in bench.pairs), *_spread(bench)]
+        figures = [*(_agreement(bench, name) for name in bench.ours), *_spread(bench)]
     return report(f"The harness on {bench.facts.cpu_name}", "Google Benchmark", figures)
 
 
 def _agreement(bench: Bench, name: str) -> Figure:
     ours, peer = [], []
     for _ in range(ALTERNATIONS):
-        result, _ = bench.measure((name,), BRIEF)
+        result, _ = bench.sample((name,), BRIEF)
         ours.append(median(launch.call_ns for launch in result.outcomes[0].launches))
-        peer.append(median(run_peer(bench.pairs[name].peer, *PEER_BRIEF, core=result.core)))
-    ratio = median(a / b for a, b in zip(ours, peer, strict=True))
-    times = duration(median(ours)), duration(median(peer)), f"{ratio:.3f}×"
+        peer.append(median(run_peer(bench.peers[name], *PEER_BRIEF, core=result.core)))
+    ratio, low, high = ratio_interval(zip(ours, peer, strict=True))
+    times = duration(median(ours)), duration(median(peer)), f"{ratio:.3f}× ({low:.3f}–{high:.3f})"
     if name == "empty":
-        return Figure("an empty kernel", *times, "≤ 1", ratio <= 1)
+        # Both loops are one call and one branch, so the best to be had is a tie.
+        return Figure("an empty kernel", *times, "interval reaches 1", bool(low and low <= 1))
     return Figure(f"vec_add, {name}", *times, "0.95 to 1.05", abs(ratio - 1) <= 0.05)
 
 
@@ -88,13 +66,13 @@ def _spread(bench: Bench) -> list[Figure]:
     names = ("opt0_llc0", "opt3_llc3")
     ours, peer, our_seconds, peer_seconds = [], [], [], []
     for _ in range(REPEATS):
-        result, seconds = bench.measure(names, Sampling())
+        result, seconds = bench.sample(names, Sampling())
         speedup = paired_ratio(*(outcome.launches for outcome in result.outcomes))
         assert speedup
         ours.append(speedup.value)
         our_seconds.append(seconds / len(names))
         start = time.perf_counter()
-        slow, fast = (run_peer(bench.pairs[name].peer)[0] for name in names)
+        slow, fast = (run_peer(bench.peers[name])[0] for name in names)
         peer.append(slow / fast)
         peer_seconds.append((time.perf_counter() - start) / len(names))
     our_cv, peer_cv = (stdev(speedups) / mean(speedups) for speedups in (ours, peer))

@@ -3,7 +3,6 @@
 import errno
 import gc
 import importlib
-import importlib.util
 import io
 import signal
 import sys
@@ -28,9 +27,8 @@ COMMANDS = {
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for panel, names in COMMANDS.items():
     for name in names:
-        if importlib.util.find_spec(f"orchestrator.cli.{name}"):
-            command = getattr(importlib.import_module(f"orchestrator.cli.{name}"), name)
-            app.command(rich_help_panel=panel)(command)
+        command = getattr(importlib.import_module(f"orchestrator.cli.{name}"), name)
+        app.command(rich_help_panel=panel)(command)
 
 
 def _print_version(wanted: bool) -> None:

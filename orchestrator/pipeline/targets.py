@@ -83,8 +83,7 @@ def native_target(facts: DeviceFacts, libc: Libc | None = None) -> Target:
         cpus, features = _arm_cpus(facts)
         return Target(os=facts.os, arch="aarch64", libc=libc, cpus=cpus, features=features)
     if facts.arch == "x86_64":
-        cpus, features = _x86_cpus(facts)
-        return Target(os=facts.os, arch="x86_64", libc=libc, cpus=cpus, features=features)
+        return Target(os=facts.os, arch="x86_64", libc=libc, cpus=_x86_cpus(facts))
     raise DeviceError(f"its architecture is {facts.arch}. orch builds for AArch64 and x86-64.")
 
 
@@ -144,11 +143,9 @@ def _arm_cpus(facts: DeviceFacts) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return ("generic",), tuple(features)
 
 
-def _x86_cpus(facts: DeviceFacts) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _x86_cpus(facts: DeviceFacts) -> tuple[str, ...]:
     has = set(facts.cpu_features)
     level = next(name for name, needs in _X86_LEVELS.items() if needs <= has)
-    # By default LLVM leaves half of each AVX-512 register unused, and with it half of the roof.
-    features = ("-prefer-256-bit",) if level == "x86-64-v4" else ()
     # Two machines can share a host name.
     same_cpu = facts.os == "macos" or " ".join(facts.cpu_features) in cpu_identity()
-    return (("native", level) if is_this_machine(facts) and same_cpu else (level,)), features
+    return ("native", level) if is_this_machine(facts) and same_cpu else (level,)

@@ -14,8 +14,8 @@ __attribute__((aligned(64))) void orch_call_repeatedly(char *const *regions,
                                                        __UINT64_TYPE__ calls) {
   struct arguments arguments = orch_bind(regions);
   struct returned returned;
-  /* Unrolling keeps the loop's own branch out of the time of a very short kernel. */
-#pragma clang loop unroll_count(4)
+  /* One call site is the quickest: unrolled four times, an empty kernel took a quarter longer. */
+#pragma clang loop unroll(disable)
   while (calls--) {
     orch_invoke(&arguments, &returned);
     orch_free(&returned);

@@ -7,7 +7,9 @@ enum {
   BATCH_NS = 100000,
   BATCH_CLOCK_STEPS = 1000,
   WARMUP_NS = 500000,
-  WARMUP_CALLS = 2,
+  /* A last-level cache takes several passes to settle on what it keeps. */
+  WARMUP_CALLS = 8,
+  LONGEST_WARMUP_NS = 10000000,
   SAMPLE_NS = 2000000,
   MIN_BATCHES = 3,
   /* From here on, one warm call and one timed call. */
@@ -74,13 +76,15 @@ void time_adaptively(char *const *regions, uint64_t first_call_ns, struct timing
   uint64_t floor_ns = BATCH_CLOCK_STEPS * timing->clock_step_ns;
   uint64_t target_ns = floor_ns > BATCH_NS ? floor_ns : BATCH_NS;
   uint64_t start = os_now_ns(), batch_ns;
-  /* Only batches that are long enough twice in a row count: one may have met an interrupt. */
-  for (int long_enough = 0;;) {
+  for (uint64_t long_enough = 0, calls = 0;;) {
     batch_ns = try_batch(regions, timing->calls, timing);
+    calls += timing->calls;
     long_enough = batch_ns >= target_ns ? long_enough + 1 : 0;
     if (batch_ns >= SLOW_CALL_NS && first_call_ns >= SLOW_CALL_NS)
       break;
-    if (long_enough >= WARMUP_CALLS && os_now_ns() - start >= WARMUP_NS)
+    uint64_t warm_ns = calls >= WARMUP_CALLS ? WARMUP_NS : LONGEST_WARMUP_NS;
+    /* Long enough twice in a row, because one batch may have met an interrupt. */
+    if (long_enough >= 2 && os_now_ns() - start >= warm_ns)
       break;
     if (!long_enough)
       timing->calls *= 2;

@@ -80,12 +80,12 @@ INLINE void NAMED(walk)(Mix mix, int ways, bool prefetch, bool bypass, char *fir
       NAMED(name##_READ), NAMED(name##_WRITE), NAMED(name##_COPY), \
       NAMED(name##_ADD), NAMED(name##_UPDATE), NAMED(name##_AXPY)}};
 
+/* Only the mixes that a compiler can turn into memset or memcpy, which do use such stores. */
 #define PAST_CACHE(name)                                          \
   WALK(name, WRITE, 1, false, true)                               \
   WALK(name, COPY, 1, false, true)                                \
-  WALK(name, ADD, 1, false, true)                                 \
   static const StreamLoop NAMED(name) = {LABEL " " #name, true, { \
-      [WRITE] = NAMED(name##_WRITE), [COPY] = NAMED(name##_COPY), [ADD] = NAMED(name##_ADD)}};
+      [WRITE] = NAMED(name##_WRITE), [COPY] = NAMED(name##_COPY)}};
 
 THROUGH_CACHE(plain, 1, false)
 THROUGH_CACHE(four_ways, 4, false)
