@@ -11,10 +11,16 @@ from orchestrator.schema.network_times import LayerTime, Measurement, TimeSum, T
 SUM_LABEL = "Sum of layers measured alone"
 _RANKED = 10
 _NAMED = 3
+# Beside two wider ones, a terminal would have no room for the whole of SUM_LABEL.
+_WIDEST_LABEL = 24
 
 
 def measured_tables(measurement: Measurement) -> Iterator[Table]:
-    yield from (_times(measurement, timings) for timings in abreast(measurement.timings))
+    for timings in abreast(measurement.timings):
+        if max(len(_label(timing)) for timing in timings) <= _WIDEST_LABEL:
+            yield _times(measurement, timings)
+        else:
+            yield from (_times(measurement, [timing]) for timing in timings)
     for timing in measurement.timings:
         if timing.total.gain_ns is not None:
             yield _ranking(measurement, timing)
@@ -37,7 +43,7 @@ def measured_notes(measurement: Measurement) -> Iterator[str]:
         yield "Pools are measured and in the sum, though this convention does not count them."
     if emulated := dict.fromkeys(each.device for each in measurement.timings if each.emulated):
         yield (
-            f"Emulated: {', '.join(emulated)}. The outputs were checked, but the times say nothing "
+            f"Emulated: {', '.join(emulated)}. Outputs are checked there, but the times say nothing "
             "of a real device, and get no share of the roof."
         )
     by_reason = defaultdict(list)
@@ -51,16 +57,16 @@ def measured_notes(measurement: Measurement) -> Iterator[str]:
 
 
 def _times(measurement: Measurement, timings: Sequence[Timing]) -> Table:
-    headers = ["Layer", "Kind"]
-    rows = [[row.layer.name, row.layer.kind] for row in measurement.layers]
-    total = [SUM_LABEL, ""]
+    headers = ["Layer"]
+    rows = [[row.layer.name] for row in measurement.layers]
+    total = [SUM_LABEL]
     for timing in timings:
         headers += [_label(timing) if len(timings) > 1 else "Measured", "Of roof"]
         for cells, time in zip(rows, timing.times, strict=True):
             cells += _time_cells(time)
         total += [_sum_text(timing.total, len(rows)), units.percent(timing.total.efficiency)]
     title = f"Measured on one core of {' and '.join(map(_label, timings))}"
-    return Table(title, headers, [*rows, total], range(2, len(headers)))
+    return Table(title, headers, [*rows, total], range(1, len(headers)))
 
 
 def _ranking(measurement: Measurement, timing: Timing) -> Table:
