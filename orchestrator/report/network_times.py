@@ -43,8 +43,8 @@ def measured_notes(measurement: Measurement) -> Iterator[str]:
         yield "Pools are measured and in the sum, though this convention does not count them."
     if emulated := dict.fromkeys(each.device for each in measurement.timings if each.emulated):
         yield (
-            f"Emulated: {', '.join(emulated)}. Outputs are checked there, but the times say nothing "
-            "of a real device, and get no share of the roof."
+            f"Emulated: {', '.join(emulated)}. Outputs are checked there, but the times say "
+            "nothing of a real device, and get no share of the roof."
         )
     by_reason = defaultdict(list)
     for row in measurement.layers:
