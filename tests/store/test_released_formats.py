@@ -1,0 +1,72 @@
+"""Results of every released format open whole. See fixtures/README.md."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from orchestrator.schema.kernel import Kernel
+from orchestrator.schema.layout import Layout, file_name
+from orchestrator.schema.messages import Record
+from orchestrator.store.objects import object_path
+from orchestrator.store.runs import list_runs, read_run
+from orchestrator.toolchain.emulator import qemu_launcher
+from orchestrator.toolchain.executable import link_kernel
+
+VERSIONS = sorted(path for path in (Path(__file__).parent / "fixtures").iterdir() if path.is_dir())
+# Wording may improve; every other key of a row is a promise.
+WORDING = ("warnings", "cautions")
+
+
+@pytest.fixture(params=VERSIONS, ids=lambda path: path.name)
+def stored(request, tmp_path):
+    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
+    return tmp_path
+
+
+def assert_holds(now, then):
+    """`now` may have gained keys."""
+    if isinstance(then, dict):
+        for key in then.keys() - WORDING:
+            assert_holds(now[key], then[key])
+    else:
+        assert now == (pytest.approx(then) if isinstance(then, float) else then)
+
+
+def test_the_report_is_what_it_was(stored, orch):
+    then = json.loads((stored / "report.json").read_text())
+    now = orch("report", "--format", "json").json
+    assert now["run_id"] == then["run_id"]
+    for row, old_row in zip(now["rows"], then["rows"], strict=True):
+        assert_holds(row, old_row)
+
+
+def test_the_page_opens_the_runs_verdicts_and_objects(stored, orch):
+    outcome = orch("report", "--html", "page.html")
+    assert "Skipped" not in outcome.stderr and "damaged" not in outcome.stderr
+    assert "fadd" in (stored / "page.html").read_text()
+
+
+def test_the_baselines_still_protect_their_objects(stored, orch):
+    (run,) = map(read_run, list_runs(stored / "results"))
+    baseline = next(r for r in run.results if r.status == "ok" and not r.emulated)
+    orch("prune", "--keep", "0")
+    assert object_path(stored / "results", baseline.build.object_sha256).is_file()
+
+
+def test_a_stored_kernel_links_with_todays_harness_and_passes_its_check(stored):
+    results = stored / "results"
+    (run,) = map(read_run, list_runs(results))
+    case = next(r for r in run.results if r.status == "ok" and r.emulated)
+    kernel = Kernel.model_validate_json(object_path(results, case.artifacts.kernel).read_bytes())
+    layout = Layout.model_validate_json(object_path(results, case.artifacts.layout).read_bytes())
+    assert kernel.signature == layout.signature
+    code = Path(shutil.copy(object_path(results, case.build.object_sha256), stored / "kernel.o"))
+    target = run.devices[case.case.device].target
+    executable = shutil.copy(link_kernel(code, case.build.convention, layout, target), stored)
+    for sha256 in layout.data:
+        shutil.copy(object_path(results, sha256), stored / file_name(sha256))
+    done = subprocess.run([*qemu_launcher("cortex-a76"), executable], capture_output=True)
+    assert Record.model_validate_json(done.stdout).status == "ok"
