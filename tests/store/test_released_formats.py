@@ -46,7 +46,7 @@ def test_the_report_is_what_it_was(stored, orch):
 def test_the_page_opens_the_runs_verdicts_and_objects(stored, orch):
     outcome = orch("report", "--html", "page.html")
     assert "Skipped" not in outcome.stderr and "damaged" not in outcome.stderr
-    assert "fadd" in (stored / "page.html").read_text()
+    assert "fmla" in (stored / "page.html").read_text()
 
 
 def test_the_baselines_still_protect_their_objects(stored, orch):
