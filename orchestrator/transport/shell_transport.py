@@ -3,6 +3,7 @@
 import math
 import re
 import secrets
+import signal
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -30,6 +31,7 @@ from orchestrator.transport.framing import (
 )
 
 MAX_STDOUT_BYTES = 16 << 20
+_STATUS_TAR_ENDED = 128 + signal.SIGTERM
 _DISK_FULL = re.compile(rb"No space left|quota exceeded|Wrote only \d+ of", re.IGNORECASE)
 
 
@@ -83,6 +85,11 @@ class ShellTransport(ABC):
         done = self._perform(replace(request, renewed_by_delivery=True, ends_input=True))
         if done.status == 0:
             return
+        if done.status == _STATUS_TAR_ENDED:
+            raise LinkError(
+                f"The device ended an upload, as it does when nothing arrives for {seconds} s. "
+                "Check the network, and that this machine is neither overloaded nor asleep."
+            )
         if _DISK_FULL.search(done.stderr):
             raise DeviceError(
                 f"The disk that holds {folder} is full. "

@@ -1,8 +1,14 @@
 import os
+import select
 import subprocess
 import sys
+from pathlib import Path
 
-from orchestrator.transport.framing import BOOTSTRAP, script_request
+import pytest
+
+from orchestrator.errors import LinkError
+from orchestrator.transport.archive import tar_pieces
+from orchestrator.transport.framing import BOOTSTRAP, script_request, shell_script
 from orchestrator.transport.local import LocalTransport
 from tests.support.command import need
 
@@ -39,3 +45,40 @@ def test_requests_work_where_sh_is_bash_as_on_macos():
     request = request.replace(b"/bin/sh", f"{bash} --posix".encode())
     done = subprocess.run(command, input=request, capture_output=True, start_new_session=True)
     assert done.stdout == b"mark:\nalive\nmark:0\n"
+
+
+class Stalling(dict):
+    """Files from a controller that does `meanwhile` after the first of them."""
+
+    def __init__(self, file, meanwhile):
+        super().__init__(first=file)
+        self._meanwhile = meanwhile
+
+    def items(self):
+        yield from super().items()
+        self._meanwhile()
+
+
+def test_an_upload_that_the_device_gave_up_is_a_link_fault_to_be_retried(tmp_path, eventually):
+    (tmp_path / "big").write_bytes(bytes(300_000))
+    work = tmp_path / "work"
+
+    def stall():
+        eventually(lambda: work.exists() and not any(work.iterdir()))
+
+    with pytest.raises(LinkError, match="nothing arrives for 4 s"):
+        LocalTransport().upload(Stalling(tmp_path / "big", stall), str(work), 1)
+
+
+def test_the_upload_watchdog_ends_with_tar_though_the_stage_stays(tmp_path):
+    """Else it would later signal whichever process had inherited tar's number."""
+    script = shell_script("upload", folder=str(tmp_path), stage="stage", seconds="600")
+    watched, held = os.pipe()
+    with subprocess.Popen(
+        ["/bin/sh", "-c", f"rm() {{ :; }}\n{script}"], stdin=subprocess.PIPE, pass_fds=[held]
+    ) as shell:
+        os.close(held)
+        shell.communicate(b"".join(tar_pieces({"file": Path(__file__)})))
+    with os.fdopen(watched, "rb") as pipe:
+        assert select.select([pipe], [], [], 20)[0], "something still holds the pipe"
+    assert (tmp_path / "stage/files").exists()

@@ -13,10 +13,11 @@ for old in "$folder"/.upload-*; do
 done
 
 # A frozen link never closes stdin, so tar is ended once its files stop growing.
-# The watcher ends by itself once the stage is gone: a signal to a shell just forked can be lost.
+# The watcher ends by itself, as a signal to a shell just forked can be lost. It must end with
+# tar, even if the stage stays: tar's number soon belongs to another process.
 watch() {
     seen= idle=0
-    while sleep 1 && [ -d "$stage/files" ]; do
+    while sleep 1 && kill -0 "$tar"; do
         now=$(ls -aln "$stage/files")
         [ "$now" = "$seen" ] && idle=$((idle + 1)) || idle=0
         seen=$now
@@ -30,7 +31,7 @@ exec 3<&0
 tar -xf - <&3 &
 tar=$!
 (cd / && watch) </dev/null >/dev/null 2>&1 3<&- &
-wait "$tar" || exit 1
+wait "$tar" || exit
 # tar takes an archive that is cut between two members for a whole one.
 [ -f complete ] || { echo "the archive was cut short" >&2; exit 1; }
 
