@@ -30,6 +30,8 @@ _GOVERNOR_RAMP_MS = 200
 _RECONNECTS = 2
 """In a row: each finished job renews them, or three drops in a night would end a visit."""
 _STATUS_LIFELINE_SILENT = 75
+_CONTROLLER = secrets.token_hex(8)
+"""Names this process in a lock. A run's id would not do: `--resume` has the same."""
 
 
 class Visit:
@@ -100,7 +102,8 @@ class Visit:
         held = self._probe.held
         missing = {n: path for n, path in plan.files.items() if held.get(n) != path.stat().st_size}
         if missing:
-            self._listen(Progress(self._device.name, f"uploading {len(missing)} files"))
+            files = "1 file" if len(missing) == 1 else f"{len(missing)} files"
+            self._listen(Progress(self._device.name, f"uploading {files}"))
             self._transport.upload(missing, workdir, self._limits.timeout_s)
         conversation = Conversation(self._device, self._probe.facts, plan, pending, self._listen)
         ending = self._transport.stream(script, conversation.hear, self._silence_s)
@@ -120,10 +123,11 @@ class Visit:
         device, facts = self._device, self._probe.facts
         scales_clock = facts.os == "macos" or facts.governor not in (None, "performance")
         settings = {
-            "run": self._run_id,
+            "controller": _CONTROLLER,
             "token": plan.token,
             "holder": f"{_user()} on {socket.gethostname()}, run {self._run_id}",
             "lock": self._probe.absolute(lock_of(device)),
+            "build_lock": _build_lock(device),
             "cores": ",".join(map(str, cores_to_try(device, facts))),
             "governor": device.governor or "",
             "governor_script": plan.include(SCRIPTS / "governor.sh") if device.governor else "",
@@ -154,7 +158,16 @@ def workdir_of(device: Device) -> str:
 
 
 def lock_of(device: Device) -> str:
-    return device.lock or os.environ.get("ORCH_LOCK") or DEFAULT_LOCK
+    return device.lock or _machine_lock()
+
+
+def _machine_lock() -> str:
+    return os.environ.get("ORCH_LOCK") or DEFAULT_LOCK
+
+
+def _build_lock(device: Device) -> str:
+    """Compilers know only the machine's lock, so a local device with its own takes both."""
+    return os.path.abspath(_machine_lock()) if device.transport == "local" else ""
 
 
 def _user() -> str:

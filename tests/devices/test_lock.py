@@ -6,7 +6,10 @@ import os
 import signal
 import threading
 
+import pytest
+
 from orchestrator.toolchain.process import run_tool
+from tests.devices.conftest import RUN
 from tests.support.command import need
 
 
@@ -70,8 +73,19 @@ def test_a_file_that_is_not_orchs_is_never_written(lab):
     assert lab.lock.read_text() == notes
 
 
-def test_no_build_runs_during_a_local_measurement(lab, monkeypatch):
-    monkeypatch.setenv("ORCH_LOCK", str(lab.lock))
+def test_a_stuck_conductor_of_the_same_run_does_not_hang_its_resumption(lab):
+    first, conductor = lab.start_held()
+    os.kill(conductor, signal.SIGSTOP)
+    try:
+        first.kill()
+        first.wait()
+        (row,) = lab.orch(*RUN, "--resume", "latest", "--timeout", "2", status=1).rows
+    finally:
+        os.kill(conductor, signal.SIGKILL)
+    assert (row["status"], f"process {conductor} " in row["message"]) == ("busy", True)
+
+
+def test_no_build_runs_during_a_local_measurement_though_it_has_its_own_lock(lab):
     process, _ = lab.start_held()
     built = lab.folder / "built"
     build = threading.Thread(target=run_tool, args=(["touch", built], lab.folder))
@@ -83,8 +97,9 @@ def test_no_build_runs_during_a_local_measurement(lab, monkeypatch):
     assert (built.exists(), process.wait()) == (True, 0)
 
 
-def test_a_local_measurement_waits_for_a_build_under_way(lab, monkeypatch):
-    monkeypatch.setenv("ORCH_LOCK", str(lab.lock))
+@pytest.mark.parametrize("name", ["board.lock", "machine.lock"])
+def test_a_local_measurement_waits_for_a_build_under_way(lab, monkeypatch, name):
+    monkeypatch.setenv("ORCH_LOCK", str(lab.folder / name))
     hold, began = lab.board.write("hold", ""), lab.folder / "began"
     tool = ["sh", "-c", 'touch "$1"; while [ -e "$2" ]; do sleep 0.02; done', "sh", began, hold]
     threading.Thread(target=run_tool, args=(tool, lab.folder)).start()

@@ -17,9 +17,9 @@ from pathlib import Path
 
 # Their arguments and results mean the same on both systems.
 ALIKE = """
-    _exit alarm bzero close dup2 execvp fchmod flock ftruncate getpid lseek memchr memcmp memcpy
-    memmove memset pipe poll pread read setpgid setrlimit setsid strchr strcmp strcspn strlen
-    strncmp strrchr strsep strstr strtol strtoll strtoull unlink usleep waitpid write
+    _exit alarm bzero close dup2 execvp fchmod flock ftruncate futimens getpid lseek memchr memcmp
+    memcpy memmove memset pipe poll pread read setpgid setrlimit setsid strchr strcmp strcspn strlen
+    strncmp strrchr strsep strstr strtol strtoll strtoull time unlink usleep waitpid write
 """
 OPEN_FLAGS = {
     0x1: os.O_WRONLY, 0x2: os.O_RDWR, 0x4: os.O_NONBLOCK, 0x8: os.O_APPEND, 0x100: os.O_NOFOLLOW,
@@ -154,8 +154,8 @@ class LibSystem:
         except OSError as error:
             ctypes.set_errno(error.errno)
             return -1
-        fields = (found.st_mode, found.st_nlink, found.st_ino, found.st_size)
-        self._machine.write(to, struct.pack("<4xHHQ80xq40x", *fields))
+        fields = (found.st_mode, found.st_nlink, found.st_ino, int(found.st_mtime), found.st_size)
+        self._machine.write(to, struct.pack("<4xHHQ32xq40xq40x", *fields))
         return 0
 
     def stat(self, path, to):

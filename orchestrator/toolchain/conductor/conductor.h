@@ -13,7 +13,8 @@
 
 /* main.c: what the controller asked for. */
 extern struct settings {
-  const char *run, *token, *holder, *lock, *health_script, *governor_script, *governor, *cores;
+  const char *controller, *token, *holder, *lock, *build_lock;
+  const char *health_script, *governor_script, *governor, *cores;
   uint64_t wait_ns, lifeline_ns, warmup_ns;
   long max_temp_mc;
   char **launcher;
@@ -45,6 +46,7 @@ void kill_running_process(void);
 
 /* lock.c */
 bool lock_take(void);
+void lock_renew(void);
 void lock_share_with_child(void);
 
 /* device.c: the core, its governor, and the device's health. */

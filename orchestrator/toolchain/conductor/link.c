@@ -114,6 +114,7 @@ void link_flush(void) {
   }
   pending_size = 0;
   flushed_at = os_now_ns();
+  lock_renew();
 }
 
 void link_flush_if_due(void) {

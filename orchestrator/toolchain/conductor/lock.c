@@ -1,5 +1,6 @@
 /* The device lock: flock(2) on one file, so it holds across controllers and users, and dies with
- * its holder. The file's text, "MARK PID RUN\nWHO", only serves to tell those who wait. */
+ * its holder. The file's text, "MARK PID CONTROLLER\nWHO", and its date only inform those who wait.
+ * Compilers share the machine's lock. Where the device's is another file, both are taken. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -8,6 +9,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "conductor.h"
@@ -15,56 +17,104 @@
 #define MARK "orch-device-lock-1 "
 #define RETRY_NS (20 * MS)
 
-static int lock = -1;
+static struct lock {
+  const char *path;
+  int file;
+  bool held, signed_by_us;
+} device = {.file = -1}, machine = {.file = -1};
+static bool taken;
 static char text[1024];
 
 /* In a sticky folder Linux refuses O_CREAT on another user's file, so that is tried last. */
-static int open_lock(void) {
+static int open_lock(const char *path) {
   const int flags = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
-  for (int tries = 0; tries < 2; tries++) {
-    int file = open(settings.lock, O_RDWR | flags);
+  int file = -1;
+  for (int tries = 0; tries < 2 && file < 0; tries++) {
+    file = open(path, O_RDWR | flags);
     if (file < 0 && errno != ENOENT)
-      file = open(settings.lock, O_RDONLY | flags);
-    else if (file < 0 && (file = open(settings.lock, O_RDWR | O_CREAT | O_EXCL | flags, 0666)) >= 0)
+      file = open(path, O_RDONLY | flags);
+    else if (file < 0 && (file = open(path, O_RDWR | O_CREAT | O_EXCL | flags, 0666)) >= 0)
       fchmod(file, 0666);
-    if (file >= 0)
-      return file;
   }
-  give_up("cannot open the lock", settings.lock);
+  return file;
 }
 
 /* Whether the file is empty or orch's. One that holds anything else is never written to. */
-static bool read_text(void) {
-  ssize_t size = pread(lock, text, sizeof text - 1, 0);
+static bool read_text(const struct lock *lock) {
+  ssize_t size = pread(lock->file, text, sizeof text - 1, 0);
   text[size > 0 ? size : 0] = 0;
   return size == 0 || !strncmp(text, MARK, strlen(MARK));
 }
 
-static void clear_text(void) {
-  if (read_text())
-    (void)!ftruncate(lock, 0);
+static void clear_texts(void) {
+  if (device.signed_by_us && read_text(&device))
+    (void)!ftruncate(device.file, 0);
+  if (machine.signed_by_us && read_text(&machine))
+    (void)!ftruncate(machine.file, 0);
 }
 
-static const char *holder(bool *same_run) {
-  *same_run = false;
-  if (!flock(lock, LOCK_SH | LOCK_NB)) {
-    flock(lock, LOCK_UN);
-    return "a build on that machine";
+static bool is_file_at(int file, const char *path) {
+  struct stat held, named;
+  return !fstat(file, &held) && !stat(path, &named) && held.st_ino == named.st_ino &&
+         held.st_dev == named.st_dev;
+}
+
+/* If it fails, errno says why. */
+static bool try_to_take(struct lock *lock) {
+  for (;; close(lock->file), lock->file = -1) {
+    if (lock->file < 0 && (lock->file = open_lock(lock->path)) < 0)
+      return false;
+    if (flock(lock->file, LOCK_EX | LOCK_NB))
+      return false;
+    /* A cleaner of /tmp may have replaced the file during the wait. */
+    if (is_file_at(lock->file, lock->path))
+      break;
   }
-  char *line_end = read_text() ? strchr(text, '\n') : NULL, *run = NULL;
-  pid_t named = line_end ? (pid_t)strtol(text + strlen(MARK), &run, 10) : 0;
+  if ((lock->signed_by_us = read_text(lock) && !ftruncate(lock->file, 0)))
+    dprintf(lock->file, MARK "%d %s\n%s, process %d on the device", getpid(), settings.controller,
+            settings.holder, getpid());
+  return lock->held = true;
+}
+
+/* Of a lock that could not be taken. */
+static bool only_builds_hold(const struct lock *lock) {
+  return !flock(lock->file, LOCK_SH | LOCK_NB) && !flock(lock->file, LOCK_UN);
+}
+
+static bool was_just_renewed(const struct lock *lock) {
+  struct stat status;
+  return !fstat(lock->file, &status) &&
+         (uint64_t)llabs(time(NULL) - status.st_mtime) * 1000 * MS <= settings.lifeline_ns;
+}
+
+/* `is_sibling`: whether it is at work for the same controller process. */
+static const char *holder(const struct lock *lock, bool *is_sibling) {
+  *is_sibling = false;
+  if (only_builds_hold(lock))
+    return "a build on that machine";
+  char *line_end = read_text(lock) ? strchr(text, '\n') : NULL, *rest = NULL;
+  pid_t named = line_end ? (pid_t)strtol(text + strlen(MARK), &rest, 10) : 0;
   /* A conductor that was killed leaves its name behind. */
   if (named <= 0 || (kill(named, 0) && errno == ESRCH))
     return "a process that left no name";
   *line_end = 0;
-  *same_run = *run == ' ' && !strcmp(run + 1, settings.run);
+  *is_sibling = *rest == ' ' && !strcmp(rest + 1, settings.controller) && was_just_renewed(lock);
   return line_end + 1;
 }
 
-/* A cleaner of /tmp may have replaced the file during the wait. */
-static bool is_still_the_file(void) {
-  struct stat held, named;
-  return !fstat(lock, &held) && !stat(settings.lock, &named) && held.st_ino == named.st_ino;
+/* The lock to wait for, or NULL. A measurement that holds the machine's lock is not waited for:
+ * the device's own lock says that they may run side by side, and it keeps builds out for both. */
+static const struct lock *obstacle(void) {
+  if (!device.held && !try_to_take(&device)) {
+    if (errno != EWOULDBLOCK)
+      give_up(device.file < 0 ? "cannot open the lock" : "cannot lock", device.path);
+    return &device;
+  }
+  if (!*settings.build_lock || is_file_at(device.file, settings.build_lock))
+    return NULL;
+  machine.path = settings.build_lock;
+  bool refused = !try_to_take(&machine) && errno == EWOULDBLOCK;
+  return refused && only_builds_hold(&machine) ? &machine : NULL;
 }
 
 static void tell(const char *event, const char *who) {
@@ -76,18 +126,11 @@ static void tell(const char *event, const char *who) {
 
 bool lock_take(void) {
   uint64_t waited_ns = 0;
-  bool told = false, same_run;
-  for (lock = open_lock();;) {
-    if (!flock(lock, LOCK_EX | LOCK_NB)) {
-      if (is_still_the_file())
-        break;
-      close(lock);
-      lock = open_lock();
-      continue;
-    }
-    if (errno != EWOULDBLOCK)
-      give_up("cannot lock", settings.lock);
-    const char *who = holder(&same_run);
+  bool told = false, is_sibling;
+  device.path = settings.lock;
+  atexit(clear_texts);
+  for (const struct lock *lock; (lock = obstacle());) {
+    const char *who = holder(lock, &is_sibling);
     if (waited_ns >= settings.wait_ns) {
       tell("busy", who);
       return false;
@@ -95,16 +138,23 @@ bool lock_take(void) {
     if (!told)
       tell("waiting", who);
     told = true;
-    /* Two devices of one run can be one machine. They take turns, however long that is. */
+    /* Two devices of one controller can be one machine. They take turns, however long that is. */
     uint64_t start = os_now_ns();
     link_sleep(RETRY_NS);
-    waited_ns += same_run ? 0 : os_now_ns() - start;
+    waited_ns += is_sibling ? 0 : os_now_ns() - start;
   }
-  if (read_text() && !ftruncate(lock, 0))
-    dprintf(lock, MARK "%d %s\n%s, process %d on the device", getpid(), settings.run,
-            settings.holder, getpid());
-  atexit(clear_text);
+  taken = true;
   return true;
 }
 
-void lock_share_with_child(void) { fcntl(lock, F_SETFD, 0); }
+/* Shows that the holder is not stuck, and takes over the machine's lock if that has come free. */
+void lock_renew(void) {
+  if (device.signed_by_us)
+    futimens(device.file, NULL);
+  if (machine.signed_by_us)
+    futimens(machine.file, NULL);
+  else if (taken && machine.path && !machine.held)
+    try_to_take(&machine);
+}
+
+void lock_share_with_child(void) { fcntl(device.file, F_SETFD, 0); }

@@ -42,10 +42,11 @@ static uint64_t number(const char *text) { return text ? strtoull(text, NULL, 10
 
 static void read_settings(char **words) {
   settings = (struct settings){
-      .run = setting(words, "run"),
+      .controller = setting(words, "controller"),
       .token = setting(words, "token"),
       .holder = setting(words, "holder"),
       .lock = setting(words, "lock"),
+      .build_lock = setting(words, "build_lock"),
       .cores = setting(words, "cores"),
       .governor = setting(words, "governor"),
       .governor_script = setting(words, "governor_script"),
