@@ -16,12 +16,13 @@ def linux_facts(sections: dict[str, str]) -> DeviceFacts:
     cpuinfo = _fields(sections.get("cpuinfo", ""))
     files = _fields(sections.get("cpu_files", ""))
     cores = _cores(sections.get("cpuinfo", ""), lscpu)
-    allowed = _fields(sections.get("allowed", "")).get("Cpus_allowed_list", "")
+    limits = _fields(sections.get("limits", ""))
+    allowed = limits.get("Cpus_allowed_list", "")
     usable = [number for number in _cpu_list(allowed) if number in cores] or list(cores)
     fast = _fastest({number: _name(cores[number]) for number in usable}, files)
     core, folder = cores[fast[-1]], f"cpu{fast[-1]}"
     max_khz = _number(files.get(f"{folder}/cpufreq/cpuinfo_max_freq", ""))
-    memory_kib = _number(sections.get("meminfo", ""))
+    memory_kib = _number(limits.get("MemTotal", ""))
     libc, libc_version = _libc(sections)
     return DeviceFacts(
         os="linux",

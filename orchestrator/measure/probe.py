@@ -50,11 +50,13 @@ def split_sections(text: str) -> dict[str, str]:
 
 def facts_from(sections: dict[str, str]) -> DeviceFacts:
     readers = {"Linux": linux_facts, "Darwin": macos_facts}
-    system = sections.get("system", "")
+    system, _, rest = sections.get("uname", "").partition(" ")
     if system not in readers:
         raise DeviceError(f"it runs '{system}'. orch measures on Linux and macOS only.")
     try:
-        return readers[system](sections)
+        # Only the host's name can have spaces.
+        names = zip(("hostname", "release", "machine"), rest.rsplit(" ", 2), strict=True)
+        return readers[system](sections | dict(names))
     except (ValueError, KeyError) as error:
         raise DeviceError(
             f"its description of its CPU cannot be read ({error}). Check that /proc and /sys are "

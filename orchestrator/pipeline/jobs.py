@@ -4,15 +4,16 @@ import shlex
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from orchestrator.errors import BuildError
 from orchestrator.measure.series import Job, Outcome, Sampling, Series, SeriesResult
 from orchestrator.pipeline.builds import Builder, Built, Recipe
 from orchestrator.pipeline.calibrate import calibration, ceilings_at_hand
 from orchestrator.pipeline.lab import status_of
+from orchestrator.pipeline.once import once_each
 from orchestrator.pipeline.provenance import Archive
 from orchestrator.pipeline.recorder import Recorder
-from orchestrator.schema.build import Target
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.results import DeviceRecord
 from orchestrator.toolchain.cpus import settle_cpu
@@ -37,13 +38,13 @@ class Workshop:
     archive: Archive
     listen: Listener
     without_counters: set[str] = field(default_factory=set)
-    _settled: dict[Target, Target] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self._settled = once_each(partial(settle_cpu, llvms=self.llvms))
 
     def jobs_for(self, record: DeviceRecord, recorder: Recorder) -> list[Job]:
         at_hand = ceilings_at_hand(record)
-        if record.target not in self._settled:
-            self._settled[record.target] = settle_cpu(record.target, self.llvms)
-        target = self._settled[record.target]
+        target = self._settled(record.target)
         record = record.model_copy(
             update={"target": target, "ceilings": at_hand or record.ceilings}
         )

@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 from orchestrator.errors import (
     BuildError,
@@ -20,6 +19,7 @@ from orchestrator.errors import (
 )
 from orchestrator.measure.series import Job, Limits
 from orchestrator.measure.visit import Visit
+from orchestrator.pipeline.once import once_each
 from orchestrator.pipeline.targets import identify, is_this_machine, native_target
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.inventory import Device, Inventory
@@ -27,7 +27,7 @@ from orchestrator.schema.results import DeviceRecord, Status
 from orchestrator.toolchain.emulator import qemu_launcher
 from orchestrator.toolchain.executable import build_conductor
 from orchestrator.toolchain.process import stop_all
-from orchestrator.workspace.profiles import load_profile
+from orchestrator.workspace.profiles import load_profile, profile_names
 
 _STOP_GRACE_S = 3.0
 
@@ -88,7 +88,7 @@ class _Tour:
     ) -> None:
         self._devices, self._prepare, self._listen = devices, prepare, listen
         self._on_failure = on_failure
-        self._conductor_for = cache(build_conductor)
+        self._conductor_for = once_each(build_conductor)
         self._visits = {device.name: Visit(device, run_id, limits, listen) for device in devices}
         self._failures: dict[str, Failure] = {}
         self._fatal: BaseException | None = None
@@ -100,6 +100,9 @@ class _Tour:
         try:
             for device in self._devices:
                 threading.Thread(target=self._attend, args=(device,), daemon=True).start()
+            # Every device will be matched against these. Until then its thread only waits.
+            for name in profile_names():
+                load_profile(name)
             with self._changed:
                 self._changed.wait_for(lambda: self._fatal or not self._visiting)
             if self._fatal:

@@ -51,7 +51,7 @@ class Board:
         return self.command(name, "\n".join(['case "$*" in', *cases, "*) exit 1 ;;", "esac"]))
 
     def uname(self, system, machine):
-        self.answers("uname", {"-s": system, "-m": machine, "-r": "0.0", "-n": "synthetic"})
+        self.answers("uname", {"-snrm": f"{system} synthetic 0.0 {machine}"})
 
     def for_each_core(self, name, text, cores=None):
         for core in range(os.cpu_count()) if cores is None else cores:

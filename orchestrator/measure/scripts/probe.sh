@@ -14,7 +14,7 @@ section() {
 # Lines of path:value.
 cpu_files() (
     cd "$root/sys/devices/system/cpu" &&
-        grep . /dev/null cpu[0-9]*/cpu_capacity cpu[0-9]*/cpufreq/cpuinfo_max_freq \
+        exec grep . /dev/null cpu[0-9]*/cpu_capacity cpu[0-9]*/cpufreq/cpuinfo_max_freq \
             cpu[0-9]*/cpufreq/scaling_governor cpu[0-9]*/cache/index*/level \
             cpu[0-9]*/cache/index*/type cpu[0-9]*/cache/index*/size \
             cpu[0-9]*/cache/index*/shared_cpu_list
@@ -32,25 +32,20 @@ hardware_sysctls() {
     sysctl -a | grep -E '^(hw|machdep\.cpu)\.'
 }
 
-system=$(uname -s)
-section system echo "$system"
-section machine uname -m
-section release uname -r
-section hostname uname -n
+names=$(uname -snrm)
+section uname echo "$names"
 section home printf %s "$HOME"
-if [ "$system" = Darwin ]; then
+if [ "${names%% *}" = Darwin ]; then
     section sysctl hardware_sysctls
 else
     # uname says aarch64 on a 32-bit system too. BusyBox has no getconf, but /bin/sh has a class.
-    section long_bit getconf LONG_BIT
-    section elf_class od -An -j4 -N1 -tu1 /bin/sh
+    section long_bit getconf LONG_BIT || section elf_class od -An -j4 -N1 -tu1 /bin/sh
     section page_size page_size
     section glibc getconf GNU_LIBC_VERSION
     section loaders loaders
     section cpuinfo cat "$root/proc/cpuinfo"
-    section board cat "$root/proc/device-tree/model"
-    section meminfo grep MemTotal "$root/proc/meminfo"
-    section allowed grep Cpus_allowed_list "$root/proc/self/status"
+    [ ! -r "$root/proc/device-tree/model" ] || section board cat "$root/proc/device-tree/model"
+    section limits grep -hE '^(MemTotal|Cpus_allowed_list):' "$root/proc/meminfo" "$root/proc/self/status"
     section cpu_files cpu_files
     # lscpu can take a tenth of a second, and adds nothing where sysfs lists the caches.
     [ -r "$root/sys/devices/system/cpu/cpu0/cache/index0/size" ] || section lscpu lscpu

@@ -31,7 +31,8 @@ class Login:
     def authenticate(self, transport: Peer) -> None:
         self._peer = transport
         self._replies = transport.listen_for_login()
-        self._ask(encode(common.MSG_SERVICE_REQUEST, "ssh-userauth"))
+        # A server that declines hangs up, so its consent need not cost a round trip.
+        transport.post(encode(common.MSG_SERVICE_REQUEST, "ssh-userauth"))
         untried = self._keyring.untried
         # Some servers, such as Tailscale's, know the user without a key.
         if not untried and self._ask(self._request("none")) == common.MSG_USERAUTH_SUCCESS:
@@ -72,6 +73,7 @@ class Login:
         name = key_type(identity.public)
         if not name.startswith("ssh-rsa"):
             return name
+        # The server's list may still be on its way. All that take SHA-2 take SHA-256.
         accepted = getattr(self._peer, "server_extensions", {}).get("server-sig-algs", b"")
         best = "rsa-sha2-512" if b"rsa-sha2-512" in accepted else "rsa-sha2-256"
         return name.replace("ssh-rsa", best)

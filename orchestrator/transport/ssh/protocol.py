@@ -19,7 +19,6 @@ logging.getLogger("paramiko").propagate = False
 
 LINK_ERRORS = (OSError, EOFError, paramiko.SSHException)
 _LOGIN_REPLIES = (
-    common.MSG_SERVICE_ACCEPT,
     common.MSG_USERAUTH_SUCCESS,
     common.MSG_USERAUTH_FAILURE,
     common.MSG_USERAUTH_PK_OK,
@@ -89,7 +88,8 @@ class LoginReplies:
         self._handler_table: dict[int, Callable[[Message], None]] = {
             kind: partial(self._receive, kind) for kind in _LOGIN_REPLIES
         }
-        self._handler_table[common.MSG_USERAUTH_BANNER] = lambda _: None
+        for kind in (common.MSG_SERVICE_ACCEPT, common.MSG_USERAUTH_BANNER):
+            self._handler_table[kind] = lambda _: None
 
     def is_authenticated(self) -> bool:
         return self._authenticated
