@@ -15,6 +15,10 @@ from orchestrator.schema.results import Case, Status
 
 Shared = TypeVar("Shared", bound=Hashable)
 _NOT_TRIED = ("skipped", "interrupted")
+_NO_RUPTURES = (
+    "Steps were not looked for, since the ruptures library does not load. "
+    "Install it with: pip install --force-reinstall ruptures"
+)
 
 
 @dataclass
@@ -34,7 +38,10 @@ def histories_of(
     for name in dict.fromkeys(track.case.device for track in tracks):
         if len(kinds[name]) > 1:
             listen(_unlike(name, kinds[name]))
-    return [_history(track, len(kinds[track.case.device]) > 1) for track in tracks]
+    histories = [_history(track, len(kinds[track.case.device]) > 1) for track in tracks]
+    if not all(history.was_searched for history in histories):
+        listen(Notice(_NO_RUPTURES))
+    return histories
 
 
 def _tracks(
@@ -103,7 +110,11 @@ def _history(track: _Track, numbered: bool) -> History:
         for index, (old, new) in enumerate(pairwise(points), 1)
         if old.object_sha256 != new.object_sha256
     }
-    edges = [0, *level_starts(times, _standard_error(points), rebuilt), len(times)]
+    try:
+        starts = level_starts(times, _standard_error(points), rebuilt)
+    except ImportError:
+        starts = None
+    edges = [0, *(starts or ()), len(times)]
     levels = [median(times[start:end]) for start, end in pairwise(edges)] if times else []
     return History(
         case=case,
@@ -115,6 +126,7 @@ def _history(track: _Track, numbered: bool) -> History:
         noise=scatter(times) if len(times) >= 2 * MIN_RUNS else None,
         failures=track.failures,
         latest_status=track.latest_status,
+        was_searched=starts is not None,
     )
 
 

@@ -18,6 +18,9 @@ from orchestrator.errors import InputError, OrchError
 if TYPE_CHECKING:
     from orchestrator.pipeline.nightly import Judged
 
+PAGE_RUNS = 90
+"""In the page's history, so that a night costs no more in the tenth year than in the first."""
+
 
 def nightly(
     hosts: options.Hosts = None,
@@ -50,6 +53,7 @@ def nightly(
 ) -> None:
     """Run, compare with each case's baseline, and write the page. Exits 3 on a regression."""
     from orchestrator.pipeline.nightly import run_nightly
+    from orchestrator.pipeline.nightly_news import Audience, news_of, news_of_failure
     from orchestrator.pipeline.plan import make_plan
     from orchestrator.pipeline.webhook import check_webhook
     from orchestrator.report.changes import render_changes
@@ -66,21 +70,22 @@ def nightly(
     request = options.request_of(
         hosts, devices, kernels, variants, params, dtypes, llvms, baseline, budget
     )
-    with watching() as listen:
-        night = run_nightly(make_plan(request), results, rules, listen)
+    audience = Audience(summary, os.environ.get("GITHUB_STEP_SUMMARY"), webhook)
+    try:
+        with watching() as listen:
+            night = run_nightly(make_plan(request), results, rules, listen)
+    except (OrchError, OSError) as error:
+        # Silence would pass for a quiet night.
+        for errand in audience.errands(news_of_failure(error)):
+            _status_of(errand)
+        raise
     run_id, changes = night.finished.run.info.run_id, night.comparison.changes
     print(render_changes(changes, format, run_id=run_id, threshold=rules.threshold), flush=True)
     say(f"Saved in {night.finished.path}")
-    if night.exit_status == 3:
-        say(_how_to_accept(night))
+    if advice := _how_to_accept(night) if night.exit_status == 3 else "":
+        say(advice)
 
-    errands: list[Callable[[], None]] = []
-    if summary:
-        errands.append(partial(_write_summary, night, summary, "w"))
-    if job_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        errands.append(partial(_write_summary, night, Path(job_summary), "a"))
-    if webhook:
-        errands.append(partial(_post, night, webhook))
+    errands = audience.errands(news_of(night, advice))
     if page:
         errands.append(partial(_write_page, night, html or results / "index.html"))
     raise typer.Exit(max([night.exit_status, *map(_status_of, errands)]))
@@ -105,33 +110,10 @@ def _how_to_accept(night: "Judged") -> str:
     return f"If that is intended: {shlex.join(['orch', 'accept', path.name, *where])}"
 
 
-def _write_summary(night: "Judged", path: Path, mode: str) -> None:
-    from orchestrator.report.changes import render_changes
-    from orchestrator.report.tables import markdown_text
-
-    parts = [
-        f"## orch nightly {night.finished.run.info.run_id}",
-        render_changes(night.comparison.changes, "markdown"),
-        *([markdown_text(_how_to_accept(night))] if night.exit_status == 3 else []),
-    ]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open(mode, encoding="utf-8") as file:
-        file.write("\n\n".join(parts) + "\n\n")
-
-
-def _post(night: "Judged", url: str) -> None:
-    from orchestrator.pipeline.webhook import post
-    from orchestrator.report.changes import headline, in_brief
-
-    info, changes = night.finished.run.info, night.comparison.changes
-    lines = [f"orch nightly on {info.controller}, {headline(changes)}", *in_brief(changes)]
-    post(url, [*lines, f"Run {info.run_id}"], run_id=info.run_id, exit_status=night.exit_status)
-
-
 def _write_page(night: "Judged", path: Path) -> None:
     from orchestrator.pipeline.page import write_page
 
-    finished = night.finished
+    finished, changes = night.finished, night.comparison.changes
     with watching() as listen:
-        write_page(path, finished.path.parent, [finished.run], night.comparison.changes, listen)
+        write_page(path, finished.path.parent, [finished.run], changes, listen, PAGE_RUNS)
     say(f"Wrote {path}")

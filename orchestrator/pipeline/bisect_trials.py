@@ -45,12 +45,17 @@ class Trials:
         self._trials: list[Trial] = []
 
     def search(self, parents: Sequence[Sequence[int]]) -> Bisection:
-        state = self._test(len(self._suspects) - 1)
-        left = narrow(parents, self._test) if state == "slow" else []
+        end = len(self._suspects) - 1
+        states = [self._test(end)]
+        # An end that is broken, rather than too close to call, gives way to the one before it.
+        while states[-1] == "skipped" and self._trials[-1].ratio is None and parents[end]:
+            end = parents[end][0]
+            states.append(self._test(end))
+        left = narrow(parents[: end + 1], self._test) if states[-1] == "slow" else []
         found = Bisection(
             case=case_of(self._device.name, self._reference.recipe),
             good=self._good,
-            outcome="not_slower" if state == "fast" else "untestable",
+            outcome="not_slower" if states == ["fast"] else "untestable",
             trials=tuple(self._trials),
         )
         if not left:

@@ -1,7 +1,7 @@
 """`orch compare`: match two runs' cases, rerun those whose code changed, and say what changed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator.analysis.change_causes import build_differences, loop_diff
@@ -15,8 +15,9 @@ from orchestrator.analysis.compare_cases import (
 )
 from orchestrator.analysis.compare_stored import judged_pair, ruled, stored_changes
 from orchestrator.analysis.merge import hardware_of
-from orchestrator.errors import InputError, StoreError
+from orchestrator.errors import InputError
 from orchestrator.measure.series import Contender
+from orchestrator.pipeline.compare_choice import choose_runs
 from orchestrator.pipeline.rerun import Duel, Rules, settle
 from orchestrator.pipeline.rerun_stored import describe_stored, relink
 from orchestrator.pipeline.targets import is_this_machine
@@ -24,7 +25,6 @@ from orchestrator.schema.changes import Change
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.inventory import Device
 from orchestrator.schema.results import DeviceRecord, Run
-from orchestrator.store.runs import find_run, read_run
 from orchestrator.workspace.inventory import load_inventory
 
 _CULPRITS = {
@@ -39,7 +39,7 @@ _CULPRITS = {
 class Comparison:
     changes: list[Change]
     is_whole: bool = True
-    """False if a case that was to be rerun could not be."""
+    """False if a case that was to be rerun could not be, or the newest run could not be read."""
     refusals: dict[str, str] = field(default_factory=dict)
     """By name, the devices that turned out to be other hardware than the runs'."""
 
@@ -60,13 +60,11 @@ def compare_runs(
     listen: Listener,
     rerun: bool = True,
 ) -> Comparison:
-    old_path, new_path = find_run(results, old_ref), find_run(results, new_ref)
-    try:
-        old, new = read_run(old_path, listen), read_run(new_path, listen)
-    except StoreError as error:
-        raise InputError(str(error)) from None
-    matches = match_cases(sides_of(old, old_path), sides_of(new, new_path))
+    chosen = choose_runs((old_ref, new_ref), results, listen)
+    old, new = (each.run for each in chosen)
+    matches = match_cases(*(sides_of(each.run, each.path) for each in chosen))
     refuse_unlike(old, new, matches)
+    listen(Notice(f"Old: {chosen[0].path}. New: {chosen[1].path}."))
     if old.info.started_at > new.info.started_at:
         listen(Notice("OLD was run after NEW. Ratios are still NEW's time over OLD's."))
     devices = _devices_at_hand(new, hosts) if rerun else {}
@@ -76,7 +74,8 @@ def compare_runs(
     stored = {change.device for change in comparison.changes if change.basis == "stored"}
     if away := ", ".join(sorted(stored - devices.keys())) if rerun else "":
         listen(Notice(f"{away}: judged by stored samples. For a rerun, name it in --hosts FILE."))
-    return comparison
+    # Without that, a gate on the latest run would pass on the strength of an older one.
+    return replace(comparison, is_whole=False) if chosen[1].stands_in else comparison
 
 
 def compare_matches(
@@ -143,8 +142,11 @@ def _after_rerun(change: Change, duel: Duel) -> Change:
 
 def _explained(change: Change, pair: Pair) -> Change:
     (old, old_loop), (new, new_loop) = describe_stored(pair.old), describe_stored(pair.new)
-    causes = {
-        "build_changes": build_differences(old, new),
-        "loop_diff": loop_diff(old_loop, new_loop),
-    }
-    return change.model_copy(update=causes)
+    differences, reason = build_differences(old, new), change.reason
+    if change.verdict and (
+        names := [key for key, _, _ in differences if key.startswith("argument ")]
+    ):
+        unlike = f"The manifest changed {', '.join(names)}, so the sides did not do the same work."
+        reason = f"{reason} {unlike}" if reason else unlike
+    causes = {"build_changes": differences, "loop_diff": loop_diff(old_loop, new_loop)}
+    return change.model_copy(update={**causes, "reason": reason})

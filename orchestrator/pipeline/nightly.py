@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from orchestrator.analysis.baselines import Baseline, Baselines, can_be_baseline, pin_of
@@ -15,10 +16,11 @@ from orchestrator.pipeline.run import Finished, run_plan
 from orchestrator.schema.baselines import Night
 from orchestrator.schema.changes import Change
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.results import Case
 from orchestrator.store.baselines import is_nightly, read_marks, read_night, save_night
 from orchestrator.store.folder import RunFolder
 from orchestrator.store.runs import list_runs, read_run
+
+_MOST_JOBS = 10
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def _judge(finished: Finished, plan: Plan, rules: Rules, listen: Listener) -> Co
     devices = {device.name: device for device in plan.inventory.devices}
     comparison = compare_matches(list(zip(olds, tonight, strict=True)), devices, rules, listen)
 
-    last_night = _last_night(path, listen)
+    last_night = _last_night(path, comparison.changes, listen)
     changes, first, faster = [], [], []
     for side, baseline, old, change in zip(tonight, wanted, olds, comparison.changes, strict=True):
         if baseline is None and can_be_baseline(side):
@@ -84,14 +86,19 @@ def _read_baselines(
     return [found.get((each.mark.run, each.pin.case.key)) if each else None for each in wanted]
 
 
-def _last_night(tonight: Path, listen: Listener) -> dict[object, Change]:
-    earlier = (run for run in reversed(list_runs(tonight.parent)) if is_nightly(run))
-    try:
-        changes = read_night(last).changes if (last := next(earlier, None)) else ()
-    except StoreError as error:
-        listen(Notice(str(error)))
-        return {}
-    return {change.key: change for change in changes if change.presence != "gone"}
+def _last_night(path: Path, tonight: Sequence[Change], listen: Listener) -> dict[object, Change]:
+    """Other jobs may share the folder, so a night with a kernel on a device of ours comes first."""
+    ours = {(change.device, change.kernel) for change in tonight}
+    nights: list[dict[object, Change]] = []
+    for run in islice(filter(is_nightly, reversed(list_runs(path.parent))), _MOST_JOBS):
+        try:
+            nights.append({c.key: c for c in read_night(run).changes if c.presence != "gone"})
+        except StoreError as error:
+            listen(Notice(str(error)))
+            continue
+        if any((change.device, change.kernel) in ours for change in nights[-1].values()):
+            return nights[-1]
+    return nights[0] if nights else {}
 
 
 def _why_first(side: Side, baselines: Baselines) -> str:
@@ -123,7 +130,7 @@ def _gone(last_night: Sequence[Change], tonight: Sequence[Change]) -> list[Chang
     present = {without_llvm(change) for change in tonight}
     return [
         Change(
-            **{name: getattr(change, name) for name in Case.model_fields},
+            **dict(change.case),
             presence="gone",
             emulated=change.emulated,
             old_run_id=change.new_run_id,

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -16,10 +16,11 @@ from orchestrator.report.page_loops import Loops
 from orchestrator.schema.changes import Change
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.explanation import HotLoop
-from orchestrator.schema.history import History
+from orchestrator.schema.history import History, RunSummary
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.results import Artifacts, Case, Run
 from orchestrator.store.objects import object_path
+from orchestrator.store.runs import list_runs
 from orchestrator.store.summaries import iter_summaries
 from orchestrator.toolchain.loops import hot_loop
 
@@ -36,9 +37,17 @@ def check_page_path(path: Path) -> None:
 
 
 def write_page(
-    path: Path, results: Path, runs: Sequence[Run], changes: Sequence[Change], listen: Listener
+    path: Path,
+    results: Path,
+    runs: Sequence[Run],
+    changes: Sequence[Change],
+    listen: Listener,
+    most_runs: int | None = None,
 ) -> None:
-    """One file about `runs`, with the history in `results` up to the newest of them."""
+    """One file about `runs`, with the history in `results` up to the newest of them.
+
+    `most_runs` bounds that history, and with it what is read.
+    """
     check_page_path(path)
     runs = lined_up(runs)
     notices: list[str] = []
@@ -48,8 +57,10 @@ def write_page(
             notices.append(event.text)
         listen(event)
 
-    histories = _histories(results, runs, noting)
-    html = render_runs_page(runs, changes, histories, _loops(results, runs), notices, listen)
+    cut_to = most_runs if most_runs and len(list_runs(results)) > most_runs else None
+    histories = _histories(iter_summaries(results, noting, cut_to), runs, noting)
+    loops = _loops(results, runs)
+    html = render_runs_page(runs, changes, histories, cut_to, loops, notices, listen)
     try:
         write_atomically(path, html.encode(errors="replace"))
     except OSError as error:
@@ -57,13 +68,15 @@ def write_page(
         raise OrchError(message) from error
 
 
-def _histories(results: Path, runs: Sequence[Run], listen: Listener) -> list[History]:
+def _histories(
+    summaries: Iterable[RunSummary], runs: Sequence[Run], listen: Listener
+) -> list[History]:
     def stored_key(case: Case) -> object:
         return _NUMBERED.sub("", case.device), case.key[1:]
 
     shown = {stored_key(result.case) for run in runs for result in run.results}
     newest = runs[-1].info.started_at
-    until_then = (run for run in iter_summaries(results, listen) if run.started_at <= newest)
+    until_then = (run for run in summaries if run.started_at <= newest)
     return histories_of(until_then, lambda case: stored_key(case) in shown, listen)
 
 

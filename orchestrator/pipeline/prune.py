@@ -43,7 +43,10 @@ def prune_objects(results: Path, keep: int, dry_run: bool, listen: Listener) -> 
         try:
             needed |= _needed(read_run(run, listen).results, objects)
         except StoreError as error:
-            raise StoreError(f"Nothing was pruned: a run to keep is unreadable. {error}") from None
+            raise StoreError(
+                f"Nothing was pruned: a run to keep is unreadable. {error}\n"
+                "To prune without it, delete that run or lower --keep."
+            ) from None
     removed = {}
     for sha256, path in sorted(objects.items()):
         with suppress(FileNotFoundError):

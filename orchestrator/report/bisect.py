@@ -11,7 +11,6 @@ from orchestrator.report.tables import (
     render_table,
     render_text,
 )
-from orchestrator.schema.base import with_params
 from orchestrator.schema.bisection import Bisection, Suspect, Trial
 
 
@@ -23,7 +22,7 @@ def render_bisection(found: Bisection, format: str) -> str:
         rows = ([*dict(t).values(), t.name in _candidates(found)] for t in found.trials)
         return render_table((*Trial.model_fields, "candidate"), rows, format)
     case, notes = found.case, Footnotes()
-    label = f"{case.device} / {with_params(case.kernel, case.params)} / {case.variant}"
+    label = f"{case.device} / {case.kernel_label} / {case.variant}"
     cells = [
         [
             _short(trial),
@@ -54,7 +53,8 @@ def _answer(found: Bisection) -> str:
         return "The answer is ambiguous, as some were skipped. The first slow one is among these:"
     first = next(trial for trial in found.trials if trial.name == found.first_slow.name)
     answer = f"First slow: {_named(first)}"
-    if first.ratio_high and bad.ratio_low and first.ratio_high**2 < bad.ratio_low:
+    last = next(trial for trial in found.trials if trial.state == "slow")
+    if first.ratio_high and last.ratio_low and first.ratio_high**2 < last.ratio_low:
         answer += "\nIt explains under half of the slowdown. Bisect again from it for the rest."
     return answer
 

@@ -42,13 +42,13 @@ def render_changes(changes: Sequence[Change], format: str, **keys: object) -> st
     if format == "csv":
         rows = ([*case_cells(c), *(getattr(c, key) for key in _CSV)] for c in changes)
         return render_table((*CASE_HEADERS, *_CSV), rows, format)
-    ordered = _by_urgency(changes)
+    ordered = by_urgency(changes)
     parts = [render_heading(headline(changes), format), *_table(ordered, format)]
     return "\n\n".join(filter(None, [*parts, *_details(ordered, format)]))
 
 
 def headline(changes: Sequence[Change]) -> str:
-    counts = Counter(map(_outcome, changes))
+    counts = Counter(map(outcome_of, changes))
     plural = {"regression", "improvement"}
     listed = ", ".join(
         f"{counts[name]} {name}{'s' * (name in plural and counts[name] > 1)}"
@@ -60,7 +60,7 @@ def headline(changes: Sequence[Change]) -> str:
 
 def in_brief(changes: Sequence[Change]) -> list[str]:
     """A line for each of the cases that most need a look."""
-    urgent = [change for change in _by_urgency(changes) if change.needs_attention]
+    urgent = [change for change in by_urgency(changes) if change.needs_attention]
     return _cut([_title(change) for change in urgent], _MOST_IN_BRIEF)
 
 
@@ -92,7 +92,7 @@ def _cut(lines: list[str], most: int) -> list[str]:
     return lines if len(lines) <= most + 1 else [*lines[:most], f"... {len(lines) - most} more"]
 
 
-def _outcome(change: Change) -> str:
+def outcome_of(change: Change) -> str:
     if change.status == "skipped":
         return "skipped"
     if change.presence == "both":
@@ -102,8 +102,8 @@ def _outcome(change: Change) -> str:
     return change.presence.replace("_", " ")
 
 
-def _by_urgency(changes: Sequence[Change]) -> list[Change]:
-    return sorted(changes, key=lambda change: _OUTCOMES.index(_outcome(change)))
+def by_urgency(changes: Sequence[Change]) -> list[Change]:
+    return sorted(changes, key=lambda change: _OUTCOMES.index(outcome_of(change)))
 
 
 def _table(changes: Sequence[Change], format: str) -> list[str]:
@@ -112,7 +112,7 @@ def _table(changes: Sequence[Change], format: str) -> list[str]:
     rows = []
     for change in changes:
         marks = notes.marks(filter(None, [change.reason]))
-        outcome = _outcome(change)
+        outcome = outcome_of(change)
         shown = outcome.upper() if outcome in ("regression", "newly failing") else outcome
         rows.append(
             [
@@ -145,17 +145,17 @@ def _evidence(change: Change) -> str:
 def _title(change: Change) -> str:
     size, interval = ratio_cells(change.ratio, change.ratio_low, change.ratio_high)
     detail = _evidence(change) if change.ratio is None else f"time {size}"
-    return f"{change.label}: {_outcome(change)}, {detail}" + f" ({interval})" * bool(interval)
+    return f"{change.label}: {outcome_of(change)}, {detail}" + f" ({interval})" * bool(interval)
 
 
 def _details(changes: Sequence[Change], format: str) -> list[str]:
     """Cases with the same causes, as drifting ones have, share a block."""
     blocks: dict[str, list[str]] = {}
     for change in changes:
-        if _outcome(change) in _EXPLAINED:
+        if outcome_of(change) in _EXPLAINED:
             groups = [("build", change.build_changes), ("device", change.device_changes)]
             causes = render_causes(groups, change.loop_diff, format)
-            if change.verdict == "drift" and not change.device_changes:
+            if change.verdict == "drift" and not (change.device_changes or change.reason):
                 unseen = render_text("The device reports no change in its state.", format)
                 gap = "\n\n" if format == "markdown" else "\n  "
                 causes = f"{causes}{gap}{unseen}".lstrip("\n")

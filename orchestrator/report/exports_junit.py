@@ -21,6 +21,8 @@ _OUTCOMES: dict[Status, str | None] = {
 
 def junit(rows: Sequence[Row]) -> str:
     root = Element("testsuites", name="orch", attrib=_totals(rows))
+    # The schema of Jenkins's xUnit plugin allows it on a suite alone.
+    del root.attrib["skipped"]
     for device, cases in grouped(rows, lambda row: row.device).items():
         name = printable(device) + (" (emulated)" if any(row.emulated for row in cases) else "")
         suite = SubElement(root, "testsuite", name=name, attrib=_totals(cases))

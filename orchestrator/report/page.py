@@ -8,6 +8,7 @@ from markupsafe import Markup
 from orchestrator.analysis.rows import rows_of
 from orchestrator.analysis.sweeps import grouped
 from orchestrator.report import history as wording
+from orchestrator.report.changes import by_urgency, outcome_of
 from orchestrator.report.page_attention import concerns_of
 from orchestrator.report.page_health import health_of
 from orchestrator.report.page_history import charts_of
@@ -20,13 +21,14 @@ from orchestrator.schema.events import Listener, Progress
 from orchestrator.schema.history import History
 from orchestrator.schema.results import Run
 
-_VERDICT_ORDER = ("regression", "undecided", "improvement", "drift", None, "unchanged")
+_STILL = ("unchanged", "emulated", "skipped")
 
 
 def render_runs_page(
     runs: Sequence[Run],
     changes: Sequence[Change],
     histories: Sequence[History],
+    history_cut_to: int | None,
     loops: Loops,
     notices: Sequence[str],
     listen: Listener,
@@ -44,7 +46,10 @@ def render_runs_page(
         devices=devices,
         concerns=concerns_of(rows, changes, histories),
         notices=list(dict.fromkeys([*(n for run in runs for n in run.info.notices), *notices])),
-        changes=sorted(changes, key=lambda change: _VERDICT_ORDER.index(change.verdict)),
+        changes=changes,
+        moved=[change for change in by_urgency(changes) if outcome_of(change) not in _STILL],
+        still=[change for change in changes if outcome_of(change) in _STILL],
+        outcome_of=outcome_of,
         several_llvms=len({row.llvm for row in rows}) > 1,
         blocks={
             label: list(grouped(own, lambda row: (row.device, row.llvm)).values())
@@ -52,6 +57,7 @@ def render_runs_page(
         },
         rooflines=dict(_rooflines(runs, listen)),
         histories=charts_of(histories),
+        history_cut_to=history_cut_to,
         wording=wording,
         health=health_of(results, devices),
         listings=listings_of(rows, results, loops),

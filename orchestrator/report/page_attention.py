@@ -8,7 +8,6 @@ from orchestrator.analysis.sweeps import grouped
 from orchestrator.report import units
 from orchestrator.report.history import day, describe_differences, describe_step
 from orchestrator.report.page_shell import counted
-from orchestrator.schema.base import with_params
 from orchestrator.schema.changes import Change
 from orchestrator.schema.history import History
 from orchestrator.schema.results import Case
@@ -65,8 +64,8 @@ def concerns_of(
 
 
 def _subject(case: Case, with_llvm: bool) -> str:
-    kernel = with_params(case.kernel, case.params) + f" {case.dtype}" * (case.dtype != "f32")
-    return f"{case.device} / {kernel} / {case.variant}" + f" / LLVM {case.llvm}" * with_llvm
+    llvm = f" / LLVM {case.llvm}" * with_llvm
+    return f"{case.device} / {case.kernel_label} / {case.variant}{llvm}"
 
 
 def _changed(change: Change, with_llvm: bool) -> Entry:

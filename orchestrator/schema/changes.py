@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from orchestrator.schema.base import with_params
 from orchestrator.schema.results import Case, Status
 
 Verdict = Literal["regression", "improvement", "unchanged", "drift", "undecided"]
@@ -42,15 +41,6 @@ class Change(Case):
     device_changes: tuple[Difference, ...] = ()
     loop_diff: tuple[str, ...] = ()
     """The hot loop as a unified diff's lines, with no file header. Empty if it is the same."""
-
-    @property
-    def case(self) -> Case:
-        return Case(**{name: getattr(self, name) for name in Case.model_fields})
-
-    @property
-    def kernel_label(self) -> str:
-        name = with_params(self.kernel, self.params)
-        return name if self.dtype == "f32" else f"{name} {self.dtype}"
 
     @property
     def label(self) -> str:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from orchestrator.schema.base import DType, Model, Params, Sha256
+from orchestrator.schema.base import DType, Model, Params, Sha256, with_params
 from orchestrator.schema.build import Build, LlvmInfo, Target
 from orchestrator.schema.facts import DeviceFacts
 from orchestrator.schema.roofline import Ceilings, Workload
@@ -30,6 +30,16 @@ class Case(Model):
         """The case as something hashable."""
         params = tuple(sorted(self.params.items()))
         return self.device, self.kernel, params, self.dtype, self.variant, self.llvm
+
+    @property
+    def case(self) -> "Case":
+        """Without the fields that a subclass adds."""
+        return Case(**{name: getattr(self, name) for name in Case.model_fields})
+
+    @property
+    def kernel_label(self) -> str:
+        name = with_params(self.kernel, self.params)
+        return name if self.dtype == "f32" else f"{name} {self.dtype}"
 
 
 class Launch(Model):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from orchestrator.schema.base import DType, Model, Params, with_params
+from orchestrator.schema.base import DType, Model, Params
 from orchestrator.schema.results import Case, Status
 from orchestrator.schema.roofline import Prediction
 
@@ -67,15 +67,6 @@ class Row(Case):
     llvm_speedup_high: float | None = None
     cautions: tuple[Caution, ...] = ()
     """`warnings` in parts. Left out of the JSON."""
-
-    @property
-    def case(self) -> Case:
-        return Case(**{name: getattr(self, name) for name in Case.model_fields})
-
-    @property
-    def kernel_label(self) -> str:
-        name = with_params(self.kernel, self.params)
-        return name if self.dtype == "f32" else f"{name} {self.dtype}"
 
 
 class Best(Model):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from orchestrator.errors import StoreError
 from orchestrator.schema.baselines import Mark, Night
 from orchestrator.store.documents import read_document, write_document
 from orchestrator.store.runs import new_run_id
@@ -16,7 +17,14 @@ def add_mark(results: Path, mark: Mark) -> None:
 
 def read_marks(results: Path) -> list[Mark]:
     """A damaged one is an error: passing over it would move baselines unnoticed."""
-    return [read_document(path, Mark) for path in sorted((results / _MARKS).glob("[!.]*.json"))]
+    paths = sorted((results / _MARKS).glob("[!.]*.json"))
+    try:
+        return [read_document(path, Mark) for path in paths]
+    except StoreError as error:
+        raise StoreError(
+            f"{error}\nIt records baselines. If it is lost, delete it: its cases then go back to "
+            "an earlier baseline, or start afresh."
+        ) from None
 
 
 def save_night(run: Path, night: Night) -> None:

@@ -19,10 +19,15 @@ from orchestrator.store.runs import iter_runs, list_runs
 _RUNS_WORTH_A_BAR = 200
 
 
-def iter_summaries(results: Path, listen: Listener) -> Iterator[RunSummary]:
-    """Oldest first, one in memory at a time. A run that cannot be read is reported and skipped."""
+def iter_summaries(
+    results: Path, listen: Listener, newest: int | None = None
+) -> Iterator[RunSummary]:
+    """Oldest first, one in memory at a time. A run that cannot be read is reported and skipped.
+
+    With `newest`, no file of a run before that many is touched.
+    """
     cache = cache_dir() / "summaries" / _digest(str(results.resolve()))
-    paths = list_runs(results)
+    paths = list_runs(results)[-newest if newest else None :]
     current = set()
     for done, path in enumerate(paths, 1):
         # Taken before the run is read, so that a write in between makes the entry stale.
@@ -32,9 +37,10 @@ def iter_summaries(results: Path, listen: Listener) -> Iterator[RunSummary]:
             yield summary
         if len(paths) >= _RUNS_WORTH_A_BAR:
             listen(Progress("history", "reading runs", done, len(paths), done == len(paths)))
-    with suppress(OSError):
-        for stale in set(cache.iterdir()) - current:
-            stale.unlink(missing_ok=True)
+    if newest is None:
+        with suppress(OSError):
+            for stale in set(cache.iterdir()) - current:
+                stale.unlink(missing_ok=True)
 
 
 def _cached(entry: Path) -> RunSummary | None:

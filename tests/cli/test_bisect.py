@@ -77,6 +77,12 @@ def test_skipped_commits_before_the_slow_one_make_the_answer_ambiguous(tmp_path)
     assert "ambiguous" in render_bisection(found, "table")
 
 
+def test_a_bad_end_that_does_not_build_is_skipped_too(tmp_path):
+    kernel = commit_all(tmp_path, [{}, {"extra": "no C"}, {}, {"steps": SLOW}, {"extra": "no C"}])
+    assert bisect(kernel, "v0", "v4").first_slow.title == "Change 3"
+    assert bisect(kernel, "v0", "v1").outcome == "untestable"
+
+
 def test_a_bad_end_that_is_not_slower_ends_the_search(kernel):
     found = bisect(kernel, "v0", "v9")
     assert (found.outcome, len(found.trials)) == ("not_slower", 1)

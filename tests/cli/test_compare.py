@@ -11,6 +11,7 @@ from orchestrator.pipeline.compare import compare_runs
 from orchestrator.pipeline.rerun import Rules
 from orchestrator.report.changes import render_changes
 from orchestrator.schema.events import ignore
+from tests.support import synthetic
 from tests.support.slowdown import FAST, SLOW, measure, write_kernel
 from tests.support.sshd import Sshd
 
@@ -97,6 +98,37 @@ def test_another_machines_runs_are_not_rerun_here(runs):
     for run in runs:
         edit(run, "devices", lambda record: record["facts"].update(hostname="synthetic"))
     assert compare(*runs).changes[0].basis == "stored"
+
+
+def test_a_results_folder_stands_for_its_latest_run(runs):
+    [change] = compare_runs(
+        *(str(run.parent) for run in runs), runs[0], None, Rules(), ignore, False
+    ).changes
+    assert [change.old_run_id, change.new_run_id] == [run.name for run in runs]
+
+
+def test_previous_and_latest_skip_damaged_runs_and_a_skipped_latest_is_no_success(tmp_path):
+    runs = [synthetic.save(tmp_path, synthetic.run(day=day)) for day in range(4)]
+
+    def without(number):
+        (runs[number] / "run.json").write_text("{")
+        found = compare_runs("previous", "latest", tmp_path, None, Rules(), ignore)
+        return found.changes[0].old_run_id, found.changes[0].new_run_id, found.exit_status
+
+    assert without(2) == (runs[1].name, runs[3].name, 0)
+    assert without(3) == (runs[0].name, runs[1].name, 1)
+    with pytest.raises(InputError, match="too few runs can be read"):
+        without(1)
+
+
+def test_other_arguments_to_the_same_object_are_not_blamed_on_the_device(runs, tmp_path):
+    manifest = write_kernel(tmp_path) / "kernel.yaml"
+    manifest.write_text(manifest.read_text().replace("role: out", "role: out, offset: 4"))
+    moved = measure(manifest.parent, tmp_path / "results")
+    edit(moved, "cases", lambda result: [each.update(calls=10**9) for each in result["launches"]])
+    [change] = compare(runs[0], moved).changes
+    assert change.verdict == "drift"
+    assert "manifest changed argument y" in change.reason
 
 
 def test_a_threshold_that_could_mean_two_things_is_refused(orch):

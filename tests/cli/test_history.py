@@ -1,17 +1,21 @@
 """`orch history` on synthetic runs."""
 
 import csv
+import re
 import shutil
+import sys
 
 import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.pipeline.explain_run import Selection
 from orchestrator.pipeline.history import read_histories
+from orchestrator.pipeline.page import write_page
 from orchestrator.report.history import render_histories
 from orchestrator.report.tables import width_of
 from orchestrator.schema.events import ignore
 from orchestrator.schema.results import GitState, Health
+from orchestrator.store.runs import list_runs, read_run
 from tests.support import synthetic
 
 
@@ -57,6 +61,18 @@ def test_the_table_fits_100_columns_and_tells_the_story(results):
     assert "▁▁▁▁▁▁██████" in text
     assert "opt3_llc3, 2025-01-07: +20%, 200 ns to 240 ns. Code changed" in text
     assert "failed in 1 of 12 runs" in text
+
+
+def test_without_ruptures_the_times_are_shown_and_steps_are_unknown(results, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ruptures", None)
+    notices = []
+    table = render_histories(read(results, notices.append, variants=["opt3_llc3"]), "table")
+    assert "pip install" in notices[0].text
+    assert re.search(r" ns +\?", table)
+    write_page(tmp_path / "page.html", results, [read_run(list_runs(results)[-1])], (), ignore)
+    page = (tmp_path / "page.html").read_text()
+    assert "steps unknown" in page
+    assert "ruptures library does not load" in page
 
 
 def test_csv_has_a_line_for_each_run(results):

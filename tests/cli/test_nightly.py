@@ -9,13 +9,17 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from orchestrator.cli.nightly import PAGE_RUNS
 from orchestrator.errors import OrchError, StoreError
 from orchestrator.pipeline.nightly import run_nightly
 from orchestrator.pipeline.prune import prune_objects
 from orchestrator.pipeline.rerun import Rules
 from orchestrator.pipeline.webhook import post
+from orchestrator.schema.baselines import Night
+from orchestrator.schema.changes import Change
 from orchestrator.schema.events import ignore
 from orchestrator.store import documents, runs
+from orchestrator.store.baselines import save_night
 from orchestrator.store.folder import RunFolder
 from orchestrator.store.objects import list_objects, put_bytes
 from tests.support import synthetic
@@ -64,7 +68,8 @@ def night(results, steps=FAST, factor=2, rules=None, **fields):
 
 def test_ten_nights_of_one_percent_raise_an_alarm(results, first_night):
     for number in range(1, 11):
-        rules = Rules() if number == 10 else Rules(budget_s=0.1)
+        # The wide threshold only saves the time that a close call would take.
+        rules = Rules() if number == 10 else Rules(threshold=1, budget_s=0.1)
         status, [change] = night(results, round(FAST * 1.01**number), rules=rules)
         assert change.old_run_id == first_night.finished.run.info.run_id
     assert (status, change.verdict, change.basis) == (3, "regression", "rerun")
@@ -72,6 +77,9 @@ def test_ten_nights_of_one_percent_raise_an_alarm(results, first_night):
 
 def test_a_regression_is_told_everywhere_from_a_bare_environment(results, tmp_path, webhook):
     webhook.status = 500
+    for day in range(PAGE_RUNS):
+        synthetic.save(results, synthetic.run([synthetic.result(rounds=1)], day=day))
+    (runs.list_runs(results)[0] / "run.json").write_text("too old for the page to notice")
     job_summary = tmp_path / "job.md"
     job_summary.write_text("An earlier step.\n")
     environment = {name: value for name, value in os.environ.items() if name.startswith("ORCH_")}
@@ -92,9 +100,23 @@ def test_a_regression_is_told_everywhere_from_a_bare_environment(results, tmp_pa
     summary = (tmp_path / "summary.md").read_text()
     assert "1 regression" in summary
     assert job_summary.read_text() == f"An earlier step.\n{summary}"
-    assert "regression" in (results / "index.html").read_text().lower()
+    page = (results / "index.html").read_text()
+    assert "regression" in page
+    assert f"Of the last {PAGE_RUNS} runs" in page
+    assert "Skipped a run" not in done.stderr
     files = [path.read_text(errors="replace") for path in tmp_path.rglob("*") if path.is_file()]
     assert SECRET not in "".join([done.stdout, done.stderr, *files])
+
+
+def test_a_night_that_cannot_start_is_told_too(orch, tmp_path, webhook):
+    kernel = write_kernel(tmp_path)
+    (kernel / "kernel.yaml").write_text("half: [edited")
+    options = ["-k", kernel, "--webhook", webhook.url, "--summary", "summary.md"]
+    orch("nightly", *options, status=2, env={"no_proxy": "*"})
+    [posted] = webhook.posts
+    assert (posted["run_id"], posted["exit_status"]) == (None, 2)
+    assert "kernel.yaml" in posted["text"]
+    assert "judged nothing" in (tmp_path / "summary.md").read_text()
 
 
 def test_a_webhook_gets_text_as_text_and_a_redirect_is_no_success(webhook):
@@ -145,6 +167,12 @@ def test_failing_and_vanished_cases_are_news_for_one_night(results):
     assert night(results, factor=3)[1][0].presence == "failing"
     _, changes = night(results, variants=("opt0_llc0",))
     assert [change.presence for change in changes] == ["new", "gone"]
+
+
+def test_another_jobs_night_in_the_same_folder_is_not_last_night(results):
+    other = synthetic.save(results, synthetic.run(day=36_500))
+    save_night(other, Night(threshold=0.03, changes=(Change(**dict(synthetic.case())),)))
+    assert [change.presence for change in night(results)[1]] == ["both"]
 
 
 def test_a_lost_baseline_is_not_quietly_replaced(results):

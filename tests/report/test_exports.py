@@ -64,7 +64,8 @@ def test_slashes_in_names_cannot_make_two_cases_one():
 
 def test_junit_has_every_case_and_plain_seconds_for_real_ones():
     root = ElementTree.fromstring(export_runs([MIXED], "junit"))
-    assert [root.get(key) for key in ("tests", "failures", "errors", "skipped")] == list("5111")
+    assert root.attrib == {"name": "orch", "tests": "5", "failures": "1", "errors": "1"}
+    assert sum(int(suite.get("skipped")) for suite in root) == 1
     assert [test.get("time") for test in root.iter("testcase")] == ["0.000000200000"] + [None] * 4
     assert "c[3] <differs>" in root.find(".//failure").text
     assert root[-1].get("name") == "qemu (emulated)"

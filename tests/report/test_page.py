@@ -98,6 +98,16 @@ def test_emulated_times_get_no_bar_roofline_or_history(tmp_path):
     assert not any("qemu" in page[id] for id in ("speedups", "rooflines", "history"))
 
 
+def test_the_verdicts_mark_emulated_times_and_new_cases_that_fail(tmp_path):
+    changes = [
+        Change(**dict(synthetic.case(device="q")), presence="new", status="ok", emulated=True),
+        Change(**dict(synthetic.case(device="pi")), presence="new", status="unreachable"),
+    ]
+    verdicts = page_of(tmp_path, [synthetic.run()], changes)["comparison"]
+    assert "q / vec_add N=1024 / opt3_llc3 new emulated" in verdicts
+    assert "pi / vec_add N=1024 / opt3_llc3 failing" in verdicts
+
+
 def test_a_recent_step_needs_attention(tmp_path):
     page = page_of(tmp_path, nights_with_a_step())
     assert "2025-01-06 +25%, 200 ns to 250 ns. Code changed" in page["history"]

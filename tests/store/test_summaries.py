@@ -66,6 +66,14 @@ def test_copied_in_and_deleted_runs_are_noticed(results, tmp_path, cache):
     assert len(list(cache.rglob("*.json"))) == 2
 
 
+def test_asking_for_the_newest_keeps_the_others_cached(results, cache):
+    for day in range(3):
+        night(results, 200 + day, day)
+    times(results)
+    assert [run.cases[0].median_ns for run in summaries.iter_summaries(results, ignore, 1)] == [202]
+    assert len(list(cache.rglob("*.json"))) == 3
+
+
 def test_a_torn_or_unusable_cache_costs_only_time(results, cache):
     night(results, 200)
     times(results)
