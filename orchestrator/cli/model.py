@@ -187,18 +187,15 @@ def _write_files(
     measurement: "Measurement | None",
 ) -> None:
     if plot:
-        from orchestrator.report.plots.files import save
-        from orchestrator.report.plots.network import network_figure
+        from orchestrator.pipeline.model_files import write_network_plot
 
-        save(network_figure(counted, measurement), plot)
+        write_network_plot(plot, counted, measurement)
         hint = "" if counted.machines else " For the roofline too, add --profile or --hosts."
         say(f"Drew {plot}.{hint}")
     if html:
-        from orchestrator.files import write_atomically
-        from orchestrator.report.page_network import render_network_page
+        from orchestrator.pipeline.model_files import write_network_page
 
-        page = render_network_page(counted, failures, measurement)
-        write_atomically(html, page.encode(errors="replace"))
+        write_network_page(html, counted, failures, measurement)
         say(f"Wrote {html}.")
 
 

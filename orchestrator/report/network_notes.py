@@ -3,8 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
+from orchestrator.analysis.layer_times import by_gain, summed
 from orchestrator.report import units
 from orchestrator.schema.network import Convention, Count
+from orchestrator.schema.network_times import Measurement, Timing
 
 CONVENTIONS: dict[Convention, str] = {
     "fused": "convolutions, fully connected layers, matrix products and residual adds (two reads "
@@ -26,13 +28,25 @@ def title_of(count: Count) -> str:
     return "; ".join(filter(None, [f"{network.name}: {inputs}{more}", types]))
 
 
-def notes_of(count: Count) -> Iterator[str]:
+def findings_of(count: Count, measurement: Measurement | None) -> Iterator[str]:
     total = count.total.traffic
     intensity = "" if total.intensity is None else f": {total.intensity:,.4g} MAC/byte"
     yield f"In all, {total.macs:,} MACs and {total.bytes:,} bytes of traffic{intensity}."
+    if missed := len(count.not_counted):
+        yield f"The totals are incomplete. Operators not counted: {missed}."
     yield _crossover(count)
     if peak := count.peak:
         yield f"Live activations peak at {units.size(peak.size_bytes)}, in {peak.layer}."
+    if count.layers:
+        yield from (_predicted(count, machine.name) for machine in count.machines)
+    if measurement is None:
+        return
+    for timing in measurement.timings:
+        is_doubtful = any(time.row.cautions for time in timing.times if time)
+        yield _measured(measurement, timing) + (" The notes have warnings." if is_doubtful else "")
+
+
+def notes_of(count: Count) -> Iterator[str]:
     yield (
         f"Counted (--count {count.convention}): {CONVENTIONS[count.convention]}. Traffic is "
         "weights and inputs read once and outputs written once, with no bias or padding. "
@@ -58,6 +72,36 @@ def _crossover(count: Count) -> str:
         f"Weights overtake activations at {crossover.layer}, layer {crossover.position + 1} of "
         f"{len(count.layers)}: they are {units.percent(crossover.weight_share_after)} of the "
         f"traffic from there on{'' if before is None else f', and {units.percent(before)} before'}."
+    )
+
+
+def _predicted(count: Count, machine: str) -> str:
+    floor = count.total.floors[machine]
+    by_kind = {kind: part.floors[machine].predicted_ns for kind, part in count.kinds.items()}
+    kind = max(by_kind, key=by_kind.__getitem__)
+    return (
+        f"{machine}: predicted to take at least {units.duration(floor.predicted_ns)} on one core, "
+        f"or {units.duration(floor.dram_only_ns)} from DRAM only. The largest part, "
+        f"{units.duration(by_kind[kind])}, is in {kind} layers."
+    )
+
+
+def _measured(measurement: Measurement, timing: Timing) -> str:
+    total = timing.total
+    layers = f"{total.layers} of {len(timing.times)} layers"
+    if not total.layers:
+        return f"{timing.label}: no layer was measured. The notes say why."
+    if timing.emulated:
+        return f"{timing.label}: {layers} gave the right output under emulation."
+    text = f"{timing.label}: {layers}, measured alone, sum to {units.duration(total.sum_ns)}"
+    if not (groups := by_gain(timing)):
+        return f"{text}."
+    first, *equals = groups[0]
+    gain_ns = summed([timing.times[place] for place in groups[0]]).gain_ns
+    return (
+        f"{text}: {units.percent(total.efficiency)} of the roof. The most to gain, "
+        f"{units.duration(gain_ns)}, is in {measurement.layers[first].layer.name}"
+        f"{' and its equals' if equals else ''}."
     )
 
 

@@ -1,30 +1,23 @@
-"""A network's measured layers: their times beside their roofs, and where there is time to gain."""
+"""A network's measured layers: their sums by kind, and where there is time to gain."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from orchestrator.analysis.layer_times import by_gain, summed
 from orchestrator.report import units
-from orchestrator.report.network_table import Table, abreast, bound_text
+from orchestrator.report.network_table import Table, bound_text
 from orchestrator.schema.network_times import LayerTime, Measurement, TimeSum, Timing
 
 SUM_LABEL = "Sum of layers measured alone"
 _RANKED = 10
 _NAMED = 3
-# Beside two wider ones, a terminal would have no room for the whole of SUM_LABEL.
-_WIDEST_LABEL = 24
 
 
 def measured_tables(measurement: Measurement) -> Iterator[Table]:
-    for timings in abreast(measurement.timings):
-        if max(len(_label(timing)) for timing in timings) <= _WIDEST_LABEL:
-            yield _times(measurement, timings)
-        else:
-            yield from (_times(measurement, [timing]) for timing in timings)
+    yield _kinds(measurement)
     for timing in measurement.timings:
         if timing.total.gain_ns is not None:
             yield _ranking(measurement, timing)
-    yield _kinds(measurement)
 
 
 def measured_notes(measurement: Measurement) -> Iterator[str]:
@@ -34,10 +27,15 @@ def measured_notes(measurement: Measurement) -> Iterator[str]:
         "Equal layers share one kernel and one measurement."
     )
     yield (
-        "Inside a layer's time: its arithmetic on channels-last data, and in i8 the rounding of "
-        "its sums to 8 bits. Outside: changes of layout, packing the weights (or a product's "
-        "second operand), padding a convolution's input, bias, batch norm and activation."
+        "Inside a layer's time: its arithmetic on channels-last data. Outside: changes of layout, "
+        "packing the weights (or a product's second operand), padding a convolution's input, "
+        "bias, batch norm and activation."
     )
+    if any(row.kernel and row.layer.dtype in ("i8", "u8") for row in measurement.layers):
+        yield (
+            "The 8-bit kernels also round their sums to 8 bits. They use no dot-product "
+            "instructions, so they stay far below a roof that does."
+        )
     yield "Of roof is the predicted time over the measured one. To gain is their difference."
     if any(row.kernel and not row.is_counted for row in measurement.layers):
         yield "Pools are measured and in the sum, though this convention does not count them."
@@ -54,19 +52,6 @@ def measured_notes(measurement: Measurement) -> Iterator[str]:
         yield f"Not measured, because {reason}: {_listed(names)}."
     for timing in measurement.timings:
         yield from _troubles(measurement, timing)
-
-
-def _times(measurement: Measurement, timings: Sequence[Timing]) -> Table:
-    headers = ["Layer"]
-    rows = [[row.layer.name] for row in measurement.layers]
-    total = [SUM_LABEL]
-    for timing in timings:
-        headers += [_label(timing) if len(timings) > 1 else "Measured", "Of roof"]
-        for cells, time in zip(rows, timing.times, strict=True):
-            cells += _time_cells(time)
-        total += [_sum_text(timing.total, len(rows)), units.percent(timing.total.efficiency)]
-    title = f"Measured on one core of {' and '.join(map(_label, timings))}"
-    return Table(title, headers, [*rows, total], range(1, len(headers)))
 
 
 def _ranking(measurement: Measurement, timing: Timing) -> Table:
@@ -87,6 +72,10 @@ def _kinds(measurement: Measurement) -> Table:
     kinds = [row.layer.kind for row in measurement.layers]
     rows = []
     for timing in measurement.timings:
+        if not timing.total.layers:
+            status = next(time.row.status for time in timing.times if time).replace("_", " ")
+            rows.append([_label(timing), "", f"0 of {len(kinds)}", status, *[units.MISSING] * 3])
+            continue
         groups: dict[str, list[LayerTime | None]] = defaultdict(list)
         for kind, time in zip(kinds, timing.times, strict=True):
             groups[kind].append(time)
@@ -105,22 +94,6 @@ def _gains(part: TimeSum, whole: TimeSum) -> list[str]:
     share = (part.gain_ns or 0) / whole.gain_ns if whole.gain_ns else None
     times = map(units.duration, (part.sum_ns, part.predicted_ns, part.gain_ns))
     return [str(part.layers), *times, units.percent(share)]
-
-
-def _time_cells(time: LayerTime | None) -> list[str]:
-    if time is None:
-        return ["no kernel", units.MISSING]
-    row = time.row
-    if row.status != "ok":
-        return [row.status.replace("_", " "), units.MISSING]
-    margin = "" if row.emulated else units.margin(row.median_ns, row.low_ns, row.high_ns)
-    text = units.duration(row.median_ns) + ("" if row.emulated else f" {margin:>5}")
-    return [text, units.percent(time.efficiency)]
-
-
-def _sum_text(total: TimeSum, layers: int) -> str:
-    partial = f" ({total.layers} of {layers})" if 0 < total.layers < layers else ""
-    return units.duration(total.sum_ns) + partial
 
 
 def _label(timing: Timing) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from orchestrator.report.network import tables_of
-from orchestrator.report.network_notes import notes_of, title_of
-from orchestrator.report.network_times import measured_notes, measured_tables
+from orchestrator.report.network_notes import findings_of, notes_of, title_of
+from orchestrator.report.network_times import measured_notes
 from orchestrator.report.page_shell import inline_figure, render_template
 from orchestrator.report.plots.network import roofline_figures, traffic_figure
 from orchestrator.schema.network import Count
@@ -21,10 +21,10 @@ def render_network_page(
         subtitle=title_of(count),
         failures=failures,
         measurement=measurement,
-        measured=[*measured_tables(measurement)][::-1] if measurement else [],
-        measured_notes=[*measured_notes(measurement)] if measurement else [],
-        counted=[*tables_of(count)][::-1],
-        notes=[*notes_of(count)],
+        kinds={layer.name: layer.kind for layer in count.network.layers},
+        findings=[*findings_of(count, measurement)],
+        layer_tables=[*tables_of(count, measurement)][::-1],
+        notes=[*notes_of(count), *(measured_notes(measurement) if measurement else ())],
         traffic=inline_figure(traffic_figure(count)),
         rooflines=[inline_figure(figure) for figure in roofline_figures(count, measurement)],
     )

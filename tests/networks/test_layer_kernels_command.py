@@ -103,6 +103,10 @@ def test_resuming_measures_only_what_is_missing(measured):
 
     table = measured.again("--resume", run_id).stdout
     assert "Sum of layers measured alone" in table and "(3 of 4)" in table
+    first = next(line for line in table.splitlines() if "compute" in line or "memory, " in line)
+    assert first.split()[1:3] == ["36.9", "k"] and first.endswith("%")
+    assert max(len(line) for line in table.splitlines() if "model.onnx" not in line) <= 100
+    assert "here: 3 of 4 layers, measured alone, sum to" in table.partition("\nSummary\n")[2]
     assert "Not measured, because transposed convolutions have no kernel: up." in table
     assert "0 cases to do" in run_orch("run", "--resume", run_id, cwd=measured.folder).stderr
     other = measured.again("--resume", run_id, "--dtype", "i8", status=2)

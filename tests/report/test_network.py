@@ -5,6 +5,7 @@ import pytest
 from orchestrator.analysis.traffic import count
 from orchestrator.networks.load import load_network
 from orchestrator.pipeline.roofline import profile_machine
+from orchestrator.report import units
 from orchestrator.report.network import render_count
 from orchestrator.report.plots.network import roofline_figures, traffic_figure
 from tests.support.graphs import graph_model, residual_block, saved
@@ -27,6 +28,15 @@ def test_long_names_and_three_machines_fit_in_100_columns(awkward):
     assert max(map(len, text.splitlines())) <= 100
     assert "layer.7/…/" in text
     assert all(name in text for name in (*PROFILES, "DRAM only", "--count fused"))
+
+
+def test_a_machine_has_counts_beside_predictions_and_the_answer_comes_last(awkward):
+    text = render_count(awkward, "markdown")
+    header = text.partition("Predicted for one core of Raspberry Pi 5")[2].splitlines()[2]
+    assert all(word in header for word in ("MACs", "Traffic", "Predicted", "DRAM only"))
+    for profile, line in zip(PROFILES, text.splitlines()[-3:], strict=True):
+        floor = units.duration(awkward.total.floors[profile].predicted_ns)
+        assert line.startswith(f"- {profile}: predicted to take at least {floor} ")
 
 
 def test_names_stay_text_in_every_format(awkward):
