@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator.cli import options
+from orchestrator.cli.compare import rules_of
 from orchestrator.cli.console import say, watching
 from orchestrator.cli.nightly import nightly
 from orchestrator.errors import InputError
@@ -94,6 +95,7 @@ def _check_further(words: Sequence[str]) -> None:
     given = typer.main.get_command(alone).make_context("orch nightly", list(words)).params
     options.parse_params(given["params"])
     options.parse_dtypes(given["dtypes"])
+    rules_of(given["threshold"], given["rerun_budget"], given["timeout"])
 
 
 def _write(files: dict[str, str], folder: Path) -> None:

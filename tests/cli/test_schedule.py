@@ -188,6 +188,7 @@ def test_the_workflow_installs_the_commit_that_is_installed_here(folder, monkeyp
         (["-k", "vec_ad"], "Did you mean 'vec_add'"),
         (["--results", "two\nlines"], "line break"),
         (["--", "--treshold", "5"], "No such option"),
+        (["--", "--threshold", "five"], "give a percentage"),
         (["--", "--webhook=http://127.0.0.1/x"], "ORCH_WEBHOOK"),
     ],
 )
