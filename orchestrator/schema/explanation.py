@@ -13,6 +13,8 @@ class HotLoop(Model):
     """The loop that does most of a kernel's work, as read from its assembly."""
 
     function: str
+    ir_block: str = ""
+    """The name in the IR of its first block, where the assembly gives it."""
     depth: int
     """1 for an outermost loop; 0 where the work was unrolled so far that no loop is left."""
     lines: tuple[str, ...]

@@ -1,21 +1,17 @@
 """What the compiler made of one variant, and why."""
 
-import re
-
 from orchestrator.errors import BuildError
 from orchestrator.schema.build import Build, Target
-from orchestrator.schema.explanation import Code, HotLoop, Reason
+from orchestrator.schema.explanation import Code, Reason
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.compile import compile_kernel
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.loops import hot_loop
 from orchestrator.toolchain.mca import estimate_cycles
+from orchestrator.toolchain.overlap import checks_overlap
 from orchestrator.toolchain.remarks import IN_ORDER, reasons_for_scalar
 from orchestrator.toolchain.steps import read_text
-
-# The block's name is lost when it is merged into another, but its values keep theirs.
-_OVERLAP_CHECK = re.compile(r"^vector\.memcheck|%(found\.conflict|diff\.check)", re.MULTILINE)
 
 
 def explain_build(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target) -> Code:
@@ -25,7 +21,7 @@ def explain_build(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target) 
     if loop is None:
         return code
     reasons: tuple[Reason, ...] = ()
-    guarded = loop.vectorized and _checks_overlap(read_text(compiled.ir), loop)
+    guarded = loop.vectorized and checks_overlap(read_text(compiled.ir), loop)
     if guarded and any(buffer.alias for buffer in kernel.signature.buffers):
         notes.append(
             "This kernel's buffers share memory. Where the overlap check finds that unsafe, "
@@ -34,7 +30,9 @@ def explain_build(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target) 
     if loop.ordered_reduction:
         reasons = (IN_ORDER,)
     elif not loop.vectorized:
-        reasons = reasons_for_scalar(llvm, kernel, variant, target, compiled.build)
+        reasons = reasons_for_scalar(llvm, kernel, variant, target, compiled.build, loop.function)
+        if sum(reason.llvm_says is not None for reason in reasons) > 1:
+            notes.append("LLVM's remarks may concern other loops of the function as well.")
     update = {"overlap_check": guarded, "reasons": reasons, "notes": tuple(notes)}
     return code.model_copy(update=update)
 
@@ -53,9 +51,3 @@ def explain_assembly(llvm: Llvm | None, kernel: Kernel, assembly: str, build: Bu
         except BuildError as error:
             notes.append(f"No cycle estimate: {str(error).splitlines()[0]}")
     return Code(build=build, loop=loop, estimate=estimate, notes=tuple(notes))
-
-
-def _checks_overlap(ir: str, loop: HotLoop) -> bool:
-    name = re.escape(loop.function)
-    body = re.search(rf'^define [^@]*@"?{name}"?\(.*?^}}', ir, re.MULTILINE | re.DOTALL)
-    return bool(_OVERLAP_CHECK.search(body[0] if body else ir))

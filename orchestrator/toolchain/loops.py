@@ -70,6 +70,7 @@ def _describe(hot: _Candidate, triple: str) -> HotLoop:
     lone_adds = sum(o.is_float and o.kind == "add" and o.lanes.count == 1 for o in hot.operations)
     return HotLoop(
         function=hot.function,
+        ir_block=flow.blocks[hot.region.header].name,
         depth=hot.region.depth,
         lines=tuple(_listing(flow, positions, hot.region.header)),
         instructions=len(code),
@@ -118,10 +119,17 @@ def _remainder(hot: _Candidate, core: Sequence[Operation], triple: str) -> Remai
     flow, region = hot.flow, hot.region
     if region.depth == 0:
         return "none"
-    siblings = [r for r in flow.regions if r.depth == region.depth and r is not region]
+    parent = next(
+        r for r in flow.regions if r.depth == region.depth - 1 and region.blocks <= r.blocks
+    )
+    siblings = [
+        r
+        for r in flow.regions
+        if r.depth == region.depth and r is not region and r.blocks <= parent.blocks
+    ]
     exits = {to for at in region.blocks for to in flow.successors[at]} - region.blocks
     stops = {region.outer_header, region.header, *(sibling.header for sibling in siblings)}
-    between = flow.reachable(exits, avoiding=stops)
+    between = flow.reachable(exits, avoiding=stops) & parent.blocks
     entered = exits | {to for at in between for to in flow.successors[at]}
     elements = sum(operation.lanes.count for operation in core)
 
@@ -134,12 +142,23 @@ def _remainder(hot: _Candidate, core: Sequence[Operation], triple: str) -> Remai
         is_integer_sum = not core or not (core[0].is_float or core[0].kind == "mul")
         return bool(alike) or (is_integer_sum and any(access.is_store for access in memory))
 
-    for sibling in siblings:
-        code = flow.code(sibling.own)
-        narrower = sum(o.lanes.count for o in _core(operations(code, triple))) < max(elements, 1)
-        if sibling.header in entered and narrower and continues_the_work(code):
-            return "loop"
-    return "unrolled" if any(continues_the_work(flow.code([at])) for at in between) else "none"
+    def is_narrower(loop: Region) -> bool:
+        if flow.blocks[loop.header].name.startswith("vector.body"):
+            return False  # The main loop of other work: a remainder is a `vec.epilog`.
+        found = _core(operations(flow.code(loop.own), triple))
+        return sum(operation.lanes.count for operation in found) < max(elements, 1)
+
+    following = [sibling for sibling in siblings if sibling.header in entered]
+    wide = {loop.header for loop in following if not is_narrower(loop)}
+
+    def is_remainder(at: int, code: Sequence[Instruction]) -> bool:
+        """Not if it runs in place of the next vector loop, as that loop's scalar fallback does."""
+        onwards = flow.reachable({at}, avoiding={region.outer_header, region.header})
+        return wide <= onwards and continues_the_work(code)
+
+    if any(is_narrower(r) and is_remainder(r.header, flow.code(r.own)) for r in following):
+        return "loop"
+    return "unrolled" if any(is_remainder(at, flow.code([at])) for at in between) else "none"
 
 
 def _listing(flow: Flow, positions: Sequence[int], header: int) -> Iterator[str]:

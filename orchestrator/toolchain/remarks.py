@@ -100,7 +100,7 @@ _MEANINGS = (
 
 
 def reasons_for_scalar(
-    llvm: Llvm, kernel: Kernel, variant: Variant, target: Target, build: Build
+    llvm: Llvm, kernel: Kernel, variant: Variant, target: Target, build: Build, function: str
 ) -> tuple[Reason, ...]:
     if reason := _reason_in_flags(build):
         return (reason,)
@@ -122,7 +122,7 @@ def reasons_for_scalar(
         _FILE
     )
     text = read_text(record) if record.exists() else ""
-    found = {reason.text: reason for reason in map(_in_plain_words, _remarks(text))}
+    found = {reason.text: reason for reason in map(_in_plain_words, _remarks(text, function))}
     # LLVM follows a precise remark with a vague one about the same instruction.
     precise = tuple(reason for reason in found.values() if reason.advice)
     return (
@@ -157,9 +157,11 @@ def _last(pattern: str, flags: Sequence[str]) -> str | None:
     )
 
 
-def _remarks(record: str) -> Iterator[str]:
+def _remarks(record: str, function: str) -> Iterator[str]:
     """The text of each remark against vectorising, from LLVM's line-by-line YAML."""
     for entry in record.split("--- !")[1:]:
+        if not re.search(rf"^Function: +'?{re.escape(function)}'?$", entry, re.MULTILINE):
+            continue
         parts = re.findall(r"^  - \w+: +(.*)$", entry, re.MULTILINE)
         words = "".join(re.sub(r"^(['\"])(.*)\1$", r"\2", part) for part in parts)
         text = " ".join(words.replace("''", "'").replace("\\n", " ").split())

@@ -10,6 +10,7 @@ from orchestrator.toolchain.compile import compile_kernel
 from orchestrator.toolchain.explain import explain_build
 from orchestrator.toolchain.llvm import open_llvm
 from orchestrator.toolchain.loops import hot_loop
+from orchestrator.workspace.kernels import load_kernels
 from tests.toolchain.samples import PI, TARGETS, VARIANTS, X86, kernel_from
 
 O3 = VARIANTS["opt3_llc3"]
@@ -125,3 +126,26 @@ def test_a_dot_product_instruction_counts_sixteen_lanes(target, variant):
     code = explain(kernel, VARIANTS[variant], TARGETS[target])
     assert (code.build.vectorized, code.loop.lanes, code.loop.vector_bits) == (True, 16, 128)
     assert code.estimate.cycles_per_iteration > 0
+
+
+@pytest.mark.parametrize(("size", "remainder"), [(4096, "none"), (4099, "loop")])
+def test_the_next_loops_scalar_fallback_is_no_remainder(size, remainder):
+    first = f"for (int i = 0; i < {size}; i++) b[i] = (a[i] * 3 + 1) * a[i];"
+    second = "for (int i = 0; i < 4096; i++) a[i] *= b[i];"
+    assert explain(c_kernel(first + second), forced(4, 1)).loop.remainder == remainder
+
+
+@pytest.mark.parametrize("hot_is_first", [True, False])
+@pytest.mark.parametrize("checked", [True, False])
+def test_the_overlap_check_is_the_hot_loops_own(checked, hot_is_first):
+    hot, cold = ("a", "b") if checked else ("b", "a")
+    bodies = [f"({hot}[i] * 3 + 1) * b[i] + 7", f"{cold}[i] + 1"][:: 1 if hot_is_first else -1]
+    kernel = c_kernel("".join(f"for (int i = 0; i < 4096; i++) b[i] = {each};" for each in bodies))
+    assert explain(kernel, forced(4, 1)).overlap_check == checked
+
+
+def test_the_fallback_of_a_later_loop_nest_is_no_remainder():
+    (conv2d,) = load_kernels(["conv2d"])
+    code = explain(conv2d, target=TARGETS["mac"])
+    assert (conv2d.params["F"] % code.loop.elements, code.loop.remainder) == (0, "none")
+    assert code.overlap_check
