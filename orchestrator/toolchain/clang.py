@@ -7,6 +7,7 @@ from pathlib import Path
 from orchestrator.schema.build import Target
 from orchestrator.schema.kernel import Kernel
 from orchestrator.toolchain.cpus import triple_of
+from orchestrator.toolchain.llvm_ir import OTHER_MAIN
 from orchestrator.toolchain.steps import SOURCE_STEM, Steps
 from orchestrator.toolchain.zig import libc_flags, zig_version
 
@@ -40,6 +41,8 @@ def run_clang(
     setup = [*libc_flags(target), "-fno-discard-value-names", "-fno-color-diagnostics"]
     if steps.llvm.major >= 16:
         setup.append("--no-default-config")
+    if re.search(r"\bmain\s*\(", steps.source.text):
+        setup.append(f"-Dmain={OTHER_MAIN}")
     path = Path(steps.source.path)
     if path.name != steps.source.path or path.exists():
         folder = path.absolute().parent

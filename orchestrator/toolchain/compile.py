@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from orchestrator.errors import UnsupportedBuildError
+from orchestrator.errors import BuildError, UnsupportedBuildError
 from orchestrator.schema.build import Build, Target
 from orchestrator.schema.kernel import Kernel, Source
 from orchestrator.schema.variant import Variant
@@ -107,7 +107,17 @@ def _optimise(steps: Steps, kernel: Kernel, variant: Variant, target: Target) ->
         )
     flags = [*_target_flags(target), *kernel.flags.opt, *variant.opt]
     steps.record("opt", flags)
-    return steps.run("opt", [*flags, "-S"], {name: ir}, "kernel.ll")
+    files = {name: llvm_ir.without_main(ir, kernel.signature.function)}
+    try:
+        return steps.run("opt", [*flags, "-S"], files, "kernel.ll")
+    except BuildError as error:
+        writer = llvm_ir.written_by(ir)
+        if writer and writer > steps.llvm.major:
+            raise BuildError(
+                f"{error}\nclang {writer} wrote this IR, and LLVM {steps.llvm.major} cannot read "
+                f"all that newer ones write. Try --llvm {writer}, or give the C source."
+            ) from None
+        raise
 
 
 def _generate_code(

@@ -4,10 +4,16 @@ import re
 
 from orchestrator.errors import BuildError, suggest
 from orchestrator.schema.build import Convention
-from orchestrator.schema.kernel import Signature
+from orchestrator.schema.kernel import Scalar, Signature
 
 C_INTERFACE = "_mlir_ciface_"
+OTHER_MAIN = "orch_kernel_main"
 
+_POINTER = "a pointer"
+_TYPES = {
+    "ptr": _POINTER, "void": "nothing", "half": "f16", "float": "f32", "double": "f64",
+    "i8": "i8", "i16": "i16", "i32": "i32", "i64": "i64",
+}  # fmt: skip
 _DEFINITION = re.compile(r'^\s*define\b([^@]*)@(?:"([^"]+)"|([\w.$-]+))\s*\(', re.MULTILINE)
 _TARGET_LINE = re.compile(r'^[ \t]*target (?:triple|datalayout)\s*=\s*"[^"]*"', re.MULTILINE)
 _TARGET_ATTRIBUTE = re.compile(r'"(?:target-cpu|target-features|tune-cpu)"="[^"]*"')
@@ -48,24 +54,62 @@ def convention_of(ir: str, signature: Signature, path: str) -> Convention:
     convention: Convention = "memref" if C_INTERFACE + function in defined else "pointer"
     results = sum(buffer.role == "result" for buffer in signature.buffers)
     passed = len(signature.args) - results
-    taken = _count_parameters(ir, entry.end())
+    parameters = _parameters(ir, entry.end())
     # MLIR hands results back through one more pointer, and so does C for a large struct.
     allowed = (
         {passed + bool(results)} if convention == "memref" else {passed, passed + (results > 1)}
     )
-    if taken not in allowed:
+    if len(parameters) not in allowed:
         raise BuildError(
             f"{path}: '{function}' does not take the {passed} arguments, and return the "
             f"{results} buffers, that kernel.yaml lists. Make `args` match its signature."
         )
+    if convention == "pointer":
+        _check_types(entry[1], parameters, signature, path)
     return convention
 
 
-def _count_parameters(ir: str, start: int) -> int:
-    depth, commas = 0, 0
+def without_main(ir: str, function: str) -> str:
+    """The harness has the one `main`. Exported models, and files with a test, have another."""
+    is_called = function == "main" and f"@{C_INTERFACE}main(" not in ir
+    return ir if is_called else re.sub(r"@main(?![\w.$-])", f"@{OTHER_MAIN}", ir)
+
+
+def written_by(ir: str) -> int | None:
+    """The major version of the clang that wrote this IR, if it says. Apple's count differently."""
+    found = re.search(r'!"(?!Apple)[^"]*clang version (\d+)', ir)
+    return int(found[1]) if found else None
+
+
+def _check_types(head: str, parameters: list[str], signature: Signature, path: str) -> None:
+    """A float read as a double is garbage, and the same garbage in every variant."""
+    passed = [a for a in signature.args if isinstance(a, Scalar) or a.role != "result"]
+    results = len(signature.args) - len(passed)
+    # A pointer for the results comes first.
+    own = parameters[len(parameters) - len(passed) :]
+    uses = [
+        (f"takes '{arg.name}' as", text, arg.dtype if isinstance(arg, Scalar) else _POINTER)
+        for arg, text in zip(passed, own, strict=True)
+    ]
+    if results + bool(signature.returns) == 1:
+        uses.append(("returns", head.split()[-1], signature.returns or _POINTER))
+    for verb, text, listed in uses:
+        word = "".join(text.split()[:1])
+        actual = _POINTER if word.endswith("*") else _TYPES.get(word)
+        if actual and actual != listed.replace("u8", "i8"):
+            raise BuildError(
+                f"{path}: '{signature.function}' {verb} {actual}, but kernel.yaml says {listed}. "
+                "Make the two agree."
+            )
+
+
+def _parameters(ir: str, start: int) -> list[str]:
+    depth, found = 0, []
     for token in re.compile(r'"[^"]*"|;.*|[][(){}<>,]').finditer(ir, start):
-        if token[0] == ")" and depth == 0:
-            return commas + 1 if ir[start : token.start()].strip() else 0
-        commas += token[0] == "," and depth == 0
+        if depth == 0 and token[0] in (",", ")"):
+            found.append(ir[start : token.start()].strip())
+            start = token.end()
+            if token[0] == ")":
+                break
         depth += (token[0] in ("(", "[", "{", "<")) - (token[0] in (")", "]", "}", ">"))
-    return 0
+    return [parameter for parameter in found if parameter]

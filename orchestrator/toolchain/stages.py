@@ -52,6 +52,12 @@ def ask(
 def _gist(output: str) -> str:
     """From the first error on, without the back trace of a crash or a dump of the whole IR."""
     output = re.split(r"PLEASE submit a bug report|[^\n]*note: see current operation", output)[0]
+    if unknown := re.search(r"Unknown command line argument ('.*?')\.  Try", output):
+        # LLVM's guess is sound only for a word with two dashes. It takes others for `-o` and more.
+        guess = re.search(r"Did you mean '--.*'\?", output)
+        return (
+            f"it has no flag or pass {unknown[1]}. {guess[0] if guess else 'Check its spelling.'}"
+        )
     lines = [line.rstrip() for line in output.splitlines() if line.strip()]
     first = next((i for i, line in enumerate(lines) if "error" in line.lower()), 0)
     kept = lines[first : first + _MESSAGE_LINES]

@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.errors import BuildError, UnsupportedBuildError
-from orchestrator.schema.kernel import Flags
+from orchestrator.schema.kernel import Buffer, Flags, Scalar, Signature
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.cache import steps_built
 from orchestrator.toolchain.compile import compile_kernel
@@ -146,3 +146,29 @@ def test_a_toolchain_without_mlir_or_clang_serves_what_it_can(llvm, vec_add, tmp
     for variant, missing in [(O3, "mlir-opt"), (VARIANTS["clang_O3"], "clang")]:
         with pytest.raises(UnsupportedBuildError, match=f"has no {missing}"):
             compile_kernel(bare, vec_add, variant, PI)
+
+
+@pytest.mark.parametrize(
+    ("definition", "returns", "words"),
+    [
+        ("void kernel(float *x, double s) {}", None, "takes 's' as f64, but kernel.yaml says f32"),
+        ("void kernel(float s, float *x) {}", None, "takes 'x' as f32, but .* says a pointer"),
+        ("double kernel(float *x, float s) { return s; }", "f32", "returns f64"),
+        ("void kernel(float *x, float s) {}", "f32", "returns nothing"),
+    ],
+)
+def test_types_that_differ_from_the_manifests_are_refused(definition, returns, words):
+    args = (
+        Buffer(name="x", dtype="f32", shape=(4,), role="inout"),
+        Scalar(name="s", dtype="f32", value=2.0),
+    )
+    signature = Signature(function="kernel", args=args, returns=returns)
+    kernel = kernel_from("k.c", definition).model_copy(update={"signature": signature})
+    with pytest.raises(BuildError, match=words):
+        compile_kernel(open_llvm(None), kernel, VARIANTS["clang_O0"], PI)
+
+
+def test_ir_of_a_newer_clang_is_named_as_the_cause():
+    ir = 'define void @kernel(future %a) {}\n!0 = !{!"Debian clang version 99.1.0"}'
+    with pytest.raises(BuildError, match="Try --llvm 99"):
+        compile_kernel(open_llvm(None), kernel_from("k.ll", ir), VARIANTS["opt0_llc0"], PI)
