@@ -16,6 +16,7 @@ from orchestrator.schema.layout import Layout
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
 from orchestrator.toolchain.compile import Compiled, compile_kernel
 from orchestrator.toolchain.data import data_path
+from orchestrator.toolchain.eviction import evict_unused
 from orchestrator.toolchain.executable import link_kernel
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.process import stop_all
@@ -70,6 +71,8 @@ class Builder:
         if isinstance(error, KeyboardInterrupt):
             stop_all()
         self._pool.shutdown(cancel_futures=True)
+        if error is None:
+            evict_unused()
 
 
 def _build_checkable(recipe: Recipe, target: Target) -> Built:

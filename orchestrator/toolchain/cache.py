@@ -16,6 +16,7 @@ from pathlib import Path
 from orchestrator.errors import BuildError
 from orchestrator.files import cache_dir, sha256_of, write_atomically
 from orchestrator.toolchain import process
+from orchestrator.toolchain.eviction import mark_used
 
 Make = Callable[[Path], Iterable[Path] | None]
 """Fills an empty folder. It returns the files it turned out to read, such as headers."""
@@ -43,6 +44,7 @@ def cached(kind: str, key: object, make: Make) -> Path:
     if pending is not None:
         return pending.result()
     try:
+        mark_used(step)
         outcome.set_result(_find(step) or _build(step, make))
     except BaseException as error:
         outcome.set_exception(error)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from orchestrator.files import cache_dir, write_atomically
 from orchestrator.schema.base import DType, is_float
 from orchestrator.schema.kernel import Buffer
+from orchestrator.toolchain.eviction import mark_used
 
 Array = NDArray[Any]
 
@@ -23,6 +24,9 @@ NUMPY_TYPES: dict[DType, str] = {
 PERIOD = 65_521
 
 _SMALLEST = 1 / 16
+# Bytes take every value, so that a missing saturation or a narrow sum shows. Wider integers stay
+# small, because overflowing them is undefined in C.
+_BYTE_RANGES = {"i8": (-128, 127), "u8": (0, 255)}
 _INT_RANGE = (-16, 15)
 
 
@@ -47,6 +51,7 @@ def save_data(values: Array) -> str:
         raw = raw[:period]
     sha256 = hashlib.sha256(raw.data).hexdigest()
     path = data_path(sha256)
+    mark_used(path)
     if not path.is_file() or path.stat().st_size != raw.size:
         write_atomically(path, raw.tobytes())
     return sha256
@@ -64,9 +69,9 @@ def _uniform(count: int, seed: int) -> Array:
 def _random_values(buffer: Buffer, uniform: Array) -> Array:
     low, high = buffer.init.low, buffer.init.high
     if not is_float(buffer.dtype):
-        shift = -_INT_RANGE[0] if buffer.dtype == "u8" else 0
-        low = _INT_RANGE[0] + shift if low is None else low
-        high = _INT_RANGE[1] + shift if high is None else high
+        least, most = _BYTE_RANGES.get(buffer.dtype, _INT_RANGE)
+        low = least if low is None else low
+        high = most if high is None else high
         return np.floor(low + uniform * (high - low + 1))
     if low is None or high is None:
         signed = 2 * uniform - 1

@@ -85,6 +85,13 @@ def rows(tmp_path_factory):
         text="float *null_result(float *a) { return 0; }",
         args=[A, {**C, "role": "result"}],
     )
+    write_kernel(
+        kernels,
+        "unsaturated",
+        text="void unsaturated(signed char *a, signed char *c) { " + DOUBLE + " }",
+        args=[{**A, "dtype": "i8"}, {**C, "dtype": "i8"}],
+        reference='def reference(a):\n    return {"c": (2 * a.astype(int)).clip(-128, 127)}\n',
+    )
     write_right_kernels(kernels)
     chosen = [word for kernel in kernels.iterdir() for word in ("-k", kernel.name)]
     outcome = run_orch("run", *chosen, "--variant", "opt3_llc3", *BRIEF, cwd=folder, status=1)
@@ -97,6 +104,7 @@ def rows(tmp_path_factory):
         *((name, cause) for name, (_, cause) in WRONG.items()),
         ("far_element", "c[199998] is 0"),
         ("null_result", "null pointer"),
+        ("unsaturated", "elements are wrong"),
     ],
 )
 def test_a_wrong_kernel_gets_no_time(rows, kernel, cause):

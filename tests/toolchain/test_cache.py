@@ -10,11 +10,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from orchestrator.errors import BuildError
 from orchestrator.toolchain import process
 from orchestrator.toolchain.cache import cached, steps_built
+from orchestrator.toolchain.data import data_path, save_data
+from orchestrator.toolchain.eviction import evict_unused
 from tests.toolchain.samples import wait_until
 
 # Builds one step whose tool starts a child, reports both, and waits for the file `go`.
@@ -135,3 +138,21 @@ def test_builds_and_a_local_measurement_exclude_each_other(tmp_path, monkeypatch
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         monkeypatch.setattr(process, "MEASUREMENT_WAIT_S", 0.1)
         assert process.run_tool(["true"], tmp_path).status == 0
+
+
+def test_only_what_no_run_has_used_for_a_month_is_evicted(tmp_path, monkeypatch):
+    monkeypatch.setenv("ORCH_CACHE_DIR", str(tmp_path))
+
+    def step(key):
+        return cached("test", key, lambda folder: (folder / "made").touch())
+
+    used, unused = step("used"), step("unused")
+    used_data, unused_data = (data_path(save_data(np.arange(count))) for count in (2, 3))
+    (foreign := tmp_path / "data" / "notes.txt").touch()
+    for path in (used.parent, unused.parent, used_data, unused_data, foreign):
+        os.utime(path, (0, 0))
+    step("used")
+    save_data(np.arange(2))
+    evict_unused()
+    assert used.exists() and used_data.exists() and foreign.exists()
+    assert not unused.exists() and not unused_data.exists()
