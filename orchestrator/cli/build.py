@@ -31,10 +31,10 @@ def build(
     from orchestrator.toolchain.cache import steps_built
 
     plan = make_plan(options.request_of(hosts, None, kernels, variants, params, dtypes, llvms))
-    with watching() as listen:
+    with watching(only_if_slow=True) as listen:
         products = build_plan(plan, profile, out, listen)
     print(render_products(products, format), flush=True)
     steps = steps_built()
-    say(f"Ran {steps} build steps." if steps else "Nothing to compile: all was in the cache.")
+    say(f"Build steps run: {steps}." if steps else "Nothing to compile: all was in the cache.")
     statuses = {product.status for product in products}
     raise typer.Exit(0 if "ok" in statuses and "build_failed" not in statuses else 1)

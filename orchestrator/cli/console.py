@@ -3,11 +3,14 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
 from orchestrator.schema.events import Listener, Notice, Progress
+
+SLOW_S = 2.0
 
 
 def say(text: str) -> None:
@@ -26,11 +29,14 @@ def abandon(stream: TextIO) -> None:
 
 
 @contextmanager
-def watching() -> Iterator[Listener]:
-    """A listener that shows what it is told, and each notice only once."""
+def watching(*, only_if_slow: bool = False) -> Iterator[Listener]:
+    """A listener that shows what it is told, and each notice only once.
+
+    With `only_if_slow`, a log gets no progress from the first seconds.
+    """
     seen: set[Notice] = set()
     lock = threading.Lock()
-    with _live_display() if sys.stderr.isatty() else _plain_lines() as show:
+    with _live_display() if sys.stderr.isatty() else _plain_lines(only_if_slow) as show:
 
         def listen(event: Progress | Notice) -> None:
             with lock:
@@ -48,17 +54,22 @@ def _printable(text: str) -> str:
 
 
 @contextmanager
-def _plain_lines() -> Iterator[Listener]:
-    last_shown: dict[str, tuple[str, int]] = {}
+def _plain_lines(only_if_slow: bool) -> Iterator[Listener]:
+    """A line for each stage, and for each quarter of a slow one."""
+    last_shown: dict[str, tuple[str, int, float]] = {}
+    silent_until = time.monotonic() + SLOW_S * only_if_slow
 
     def show(event: Progress | Notice) -> None:
         if isinstance(event, Notice):
             say(event.text)
             return
         quarter = 4 * (event.done or 0) // event.total if event.total else 0
-        if last_shown.get(event.subject) != (event.stage, quarter):
-            last_shown[event.subject] = (event.stage, quarter)
-            count = f" ({event.done or 0}/{event.total})" if event.total else ""
+        now = time.monotonic()
+        stage, last_quarter, then = last_shown.get(event.subject, ("", 0, now))
+        is_news = stage != event.stage or (quarter != last_quarter and now - then >= SLOW_S)
+        if is_news and now >= silent_until:
+            last_shown[event.subject] = (event.stage, quarter, now)
+            count = f" ({event.done}/{event.total})" if event.done and event.total else ""
             say(f"{event.subject}: {event.stage}{count}")
 
     yield show

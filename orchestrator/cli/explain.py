@@ -46,7 +46,7 @@ def explain(
         raise InputError("--device chooses among a run's devices. Name a run, or use --profile.")
     sweeps, dtypes = options.parse_params(param), options.parse_dtypes(dtype)
     selection = Selection(device or (), kernel or (), variant or (), sweeps, dtypes)
-    with watching() as listen:
+    with watching(only_if_slow=True) as listen:
         folder = find_run(results, reference) if reference else None
         stored = read_run(folder, listen) if folder else None
         if folder and stored and not profile:

@@ -25,6 +25,16 @@ def build_plan(plan: Plan, profile: str | None, out: Path, listen: Listener) -> 
     recipes = [recipe for subject in plan.subjects for recipe in subject.recipes(llvms)]
     products: list[Product] = []
     taken: set[str] = set()
+    paths: dict[tuple[int, str, str], Path] = {}
+
+    def written(built: Built) -> str:
+        recipe = built.recipe
+        key = (id(recipe.kernel), recipe.llvm.info.name, recipe.variant.name)
+        if key not in paths:
+            paths[key] = out / _unused(_relative_path(recipe, len(llvms) > 1), taken)
+            _copy_out(built, paths[key])
+        return str(paths[key])
+
     with Builder() as builder:
         futures = [builder.start(recipe, target) for recipe in recipes]
         for recipe, future in zip(recipes, futures, strict=True):
@@ -35,11 +45,13 @@ def build_plan(plan: Plan, profile: str | None, out: Path, listen: Listener) -> 
             except BuildError as error:
                 products.append(Product(case=case, status=status_of(error), message=str(error)))
             else:
-                path = out / _unused(_relative_path(recipe, len(llvms) > 1), taken)
-                _copy_out(built, path)
                 products.append(
                     Product(
-                        case=case, status="ok", build=built.compiled.build, executable=str(path)
+                        case=case,
+                        status="ok",
+                        build=built.compiled.build,
+                        executable=written(built),
+                        oracle=written(built.oracle) if built.oracle else None,
                     )
                 )
     return products

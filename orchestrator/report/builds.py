@@ -1,13 +1,17 @@
 """What `orch build` made."""
 
+import shlex
 from collections.abc import Sequence
 
 from orchestrator.report.plan import CASE_HEADERS, case_cells
 from orchestrator.report.tables import Cell, render_json, render_notes, render_table, render_text
 from orchestrator.schema.product import Product
 
-_DETAILS = ("status", "message", "vectorized", "triple", "cpu", "executable")
-_LEGEND = "Beside each executable are its IR (.ll), assembly (.s), object (.o) and data files."
+_DETAILS = ("status", "message", "vectorized", "triple", "cpu", "executable", "oracle")
+_LEGEND = (
+    "Beside each executable are its IR (.ll), assembly (.s), object (.o) and data files. "
+    "Run with no arguments, it checks its output, times itself and prints JSON."
+)
 
 
 def render_products(products: Sequence[Product], format: str) -> str:
@@ -19,6 +23,12 @@ def render_products(products: Sequence[Product], format: str) -> str:
     table = render_table(("variant", "SIMD", "CPU", "executable"), map(_cells, products), format)
     notes = [f"{p.case.kernel} / {p.case.variant}: {p.message}" for p in products if p.message]
     notes += dict.fromkeys(note for p in products if p.build for note in p.build.notes)
+    notes += dict.fromkeys(
+        f"{p.case.kernel} has no reference. Write its expected outputs first, with: "
+        f"{shlex.quote(p.oracle)} --dump expected"
+        for p in products
+        if p.oracle
+    )
     return "\n\n".join(
         filter(None, [table, render_text(_LEGEND, format), render_notes(notes, format)])
     )
@@ -39,7 +49,7 @@ def _cells(product: Product) -> list[Cell]:
 def _details(product: Product) -> list[Cell]:
     build = product.build
     code: list[Cell] = [build.vectorized, build.triple, build.cpu] if build else [None] * 3
-    return [product.status, product.message, *code, product.executable]
+    return [product.status, product.message, *code, product.executable, product.oracle]
 
 
 def _json_row(product: Product) -> dict[str, object]:

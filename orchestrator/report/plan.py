@@ -15,7 +15,8 @@ def render_plan(cases: Sequence[Case], format: str) -> str:
     table = render_table(CASE_HEADERS, map(case_cells, cases), format)
     if format == "csv":
         return table
-    return f"{table}\n\n{render_text(f'{len(cases)} cases. Nothing was built or run.', format)}"
+    count = "1 case" if len(cases) == 1 else f"{len(cases)} cases"
+    return f"{table}\n\n{render_text(f'{count}. Nothing was built or run.', format)}"
 
 
 def case_cells(case: Case) -> list[str]:

@@ -12,3 +12,5 @@ class Product(Model):
     message: str | None = None
     build: Build | None = None
     executable: str | None = None
+    oracle: str | None = None
+    """For a kernel with no reference, the executable whose outputs count as right."""

@@ -43,3 +43,22 @@ def test_a_second_build_compiles_nothing_until_the_source_changes(orch, tmp_path
     assert "Nothing to compile" in orch(*arguments).stderr
     source.write_text(source.read_text().replace("2 * a[i]", "a[i] + a[i]"))
     assert "Nothing to compile" not in orch(*arguments).stderr
+
+
+def test_a_kernel_with_no_reference_comes_with_the_way_to_run_it(orch, tmp_path):
+    write_kernel(tmp_path, "bare", reference=None)
+    printed = " ".join(orch("build", "-k", "bare", "--variant", "opt3_llc3").stdout.split())
+    first = re.search(r"first, with: (\S+ --dump expected)", printed)[1].split()
+    subprocess.run(first, cwd=tmp_path, check=True, capture_output=True)
+    program = (tmp_path / first[0]).with_name("opt3_llc3")
+    done = subprocess.run([program, "--check"], capture_output=True)
+    assert Record.model_validate_json(done.stdout).status == "ok"
+
+
+def test_a_source_may_have_a_main_of_its_own(orch, tmp_path):
+    text = "void tested(float *a, float *c) { *c = *a; }\nint main(void) { return 0; }"
+    write_kernel(tmp_path, "tested", text=text)
+    (tmp_path / "exported.mlir").write_text("func.func @main(%x: f32) -> f32 { return %x : f32 }")
+    variants = ("--variant", "opt0_llc0", "--variant", "clang_O0")
+    rows = orch("build", "-k", "tested", "-k", "exported.mlir", *variants, "--format", "json").rows
+    assert [row["status"] for row in rows] == ["ok"] * 3
