@@ -1,6 +1,5 @@
 """`orch doctor` on the machine that builds. It downloads nothing."""
 
-import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -11,8 +10,7 @@ from orchestrator.files import cache_dir, tools_dir
 from orchestrator.report import units
 from orchestrator.schema.checkup import Finding
 from orchestrator.schema.inventory import Device
-from orchestrator.toolchain import conda
-from orchestrator.toolchain.llvm import DEFAULT_VERSION, TOOLS, Llvm, open_llvm
+from orchestrator.toolchain.llvm import DEFAULT_VERSION, TOOLS, Llvm, open_llvm, version_to_download
 
 _FULL_BYTES = 1 << 20
 _LOW_BYTES = 1 << 30
@@ -44,13 +42,11 @@ def _ssh_client() -> Finding:
 
 
 def _toolchain(spec: str) -> tuple[Finding, Llvm | None]:
-    if version := re.fullmatch(r"(?:[^=/]+=)?(\d+(?:\.\d+){0,2})", spec):
-        packages = [f"{package}={version[1]}" for package in ("mlir", "llvm-tools", "clang")]
-        if not conda.prefix_of(f"llvm-{version[1]}", packages).is_dir():
-            fact = f"LLVM {version[1]} is not downloaded yet. The first run will try conda-forge."
+    try:
+        if version := version_to_download(spec):
+            fact = f"LLVM {version} is not downloaded yet. The first run will try conda-forge."
             fix = "To work offline, pass --llvm system or --llvm DIR."
             return Finding("toolchain", "unknown", fact, fix), None
-    try:
         llvm = open_llvm(spec)
     except OrchError as error:
         return Finding.from_message("toolchain", "problem", error), None

@@ -49,8 +49,7 @@ def open_llvm(spec: str | None, listen: Listener = ignore) -> Llvm:
     """`spec` is `[NAME=]VERSION`, `[NAME=]DIR` or `[NAME=]system`."""
     name, where = _split(DEFAULT_VERSION if spec is None else spec)
     if _VERSION.fullmatch(where):
-        specs = [f"{package}={where}" for package in ("mlir", "llvm-tools", "clang")]
-        prefix = conda.install(f"llvm-{where}", specs, listen)
+        prefix = conda.install(*_download(where), listen)
         paths = _tools_in(prefix / "bin")
         if not paths:
             raise ToolchainError(f"{prefix} has lost its opt or llc. Delete it to download anew.")
@@ -75,6 +74,17 @@ def open_llvms(specs: Sequence[str] | None, listen: Listener = ignore) -> tuple[
                 "Name each, as in --llvm old=DIR --llvm new=DIR."
             )
     return tuple(opened[spec] for spec in specs)
+
+
+def version_to_download(spec: str) -> str | None:
+    """The version that opening `spec` would have to download first, if any."""
+    where = _split(spec)[1]
+    is_missing = _VERSION.fullmatch(where) and not conda.prefix_of(*_download(where)).is_dir()
+    return where if is_missing else None
+
+
+def _download(version: str) -> tuple[str, list[str]]:
+    return f"llvm-{version}", [f"{name}={version}" for name in ("mlir", "llvm-tools", "clang")]
 
 
 def _split(spec: str) -> tuple[str | None, str]:
