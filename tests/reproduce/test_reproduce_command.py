@@ -81,6 +81,14 @@ def test_a_users_tables_are_judged_and_can_differ(orch, tmp_path):
     assert found["tables"][0]["tolerance_percent"] == 5
 
 
+def test_a_device_that_fails_gives_status_1_and_no_verdict_on_times(orch, tmp_path):
+    (tmp_path / "mine.yaml").write_text(json.dumps(TABLE))
+    (tmp_path / "lab.yaml").write_text("devices: {broken: {transport: local, launcher: 'false'}}")
+    options = ("--hosts", "lab.yaml", "--budget", "0.01", "--format", "json")
+    rows = orch("reproduce", "mine.yaml", *options, status=1).rows
+    assert rows and not {row["verdict"] for row in rows} & {"agrees", "differs"}
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

@@ -1,16 +1,27 @@
 """The executables built for a Mac run, check their output, and print a valid record."""
 
+import hashlib
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
+import lief
 import numpy as np
 import pytest
 
 from orchestrator.schema.messages import Record
 from tests.support.command import run_orch
-from tests.toolchain.macho import run_macho
+from tests.support.macho import PAGE_BYTES
 
 VARIANTS = ("opt0_llc0", "opt3_llc3", "clang_O3")
 FADD_4S, MAKES_FSUB = 0x4E20D400, 1 << 23
+
+
+def run_macho(program, *words):
+    command = [sys.executable, "-m", "tests.support.macho", program, program, *words]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, timeout=120)
+    return done.returncode, done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -30,9 +41,16 @@ def test_it_checks_times_and_reports(built, variant):
 
 def test_with_its_neon_additions_made_subtractions_it_reports_a_wrong_answer(built, tmp_path):
     program = shutil.copytree(built, tmp_path / "copy") / "opt3_llc3"
-    words = np.frombuffer(program.read_bytes()[: program.stat().st_size // 4 * 4], "<u4").copy()
-    words[words & 0xFFE0FC00 == FADD_4S] |= MAKES_FSUB
-    program.write_bytes(words.tobytes())
+    old = program.read_bytes()
+    words = np.frombuffer(old[: len(old) // 4 * 4], "<u4").copy()
+    code = words[: lief.parse(program).code_signature.data_offset // 4]
+    code[code & 0xFFE0FC00 == FADD_4S] |= MAKES_FSUB
+    new = words.tobytes() + old[words.nbytes :]
+    # Sign it again, or it would not start.
+    for at in range(0, code.nbytes, PAGE_BYTES):
+        hashes = (hashlib.sha256(each[at : at + PAGE_BYTES]).digest() for each in (old, new))
+        new = new.replace(*hashes)
+    program.write_bytes(new)
     status, output = run_macho(program, "--check")
     record = Record.model_validate_json(output)
     assert (status, record.status, record.fault.kind) == (1, "wrong_answer", "mismatch")
