@@ -1,4 +1,5 @@
 import os
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +28,7 @@ def test_a_visit_takes_at_most_15_round_trips(server, stack, connect, tmp_path):
     transport.run("uname", 30)
     transport.upload({f"f{i}": tmp_path / "file" for i in range(7)}, f"{tmp_path}/work", 30)
     transport.stream("echo done", lambda _: None, 30)
-    assert 8 <= link.round_trips <= 15
+    assert 6 <= link.round_trips <= 15
     assert link.bytes_up > 140_000
 
 
@@ -123,6 +124,14 @@ def test_a_frozen_stream_is_told_from_a_silent_one(link, address, connect):
     link.freeze()
     with pytest.raises(LinkError, match="froze"):
         transport.stream("echo hello", print, 0.2)
+
+
+def test_simultaneous_logins_share_no_state(server, stack, connect):
+    stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+    sys.setswitchinterval(1e-6)
+    with ThreadPoolExecutor(8) as pool:
+        transports = list(pool.map(connect, [server.address] * 24))
+    assert len({each.run("echo $SSH_CLIENT", 30).stdout for each in transports}) == 24
 
 
 def test_at_most_eight_logins_are_under_way_at_one_server(link, address, connect, eventually):

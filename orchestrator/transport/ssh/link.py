@@ -3,7 +3,7 @@
 import math
 import time
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 
 import fabric
 import paramiko
@@ -26,11 +26,6 @@ _SPARE_SHELLS = 3
 """A visit's probe, upload and measurement."""
 
 
-@cache
-def _empty_config() -> fabric.Config:
-    return fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True)
-
-
 class Link:
     shells: ShellPool
 
@@ -45,10 +40,11 @@ class Link:
 
     def log_in(self, policy: HostKeyPolicy, keyring: Keyring, budget: Budget) -> None:
         # Everything is resolved already, so fabric is given no config and no name to interpret.
+        # A Connection writes to its Config, so threads cannot share one.
         connection = fabric.Connection(
             "device",
             user=self._settings.user,
-            config=_empty_config(),
+            config=fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True),
             connect_kwargs={
                 "sock": self.wire,
                 "transport_factory": partial(Peer, order=policy.order),
