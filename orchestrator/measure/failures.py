@@ -20,6 +20,7 @@ _SIGNALS = {
     10: "a bus error (SIGBUS). Check the alignment that the kernel assumes",
     11: "a segmentation fault (SIGSEGV). Check the manifest's `args` against the function",
 }
+_STATUS_NOT_STARTED = 127
 # Hiding shorter words, such as `-c` or `3`, would only garble the text around them.
 _SHORTEST_SECRET = 6
 
@@ -36,6 +37,9 @@ def failed_ending(launch: Launched, timeout_s: float) -> Outcome | None:
         return Outcome("crashed", f"killed by {cause}.{said}")
     if launch.record:
         return None
+    if launch.code == _STATUS_NOT_STARTED:
+        advice = "Check the device's `launcher` and `libc`; `orch doctor` tells"
+        return Outcome("crashed", f"exited with status {launch.code}. {advice}.{said}")
     if launch.code:
         return Outcome("crashed", f"exited with status {launch.code}.{said}")
     return Outcome("invalid_output", f"exited without printing its JSON.{said}")

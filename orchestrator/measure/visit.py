@@ -167,7 +167,7 @@ def _machine_lock() -> str:
 
 def _build_lock(device: Device) -> str:
     """Compilers know only the machine's lock, so a local device with its own takes both."""
-    return os.path.abspath(_machine_lock()) if device.transport == "local" else ""
+    return str(Path(_machine_lock()).resolve()) if device.transport == "local" else ""
 
 
 def _user() -> str:

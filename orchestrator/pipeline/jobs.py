@@ -98,12 +98,12 @@ class Workshop:
         return groups
 
     def _calibration(self, record: DeviceRecord, recorder: Recorder) -> Job:
-        instead = "its profile's" if record.ceilings else "none"
+        instead = "its profile's roofline" if record.ceilings else "no roofline"
         return calibration(
             record,
             lambda measured: recorder.update_device(ceilings=measured[0]),
             on_failure=lambda error: self.listen(
-                Notice(f"{record.name}: {error} Its roofline will be {instead}.")
+                Notice(f"{record.name}: {error} It gets {instead}.")
             ),
         )
 

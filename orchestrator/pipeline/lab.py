@@ -17,6 +17,7 @@ from orchestrator.errors import (
     ToolchainError,
     UnsupportedBuildError,
 )
+from orchestrator.measure.awake import staying_awake
 from orchestrator.measure.series import Job, Limits
 from orchestrator.measure.visit import Visit
 from orchestrator.pipeline.once import once_each
@@ -73,7 +74,8 @@ def visit_all(
 
     `on_failure` hears of each at once, on that device's thread: the others may take all night.
     """
-    return _Tour(devices, prepare, run_id, limits, listen, on_failure).run()
+    with staying_awake():
+        return _Tour(devices, prepare, run_id, limits, listen, on_failure).run()
 
 
 class _Tour:

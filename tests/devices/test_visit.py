@@ -53,6 +53,13 @@ def test_kernels_run_on_the_core_that_is_recorded(lab):
     assert run.devices["board"].pinned_core == core
 
 
+def test_a_controller_that_has_caffeinate_is_kept_awake_for_the_run(lab):
+    lab.board.command("caffeinate", 'echo "$*" >>"$root/caffeinate"')
+    controller, _ = lab.start_held()
+    asked = lab.board.root / "caffeinate"
+    lab.wait_for(lambda: asked.exists() and f"-i -w {controller.pid}\n" in asked.read_text())
+
+
 def test_a_core_that_the_system_refuses_is_named_in_the_row(lab):
     one_core = lab.board.read("proc/cpuinfo").partition("\n\n")[0]
     absent = one_core.replace("processor\t: 0", "processor\t: 1000")
