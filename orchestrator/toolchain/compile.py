@@ -85,6 +85,11 @@ def _target_of(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target) -> 
     flags = (*kernel.flags.llc, *variant.llc) if variant.clang is None else ()
     named = [found[1] for flag in flags if (found := re.fullmatch(r"--?mcpu=(.+)", flag))]
     asked = named[-1] if named else variant.cpu
+    other = target.model_copy(update={"arch": "x86_64" if target.arch == "aarch64" else "aarch64"})
+    if asked and asked not in known_cpus(llvm, target) and asked in known_cpus(llvm, other):
+        raise UnsupportedBuildError(
+            f"{variant.name} is for {asked}, an {other.arch} CPU, and this target is {target.arch}."
+        )
     return with_cpus(target, (asked,) if asked else target.cpus, llvm)
 
 

@@ -58,6 +58,8 @@ def _gist(output: str) -> str:
         return (
             f"it has no flag or pass {unknown[1]}. {guess[0] if guess else 'Check its spelling.'}"
         )
+    if clash := re.search(r"duplicate symbol(?: definition)?: (\S+)", output):
+        return f"the harness defines '{clash[1]}' too. Rename the kernel's."
     lines = [line.rstrip() for line in output.splitlines() if line.strip()]
     first = next((i for i, line in enumerate(lines) if "error" in line.lower()), 0)
     kept = lines[first : first + _MESSAGE_LINES]

@@ -172,3 +172,8 @@ def test_ir_of_a_newer_clang_is_named_as_the_cause():
     ir = 'define void @kernel(future %a) {}\n!0 = !{!"Debian clang version 99.1.0"}'
     with pytest.raises(BuildError, match="Try --llvm 99"):
         compile_kernel(open_llvm(None), kernel_from("k.ll", ir), VARIANTS["opt0_llc0"], PI)
+
+
+def test_a_variant_for_a_cpu_of_the_other_architecture_is_skipped(llvm, vec_add):
+    with pytest.raises(UnsupportedBuildError, match="cortex-a53, an aarch64 CPU"):
+        compile_kernel(llvm, vec_add, Variant(name="small", cpu="cortex-a53"), X86)
