@@ -1,9 +1,7 @@
 """One kernel at one size: its variants down the side, devices and toolchains across."""
 
 from collections.abc import Sequence
-from math import ceil
 
-from orchestrator.analysis.statistics import Estimate
 from orchestrator.analysis.sweeps import grouped
 from orchestrator.report import units
 from orchestrator.report.footnotes import Footnotes
@@ -79,7 +77,10 @@ def _llvm_ratios(rows: list[Row]) -> list[Panel]:
     for column in grouped(compared, lambda row: (row.device, row.llvm, row.llvm_baseline)).values():
         cells = _joined(
             [units.ratio(row.llvm_speedup) for row in column],
-            [_margin(r.llvm_speedup, r.llvm_speedup_low, r.llvm_speedup_high) for r in column],
+            [
+                units.whole_margin(r.llvm_speedup, r.llvm_speedup_low, r.llvm_speedup_high)
+                for r in column
+            ],
         )
         panels.append(
             Panel(
@@ -138,18 +139,10 @@ def _joined(values: Sequence[str], suffixes: Sequence[str]) -> list[str]:
 
 
 def _time_margin(row: Row) -> str:
-    return _margin(row.median_ns, row.low_ns, row.high_ns)
+    return units.whole_margin(row.median_ns, row.low_ns, row.high_ns)
 
 
 def _speedup_margin(row: Row) -> str:
     if row.variant == row.baseline:
         return ""
-    return _margin(row.speedup, row.speedup_low, row.speedup_high)
-
-
-def _margin(value: float | None, low: float | None, high: float | None) -> str:
-    """Rounded up to a whole percent, which leaves room for two devices side by side."""
-    if value is None:
-        return ""
-    margin = Estimate(value, low, high).margin
-    return "±?" if margin is None else f"±{max(1, ceil(round(100 * margin, 6)))}%"
+    return units.whole_margin(row.speedup, row.speedup_low, row.speedup_high)

@@ -195,7 +195,7 @@ def _split_section(splits: Sequence[Split], format: str) -> Iterator[str]:
         yield render_table(headers, rows, format, right=(3, 4, 5))
         yield render_text(
             "Scalar optimisation is opt0_llc0 to opt3_novec; SIMD is opt3_novec to opt3_llc3. "
-            "The two multiply. Margins are 95% intervals.",
+            "Their product is close to the whole. Margins are 95% intervals.",
             format,
         )
     notes = (f"{s.device} / {_kernel(s)}: {s.message}" for s in splits if s.message)
@@ -205,7 +205,9 @@ def _split_section(splits: Sequence[Split], format: str) -> Iterator[str]:
 def _gain(gain: Gain | None) -> str:
     if gain is None:
         return units.MISSING
-    return f"{units.ratio(gain.value)} {units.margin(gain.value, gain.low, gain.high)}".rstrip()
+    return (
+        f"{units.ratio(gain.value)} {units.whole_margin(gain.value, gain.low, gain.high)}".rstrip()
+    )
 
 
 def _kernel(subject: Case | Split) -> str:

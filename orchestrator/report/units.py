@@ -1,6 +1,9 @@
 """Numbers as people read them: three significant figures and a unit. None gives `-`."""
 
 from collections.abc import Sequence
+from math import ceil
+
+from orchestrator.analysis.statistics import Estimate
 
 MISSING = "-"
 
@@ -61,6 +64,14 @@ def margin(value: float | None, low: float | None, high: float | None) -> str:
         return ""
     share = max(value - low, high - value) / value
     return f"±{percent(max(share, 0.001))}"
+
+
+def whole_margin(value: float | None, low: float | None, high: float | None) -> str:
+    """Rounded up to a whole percent, which leaves room for two devices side by side."""
+    if value is None:
+        return ""
+    share = Estimate(value, low, high).margin
+    return "±?" if share is None else f"±{max(1, ceil(round(100 * share, 6)))}%"
 
 
 def _scaled(value: float | None, step: int, units: Sequence[str]) -> str:
