@@ -5,8 +5,9 @@ from pathlib import Path
 
 from orchestrator.analysis.history import histories_of
 from orchestrator.errors import InputError, suggest
+from orchestrator.networks.kernels.names import is_layer_kernel
 from orchestrator.pipeline.explain_run import Selection
-from orchestrator.schema.events import Listener
+from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.history import History
 from orchestrator.schema.results import Case
 from orchestrator.store.summaries import iter_summaries
@@ -28,7 +29,11 @@ def read_histories(results: Path, selection: Selection, listen: Listener) -> lis
     _check_names(selection, stored)
     if not histories:
         raise InputError(f"{results}: no run has measured such a case. Leave out an option.")
-    return histories
+    own = [each for each in histories if not is_layer_kernel(each.case.kernel)]
+    if selection.kernels or len(own) in (0, len(histories)):
+        return histories
+    listen(Notice("The layers that orch model measured are left out. Name one with -k to see it."))
+    return own
 
 
 def _check_names(selection: Selection, stored: Sequence[Case]) -> None:

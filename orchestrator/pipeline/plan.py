@@ -12,7 +12,7 @@ from orchestrator.schema.layout import Layout
 from orchestrator.schema.results import Case, Request
 from orchestrator.schema.variant import BASELINE, Variant
 from orchestrator.toolchain.layout import lay_out
-from orchestrator.toolchain.llvm import DEFAULT_VERSION, Llvm
+from orchestrator.toolchain.llvm import DEFAULT_VERSION, Llvm, name_without_download
 from orchestrator.workspace.inventory import load_inventory
 from orchestrator.workspace.kernels import load_kernels
 from orchestrator.workspace.variants import check_variant_names, variants_for
@@ -47,8 +47,8 @@ class Plan:
                         yield _case(device, subject.kernel, variant, llvm)
 
     def preview(self) -> list[Case]:
-        """The cases, with toolchains named as far as that needs no download."""
-        llvms = [spec.partition("=")[0] for spec in self.request.llvm] or [DEFAULT_VERSION]
+        """The cases, with no download."""
+        llvms = [name_without_download(spec) for spec in self.request.llvm or [DEFAULT_VERSION]]
         return list(self.cases([device.name for device in self.inventory.devices], llvms))
 
 

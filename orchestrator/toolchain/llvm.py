@@ -76,6 +76,12 @@ def open_llvms(specs: Sequence[str] | None, listen: Listener = ignore) -> tuple[
     return tuple(opened[spec] for spec in specs)
 
 
+def name_without_download(spec: str) -> str:
+    """What a toolchain will be called, as far as that is known before it is fetched."""
+    name, where = _split(spec)
+    return (name or where) if _VERSION.fullmatch(where) else open_llvm(spec).info.name
+
+
 def version_to_download(spec: str) -> str | None:
     """The version that opening `spec` would have to download first, if any."""
     where = _split(spec)[1]

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from orchestrator.errors import InputError
+from orchestrator.networks.kernels.names import kernel_name
 from orchestrator.pipeline.explain_run import Selection
 from orchestrator.pipeline.history import read_histories
 from orchestrator.pipeline.page import write_page
@@ -123,3 +124,10 @@ def test_damaged_and_newer_runs_are_skipped_and_a_copy_counts_once(tmp_path):
 def test_a_case_that_never_had_a_time_is_shown_as_failed(tmp_path):
     synthetic.save(tmp_path, synthetic.run([synthetic.result(status="timeout")]))
     assert "FAILED" in render_histories(read(tmp_path), "markdown")
+
+
+def test_a_networks_layers_are_left_out_unless_named(tmp_path):
+    layer = kernel_name("conv_3x3", {})
+    synthetic.save(tmp_path, synthetic.run([synthetic.result(), synthetic.result(kernel=layer)]))
+    assert layer not in {history.case.kernel for history in read(tmp_path)}
+    assert [history.case.kernel for history in read(tmp_path, kernels=(layer,))] == [layer]

@@ -179,6 +179,7 @@ def test_a_dry_run_lists_the_cases_and_leaves_nothing(orch, tmp_path):
         (["--param", "N=many"], "not a number"),
         (["--hosts", "absent.yaml"], "absent.yaml"),
         (["--llvm", "no/such/folder"], "no/such/folder"),
+        (["--dry-run", "--llvm", "no/such/folder"], "no/such/folder"),
         (["--timeout", "nan"], "seconds"),
     ],
 )

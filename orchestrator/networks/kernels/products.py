@@ -135,7 +135,7 @@ def _completed(draft: Draft, conv: _Conv) -> Draft:
         "WIDTH": conv.output[1],
     }
     # It spreads the sums of the harness's random inputs over the 8 bits, and saturates few.
-    divisor = 2 ** round(log2(2 * sqrt(terms))) if draft.types.finish == "requantise" else 1
+    divisor = 2 ** round(log2(128 * sqrt(terms))) if draft.types.finish == "requantise" else 1
     return replace(
         draft,
         work=conv.batch * prod(conv.output) * conv.groups * conv.filters * terms,

@@ -97,7 +97,7 @@ bool buffers_are_ordinary(void) {
       continue;
     size_t elements = region->size / dtype_size(region->dtype);
     for (size_t at = 0; at < elements; at++)
-      if (!is_ordinary(region->dtype, element(region->dtype, starts[i], at)))
+      if (!is_ordinary(region->dtype, dtype_element(region->dtype, starts[i], at)))
         return false;
   }
   return true;

@@ -13,7 +13,7 @@ size_t dtype_size(enum dtype dtype) {
   return sizes[dtype];
 }
 
-double element(enum dtype dtype, const void *data, size_t index) {
+double dtype_element(enum dtype dtype, const void *data, size_t index) {
   switch (dtype) {
   case F16: return (float)((const _Float16 *)data)[index];
   case F32: return ((const float *)data)[index];
@@ -52,7 +52,7 @@ static double root_mean_square(enum dtype dtype, struct bytes data) {
   size_t count = data.size / dtype_size(dtype);
   double sum = 0;
   for (size_t i = 0; i < count; i++) {
-    double value = element(dtype, data.start, i);
+    double value = dtype_element(dtype, data.start, i);
     sum += isfinite(value) ? value * value : 0;
   }
   return sqrt(sum / (double)count);
@@ -77,7 +77,8 @@ static void compare(const struct output *output, const char *got, struct bytes w
     if (!memcmp(got, want.start, count * width))
       continue;
     for (size_t i = 0; i < count; i++) {
-      double is = element(output->dtype, got, i), ought = element(output->dtype, want.start, i);
+      double is = dtype_element(output->dtype, got, i);
+      double ought = dtype_element(output->dtype, want.start, i);
       bool right = exact ? !memcmp(got + i * width, want.start + i * width, width)
                          : is_close(is, ought, abs, output->rel);
       if (!right && !fault->count++)

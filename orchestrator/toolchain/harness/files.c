@@ -14,7 +14,7 @@ enum { PATH_SIZE = 4096, STATUS_HARNESS_FAILED = 70 };
 static const char *folder = "";
 static int folder_length;
 
-_Noreturn void fail(const char *what, const char *subject) {
+_Noreturn void files_fail(const char *what, const char *subject) {
   printf("harness: %s %s: %s\n", what, subject, strerror(errno));
   exit(STATUS_HARNESS_FAILED);
 }
@@ -22,7 +22,7 @@ _Noreturn void fail(const char *what, const char *subject) {
 void *map_pages(size_t size) {
   void *pages = mmap(NULL, size + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
   if (pages == MAP_FAILED)
-    fail("cannot allocate", "buffers");
+    files_fail("cannot allocate", "buffers");
   return pages;
 }
 
@@ -37,7 +37,7 @@ static int open_data(const char *name, int flags) {
   snprintf(path, sizeof path, "%.*s%s", folder_length, folder, name);
   int file = open(path, flags, 0644);
   if (file < 0)
-    fail("cannot open", path);
+    files_fail("cannot open", path);
   return file;
 }
 
@@ -46,7 +46,7 @@ struct bytes read_data(const char *name) {
   off_t size = lseek(file, 0, SEEK_END);
   void *start = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, file, 0);
   if (start == MAP_FAILED)
-    fail("cannot read", name);
+    files_fail("cannot read", name);
   close(file);
   return (struct bytes){start, (size_t)size};
 }
@@ -56,7 +56,7 @@ void write_data(const char *name, const char *start, size_t size) {
   for (size_t done = 0; done < size;) {
     ssize_t written = write(file, start + done, size - done);
     if (written < 0)
-      fail("cannot write", name);
+      files_fail("cannot write", name);
     done += (size_t)written;
   }
   close(file);

@@ -12,7 +12,7 @@ struct bytes {
   const char *start;
   size_t size;
 };
-_Noreturn void fail(const char *what, const char *subject);
+_Noreturn void files_fail(const char *what, const char *subject);
 void *map_pages(size_t size);
 void look_for_data_beside(const char *executable);
 struct bytes read_data(const char *name);
@@ -37,7 +37,7 @@ bool buffers_are_intact(struct fault *fault);
 
 /* check.c */
 size_t dtype_size(enum dtype dtype);
-double element(enum dtype dtype, const void *data, size_t index);
+double dtype_element(enum dtype dtype, const void *data, size_t index);
 void check_load_expected(const char *dump);
 void check_dump(const void *const *outputs, const char *dump);
 bool check_outputs(const void *const *outputs, struct fault *fault);
