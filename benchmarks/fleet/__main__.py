@@ -18,7 +18,9 @@ from benchmarks.fleet.lab import Lab
 from benchmarks.targets import Figure, report
 from tests.support.sshd import Sshd
 
-TRIALS = 3
+TRIALS = 7
+FAR_TRIALS = 3
+"""Enough for the peers whose ratios are far from their targets."""
 HEAVY = {"fabric", "paramiko", "numpy", "onnx", "matplotlib"}
 
 
@@ -64,10 +66,11 @@ def races(lab: Lab) -> list[Figure]:
     field = contenders(lab)
     times: dict[str, list[tuple[float, float]]] = {name: [] for name in field}
     bare_s = []
-    for _ in range(TRIALS):
+    for trial in range(TRIALS):
         bare_s.append(lab.sampling_s(8))
         for name, contender in field.items():
-            times[name].append(lab.race(contender, 8, rtt_s=0.02))
+            if trial < FAR_TRIALS or name in ("orch", "Fabric"):
+                times[name].append(lab.race(contender, 8, rtt_s=0.02))
     sampling_s = median(bare_s)
     outside = {name: median(t[0] for t in each) - sampling_s for name, each in times.items()}
     whole = {name: median(t[1] for t in each) for name, each in times.items()}
