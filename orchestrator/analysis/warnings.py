@@ -90,14 +90,18 @@ def health(result: CaseResult, cores: int | None) -> Iterator[Caution]:
         fact = "The firmware reported throttling or undervoltage around these rounds."
         yield _plain("throttled", fact, "Check the cooling and the power supply.")
     load = max((each.load or 0 for each in readings), default=0)
-    # The measurement itself adds 1 to the load.
-    if cores and load > max(cores, 1.5):
+    if cores and is_high_load(load, cores):
         yield Caution(
             kind="high load",
             observation=f"High load: {load:.1f} on {cores} cores.",
             summary="High load: more processes wanted to run than the device has cores.",
             advice="Stop the other work, then measure again.",
         )
+
+
+def is_high_load(load: float, cores: int) -> bool:
+    """orch's own builds, just before, can bring the average up to the number of cores."""
+    return load > cores + 0.5
 
 
 def unpaired(baseline: CaseResult) -> Caution:

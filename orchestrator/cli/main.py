@@ -1,5 +1,6 @@
 """The `orch` command: its subcommands, and the way errors become exit statuses."""
 
+import atexit
 import errno
 import gc
 import importlib
@@ -48,6 +49,8 @@ def _options(
 
 
 def main() -> None:
+    # Python's last collections would walk all that the imports made, only to exit.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A cron job's locale may have no µ.
     # Imports and models make many objects and little garbage; each collection stalls every device.

@@ -1,7 +1,5 @@
 """`orch run`: build, measure on every device, and print the comparison."""
 
-import atexit
-import gc
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -47,8 +45,6 @@ def run(
     from orchestrator.report.comparison import render_runs
     from orchestrator.report.plan import render_plan
 
-    # Python's last collections would walk all that these imports made, only to exit.
-    atexit.register(gc.freeze)
     request = options.request_of(
         hosts, devices, kernels, variants, params, dtypes, llvms, baseline, budget
     )

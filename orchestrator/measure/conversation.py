@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.errors import BusyError, DeviceError, ProtocolError
 from orchestrator.measure.failures import first_problem, without_arguments
-from orchestrator.measure.guards import blind_spots, hot_start, unmet_requests
+from orchestrator.measure.guards import blind_spots, hot_start, slowdowns, unmet_requests
 from orchestrator.measure.health import parse_health
 from orchestrator.measure.outcomes import Transcript, command_outcomes, series_outcomes
 from orchestrator.measure.plan import Plan, timeout_of
@@ -92,6 +92,13 @@ class Conversation:
         job = self._pending[0]
         if isinstance(job, Commands):
             job.deliver(command_outcomes(job, self._transcript))
+            if states := slowdowns(self._facts, self._transcript.health):
+                self._listen(
+                    Notice(
+                        f"{self._device.name}: {' and '.join(states)} while {job.label}, so they "
+                        "may be too low. Run orch calibrate when that is over."
+                    )
+                )
         else:
             job.deliver(self._result(job, self._started))
         self._pending.popleft()

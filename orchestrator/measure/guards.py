@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from orchestrator.analysis.warnings import is_high_load
 from orchestrator.errors import DeviceError
 from orchestrator.schema.facts import DeviceFacts
 from orchestrator.schema.inventory import Device
@@ -44,6 +45,17 @@ def hot_start(device: Device, health: Sequence[Health]) -> Iterator[str]:
             f"It started at {start_c:.0f} °C, not below max_temp_c ({limit_c:g}). "
             "Check the cooling, or wait longer with --timeout."
         )
+
+
+def slowdowns(facts: DeviceFacts, health: Sequence[Health]) -> tuple[str, ...]:
+    """The states in which the device was below its best."""
+    states = {
+        "throttled": any((each.throttle_flags or 0) & 0xF for each in health),
+        "under thermal pressure": any(each.thermal_pressure for each in health),
+        "in Low Power Mode": any(each.low_power_mode for each in health),
+        "under high load": any(is_high_load(each.load or 0, facts.cores) for each in health),
+    }
+    return tuple(state for state, holds in states.items() if holds)
 
 
 def blind_spots(device: Device, facts: DeviceFacts, health: Sequence[Health]) -> Iterator[str]:

@@ -1,7 +1,9 @@
 """The programs that run on a device: each kernel linked with the harness, and the conductor."""
 
+from functools import cache
 from pathlib import Path
 
+from orchestrator.files import cache_dir
 from orchestrator.schema.build import Convention, Target
 from orchestrator.schema.layout import Layout
 from orchestrator.toolchain.signature import signature_header
@@ -9,7 +11,7 @@ from orchestrator.toolchain.zig import build_program, compile_c
 
 HARNESS = Path(__file__).parent / "harness"
 _CONDUCTOR = Path(__file__).parent / "conductor"
-_PARTS = ("main.c", "files.c", "buffers.c", "check.c", "counters.c", "timing.c")
+_PARTS = ("main.c", "files.c", "buffers.c", "check.c", "counters.c", "timing.c", "align.c")
 
 
 def link_kernel(
@@ -17,8 +19,8 @@ def link_kernel(
 ) -> Path:
     """The executable reads the layout's data files from its own folder."""
     caller = compile_caller(convention, layout, target)
-    parts = [HARNESS / name for name in _PARTS]
-    return build_program([*parts, caller, HARNESS / "align.c", kernel_object], target)
+    *parts, alignment = _harness_objects(target, cache_dir())
+    return build_program([*parts, caller, alignment, kernel_object], target)
 
 
 def compile_caller(convention: Convention, layout: Layout, target: Target) -> Path:
@@ -28,3 +30,9 @@ def compile_caller(convention: Convention, layout: Layout, target: Target) -> Pa
 
 def build_conductor(target: Target) -> Path:
     return build_program(sorted(_CONDUCTOR.glob("*.c")), target)
+
+
+@cache
+def _harness_objects(target: Target, in_cache: Path) -> list[Path]:
+    """Looked up once for each target and cache folder, not for each kernel."""
+    return [compile_c(HARNESS / name, target) for name in _PARTS]

@@ -109,3 +109,9 @@ def test_the_kernels_own_alarms_spoil_rounds_too(lab, shell):
     assert "spoiled" not in readings(board, "4", shell=shell)
     alarm.write_text("1\n")
     assert readings(board, "4", shell=shell)["spoiled"] == "undervoltage"
+
+
+def test_ceilings_measured_on_a_throttled_board_come_with_a_notice(lab):
+    lab.board.answers("vcgencmd", {"get_throttled": "throttled=0x4"})
+    said = lab.orch("calibrate").stderr
+    assert "board: throttled" in said and "while measuring its ceilings" in said
