@@ -8,6 +8,7 @@ import subprocess
 import sys
 from datetime import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 import yaml
@@ -35,6 +36,13 @@ def stand_in(path):
     path.write_text(f"#!/bin/sh\nexec '{sys.executable}' -c '{code}' \"$@\"\n")
     path.chmod(0o755)
     return str(path)
+
+
+@pytest.fixture
+def tmp_path():
+    """Shorter than pytest's own, since a crontab line holds it several times and has a limit."""
+    with TemporaryDirectory(dir="/tmp") as short:
+        yield Path(short).resolve()
 
 
 @pytest.fixture

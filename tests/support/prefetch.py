@@ -26,7 +26,9 @@ def main():
         if sys.platform == "linux":
             qemu_launcher(None, listen)
         # zig builds a target's C library when it first links for it.
-        for target in (target_for_profile(None)[0], *CROSS_TARGETS):
+        own = target_for_profile(None)[0]
+        static = [own.model_copy(update={"libc": "musl"})] if own.os == "linux" else []
+        for target in (own, *static, *CROSS_TARGETS):
             listen(Progress("zig", f"linking for {target.arch} {target.libc or target.os}"))
             build_conductor(target)
 
