@@ -16,7 +16,7 @@ from orchestrator.schema.results import Request
 
 FOUR = ("opt0_llc0", "opt0_llc3", "opt3_llc0", "opt3_llc3")
 EMPTY = str(Path(__file__).parent / "kernels" / "empty")
-ALTERNATIONS = 60
+ALTERNATIONS = 150
 REPEATS = 20
 # In alternation both sides sample briefly, so that both meet the machine in the same state.
 BRIEF = Sampling(min_rounds=3, max_rounds=3)

@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+import lief
 import pytest
 
 from orchestrator.schema.messages import Record
@@ -62,3 +63,20 @@ def test_a_source_may_have_a_main_of_its_own(orch, tmp_path):
     variants = ("--variant", "opt0_llc0", "--variant", "clang_O0")
     rows = orch("build", "-k", "tested", "-k", "exported.mlir", *variants, "--format", "json").rows
     assert [row["status"] for row in rows] == ["ok"] * 3
+
+
+@pytest.mark.parametrize(
+    "profile", [(), ("--profile", "raspberry-pi-5"), ("--profile", "apple-m5")]
+)
+def test_the_kernel_starts_on_a_page_border(orch, tmp_path, profile):
+    def code_of(path):
+        binary = lief.parse(str(path))
+        section = next(each for each in binary.sections if each.name in (".text", "__text"))
+        return section.virtual_address, bytes(section.content)
+
+    write_kernel(tmp_path, "placed", params={"N": 3})
+    options = ("-k", "placed", *profile, "--variant", "opt3_llc3", "--format", "json")
+    executable = tmp_path / orch("build", *options).rows[0]["executable"]
+    address, linked = code_of(executable)
+    _, kernel = code_of(executable.with_suffix(".o"))
+    assert (address + linked.index(kernel)) % 4096 == 0
