@@ -13,7 +13,7 @@ from orchestrator.cli.options import DEFAULT_RESULTS, Format
 def accept(
     run: Annotated[
         str | None,
-        typer.Argument(metavar="[RUN]", help="An id or folder. Default: the last night."),
+        typer.Argument(metavar="RUN", help="An id or folder. Default: the last night."),
     ] = None,
     devices: options.Devices = None,
     kernels: Annotated[

@@ -13,7 +13,7 @@ _RUN_HELP = "Explain the code that this run measured, and split its speed-up. An
 
 
 def explain(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help=_RUN_HELP)] = None,
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help=_RUN_HELP)] = None,
     kernel: options.Kernels = None,
     profile: options.ProfileName = None,
     variant: options.Variants = None,

@@ -25,7 +25,7 @@ def report(
     runs: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[RUN]...",
+            metavar="RUN",
             help="An id or its start, a folder, 'latest' or 'previous'. Default: the latest.",
         ),
     ] = None,

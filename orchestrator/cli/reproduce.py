@@ -22,7 +22,7 @@ def reproduce(
     tables: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[TABLE]...",
+            metavar="TABLE",
             help="opt-llc, mobilenet-traffic, one in RESULTS/published, or a file. Default: all.",
         ),
     ] = None,

@@ -29,7 +29,7 @@ def schedule(
     scheduler: Annotated[Scheduler, typer.Argument(help="What is to start the run.")],
     further: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[-- OPTION...]", help="Further options for orch nightly."),
+        typer.Argument(metavar="-- OPTION", help="Further options for orch nightly."),
     ] = None,
     at: Annotated[str, typer.Option(metavar="HH:MM", help="The local time to start.")] = "03:17",
     hosts: options.Hosts = None,
