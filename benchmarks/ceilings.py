@@ -12,7 +12,7 @@ from pathlib import Path
 
 from orchestrator.analysis.roofline import FADE
 from orchestrator.measure.calibration import ceilings_from, probe_commands
-from orchestrator.pipeline.roofline import local_facts
+from orchestrator.pipeline.targets import this_machine
 from orchestrator.report import units
 from orchestrator.report.tables import render_table
 from orchestrator.schema.build import Target
@@ -34,7 +34,7 @@ PEER_KERNELS = {
 
 
 def main() -> bool:
-    facts = local_facts()
+    facts = this_machine()
     kernels = next((k for need, k in PEER_KERNELS.items() if need in facts.cpu_features), None)
     if not (kernels and shutil.which("likwid-bench")):
         print("Cannot compare: this needs x86-64 Linux and likwid-bench (Debian's likwid).")

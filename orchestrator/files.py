@@ -20,6 +20,11 @@ def tools_dir() -> Path:
     return _from_environment("ORCH_TOOLS_DIR") or cache_dir() / "tools"
 
 
+def machine_lock() -> str:
+    """The lock of a device that names none. On the controller, compilers share it too."""
+    return os.environ.get("ORCH_LOCK") or "/tmp/orch.lock"
+
+
 def bundled(relative_path: str) -> Path:
     """A shipped file or folder, such as `kernels`: inside the wheel, or in the checkout."""
     in_wheel = _PACKAGE / "bundled"

@@ -86,7 +86,7 @@ def health(result: CaseResult, cores: int | None) -> Iterator[Caution]:
     if any(each.thermal_pressure for each in readings):
         fact = "The device was under thermal pressure, which lowers the clock."
         yield _plain("hot", fact, "Let it cool, then measure again.")
-    if _throttled(readings) and not _reasons(result.launches):
+    if was_throttled(readings) and not _reasons(result.launches):
         fact = "The firmware reported throttling or undervoltage around these rounds."
         yield _plain("throttled", fact, "Check the cooling and the power supply.")
     load = max((each.load or 0 for each in readings), default=0)
@@ -123,7 +123,7 @@ def replaced(earlier: Row, later: Row) -> Caution | None:
     return _plain("replaced", fact, f"See it with: orch report {earlier.run_id}")
 
 
-def _throttled(readings: Iterable[Health]) -> bool:
+def was_throttled(readings: Iterable[Health]) -> bool:
     return any((each.throttle_flags or 0) & _THROTTLED_NOW for each in readings)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from orchestrator.analysis.warnings import is_high_load
+from orchestrator.analysis.warnings import is_high_load, was_throttled
 from orchestrator.errors import DeviceError
 from orchestrator.schema.facts import DeviceFacts
 from orchestrator.schema.inventory import Device
@@ -50,7 +50,7 @@ def hot_start(device: Device, health: Sequence[Health]) -> Iterator[str]:
 def slowdowns(facts: DeviceFacts, health: Sequence[Health]) -> tuple[str, ...]:
     """The states in which the device was below its best."""
     states = {
-        "throttled": any((each.throttle_flags or 0) & 0xF for each in health),
+        "throttled": was_throttled(health),
         "under thermal pressure": any(each.thermal_pressure for each in health),
         "in Low Power Mode": any(each.low_power_mode for each in health),
         "under high load": any(is_high_load(each.load or 0, facts.cores) for each in health),

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.errors import DeviceError, LinkError, StoppedError
-from orchestrator.files import cache_dir
+from orchestrator.files import cache_dir, machine_lock
 from orchestrator.measure.conversation import Conversation
 from orchestrator.measure.guards import cores_to_try
 from orchestrator.measure.plan import Plan, milliseconds
@@ -22,7 +22,6 @@ from orchestrator.schema.inventory import Device
 from orchestrator.transport.base import Completed
 from orchestrator.transport.open import transport_for
 
-DEFAULT_LOCK = "/tmp/orch.lock"
 _DEFAULT_WORKDIR = "~/.cache/orch/uploads"
 # Either end speaks once a second; less patience than this would mistake load for a dead link.
 _LEAST_SILENCE_S = 5.0
@@ -158,16 +157,12 @@ def workdir_of(device: Device) -> str:
 
 
 def lock_of(device: Device) -> str:
-    return device.lock or _machine_lock()
-
-
-def _machine_lock() -> str:
-    return os.environ.get("ORCH_LOCK") or DEFAULT_LOCK
+    return device.lock or machine_lock()
 
 
 def _build_lock(device: Device) -> str:
     """Compilers know only the machine's lock, so a local device with its own takes both."""
-    return str(Path(_machine_lock()).resolve()) if device.transport == "local" else ""
+    return str(Path(machine_lock()).resolve()) if device.transport == "local" else ""
 
 
 def _user() -> str:

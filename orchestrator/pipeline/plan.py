@@ -52,17 +52,15 @@ class Plan:
         return list(self.cases([device.name for device in self.inventory.devices], llvms))
 
 
-def make_plan(request: Request, kernels: Sequence[Kernel] | None = None) -> Plan:
-    """`kernels` stands in for those that the request names."""
+def make_plan(request: Request) -> Plan:
     inventory = load_inventory(Path(request.hosts) if request.hosts else None, request.devices)
     if request.hosts:
         request = request.model_copy(update={"hosts": str(Path(request.hosts).absolute())})
-    if kernels is None:
-        names = request.kernels or inventory.kernels or (DEFAULT_KERNEL,)
-        kernels = load_kernels(names, request.params, request.dtypes)
-        # As they can be found again from another folder.
-        origins = names if "all" in names else tuple(dict.fromkeys(k.origin for k in kernels))
-        request = request.model_copy(update={"kernels": origins})
+    names = request.kernels or inventory.kernels or (DEFAULT_KERNEL,)
+    kernels = load_kernels(names, request.params, request.dtypes)
+    # As they can be found again from another folder.
+    origins = names if "all" in names else tuple(dict.fromkeys(k.origin for k in kernels))
+    request = request.model_copy(update={"kernels": origins})
     baseline = () if request.baseline == BASELINE else (request.baseline,)
     check_variant_names(kernels, inventory.variants, (*request.variants, *baseline))
     only = (*request.variants, *baseline) if request.variants else ()

@@ -1,17 +1,14 @@
 """`orch roofline`: predictions from a profile, bare figures, a run, or what is remembered."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 
 from orchestrator.analysis.forecast import forecast, forecasts_at
 from orchestrator.analysis.roofline import workload_of
 from orchestrator.errors import InputError, suggest
-from orchestrator.measure.series import Limits
-from orchestrator.measure.visit import Visit
+from orchestrator.pipeline.targets import this_machine
 from orchestrator.schema.base import DTYPE_BYTES, DType
-from orchestrator.schema.events import Listener, Notice, ignore
-from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.inventory import THIS_MACHINE
 from orchestrator.schema.results import Run
 from orchestrator.schema.roofline import Ceilings, Figure, Level, Machine, Outlook
@@ -102,14 +99,9 @@ def for_run(run: Run) -> tuple[Outlook, ...]:
     return tuple(outlooks)
 
 
-def local_facts() -> DeviceFacts:
-    with closing(Visit(THIS_MACHINE.devices[0], "roofline", Limits(), ignore)) as visit:
-        return visit.arrive()
-
-
 def _this_machine() -> Machine:
     (device,) = THIS_MACHINE.devices
-    facts = local_facts()
+    facts = this_machine()
     if known := remembered(device.name, facts):
         title = f"{device.name} ({facts.cpu_name})"
         return Machine(name=device.name, title=title, ceilings=known[0])

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from orchestrator.errors import BuildError, StoppedError, ToolchainError
+from orchestrator.files import machine_lock
 
 DEADLINE_S = 300.0
 MEASUREMENT_WAIT_S = 300.0
@@ -147,7 +148,7 @@ def _between_measurements() -> Iterator[None]:
     try:
         # Where the lock cannot be had, no measurement of ours can hold it either.
         with suppress(OSError):
-            descriptor = _open_lock(Path(os.environ.get("ORCH_LOCK", "/tmp/orch.lock")))
+            descriptor = _open_lock(Path(machine_lock()))
             _wait_for(descriptor, fcntl.LOCK_SH, MEASUREMENT_WAIT_S)
         yield
     finally:

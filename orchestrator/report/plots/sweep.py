@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import partial
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from orchestrator.analysis.roofline import bandwidth_for
 from orchestrator.report import units
@@ -15,10 +14,6 @@ Curves = Mapping[str, Mapping[int, float]]
 """For each name in the legend, bytes a second by working set."""
 
 _ROOF_STEPS = 400
-
-
-def sweep_figure(title: str, ceilings: Ceilings, workload: Workload, curves: Curves) -> Figure:
-    return style.figure_of([sweep_panel(title, ceilings, workload, curves)])
 
 
 def sweep_panel(title: str, ceilings: Ceilings, workload: Workload, curves: Curves) -> style.Panel:
