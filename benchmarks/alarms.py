@@ -23,18 +23,18 @@ from scipy.stats import mannwhitneyu
 
 from benchmarks.google_benchmark import build_peer, run_peer
 from benchmarks.targets import Figure, report
-from orchestrator.measure.series import Limits
-from orchestrator.pipeline.builds import Builder
-from orchestrator.pipeline.compare import compare_runs
-from orchestrator.pipeline.plan import Plan, make_plan
-from orchestrator.pipeline.rerun import Rules
-from orchestrator.pipeline.run import run_plan
-from orchestrator.pipeline.targets import native_target, this_machine
-from orchestrator.schema.changes import Change
+from orchestrator.devices.jobs import Limits
+from orchestrator.devices.targets import native_target, this_machine
+from orchestrator.runner.builds import Builder
+from orchestrator.runner.plan import Plan, make_plan
+from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
 from orchestrator.schema.results import Request
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.llvm import open_llvms
+from orchestrator.tracking.compare.models import Change
+from orchestrator.tracking.compare.rerun import Rules
+from orchestrator.tracking.compare.runs import compare_runs
 
 KERNEL = Path(__file__).parent / "kernels" / "passes"
 PASSES = 20

@@ -10,15 +10,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-from orchestrator.analysis.roofline import FADE
-from orchestrator.measure.calibration import ceilings_from, probe_commands
-from orchestrator.pipeline.targets import this_machine
-from orchestrator.report import units
-from orchestrator.report.tables import render_table
+from orchestrator.ceilings.answers import ceilings_from, probe_commands
+from orchestrator.ceilings.probes import build_probes
+from orchestrator.ceilings.roofs import FADE
+from orchestrator.devices.targets import this_machine
+from orchestrator.display import units
+from orchestrator.display.tables import render_table
 from orchestrator.schema.build import Target
 from orchestrator.schema.facts import DeviceFacts
 from orchestrator.schema.roofline import Ceilings
-from orchestrator.toolchain.probes import build_probes
 
 ROUNDS = 3
 TARGET = 0.9

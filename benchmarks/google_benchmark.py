@@ -6,12 +6,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from orchestrator.pipeline.builds import Built
+from orchestrator.runner.builds import Built
 from orchestrator.schema.build import Target
 from orchestrator.schema.layout import file_name
-from orchestrator.toolchain.data import data_path
-from orchestrator.toolchain.executable import HARNESS, compile_caller
-from orchestrator.toolchain.signature import signature_header
+from orchestrator.toolchain.harness.data import data_path
+from orchestrator.toolchain.harness.link import HARNESS, compile_caller
+from orchestrator.toolchain.harness.signature import signature_header
 from orchestrator.toolchain.zig import compile_c
 
 _DRIVER = Path(__file__).with_suffix(".cc")

@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 from benchmarks.google_benchmark import build_peer, run_peer
 from benchmarks.local import LocalBench
 from benchmarks.targets import Figure, report
-from orchestrator.analysis.statistics import paired_ratio, ratio_interval
-from orchestrator.measure.series import Sampling, Series, SeriesResult
-from orchestrator.report.units import duration
+from orchestrator.devices.jobs import Sampling, Series, SeriesResult
+from orchestrator.display.units import duration
+from orchestrator.results.statistics import paired_ratio, ratio_interval
 from orchestrator.schema.results import Request
 
 FOUR = ("opt0_llc0", "opt0_llc3", "opt3_llc0", "opt3_llc3")

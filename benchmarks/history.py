@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.targets import Figure, report
-from orchestrator.store.folder import CASES, DEVICES, INFO, RunFolder
+from orchestrator.results.store.folder import CASES, DEVICES, INFO, RunFolder
 from tests.support import synthetic
 
 MOST_RATIO = 12

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from orchestrator.measure.series import Job, Limits, Sampling, Series, SeriesResult
-from orchestrator.measure.visit import Visit
-from orchestrator.pipeline.builds import Builder, Built
-from orchestrator.pipeline.plan import make_plan
-from orchestrator.pipeline.targets import native_target, this_machine
+from orchestrator.devices.conductor.program import build_conductor
+from orchestrator.devices.jobs import Job, Limits, Sampling, Series, SeriesResult
+from orchestrator.devices.session import Visit
+from orchestrator.devices.targets import native_target, this_machine
+from orchestrator.runner.builds import Builder, Built
+from orchestrator.runner.plan import make_plan
 from orchestrator.schema.events import ignore
 from orchestrator.schema.inventory import THIS_MACHINE
 from orchestrator.schema.results import Request
 from orchestrator.toolchain.cpus import settle_cpu
-from orchestrator.toolchain.executable import build_conductor
 from orchestrator.toolchain.llvm import open_llvms
 
 

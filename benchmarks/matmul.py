@@ -11,9 +11,9 @@ from statistics import median
 from benchmarks.local import LocalBench
 from benchmarks.openblas import openblas
 from benchmarks.targets import Figure, report
-from orchestrator.analysis.statistics import ratio_interval
-from orchestrator.pipeline.builds import Built
-from orchestrator.report import units
+from orchestrator.display import units
+from orchestrator.results.statistics import ratio_interval
+from orchestrator.runner.builds import Built
 from orchestrator.schema.results import Request
 
 SIZE = 512

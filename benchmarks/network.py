@@ -13,17 +13,17 @@ from statistics import median
 from benchmarks.local import LocalBench
 from benchmarks.onnx_runtime import OnnxRuntime
 from benchmarks.targets import Figure, report
-from orchestrator.analysis.statistics import ratio_interval
-from orchestrator.analysis.traffic import floor_of
-from orchestrator.measure.calibration import ceilings_from, probe_commands
-from orchestrator.measure.series import Commands, Outcome
-from orchestrator.networks.load import load_network
-from orchestrator.pipeline.model_measure import DEFAULT_VARIANT, layer_kernels
-from orchestrator.report import units
-from orchestrator.schema.network import Layer
+from orchestrator.ceilings.answers import ceilings_from, probe_commands
+from orchestrator.ceilings.probes import build_probes
+from orchestrator.devices.jobs import Commands, Outcome
+from orchestrator.display import units
+from orchestrator.networks.graph.load import load_network
+from orchestrator.networks.measure import DEFAULT_VARIANT, layer_kernels
+from orchestrator.networks.models import Layer
+from orchestrator.networks.traffic import floor_of
+from orchestrator.results.statistics import ratio_interval
 from orchestrator.schema.results import Request
 from orchestrator.schema.roofline import Ceilings
-from orchestrator.toolchain.probes import build_probes
 
 MODEL = "mobilenet_v2"
 TURNS = 8

@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 from onnx import ModelProto, TensorProto, numpy_helper
 
-from orchestrator.networks.zoo import named_model
+from orchestrator.networks.graph.zoo import named_model
 
 WARM_CALLS = 3
 TIMED_CALLS = 15

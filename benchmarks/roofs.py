@@ -17,15 +17,15 @@ from statistics import median
 
 from benchmarks.local import LocalBench, name_of
 from benchmarks.targets import Figure, report
-from orchestrator.analysis.roofline import FADE, predict, workload_of
-from orchestrator.measure.calibration import KIB, MIB, ceilings_from, probe_commands
-from orchestrator.measure.series import Commands, Outcome
-from orchestrator.pipeline.builds import Built
-from orchestrator.report import units
+from orchestrator.ceilings.answers import KIB, MIB, ceilings_from, probe_commands
+from orchestrator.ceilings.probes import build_probes
+from orchestrator.ceilings.roofs import FADE, predict, workload_of
+from orchestrator.devices.jobs import Commands, Outcome
+from orchestrator.display import units
+from orchestrator.runner.builds import Built
 from orchestrator.schema.results import Request
 from orchestrator.schema.roofline import Ceilings
-from orchestrator.toolchain.probes import build_probes
-from orchestrator.workspace.lookup import bundled_kernel_names
+from orchestrator.workspace.kernels.lookup import bundled_kernel_names
 
 MOST, LEAST = 1.05, 0.70
 SWEEP_BYTES = tuple(4 * KIB * 4**step for step in range(9))

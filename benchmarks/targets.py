@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from orchestrator.report.tables import render_heading, render_table
+from orchestrator.display.tables import render_heading, render_table
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from orchestrator.files import tools_dir
+from orchestrator.system.files import tools_dir
 from tests.support.command import run_orch
 
 

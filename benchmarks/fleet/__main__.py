@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.fleet.contenders import contenders
 from benchmarks.fleet.lab import Lab
 from benchmarks.targets import Figure, report
-from tests.support.sshd import Sshd
+from tests.support.ssh.sshd import Sshd
 
 TRIALS = 7
 FAR_TRIALS = 3

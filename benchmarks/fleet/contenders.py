@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.fleet.lab import Contender, Lab
-from orchestrator.files import sha256_of, tools_dir
+from orchestrator.system.files import sha256_of, tools_dir
 
 _PEERS = Path(__file__).with_name("peers")
 

@@ -12,12 +12,12 @@ from tempfile import mkdtemp
 
 import yaml
 
-from orchestrator.measure.probe import SCRIPTS
+from orchestrator.devices.probe.ask import SCRIPTS
+from orchestrator.results.store.runs import list_runs, read_run
 from orchestrator.schema.layout import file_name
-from orchestrator.store.runs import list_runs, read_run
 from tests.support.ceilings import share_ceilings
-from tests.support.faulty_link import FaultyLink
-from tests.support.sshd import HOST, Sshd
+from tests.support.ssh.faulty_link import FaultyLink
+from tests.support.ssh.sshd import HOST, Sshd
 
 Contender = Callable[[], list[str]]
 """Gives a command to run in `Lab.trial`."""

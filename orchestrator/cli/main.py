@@ -14,21 +14,22 @@ import typer
 
 from orchestrator import __version__
 from orchestrator.cli.console import abandon, say
-from orchestrator.errors import OrchError
+from orchestrator.schema.errors import OrchError
 
-# Each is a module beside this one with a function of the same name. They import the rest of
-# the package only when called, which keeps `orch --help` quick.
+# By folder: a panel of `orch --help`, and its commands. Each is a module with a function of the
+# same name. They import the rest of the package only when called, which keeps the help quick.
 COMMANDS = {
-    "Measure": ("run", "report", "calibrate", "reproduce", "model"),
-    "Understand, with no device": ("build", "explain", "roofline"),
-    "Track over time": ("compare", "nightly", "accept", "history", "bisect", "schedule", "prune"),
-    "Set up": ("init", "doctor"),
+    "measure": ("Measure", "run report calibrate reproduce model"),
+    "understand": ("Understand, with no device", "build explain roofline"),
+    "track": ("Track over time", "compare nightly accept history bisect schedule prune"),
+    "setup": ("Set up", "init doctor"),
 }
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for panel, names in COMMANDS.items():
-    for name in names:
-        command = getattr(importlib.import_module(f"orchestrator.cli.{name}"), name)
+
+for folder, (panel, names) in COMMANDS.items():
+    for name in names.split():
+        command = getattr(importlib.import_module(f"orchestrator.cli.{folder}.{name}"), name)
         app.command(rich_help_panel=panel)(command)
 
 
@@ -93,7 +94,7 @@ class _Interrupts:
 def _explain(error: OSError) -> str:
     subject = f"{error.filename}: " if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        from orchestrator.files import cache_dir
+        from orchestrator.system.files import cache_dir
 
         places = "there" if subject else f"where the output goes, or in the cache ({cache_dir()})"
         return f"{subject}the disk is full. Free some space {places}."

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from orchestrator.errors import InputError, suggest
 from orchestrator.schema.base import DTYPE_BYTES, DType
+from orchestrator.schema.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from orchestrator.schema.results import Request

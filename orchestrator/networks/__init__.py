@@ -1,1 +1,1 @@
-"""From an ONNX graph to a list of layers."""
+"""`orch model`: an ONNX model, counted, predicted and measured layer by layer."""

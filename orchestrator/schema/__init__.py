@@ -1,1 +1,1 @@
-"""The frozen models that pass between the packages. No I/O."""
+"""The frozen models and the errors that several folders share. No I/O."""

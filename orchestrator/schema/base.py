@@ -1,6 +1,6 @@
 """The base of every model, and the types that many of them share."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
@@ -34,3 +34,16 @@ def is_float(dtype: DType) -> bool:
 def with_params(name: str, params: Params) -> str:
     """`vec_add N=1024`: how a kernel at one size is named to users."""
     return " ".join([name, *(f"{key}={value}" for key, value in params.items())])
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float | None
+    high: float | None
+
+    @property
+    def margin(self) -> float | None:
+        """The longer arm of the interval, as a share of the value."""
+        if self.low is None or self.high is None:
+            return None
+        return max(self.value - self.low, self.high - self.value) / self.value

@@ -1,5 +1,7 @@
 """What a run folder holds. Raw samples are the record; statistics are derived when reading."""
 
+import secrets
+from datetime import UTC, datetime
 from statistics import median
 from typing import Literal
 
@@ -164,3 +166,11 @@ class Run(Model):
     info: RunInfo
     devices: dict[str, DeviceRecord]
     results: tuple[CaseResult, ...]
+
+
+RUN_ID_TIME = "%Y%m%d-%H%M%S-%f"
+
+
+def new_run_id(now: datetime) -> str:
+    """The time in UTC, so that ids sort across time zones, and a random part."""
+    return f"{now.astimezone(UTC):{RUN_ID_TIME}}-{secrets.token_hex(3)}"

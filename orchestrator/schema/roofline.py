@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from orchestrator.schema.base import DType, Model, Params
+from orchestrator.schema.base import DType, Model
 
 Origin = Literal["measured", "profile", "assumed"]
 Mix = Literal["read", "write", "copy", "add", "update", "axpy"]
@@ -78,36 +78,9 @@ class Prediction(Model):
     origin: Origin
 
 
-class Forecast(Model):
-    """A prediction with all that it rests on. A bare intensity has no kernel, size or time."""
-
-    machine: str
-    kernel: str | None
-    params: Params
-    dtype: DType
-    level: str
-    bound: Literal["memory", "compute"]
-    intensity: float | None
-    predicted_ns: float | None
-    origin: Origin
-    ridge: float | None
-    attainable_macs_per_s: float | None
-    workload: Workload | None
-    peak_macs_per_s: Figure | None
-    bytes_per_s: Figure
-    """For this kernel's working set and mix."""
-
-
 class Machine(Model):
     """Ceilings under a name: a profile's, a device's, or a bare peak and bandwidth."""
 
     name: str
     title: str
     ceilings: Ceilings
-
-
-class Outlook(Model):
-    """What one machine can be expected to do."""
-
-    machine: Machine
-    forecasts: tuple[Forecast, ...]

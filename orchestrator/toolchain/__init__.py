@@ -1,1 +1,1 @@
-"""From source to executable, with a cache, and what the compiler did on the way."""
+"""From source to executable, with a cache."""

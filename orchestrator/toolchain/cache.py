@@ -13,9 +13,9 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from orchestrator.errors import BuildError
-from orchestrator.files import cache_dir, sha256_of, write_atomically
-from orchestrator.toolchain import process
+from orchestrator.schema.errors import BuildError
+from orchestrator.system import process
+from orchestrator.system.files import cache_dir, sha256_of, write_atomically
 from orchestrator.toolchain.eviction import mark_used
 
 Make = Callable[[Path], Iterable[Path] | None]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from orchestrator.errors import BuildError, InputError, suggest
 from orchestrator.schema.build import Target
+from orchestrator.schema.errors import BuildError, InputError, suggest
 from orchestrator.toolchain import host
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.zig import MACOS

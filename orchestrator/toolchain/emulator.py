@@ -2,10 +2,10 @@
 
 import sys
 
-from orchestrator.errors import BuildError, ToolchainError
+from orchestrator.schema.errors import BuildError, ToolchainError
 from orchestrator.schema.events import Listener, ignore
-from orchestrator.toolchain import conda
 from orchestrator.toolchain.cache import digest
+from orchestrator.toolchain.conda import prefixes as conda
 from orchestrator.toolchain.stages import ask
 
 PACKAGES = ("qemu-execve-aarch64", "sysroot_linux-aarch64")

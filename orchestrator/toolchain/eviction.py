@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.files import cache_dir
+from orchestrator.system.files import cache_dir
 
 KEPT_S = 30 * 86_400
 _BETWEEN_SWEEPS_S = 86_400

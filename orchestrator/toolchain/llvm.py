@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.errors import BuildError, InputError, ToolchainError, UnsupportedBuildError
 from orchestrator.schema.build import LlvmInfo
+from orchestrator.schema.errors import BuildError, InputError, ToolchainError, UnsupportedBuildError
 from orchestrator.schema.events import Listener, ignore
-from orchestrator.toolchain import conda
 from orchestrator.toolchain.cache import digest, hash_of, is_file
+from orchestrator.toolchain.conda import prefixes as conda
 from orchestrator.toolchain.stages import ask
 
 DEFAULT_VERSION = "17.0.6"

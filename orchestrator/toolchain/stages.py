@@ -7,8 +7,8 @@ import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from orchestrator.errors import BuildError
-from orchestrator.toolchain import process
+from orchestrator.schema.errors import BuildError
+from orchestrator.system import process
 from orchestrator.toolchain.cache import cached
 
 _MESSAGE_LINES = 12

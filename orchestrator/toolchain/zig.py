@@ -8,9 +8,9 @@ from functools import cache
 from pathlib import Path
 from types import MappingProxyType
 
-from orchestrator.errors import ToolchainError
-from orchestrator.files import tools_dir
 from orchestrator.schema.build import Target
+from orchestrator.schema.errors import ToolchainError
+from orchestrator.system.files import tools_dir
 from orchestrator.toolchain.cache import cached, digest, files_named_in, read_depfile
 from orchestrator.toolchain.host import cpu_identity
 from orchestrator.toolchain.stages import run_stage

@@ -4,10 +4,11 @@ import re
 from functools import cache
 from pathlib import Path
 
-from orchestrator.errors import InputError, suggest
+from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.facts import DeviceFacts
 from orchestrator.schema.profile import Profile
-from orchestrator.workspace.document import read_document
+from orchestrator.schema.roofline import Machine
+from orchestrator.workspace.yaml.document import read_document
 
 _BUNDLED = Path(__file__).with_name("profiles")
 
@@ -40,3 +41,8 @@ def match_profile(facts: DeviceFacts) -> Profile | None:
 @cache
 def _bundled(name: str) -> Profile:
     return read_document(_BUNDLED / f"{name}.yaml").parse(Profile)
+
+
+def profile_machine(name_or_path: str) -> Machine:
+    profile = load_profile(name_or_path)
+    return Machine(name=profile.name, title=profile.title, ceilings=profile.ceilings)

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from orchestrator.errors import InputError
-from orchestrator.files import bundled, write_atomically
+from orchestrator.schema.errors import InputError
+from orchestrator.system.files import bundled, write_atomically
 
 INVENTORY = Path("inventory/lab.yaml")
 KERNEL = Path("kernels/my_kernel")

@@ -4,7 +4,7 @@ import codecs
 import stat
 from pathlib import Path
 
-from orchestrator.errors import InputError, suggest
+from orchestrator.schema.errors import InputError, suggest
 
 # UTF-32 comes first: its little-endian mark starts with UTF-16's.
 _BYTE_ORDER_MARKS = {

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Sequence
 
-from orchestrator.errors import InputError, suggest
 from orchestrator.schema.base import Model
+from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
-from orchestrator.workspace.conform import to_model
-from orchestrator.workspace.node import Node, quote
 from orchestrator.workspace.words import check_name, text_of, words_of
+from orchestrator.workspace.yaml.conform import to_model
+from orchestrator.workspace.yaml.node import Node, quote
 
 MAX_NAMED_VARIANTS = 64
 

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Callable
 
-from orchestrator.workspace.node import Node, quote
+from orchestrator.workspace.yaml.node import Node, quote
 
 MAX_NAME_LENGTH = 100
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.store.runs import read_run
+from orchestrator.results.store.runs import read_run
 from tests.support.board import this_cpu_board
 from tests.support.command import ORCH, run_orch
 

@@ -6,14 +6,14 @@ import subprocess
 
 import pytest
 
-from orchestrator.pipeline.doctor import check_lab
-from orchestrator.report.doctor import render_checkups
-from orchestrator.schema.checkup import Checkup, Finding
+from orchestrator.doctor.findings import Checkup, Finding
+from orchestrator.doctor.lab import check_lab
+from orchestrator.doctor.table import render_checkups
 from orchestrator.schema.events import ignore
 from tests.support.board import arm_board
 from tests.support.captures import capture
 from tests.support.command import ORCH, need
-from tests.support.sshd import Sshd, free_port, make_key
+from tests.support.ssh.sshd import Sshd, free_port, make_key
 
 
 def troubles(rows):

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from orchestrator.measure.health import parse_readings
-from orchestrator.measure.probe import SCRIPTS
+from orchestrator.devices.health import parse_readings
+from orchestrator.devices.probe.ask import SCRIPTS
 from tests.support.board import CPUS
 from tests.support.command import need
 

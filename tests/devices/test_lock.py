@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from orchestrator.toolchain.process import run_tool
+from orchestrator.system.process import run_tool
 from tests.devices.conftest import RUN
 from tests.support.command import need
 

@@ -9,15 +9,15 @@ import sys
 
 import pytest
 
-from orchestrator.pipeline.targets import this_machine
-from orchestrator.schema.messages import Record
-from orchestrator.store.ceilings import remember
-from orchestrator.store.runs import read_run
+from orchestrator.ceilings.memory import remember
+from orchestrator.devices.conductor.messages import Record
+from orchestrator.devices.targets import this_machine
+from orchestrator.results.store.runs import read_run
 from orchestrator.workspace.profiles import load_profile
 from tests.support.board import REPOSITORY, mac
 from tests.support.captures import capture
 from tests.support.command import need, run_orch
-from tests.support.sshd import Sshd
+from tests.support.ssh.sshd import Sshd
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's libc")
 QOS_CLASS_USER_INTERACTIVE = "0x21"
@@ -29,7 +29,7 @@ def build(folder, *options):
 
 
 def emulate(program, *words):
-    command = [sys.executable, "-m", "tests.support.macho", program, program, *words]
+    command = [sys.executable, "-m", "tests.support.macho.run", program, program, *words]
     return subprocess.run(command, cwd=REPOSITORY, stdout=subprocess.PIPE, timeout=60)
 
 

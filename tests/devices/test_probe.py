@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from orchestrator.errors import DeviceError
-from orchestrator.pipeline.targets import identify, native_target, this_machine
+from orchestrator.devices.targets import identify, native_target, this_machine
+from orchestrator.schema.errors import DeviceError
 from orchestrator.schema.inventory import Device
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.llvm import open_llvm

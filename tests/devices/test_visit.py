@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.store.runs import read_run
+from orchestrator.results.store.runs import read_run
 
 
 @pytest.fixture(scope="module")

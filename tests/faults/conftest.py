@@ -4,7 +4,7 @@ import pytest
 
 from tests.faults.rig import Rig
 from tests.support.kernels import write_kernel
-from tests.support.sshd import Sshd
+from tests.support.ssh.sshd import Sshd
 
 
 @pytest.fixture(scope="session")

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import yaml
 
-from orchestrator.store.runs import list_runs, read_run
+from orchestrator.results.store.runs import list_runs, read_run
 from tests.support.ceilings import share_ceilings
 from tests.support.command import ORCH, Outcome
-from tests.support.faulty_link import FaultyLink
+from tests.support.ssh.faulty_link import FaultyLink
 
 VARIANTS = ("opt0_llc0", "opt3_llc3")
 # What a loaded machine may add to a deadline. It is less than the default --timeout.

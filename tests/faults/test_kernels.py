@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.sshd import Sshd
+from tests.support.ssh.sshd import Sshd
 
 TIMEOUT_S = 3
 MOODS = {

@@ -10,8 +10,8 @@ import pytest
 
 from tests.faults.rig import eventually
 from tests.support.command import need
-from tests.support.dropbear import Dropbear
-from tests.support.sshd import Sshd, make_key, openssh
+from tests.support.ssh.dropbear import Dropbear
+from tests.support.ssh.sshd import Sshd, make_key, openssh
 
 START_UP_FILES = {"bash": ".bashrc", "tcsh": ".tcshrc", "fish": ".config/fish/config.fish"}
 

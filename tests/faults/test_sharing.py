@@ -2,7 +2,7 @@
 
 import secrets
 
-from orchestrator.store.runs import list_runs
+from orchestrator.results.store.runs import list_runs
 
 
 def test_two_runs_build_together_and_measure_in_turn(rig):

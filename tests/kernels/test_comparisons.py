@@ -1,6 +1,6 @@
 """Comparing tile sizes and toolchains, and measuring a bare MLIR file."""
 
-from orchestrator.store.runs import list_runs, read_run
+from orchestrator.results.store.runs import list_runs, read_run
 
 BRIEFLY = ("--variant=opt3_llc3", "--budget=0.01")
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from orchestrator.pipeline.explain import explain_kernels
-from orchestrator.workspace.kernels import load_kernels
+from orchestrator.explain.kernels import explain_kernels
+from orchestrator.workspace.kernels.load import load_kernels
 
 
 def _code(name, dtype="f32", **params):

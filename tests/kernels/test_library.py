@@ -4,12 +4,12 @@ import platform
 
 import pytest
 
-from orchestrator.measure.series import Limits, Sampling
-from orchestrator.pipeline.plan import make_plan
-from orchestrator.pipeline.run import run_plan
+from orchestrator.devices.jobs import Limits, Sampling
+from orchestrator.runner.plan import make_plan
+from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
 from orchestrator.schema.results import Request
-from orchestrator.workspace.lookup import bundled_kernel_names
+from orchestrator.workspace.kernels.lookup import bundled_kernel_names
 
 DTYPES = ("f32", "f16", "i8")
 ELEMENTWISE = ("vec_add_into", "axpy")

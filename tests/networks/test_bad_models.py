@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.errors import InputError
-from orchestrator.networks.load import load_network
-from orchestrator.schema.network import WhatIf
+from orchestrator.networks.graph.load import load_network
+from orchestrator.networks.models import WhatIf
+from orchestrator.schema.errors import InputError
 from tests.support.graphs import LIGHT_MODELS, graph_model, residual_block, saved
 
 

@@ -6,9 +6,9 @@ import pytest
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-from orchestrator.analysis.traffic import count
-from orchestrator.networks.load import load_network
-from orchestrator.schema.network import WhatIf
+from orchestrator.networks.graph.load import load_network
+from orchestrator.networks.models import WhatIf
+from orchestrator.networks.traffic import count
 from tests.support import graphs
 from tests.support.graphs import graph_model, residual_block, saved
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from orchestrator.networks.load import load_network
+from orchestrator.networks.graph.load import load_network
 from tests.support.graphs import graph_model, residual_block, saved
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from orchestrator.store.objects import object_path
+from orchestrator.results.store.objects import object_path
 from tests.support.graphs import graph_model, saved
 from tests.support.layer_oracle import cases_of, check
 

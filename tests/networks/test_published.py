@@ -1,9 +1,9 @@
 import pytest
 from onnx import checker, helper, load
 
-from orchestrator.analysis.traffic import count, stride_1_depthwise, traffic_of
-from orchestrator.networks.load import load_model, load_network
-from orchestrator.schema.network import WhatIf
+from orchestrator.networks.graph.load import load_model, load_network
+from orchestrator.networks.models import WhatIf
+from orchestrator.networks.traffic import count, stride_1_depthwise, traffic_of
 from tests.support.graphs import LIGHT_MODELS
 
 RESNET50 = (54, 4_089_184_256, 189_129_376, "21.62", "16.01")

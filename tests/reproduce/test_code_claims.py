@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.pipeline.claims import Bench, check_code
+from orchestrator.reproduce.code_claims import Bench, check_code
+from orchestrator.reproduce.load import bundled_kernel, load_tables
 from orchestrator.schema.kernel import Flags
 from orchestrator.toolchain.llvm import open_llvm
-from orchestrator.workspace.published import bundled_kernel, load_tables
 
 
 @pytest.fixture(scope="module")

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from orchestrator.errors import InputError
-from orchestrator.pipeline.targets import this_machine
-from orchestrator.store.runs import list_runs, read_run
-from orchestrator.workspace.published import load_tables
+from orchestrator.devices.targets import this_machine
+from orchestrator.reproduce.load import load_tables
+from orchestrator.results.store.runs import list_runs, read_run
+from orchestrator.schema.errors import InputError
 from tests.support.command import run_orch
 
 TABLE = {

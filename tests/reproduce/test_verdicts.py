@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.analysis.claims import speed_order, weigh
-from orchestrator.analysis.reproduce import sheets_of
-from orchestrator.report.reproduce import render_reproduced
-from orchestrator.schema.reproduced import Timed
-from orchestrator.workspace.published import load_tables
+from orchestrator.reproduce.claims import speed_order, weigh
+from orchestrator.reproduce.load import load_tables
+from orchestrator.reproduce.models import Timed
+from orchestrator.reproduce.sheets import sheets_of
+from orchestrator.reproduce.tables.times import render_reproduced
 from tests.support import synthetic
 
 PI = {"model": "Raspberry Pi 5 Model B Rev 1.0", "cpu_name": "Cortex-A76"}

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.devices.conductor.messages import Record
+from orchestrator.results.store.objects import object_path
+from orchestrator.results.store.runs import list_runs, read_run
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.layout import Layout, file_name
-from orchestrator.schema.messages import Record
-from orchestrator.store.objects import object_path
-from orchestrator.store.runs import list_runs, read_run
 from orchestrator.toolchain.emulator import qemu_launcher
-from orchestrator.toolchain.executable import link_kernel
+from orchestrator.toolchain.harness.link import link_kernel
 
 VERSIONS = sorted(path for path in (Path(__file__).parent / "fixtures").iterdir() if path.is_dir())
 # Wording may improve; every other key of a row is a promise.

@@ -6,17 +6,11 @@ from datetime import timedelta, timezone
 
 import pytest
 
-from orchestrator.errors import InputError, StoreError
-from orchestrator.store.objects import list_objects, object_path, put_bytes, put_file
-from orchestrator.store.runs import (
-    RunFolder,
-    create_run,
-    find_run,
-    list_runs,
-    new_run_id,
-    read_run,
-    read_runs,
-)
+from orchestrator.results.store.folder import RunFolder
+from orchestrator.results.store.objects import list_objects, object_path, put_bytes, put_file
+from orchestrator.results.store.runs import create_run, find_run, list_runs, read_run, read_runs
+from orchestrator.schema.errors import InputError, StoreError
+from orchestrator.schema.results import new_run_id
 from tests.support.synthetic import START, result, run, save
 
 

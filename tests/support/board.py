@@ -93,7 +93,7 @@ def this_cpu_board(folder):
 
 
 def mac(folder, sysctl, *, on_battery=False, low_power=False, thermal_pressure=0):
-    """Its `mv` puts a script that starts macho.py in the place of each Mach-O upload."""
+    """Its `mv` puts a script that starts macho/run.py in the place of each Mach-O upload."""
     board = Board(folder, path="")
     for name in MACOS_COMMANDS.split():
         (board.bin / name).symlink_to(shutil.which(name))
@@ -105,9 +105,9 @@ def mac(folder, sysctl, *, on_battery=False, low_power=False, thermal_pressure=0
     key = "com.apple.system.thermalpressurelevel"
     board.answers("notifyutil", {f"-g {key}": f"{key} {thermal_pressure}"})
     board.command("caffeinate", 'echo "$*" >>"$root/caffeinate"')
-    python = shlex.join([sys.executable, "-m", "tests.support.macho"])
+    python = shlex.join([sys.executable, "-m", "tests.support.macho.run"])
     board.command("run-macho", f'PYTHONPATH={shlex.quote(str(REPOSITORY))} exec {python} "$@"')
     real = {name: shutil.which(name) for name in ("mv", "od")}
-    script = Path(__file__).with_name("macho_mv.sh").read_text()
+    script = Path(__file__).parent.joinpath("macho/mv.sh").read_text()
     board.command("mv", f"mv={real['mv']} od={real['od']}\n{script}")
     return board

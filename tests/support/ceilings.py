@@ -1,6 +1,6 @@
 """Spares loopback devices, which are all one machine, a calibration each."""
 
-from orchestrator.store.ceilings import remember
+from orchestrator.ceilings.memory import remember
 
 
 def share_ceilings(record, names):

@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 import yaml
 
 from orchestrator.cli.console import say, watching
-from orchestrator.errors import OrchError
+from orchestrator.schema.errors import OrchError
 from orchestrator.schema.events import ignore
 from orchestrator.toolchain.emulator import qemu_launcher
-from tests.support.sshd import Sshd, openssh
+from tests.support.ssh.sshd import Sshd, openssh
 
 
 def loopback_lab(server, listen=ignore):

@@ -12,16 +12,16 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper
 
-from orchestrator.measure.series import Limits, Sampling
-from orchestrator.networks.load import load_model, load_network
-from orchestrator.pipeline.model_measure import layer_kernels
-from orchestrator.pipeline.plan import make_plan
-from orchestrator.pipeline.run import run_plan
+from orchestrator.devices.jobs import Limits, Sampling
+from orchestrator.networks.graph.load import load_model, load_network
+from orchestrator.networks.measure import layer_kernels
+from orchestrator.networks.models import AddGeometry, ConvGeometry, MatMulGeometry, WhatIf
+from orchestrator.runner.plan import make_plan
+from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
-from orchestrator.schema.network import AddGeometry, ConvGeometry, MatMulGeometry, WhatIf
 from orchestrator.schema.results import Request
-from orchestrator.toolchain.data import NUMPY_TYPES, save_data
-from orchestrator.toolchain.reference import Reference
+from orchestrator.toolchain.harness.data import NUMPY_TYPES, save_data
+from orchestrator.toolchain.harness.reference import Reference
 
 ONE_CALL = Sampling(min_rounds=1, max_rounds=1, fixed_calls=(0, 1))
 

@@ -3,14 +3,14 @@
 import sys
 
 from orchestrator.cli.console import say, watching
-from orchestrator.errors import OrchError
-from orchestrator.pipeline.targets import target_for_profile
+from orchestrator.devices.conductor.program import build_conductor
+from orchestrator.devices.targets import target_for_profile
 from orchestrator.schema.build import Target
+from orchestrator.schema.errors import OrchError
 from orchestrator.schema.events import Progress
 from orchestrator.toolchain.emulator import qemu_launcher
-from orchestrator.toolchain.executable import build_conductor
 from orchestrator.toolchain.llvm import open_llvms
-from tests.support.sshd import openssh
+from tests.support.ssh.sshd import openssh
 
 CROSS_TARGETS = (
     Target(os="linux", arch="aarch64", libc="glibc"),

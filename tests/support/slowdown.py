@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
-from orchestrator.measure.series import Limits
-from orchestrator.pipeline.plan import make_plan
-from orchestrator.pipeline.run import run_plan
+from orchestrator.devices.jobs import Limits
+from orchestrator.runner.plan import make_plan
+from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
 from orchestrator.schema.results import Request
 

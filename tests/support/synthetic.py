@@ -4,6 +4,7 @@ import hashlib
 import random
 from datetime import UTC, datetime, timedelta
 
+from orchestrator.results.store.runs import create_run
 from orchestrator.schema.build import Build, LlvmInfo, Target
 from orchestrator.schema.facts import DeviceFacts
 from orchestrator.schema.results import (
@@ -14,9 +15,9 @@ from orchestrator.schema.results import (
     Request,
     Run,
     RunInfo,
+    new_run_id,
 )
 from orchestrator.schema.roofline import Ceilings, Figure, Level, Workload
-from orchestrator.store.runs import create_run, new_run_id
 
 START = datetime(2025, 1, 1, 3, tzinfo=UTC)
 TIMES_NS = {"opt0_llc0": 4000.0, "opt0_llc3": 1000.0, "opt3_llc0": 500.0, "opt3_llc3": 200.0}

@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from orchestrator.errors import BuildError
-from orchestrator.toolchain import process
+from orchestrator.schema.errors import BuildError
+from orchestrator.system import process
 from orchestrator.toolchain.cache import cached, steps_built
-from orchestrator.toolchain.data import data_path, save_data
 from orchestrator.toolchain.eviction import evict_unused
+from orchestrator.toolchain.harness.data import data_path, save_data
 from tests.toolchain.samples import wait_until
 
 # Builds one step whose tool starts a child, reports both, and waits for the file `go`.

@@ -13,8 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from orchestrator.errors import ToolchainError
-from orchestrator.toolchain import conda
+from orchestrator.schema.errors import ToolchainError
+from orchestrator.toolchain.conda import prefixes as conda
 
 PAYLOAD = random.Random(0).randbytes(300_000)
 PACKAGES = {

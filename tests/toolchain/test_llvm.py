@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.errors import InputError
+from orchestrator.schema.errors import InputError
 from orchestrator.toolchain.cpus import known_cpus, settle_cpu
 from orchestrator.toolchain.llvm import open_llvm, open_llvms
 from tests.toolchain.samples import HOST, MAC, PI

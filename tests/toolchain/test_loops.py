@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.explain.code import explain_build
 from orchestrator.schema.variant import Variant
-from orchestrator.toolchain.compile import compile_kernel
-from orchestrator.toolchain.explain import explain_build
+from orchestrator.toolchain.code.loops import hot_loop
+from orchestrator.toolchain.compile.kernel import compile_kernel
 from orchestrator.toolchain.llvm import open_llvm
-from orchestrator.toolchain.loops import hot_loop
-from orchestrator.workspace.kernels import load_kernels
+from orchestrator.workspace.kernels.load import load_kernels
 from tests.toolchain.samples import PI, TARGETS, VARIANTS, X86, kernel_from
 
 O3 = VARIANTS["opt3_llc3"]

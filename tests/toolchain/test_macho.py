@@ -10,16 +10,16 @@ import lief
 import numpy as np
 import pytest
 
-from orchestrator.schema.messages import Record
+from orchestrator.devices.conductor.messages import Record
 from tests.support.command import run_orch
-from tests.support.macho import PAGE_BYTES
+from tests.support.macho.run import PAGE_BYTES
 
 VARIANTS = ("opt0_llc0", "opt3_llc3", "clang_O3")
 FADD_4S, MAKES_FSUB = 0x4E20D400, 1 << 23
 
 
 def run_macho(program, *words):
-    command = [sys.executable, "-m", "tests.support.macho", program, program, *words]
+    command = [sys.executable, "-m", "tests.support.macho.run", program, program, *words]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, timeout=120)
     return done.returncode, done.stdout
 

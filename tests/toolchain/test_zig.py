@@ -6,7 +6,7 @@ import sys
 import lief
 import pytest
 
-from orchestrator.errors import BuildError
+from orchestrator.schema.errors import BuildError
 from orchestrator.toolchain.emulator import qemu_launcher
 from orchestrator.toolchain.zig import build_program, compile_c
 from tests.toolchain.samples import HOST, MAC, PI

@@ -3,9 +3,9 @@ from typing import Literal
 import pytest
 from pydantic import PositiveInt
 
-from orchestrator.errors import InputError
 from orchestrator.schema.base import Model
-from orchestrator.workspace.document import MAX_FILE_BYTES, read_document
+from orchestrator.schema.errors import InputError
+from orchestrator.workspace.yaml.document import MAX_FILE_BYTES, read_document
 
 
 class Part(Model):

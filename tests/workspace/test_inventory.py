@@ -1,9 +1,9 @@
 import pytest
 
-from orchestrator.errors import InputError
-from orchestrator.files import bundled
+from orchestrator.schema.errors import InputError
 from orchestrator.schema.inventory import THIS_MACHINE, Device, SshAddress
-from orchestrator.workspace.inventory import load_inventory
+from orchestrator.system.files import bundled
+from orchestrator.workspace.inventory.load import load_inventory
 
 
 @pytest.fixture

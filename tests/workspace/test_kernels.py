@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.errors import InputError
-from orchestrator.files import bundled
+from orchestrator.schema.errors import InputError
 from orchestrator.schema.kernel import Buffer, Init, Scalar, Tolerance
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
-from orchestrator.workspace.kernels import bundled_kernel_names, load_kernels
+from orchestrator.system.files import bundled
+from orchestrator.workspace.kernels.load import bundled_kernel_names, load_kernels
 from orchestrator.workspace.variants import check_variant_names, variants_for
 
 OUT = "{name: y, dtype: f32, shape: [N], role: out}"

@@ -1,8 +1,8 @@
 import pytest
 
-from orchestrator.errors import InputError
+from orchestrator.schema.errors import InputError
 from orchestrator.schema.kernel import Buffer, Scalar
-from orchestrator.workspace.kernels import load_kernels
+from orchestrator.workspace.kernels.load import load_kernels
 
 GENERIC = """
     #each = affine_map<(i) -> (i)>

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.errors import InputError
+from orchestrator.schema.errors import InputError
 from orchestrator.workspace import profiles
 from orchestrator.workspace.profiles import load_profile, match_profile, profile_names
 from tests.support import synthetic

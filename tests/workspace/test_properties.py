@@ -8,10 +8,10 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from orchestrator.errors import InputError
-from orchestrator.workspace.arithmetic import ExpressionError, evaluate
-from orchestrator.workspace.inventory import load_inventory
-from orchestrator.workspace.kernels import load_kernels
+from orchestrator.schema.errors import InputError
+from orchestrator.workspace.inventory.load import load_inventory
+from orchestrator.workspace.kernels.arithmetic import ExpressionError, evaluate
+from orchestrator.workspace.kernels.load import load_kernels
 
 seeded = settings(
     derandomize=True,

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Literal, cast
 
+from orchestrator.networks.models import Shape, Window
 from orchestrator.schema.base import DTYPE_BYTES, DType, is_float
-from orchestrator.schema.network import Shape, Window
 
 
 class NoKernelError(Exception):

@@ -5,18 +5,18 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from orchestrator.files import write_atomically
 from orchestrator.networks.kernels.draft import Draft, NoKernelError, Types
 from orchestrator.networks.kernels.names import kernel_name
 from orchestrator.networks.kernels.products import conv_draft, matmul_draft
 from orchestrator.networks.kernels.reductions import add_draft, pool_draft
-from orchestrator.schema.network import (
+from orchestrator.networks.models import (
     AddGeometry,
     ConvGeometry,
     Layer,
     MatMulGeometry,
     PoolGeometry,
 )
+from orchestrator.system.files import write_atomically
 
 _LARGEST_BUFFER_BYTES = 4 << 30
 _TYPES = {

@@ -16,7 +16,7 @@ from orchestrator.networks.kernels.draft import (
     in_two_axes,
     window_title,
 )
-from orchestrator.schema.network import ConvGeometry, MatMulGeometry, Window
+from orchestrator.networks.models import ConvGeometry, MatMulGeometry, Window
 
 # Half of the smallest L2 cache among the boards.
 _BLOCK_BYTES = 128 << 10

@@ -13,8 +13,8 @@ from orchestrator.networks.kernels.draft import (
     in_two_axes,
     window_title,
 )
+from orchestrator.networks.models import AddGeometry, PoolGeometry
 from orchestrator.schema.base import is_float
-from orchestrator.schema.network import AddGeometry, PoolGeometry
 
 _LOWEST = {"f32": "0xFF800000", "f16": "0xFC00", "i8": "-128"}
 # MLIR 17 and 21 have no name in common for the maximum of two floats.

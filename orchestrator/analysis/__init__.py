@@ -1,1 +1,0 @@
-"""Pure functions over samples and ceilings: statistics, roofline and verdicts."""

@@ -1,0 +1,1 @@
+"""A machine's peaks and bandwidths: measured, remembered, and turned into roofs."""

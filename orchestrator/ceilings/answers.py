@@ -1,0 +1,143 @@
+"""What to ask of the ceiling probes, and the ceilings that follow from their answers."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+
+from orchestrator.ceilings.cache_sizes import cache_sizes
+from orchestrator.ceilings.memory import calibration_is_quick
+from orchestrator.ceilings.roofs import FADE
+from orchestrator.schema.base import DType, Model
+from orchestrator.schema.errors import DeviceError
+from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.roofline import MIX_STREAMS, Ceilings, Figure, Level, Mix
+
+KIB, MIB = 1 << 10, 1 << 20
+_CURVE_BYTES = tuple(step << power for power in range(12, 25) for step in (2, 3))
+"""8 KiB to 48 MiB, two sizes to an octave."""
+
+
+class _Peak(Model):
+    dtype: DType
+    loop: str
+    macs_per_iteration: PositiveInt
+    per_s: PositiveFloat
+
+
+class _Stream(Model):
+    size_bytes: PositiveInt
+    is_memory: bool
+    mix: Mix
+    accesses: PositiveInt
+    loop: str
+    per_s: PositiveFloat
+
+
+class _Answer(Model):
+    format_version: Literal[1]
+    threads: PositiveInt
+    peaks: tuple[_Peak, ...] = Field(min_length=1)
+    streams: tuple[_Stream, ...] = Field(min_length=1)
+
+
+def probe_commands(facts: DeviceFacts, *, all_cores: bool) -> tuple[tuple[str, ...], ...]:
+    """The arguments for one core and then, if asked and there are more, for all of them."""
+    one_ms, all_ms = (150, 100) if calibration_is_quick() else (4000, 2500)
+    if all_cores and facts.cores > 1:
+        return _command(facts, 1, one_ms), _command(facts, facts.cores, all_ms)
+    return (_command(facts, 1, one_ms),)
+
+
+def ceilings_from(outputs: Sequence[str], facts: DeviceFacts) -> tuple[Ceilings, ...]:
+    """One for each number of cores that was probed, one core first."""
+    try:
+        answers = {a.threads: a for a in map(_Answer.model_validate_json, reversed(outputs))}
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "its text"
+        raise _invalid(f"{place}: {first['msg']}") from None
+    if 1 not in answers:
+        raise _invalid("it has no figures for one core")
+    return tuple(
+        Ceilings(cores=cores, peak_macs_per_s=_peaks(answer), levels=_levels(answer, facts))
+        for cores, answer in sorted(answers.items())
+    )
+
+
+def _command(facts: DeviceFacts, cores: int, ms: int) -> tuple[str, ...]:
+    caches = _reported_caches(facts, cores)
+    if calibration_is_quick():
+        wanted = 32 * MIB
+    else:
+        # Enough that the caches keep next to nothing of it.
+        wanted = min(max(8 * max(caches, default=48 * MIB), 128 * MIB), 2048 * MIB)
+    memory = min(wanted, (facts.memory_bytes or 1024 * MIB) // 4)
+    if caches:
+        sizes = [size for pair in pairwise([0, *caches]) for size in _sizes_within(*pair)]
+    else:
+        sizes = [size * cores for size in _CURVE_BYTES if size * cores <= _CURVE_BYTES[-1]]
+    probed = sorted({max(min(size, memory // 2), 3 * KIB * cores) for size in sizes})
+    return tuple(map(str, (cores, ms, memory, *probed)))
+
+
+def _reported_caches(facts: DeviceFacts, cores: int) -> dict[int, str]:
+    """What this many cores can hold at each level, where that is more than at the level before."""
+    names: dict[int, str] = {}
+    for cache in sorted(facts.caches, key=lambda cache: cache.level):
+        capacity = cache.size_bytes * -(-cores // cache.shared_by)
+        if capacity > max(names, default=0):
+            names[capacity] = f"L{cache.level}"
+    return names
+
+
+def _sizes_within(faster_bytes: int, size_bytes: int) -> tuple[int, ...]:
+    """Working sets that fit a cache with room to spare, and are past the faster one's help."""
+    if not faster_bytes:
+        return size_bytes // 4, size_bytes // 2
+    return (min(FADE * faster_bytes, 3 * size_bytes // 4),)
+
+
+def _peaks(answer: _Answer) -> dict[DType, Figure]:
+    peaks = {peak.dtype: _figure(peak) for peak in sorted(answer.peaks, key=lambda p: p.per_s)}
+    if "f32" not in peaks:
+        raise _invalid("it has no FP32 peak")
+    widened = peaks["f32"].model_copy(update={"source": "computed in FP32, for want of FP16"})
+    first: dict[DType, Figure] = {"f32": peaks["f32"], "f16": widened}
+    return first | dict(sorted(peaks.items()))
+
+
+def _levels(answer: _Answer, facts: DeviceFacts) -> tuple[Level, ...]:
+    cached = [stream for stream in answer.streams if not stream.is_memory]
+    memory = _best_of([stream for stream in answer.streams if stream.is_memory], "DRAM")
+    names = _reported_caches(facts, answer.threads)
+    if not names:
+        curve = {stream.size_bytes: stream.per_s for stream in cached if stream.mix == "read"}
+        found = cache_sizes(curve, memory["read"].value)
+        names = {size: f"L{number}" for number, size in enumerate(found, 1)}
+    largest = max((stream.size_bytes for stream in cached), default=0)
+    levels = [Level(name="DRAM", size_bytes=None, bytes_per_s=memory)]
+    for faster, size in reversed([*pairwise([0, *names])]):
+        least = min(*_sizes_within(faster, size), largest)
+        own = _best_of([s for s in cached if least <= s.size_bytes <= size], names[size])
+        # What a slower level did, this one can do: non-temporal stores win there, for one.
+        slower = levels[0].bytes_per_s
+        best = {mix: max(own[mix], slower[mix], key=lambda figure: figure.value) for mix in own}
+        levels.insert(0, Level(name=names[size], size_bytes=size, bytes_per_s=best))
+    return tuple(levels)
+
+
+def _best_of(streams: Sequence[_Stream], level: str) -> dict[Mix, Figure]:
+    best = {stream.mix: stream for stream in sorted(streams, key=lambda stream: stream.per_s)}
+    if missing := [mix for mix in MIX_STREAMS if mix not in best]:
+        raise _invalid(f"it has no `{missing[0]}` figure for {level}")
+    return {mix: _figure(best[mix]) for mix in MIX_STREAMS}
+
+
+def _figure(probe: _Peak | _Stream) -> Figure:
+    return Figure(value=probe.per_s, origin="measured", source=probe.loop)
+
+
+def _invalid(cause: str) -> DeviceError:
+    return DeviceError(f"The ceiling probes' answer is invalid ({cause}). Retry: orch calibrate")

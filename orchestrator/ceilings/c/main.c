@@ -1,0 +1,197 @@
+/* Finds a machine's limits: the best rate of each loop over many short samples.
+ *
+ *     probes THREADS MILLISECONDS MEMORY_BYTES [WORKING_SET_BYTES]...
+ *
+ * Sizes are for all threads together. Every loop is sampled once in a round, and rounds go on
+ * until the time is up, so a busy spell on the machine spoils only some samples of each. */
+#define _GNU_SOURCE
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "os.h"
+#include "loops.h"
+#include "team.h"
+
+enum {
+  MAX_SIZES = 64,
+  PAGE_BYTES = 4096,
+  PEAK_ITERATIONS = 4096,
+  STEP_BYTES = 4 << 20, /* Enough that reading the clock after a step costs nothing. */
+  SAMPLE_NS = 100000,
+  MEMORY_SAMPLE_NS = 2000000,
+};
+
+static const struct {
+  const char *name;
+  size_t arrays, accesses;
+} MIX[MIXES] = {
+    {"read", 1, 1}, {"write", 1, 1},  {"copy", 2, 2},
+    {"add", 3, 3},  {"update", 1, 2}, {"axpy", 2, 3},
+};
+
+/* One mix at one size, and the best rate that each stream loop has reached there. */
+typedef struct {
+  size_t size_bytes;
+  bool is_memory;
+  Mix mix;
+  double per_s[MAX_LOOPS];
+  size_t winner;
+} Contest;
+
+typedef struct {
+  const Contest *contest;
+  Walk *walk;
+} StreamJob;
+
+static Loops loops;
+static size_t threads;
+
+/* The C library knows this CPU's own tricks, such as `rep stosb` and `dc zva`. */
+static void libc_write(char *first, size_t bytes, size_t stride, size_t passes) {
+  (void)stride;
+  while (passes--) {
+    memset(first, 0, bytes);
+    __asm__ volatile("" ::: "memory");
+  }
+}
+
+static void libc_copy(char *first, size_t bytes, size_t stride, size_t passes) {
+  while (passes--) {
+    memcpy(first + stride, first, bytes);
+    __asm__ volatile("" ::: "memory");
+  }
+}
+
+static const StreamLoop LIBC = {"libc", false, {[WRITE] = libc_write, [COPY] = libc_copy}};
+
+static size_t round_down(size_t value, size_t unit) { return value / unit * unit; }
+
+static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+static double peak_step(const void *job, Member *member) {
+  (void)member;
+  const PeakLoop *loop = job;
+  loop->run(PEAK_ITERATIONS);
+  return (double)PEAK_ITERATIONS * loop->macs_per_iteration;
+}
+
+/* In a cache, goes over the same bytes again. In main memory, moves on to the least recent. */
+static double stream_step(const void *job, Member *member) {
+  const Contest *contest = ((const StreamJob *)job)->contest;
+  size_t span = contest->size_bytes / threads, passes = 1;
+  char *first = member->memory;
+  if (contest->is_memory) {
+    span = smaller(STEP_BYTES, round_down(span / 2, PAGE_BYTES));
+    if (member->cursor + span + 3 * PAGE_BYTES > member->memory_bytes) member->cursor = 0;
+    first += member->cursor;
+    member->cursor += span;
+  } else if (span < STEP_BYTES) {
+    passes = STEP_BYTES / span;
+  }
+  size_t bytes = round_down(span / MIX[contest->mix].arrays, GRAIN_BYTES);
+  /* Like a kernel's buffers, each array starts at the same place in a page. */
+  size_t stride = round_down(bytes + PAGE_BYTES - 1, PAGE_BYTES);
+  ((const StreamJob *)job)->walk(first, bytes, stride, passes);
+  return (double)bytes * MIX[contest->mix].accesses * passes;
+}
+
+/* Loops that are far behind sit out most rounds, which leaves more samples for the leaders. */
+static void sample(Contest *contest, size_t round, size_t loop_count) {
+  /* Fills the caches with this mix's own lines, so that writes pay for their write-backs. */
+  size_t lead_in = contest->is_memory ? contest->size_bytes / threads / 8 / STEP_BYTES : 2;
+  StreamJob job = {contest, loops.streams[0]->run[contest->mix]};
+  team_run(stream_step, &job, lead_in, 0);
+  for (size_t i = 0; i < loop_count; i++) {
+    const StreamLoop *loop = loops.streams[i];
+    job.walk = loop->run[contest->mix];
+    if (!job.walk || (loop->bypasses_cache && !contest->is_memory)) continue;
+    bool is_behind = contest->per_s[i] < 0.92 * contest->per_s[contest->winner];
+    if (is_behind && round > 1 && (round + i) % 5) continue;
+    uint64_t ns = contest->is_memory ? MEMORY_SAMPLE_NS : SAMPLE_NS;
+    double per_s = team_run(stream_step, &job, 1, ns);
+    if (per_s > contest->per_s[i]) contest->per_s[i] = per_s;
+    if (per_s > contest->per_s[contest->winner]) contest->winner = i;
+  }
+}
+
+/* Large working sets take the most time, so a turn has one mix of theirs and all of the small ones.
+ * AVX-512 lowers the clock for a while, so every other turn shows what narrower code can do. */
+static void take_turn(Contest *contests, size_t count, size_t turn) {
+  size_t round = turn / MIXES;
+  size_t loop_count = (turn + round) % 2 ? loops.light_count : loops.stream_count;
+  for (Contest *contest = contests; contest < contests + count; contest++) {
+    if (!contest->is_memory && contest->size_bytes / threads < 1 << 20) {
+      sample(contest, turn, loop_count);
+    } else if (contest->mix == turn % MIXES) {
+      sample(contest, round, loop_count);
+    }
+  }
+}
+
+static void sample_peaks(double *best_per_s) {
+  for (size_t i = 0; i < loops.peak_count; i++) {
+    double per_s = team_run(peak_step, loops.peaks[i], 1, SAMPLE_NS);
+    if (per_s > best_per_s[i]) best_per_s[i] = per_s;
+  }
+}
+
+static void print(const double *peaks_per_s, const Contest *contests, size_t count) {
+  printf("{\"format_version\":1,\"threads\":%zu,\"peaks\":[", threads);
+  for (size_t i = 0; i < loops.peak_count; i++) {
+    const PeakLoop *loop = loops.peaks[i];
+    printf("%s{\"dtype\":\"%s\",\"loop\":\"%s\",\"macs_per_iteration\":%u,\"per_s\":%.6e}",
+           i ? "," : "", loop->dtype, loop->name, loop->macs_per_iteration, peaks_per_s[i]);
+  }
+  printf("],\"streams\":[");
+  for (const Contest *c = contests; c < contests + count; c++) {
+    printf("%s{\"size_bytes\":%zu,\"is_memory\":%s,", c > contests ? "," : "", c->size_bytes,
+           c->is_memory ? "true" : "false");
+    printf("\"mix\":\"%s\",\"accesses\":%zu,", MIX[c->mix].name, MIX[c->mix].accesses);
+    printf("\"loop\":\"%s\",\"per_s\":%.6e}", loops.streams[c->winner]->name, c->per_s[c->winner]);
+  }
+  printf("]}\n");
+}
+
+static void usage(void) {
+  fputs(
+      "usage: probes THREADS MILLISECONDS MEMORY_BYTES [WORKING_SET_BYTES]...\n"
+      "A thread needs 64 KiB of memory; a working set, 3 KiB of it or more, up to half.\n",
+      stderr);
+  exit(2);
+}
+
+static size_t number(const char *text, size_t least, size_t most) {
+  char *end;
+  unsigned long long value = strtoull(text, &end, 10);
+  if (*end || value < least || value > most) usage();
+  return value;
+}
+
+int main(int argc, char **argv) {
+  if (argc < 4 || argc > 3 + MAX_SIZES) usage();
+  size_t wanted = number(argv[1], 1, 1 << 16);
+  uint64_t budget_ns = number(argv[2], 1, 3600000) * 1000000;
+  size_t memory_bytes = number(argv[3], wanted << 16, (size_t)1 << 40);
+
+  static Contest contests[MAX_SIZES * MIXES];
+  size_t count = 0;
+  for (int i = 3; i < argc; i++) {
+    size_t size =
+        i == 3 ? memory_bytes : number(argv[i], wanted * 3 * GRAIN_BYTES, memory_bytes / 2);
+    for (Mix mix = READ; mix < MIXES; mix++)
+      contests[count++] = (Contest){.size_bytes = size, .is_memory = i == 3, .mix = mix};
+  }
+  offer_vector_loops(&loops);
+  offer_stream(&loops, &LIBC);
+  threads = team_start(wanted, memory_bytes);
+
+  double peaks_per_s[MAX_LOOPS] = {0};
+  uint64_t end_ns = os_now_ns() + budget_ns;
+  for (size_t turn = 0; turn < MIXES || os_now_ns() < end_ns; turn++) {
+    take_turn(contests, count, turn);
+    sample_peaks(peaks_per_s);
+  }
+  print(peaks_per_s, contests, count);
+  return fflush(stdout) != 0;
+}

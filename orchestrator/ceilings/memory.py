@@ -1,0 +1,48 @@
+"""Measured ceilings, remembered so that each machine is calibrated only once."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from orchestrator.schema.base import Model
+from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.roofline import Ceilings
+from orchestrator.system.files import cache_dir, write_atomically
+
+PROBES_VERSION = 1
+"""Raise it with any change to the probes that moves their figures."""
+
+_IDENTITY = {
+    "os", "arch", "hostname", "model", "cpu_name", "cpu_features", "cores", "fast_cores",
+    "max_mhz", "caches", "page_bytes",
+}  # fmt: skip
+
+
+class _Remembered(Model):
+    ceilings: tuple[Ceilings, ...] = Field(min_length=1)
+
+
+def calibration_is_quick() -> bool:
+    """`ORCH_CALIBRATION=quick` trades accuracy for time, so its figures are kept apart."""
+    return os.environ.get("ORCH_CALIBRATION") == "quick"
+
+
+def remembered(device_name: str, facts: DeviceFacts) -> tuple[Ceilings, ...] | None:
+    """One core first. None if the machine is new or has changed, or its file is damaged."""
+    try:
+        return _Remembered.model_validate_json(_path(device_name, facts).read_bytes()).ceilings
+    except (OSError, ValidationError):
+        return None
+
+
+def remember(device_name: str, facts: DeviceFacts, ceilings: tuple[Ceilings, ...]) -> None:
+    record = _Remembered(ceilings=tuple(ceilings))
+    write_atomically(_path(device_name, facts), record.model_dump_json(indent=1).encode())
+
+
+def _path(device_name: str, facts: DeviceFacts) -> Path:
+    machine = facts.model_dump_json(include=_IDENTITY)
+    key = repr((PROBES_VERSION, calibration_is_quick(), device_name, machine))
+    return cache_dir() / "ceilings" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"

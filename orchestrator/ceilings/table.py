@@ -1,0 +1,84 @@
+"""Measured ceilings as tables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from orchestrator.display import tables, units
+from orchestrator.schema.base import DType
+from orchestrator.schema.roofline import MIX_STREAMS, Ceilings
+
+ByDevice = Mapping[str, Sequence[Ceilings]]
+
+_MIXES = (
+    "Bandwidths count bytes read plus bytes written. 'add' reads two arrays and writes a third, "
+    "'update' works in place, and 'axpy' reads one array and updates another."
+)
+
+
+def render_ceilings(by_device: ByDevice, failures: Mapping[str, str], format: str) -> str:
+    if format == "json":
+        rows = [_json_row(*entry) for entry in _entries(by_device)]
+        return tables.render_json(rows=rows, failures=failures)
+    if format == "csv":
+        headers = ("device", "dtype", "cores", "peak_macs_per_s", "level", "size_bytes")
+        mixes = (f"{mix}_bytes_per_s" for mix in MIX_STREAMS)
+        return tables.render_table((*headers, *mixes), _csv_rows(by_device), format)
+    parts = [
+        part
+        for device, measured in by_device.items()
+        for ceilings in measured
+        for part in _section(device, ceilings, format)
+    ]
+    return "\n\n".join([*parts, tables.render_text(_MIXES, format)] if parts else [])
+
+
+def _entries(by_device: ByDevice) -> Iterator[tuple[str, DType, Ceilings]]:
+    for device, measured in by_device.items():
+        for ceilings in measured:
+            for dtype in sorted(ceilings.peak_macs_per_s, key=lambda dtype: dtype != "f32"):
+                yield device, dtype, ceilings
+
+
+def _json_row(device: str, dtype: DType, ceilings: Ceilings) -> dict[str, object]:
+    peak = ceilings.peak_macs_per_s[dtype]
+    bandwidths = {
+        f"{mix}_bytes_per_s": {
+            level.name: level.bytes_per_s[mix].value for level in ceilings.levels
+        }
+        for mix in MIX_STREAMS
+    }
+    return {
+        "device": device,
+        "dtype": dtype,
+        "cores": ceilings.cores,
+        "peak_macs_per_s": peak.value,
+        "peak_source": peak.source,
+        **bandwidths,
+        "size_bytes": {level.name: level.size_bytes for level in ceilings.levels},
+    }
+
+
+def _csv_rows(by_device: ByDevice) -> Iterator[tuple[tables.Cell, ...]]:
+    for device, dtype, ceilings in _entries(by_device):
+        peak = ceilings.peak_macs_per_s[dtype].value
+        for level in ceilings.levels:
+            rates = (level.bytes_per_s[mix].value for mix in MIX_STREAMS)
+            yield device, dtype, ceilings.cores, peak, level.name, level.size_bytes, *rates
+
+
+def _section(device: str, ceilings: Ceilings, format: str) -> Iterator[str]:
+    cores = "one core" if ceilings.cores == 1 else f"{ceilings.cores} cores"
+    yield tables.render_heading(f"{device}, {cores}", format)
+    peaks = [
+        (dtype, units.number(peak.value / 1e9), peak.source)
+        for dtype, peak in ceilings.peak_macs_per_s.items()
+    ]
+    yield tables.render_table(("dtype", "GMAC/s", "loop"), peaks, format, right=(1,))
+    levels = [
+        (
+            level.name,
+            units.size(level.size_bytes),
+            *(units.number(level.bytes_per_s[mix].value / 1e9) for mix in MIX_STREAMS),
+        )
+        for level in ceilings.levels
+    ]
+    yield tables.render_table(("GB/s", "size", *MIX_STREAMS), levels, format, right=range(1, 8))

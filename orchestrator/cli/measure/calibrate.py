@@ -1,0 +1,26 @@
+"""`orch calibrate`."""
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.cli.console import say, watching
+
+
+def calibrate(
+    hosts: options.Hosts = None,
+    devices: options.Devices = None,
+    format: options.FormatOption = options.Format.table,
+    timeout: options.Timeout = None,
+) -> None:
+    """Measure each device's peaks and bandwidths, and remember them for its roofline."""
+    from orchestrator.ceilings.calibrate import calibrate as measure
+    from orchestrator.ceilings.table import render_ceilings
+
+    with watching() as listen:
+        ceilings, failures = measure(hosts, devices or (), timeout, listen)
+    if text := render_ceilings(ceilings, failures, format):
+        print(text)
+    for device, message in failures.items():
+        say(f"error: {device}: {message.removeprefix(f'{device}: ')}")
+    if failures:
+        raise typer.Exit(1)

@@ -1,0 +1,218 @@
+"""`orch model`."""
+
+import re
+import shlex
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.cli.console import say, watching
+from orchestrator.schema.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.networks.models import Count, WhatIf
+    from orchestrator.networks.time_models import Measurement
+
+_LARGEST_SIZE = 10_000_000
+
+
+class Counting(StrEnum):
+    fused = "fused"
+    conv_fc = "conv-fc"
+    all = "all"
+
+
+Source = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE.onnx|NAME", help="An ONNX file, or mobilenet_v2, resnet18, resnet50 or vgg16."
+    ),
+]
+CountOption = Annotated[
+    Counting,
+    typer.Option(
+        "--count",
+        help="fused: convolutions, fully connected layers and residual adds. "
+        "conv-fc: without the adds. all: every operator.",
+    ),
+]
+DTypeOption = Annotated[
+    str | None,
+    typer.Option("--dtype", metavar="f32|f16|i8", help="What if every tensor had this type."),
+]
+Batch = Annotated[
+    str | None,
+    typer.Option(
+        "--batch", metavar="N", help="What if the batch were N. Default: the file's, or 1."
+    ),
+]
+Resolution = Annotated[
+    str | None,
+    typer.Option("--resolution", metavar="N|HxW", help="What if the image had this size."),
+]
+Dims = Annotated[
+    list[str] | None,
+    typer.Option("--dim", metavar="NAME=SIZE", help="Set a symbolic dimension. Repeatable."),
+]
+Profiles = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--profile",
+        metavar="NAME",
+        help="Predict for a profile, such as raspberry-pi-5. Repeatable.",
+    ),
+]
+Hosts = Annotated[
+    Path | None,
+    typer.Option(
+        "--hosts", metavar="FILE", help="Predict for this inventory's devices, or measure on them."
+    ),
+]
+Plot = Annotated[
+    Path | None,
+    typer.Option("--plot", metavar="FILE", help="Draw traffic and rooflines, as .svg or .png."),
+]
+Html = Annotated[
+    Path | None,
+    typer.Option("--html", metavar="FILE", help="Also write the tables and plots as one page."),
+]
+Measure = Annotated[
+    bool,
+    typer.Option(
+        "--measure", help="Also build, check and time each distinct layer, on every device."
+    ),
+]
+Variants = Annotated[
+    list[str] | None,
+    typer.Option("--variant", metavar="NAME", help="Measure this one. Default: opt3_llc3."),
+]
+Resume = Annotated[
+    str | None,
+    typer.Option(metavar="RUN", help="Measure only the layers that this run has no time for."),
+]
+
+
+def model(
+    source: Source,
+    count: CountOption = Counting.fused,
+    dtype: DTypeOption = None,
+    batch: Batch = None,
+    resolution: Resolution = None,
+    dims: Dims = None,
+    profiles: Profiles = None,
+    hosts: Hosts = None,
+    devices: options.Devices = None,
+    measure: Measure = False,
+    variants: Variants = None,
+    llvms: options.Llvms = None,
+    budget: options.Budget = None,
+    timeout: options.Timeout = None,
+    resume: Resume = None,
+    results: options.Results = options.DEFAULT_RESULTS,
+    plot: Plot = None,
+    html: Html = None,
+    format: options.FormatOption = options.Format.table,
+) -> None:
+    """Count a network's work and memory traffic, and predict or measure it layer by layer."""
+    from orchestrator.networks.count import count_model
+    from orchestrator.networks.tables.layers import render_count
+
+    what_if = _what_if(dtype, batch, resolution, dims)
+    for name, value in {"variant": variants, "llvm": llvms, "budget": budget}.items():
+        if value and not (measure or resume):
+            raise InputError(f"--{name} is for measuring the layers. Add --measure.")
+    _check_paths(plot, html)
+    if not (measure or resume):
+        with watching() as listen:
+            counted, failures = count_model(
+                source, what_if, count.value, profiles or (), hosts, devices or (), timeout, listen
+            )
+        print(render_count(counted, format, failures))
+        _write_files(plot, html, counted, failures, None)
+        for device, message in failures.items():
+            say(f"error: {device}: {message.removeprefix(f'{device}: ')}")
+        raise typer.Exit(1 if failures else 0)
+
+    from orchestrator.networks.measure import measure_model
+
+    request = options.request_of(hosts, devices, variants=variants, llvms=llvms, budget_s=budget)
+    with watching() as listen:
+        done = measure_model(
+            source, what_if, count.value, profiles or (), request, resume, results, timeout, listen
+        )
+    print(render_count(done.count, format, {}, done.measurement), flush=True)
+    say(f"Saved in {done.finished.path}")
+    if done.finished.exit_status:
+        say(f"To try the rest again, add: --resume {shlex.quote(str(done.finished.path))}")
+    if not done.finished.interrupted:
+        _write_files(plot, html, done.count, {}, done.measurement)
+    raise typer.Exit(done.finished.exit_status)
+
+
+def _what_if(
+    dtype: str | None, batch: str | None, resolution: str | None, dims: list[str] | None
+) -> "WhatIf":
+    from orchestrator.networks.models import WhatIf
+
+    types = options.parse_dtypes(None if dtype is None else [dtype])
+    if len(types) > 1:
+        raise InputError(f"--dtype {dtype}: a model is counted in one type at a time. Give one.")
+    return WhatIf(
+        dtype=types[0] if types else None,
+        batch=None if batch is None else _size(batch, f"--batch {batch}"),
+        resolution=None if resolution is None else _resolution(resolution),
+        dims=dict(map(_dim, dims or ())),
+    )
+
+
+def _check_paths(plot: Path | None, html: Path | None) -> None:
+    if plot:
+        from orchestrator.display.plots.files import check_plot_path
+
+        check_plot_path(plot)
+    if html:
+        from orchestrator.page.write import check_page_path
+
+        check_page_path(html)
+
+
+def _write_files(
+    plot: Path | None,
+    html: Path | None,
+    counted: "Count",
+    failures: dict[str, str],
+    measurement: "Measurement | None",
+) -> None:
+    if plot:
+        from orchestrator.page.network_files import write_network_plot
+
+        write_network_plot(plot, counted, measurement)
+        hint = "" if counted.machines else " For the roofline too, add --profile or --hosts."
+        say(f"Drew {plot}.{hint}")
+    if html:
+        from orchestrator.page.network_files import write_network_page
+
+        write_network_page(html, counted, failures, measurement)
+        say(f"Wrote {html}.")
+
+
+def _resolution(text: str) -> tuple[int, int]:
+    sides = re.split("[xX×]", text, maxsplit=1)
+    option = f"--resolution {text}"
+    return _size(sides[0], option), _size(sides[-1], option)
+
+
+def _dim(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name:
+        raise InputError(f"--dim {text}: give a name and a size, as in --dim sequence_length=128.")
+    return name, _size(size, f"--dim {text}", least=0)
+
+
+def _size(text: str, option: str, least: int = 1) -> int:
+    if re.fullmatch(r"\s*[0-9]{1,9}\s*", text) and least <= int(text) <= _LARGEST_SIZE:
+        return int(text)
+    raise InputError(f"{option}: a size is a whole number from {least} to {_LARGEST_SIZE:,}.")

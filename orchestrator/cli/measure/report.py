@@ -1,0 +1,93 @@
+"""`orch report`: print stored runs again, merged, with no device."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.console import say, watching
+from orchestrator.cli.options import DEFAULT_RESULTS, Results
+
+
+class ReportFormat(StrEnum):
+    table = "table"
+    markdown = "markdown"
+    csv = "csv"
+    json = "json"
+    gbench = "gbench"
+    bencher = "bencher"
+    github_action = "github-action"
+    junit = "junit"
+
+
+def report(
+    runs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="RUN",
+            help="An id or its start, a folder, 'latest' or 'previous'. Default: the latest.",
+        ),
+    ] = None,
+    results: Results = DEFAULT_RESULTS,
+    format: Annotated[
+        ReportFormat,
+        typer.Option(
+            "--format",
+            metavar="FORMAT",
+            help="table, markdown, csv or json; or for other tools gbench (Google Benchmark), "
+            "bencher, github-action or junit.",
+        ),
+    ] = ReportFormat.table,
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="VARIANT", help="What speed-ups are over. Default: the run's own."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write to this file, not to stdout."),
+    ] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also draw the rooflines, as .svg or .png."),
+    ] = None,
+    html: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write one page with everything; it works offline."),
+    ] = None,
+) -> None:
+    """Print a stored run again, merge several, or export them. Needs no device."""
+    from orchestrator.results.exports.formats import EXPORTS, export_runs
+    from orchestrator.results.report import chosen_runs, folder_holding
+    from orchestrator.results.tables.comparison import render_runs
+    from orchestrator.tracking.nightly.marks import stored_changes
+
+    if plot:
+        from orchestrator.display.plots.files import check_plot_path
+
+        check_plot_path(plot)
+    if html:
+        from orchestrator.page.write import check_page_path, write_page
+
+        check_page_path(html)
+    with watching() as listen:
+        chosen = chosen_runs(results, runs or (), listen)
+        if format in EXPORTS:
+            text = export_runs(chosen, format, listen)
+        else:
+            text = render_runs(chosen, format, baseline)
+    if output:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(f"{text}\n", encoding="utf-8")
+    else:
+        print(text)
+    if plot:
+        from orchestrator.results.plots.runs import plot_runs
+
+        plot_runs(chosen, plot)
+        say(f"Drew {plot}.")
+    if html:
+        folder = folder_holding(results, runs or ())
+        with watching() as listen:
+            write_page(html, folder, chosen, stored_changes(folder, chosen, listen), listen)
+        say(f"Wrote {html}.")

@@ -1,0 +1,66 @@
+"""`orch reproduce`: published figures beside our own, and a verdict on each claim."""
+
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.cli.console import say, watching
+from orchestrator.cli.options import DEFAULT_RESULTS, Format
+
+
+def _percent(text: str) -> float:
+    try:
+        if 0 < (value := float(text.removesuffix("%"))) <= 1000:
+            return value
+    except ValueError:
+        pass
+    raise typer.BadParameter("give a percentage above 0 and up to 1000, such as 10.")
+
+
+def reproduce(
+    tables: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="TABLE",
+            help="opt-llc, mobilenet-traffic, one in RESULTS/published, or a file. Default: all.",
+        ),
+    ] = None,
+    hosts: options.Hosts = None,
+    devices: options.Devices = None,
+    llvms: Annotated[
+        list[str] | None,
+        typer.Option("--llvm", metavar="VERSION|DIR", help="Another LLVM than the table's own."),
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(
+            metavar="PERCENT",
+            parser=_percent,
+            help="How far a time or speed-up may be off and agree. Default: the table's, or 15.",
+        ),
+    ] = None,
+    budget: options.Budget = None,
+    timeout: options.Timeout = None,
+    results: options.Results = DEFAULT_RESULTS,
+    format: options.FormatOption = Format.table,
+) -> None:
+    """Check published tables and their claims, by their method and by ours.
+
+    Exit status: 0 whatever the verdicts, 1 if a case or device failed, 2 for bad input.
+    """
+    from orchestrator.devices.jobs import Limits
+    from orchestrator.reproduce.check import reproduce_tables
+    from orchestrator.reproduce.models import Timed
+    from orchestrator.reproduce.tables.times import render_reproduced
+
+    request = options.request_of(hosts, devices, llvms=llvms, budget_s=budget)
+    limits = Limits.from_timeout(timeout)
+    with watching() as listen:
+        found = reproduce_tables(tables or (), request, tolerance, results, limits, listen)
+    print(render_reproduced(found, format), flush=True)
+    timed = [each for each in found if isinstance(each, Timed)]
+    for each in timed:
+        for method, path in each.runs.items():
+            say(f"Saved in {path} ({method.replace('_', ' ')})")
+    raise typer.Exit(1 if any(each.has_failures for each in timed) else 0)

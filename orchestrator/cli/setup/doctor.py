@@ -1,0 +1,25 @@
+"""`orch doctor`."""
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.cli.console import watching
+
+
+def doctor(
+    hosts: options.Hosts = None,
+    devices: options.Devices = None,
+    llvms: options.Llvms = None,
+    timeout: options.Timeout = None,
+    results: options.Results = options.DEFAULT_RESULTS,
+    format: options.FormatOption = options.Format.table,
+) -> None:
+    """Check this machine and every device, and print each problem with its fix."""
+    from orchestrator.doctor.lab import check_lab
+    from orchestrator.doctor.table import render_checkups
+
+    with watching() as listen:
+        checkups = check_lab(hosts, devices or (), llvms or (), results, timeout, listen)
+    print(render_checkups(checkups, format))
+    if any(finding.state == "problem" for each in checkups for finding in each.findings):
+        raise typer.Exit(1)

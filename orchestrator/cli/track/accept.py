@@ -1,0 +1,54 @@
+"""`orch accept`: make a known change the baseline, so that it stops raising alarms."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.cli.console import say, watching
+from orchestrator.cli.options import DEFAULT_RESULTS, Format
+
+
+def accept(
+    run: Annotated[
+        str | None,
+        typer.Argument(metavar="RUN", help="An id or folder. Default: the last night."),
+    ] = None,
+    devices: options.Devices = None,
+    kernels: Annotated[
+        list[str] | None,
+        typer.Option("--kernel", "-k", metavar="KERNEL", help="Only this kernel. Repeatable."),
+    ] = None,
+    variants: options.Variants = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also the cases that raised no alarm.")
+    ] = False,
+    note: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Why; kept with the new baseline.")
+    ] = None,
+    results: options.Results = DEFAULT_RESULTS,
+    format: options.FormatOption = Format.table,
+) -> None:
+    """Accept a known change: make a run the baseline of the cases that raised an alarm."""
+    from orchestrator.display.tables import printable, render_json, render_table
+    from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
+    from orchestrator.tracking.nightly.accept import accept_run
+    from orchestrator.workspace.kernels.lookup import name_of
+
+    names = [
+        name_of(Path(name).absolute()) if Path(name).exists() else name for name in kernels or ()
+    ]
+    only = {"device": devices or (), "kernel": names, "variant": variants or ()}
+    with watching() as listen:
+        path, cases = accept_run(run, results, only, everything, note and printable(note), listen)
+    if format == "json":
+        print(render_json(run_id=path.name, rows=cases))
+    elif cases or format == "csv":
+        print(render_table(CASE_HEADERS, map(case_cells, cases), format))
+    if cases:
+        say(f"Run {path.name} is now the baseline of these cases.")
+    else:
+        say(
+            f"None of these cases raised an alarm in {path.name}. To accept them anyway, add --all."
+        )

@@ -1,0 +1,76 @@
+"""`orch compare`: each case's change between two runs, with a verdict."""
+
+import math
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.cli.console import watching
+from orchestrator.cli.options import DEFAULT_RESULTS, Format
+from orchestrator.schema.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.tracking.compare.rerun import Rules
+
+DEFAULT_THRESHOLD = "3%"
+
+Threshold = Annotated[
+    str, typer.Option("--threshold", metavar="PERCENT", help="The least change that counts.")
+]
+RerunBudget = Annotated[
+    float | None,
+    typer.Option(
+        "--rerun-budget",
+        metavar="SECONDS",
+        help="The most sampling time for each side of a rerun; clear cases take less. Default: 8.",
+    ),
+]
+_RUN = "A run's id or folder, latest or previous."
+
+
+def compare(
+    old: Annotated[str, typer.Argument(metavar="OLD", help=_RUN)],
+    new: Annotated[str, typer.Argument(metavar="NEW", help=_RUN)],
+    hosts: options.Hosts = None,
+    threshold: Threshold = DEFAULT_THRESHOLD,
+    rerun: Annotated[
+        bool, typer.Option(help="Run changed kernels again, where their device is at hand.")
+    ] = True,
+    rerun_budget: RerunBudget = None,
+    timeout: options.Timeout = None,
+    results: options.Results = DEFAULT_RESULTS,
+    format: options.FormatOption = Format.table,
+) -> None:
+    """Judge each case's change between two runs. Exits 3 on a regression."""
+    from orchestrator.tracking.compare.runs import compare_runs
+    from orchestrator.tracking.compare.table import render_changes
+
+    rules = rules_of(threshold, rerun_budget, timeout)
+    with watching() as listen:
+        comparison = compare_runs(old, new, results, hosts, rules, listen, rerun)
+    print(render_changes(comparison.changes, format, threshold=rules.threshold))
+    raise typer.Exit(comparison.exit_status)
+
+
+def rules_of(threshold: str, budget_s: float | None, timeout_s: float | None) -> "Rules":
+    from orchestrator.devices.jobs import Limits
+    from orchestrator.tracking.compare.rerun import Rules
+
+    if budget_s is not None and not 0 < budget_s <= 86_400:
+        raise InputError(f"--rerun-budget {budget_s:g}: give seconds above 0 and up to 86400.")
+    return Rules(_share(threshold), budget_s or Rules.budget_s, Limits.from_timeout(timeout_s))
+
+
+def _share(text: str) -> float:
+    try:
+        percent = float(text.removesuffix("%"))
+    except ValueError:
+        percent = math.nan
+    if not 0 < percent < math.inf:
+        raise InputError(f"--threshold {text}: give a percentage above 0, such as 5%.")
+    if percent < 1 and not text.endswith("%"):
+        raise InputError(
+            f"--threshold {text} could mean two things. Write {percent:g}% or {100 * percent:g}%."
+        )
+    return percent / 100

@@ -1,0 +1,22 @@
+"""`orch history`: each case over time, with the steps in it."""
+
+from orchestrator.cli import options
+from orchestrator.cli.console import watching
+
+
+def history(
+    devices: options.Devices = None,
+    kernels: options.Kernels = None,
+    variants: options.Variants = None,
+    results: options.Results = options.DEFAULT_RESULTS,
+    format: options.FormatOption = options.Format.table,
+) -> None:
+    """Show each case over the stored runs, where its time changed, and whether its code did."""
+    from orchestrator.results.selection import Selection
+    from orchestrator.tracking.history.read import read_histories
+    from orchestrator.tracking.history.table import render_histories
+
+    selection = Selection(devices or (), kernels or (), variants or ())
+    with watching() as listen:
+        histories = read_histories(results, selection, listen)
+    print(render_histories(histories, format))

@@ -1,0 +1,32 @@
+"""`orch prune`: free the space that old runs' kernel objects and data take."""
+
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.cli.console import watching
+from orchestrator.cli.options import DEFAULT_RESULTS
+
+
+def prune(
+    keep: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Keep what the newest N runs need.")
+    ] = 30,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List what would go; remove nothing.")
+    ] = False,
+    results: options.Results = DEFAULT_RESULTS,
+) -> None:
+    """Remove old runs' kernel objects and data. Samples and baselines stay."""
+    from orchestrator.display.tables import printable
+    from orchestrator.display.units import size
+    from orchestrator.tracking.nightly.prune import prune_objects
+
+    with watching() as listen:
+        pruned = prune_objects(results, keep, dry_run, listen)
+    for path in pruned.removed if dry_run else ():
+        print(printable(str(path)))
+    count, freed = len(pruned.removed), size(sum(pruned.removed.values()))
+    done = "Would remove" if dry_run else "Removed"
+    print(f"{done} {count} file{'s' * (count != 1)} ({freed}), leaving {pruned.kept}.")

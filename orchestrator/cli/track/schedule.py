@@ -1,0 +1,111 @@
+"""`orch schedule`: a ready file that makes a scheduler start `orch nightly`."""
+
+from collections.abc import Sequence
+from datetime import datetime, time
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.cli.console import say, watching
+from orchestrator.cli.track.compare import rules_of
+from orchestrator.cli.track.nightly import nightly
+from orchestrator.schema.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.tracking.schedule.models import Schedule, Workflow
+
+
+class Scheduler(StrEnum):
+    systemd = "systemd"
+    launchd = "launchd"
+    cron = "cron"
+    github = "github"
+
+
+def schedule(
+    scheduler: Annotated[Scheduler, typer.Argument(help="What is to start the run.")],
+    further: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="-- OPTION", help="Further options for orch nightly."),
+    ] = None,
+    at: Annotated[str, typer.Option(metavar="HH:MM", help="The local time to start.")] = "03:17",
+    hosts: options.Hosts = None,
+    kernels: options.Kernels = None,
+    results: options.Results = options.DEFAULT_RESULTS,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write the files into this folder, not to stdout."),
+    ] = None,
+    install: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SOURCE",
+            help="For github: the folder, wheel or URL from which pip installs orch. "
+            "Default: where this orch came from.",
+        ),
+    ] = None,
+) -> None:
+    """Print a systemd timer, launchd plist, crontab line or GitHub workflow for orch nightly."""
+    from orchestrator.tracking.schedule import files as text
+    from orchestrator.tracking.schedule.local import Wish, plan_schedule
+    from orchestrator.tracking.schedule.workflow import plan_workflow
+
+    if install and scheduler != Scheduler.github:
+        raise InputError(f"--install is for github; {scheduler} starts this orch. Leave it out.")
+    _check_further(further or ())
+    wish = Wish(_time_of(at), hosts, kernels or (), results, further or ())
+    plan: Schedule | Workflow
+    with watching() as listen:
+        if scheduler == Scheduler.github:
+            plan = plan_workflow(wish, install, listen)
+            files = text.github_files(plan)
+        else:
+            plan = plan_schedule(wish, listen)
+            render = {"systemd": text.systemd_files, "launchd": text.launchd_files}
+            files = render.get(scheduler, text.cron_files)(plan)
+    if out:
+        _write(files, out)
+    else:
+        _print(files)
+    say(f"\n{text.instructions(scheduler, plan, written=bool(out))}")
+
+
+def _time_of(text: str) -> time:
+    try:
+        return datetime.strptime(text, "%H:%M").time()
+    except ValueError:
+        raise InputError(f"--at {text}: give a time on the 24-hour clock, as in 03:30.") from None
+
+
+def _check_further(words: Sequence[str]) -> None:
+    """A mistake should show now, and not in a log tomorrow."""
+    names = {word.partition("=")[0] for word in words}
+    if "--webhook" in names:
+        raise InputError(
+            "--webhook would put a secret into the file. Leave it out and set ORCH_WEBHOOK, "
+            "whose value the job will read from a safer place."
+        )
+    if own := sorted(names & {"--hosts", "--results"}):
+        raise InputError(f"{own[0]} is an option of orch schedule too. Put it before the --.")
+    alone = typer.Typer(add_completion=False)
+    alone.command()(nightly)
+    given = typer.main.get_command(alone).make_context("orch nightly", list(words)).params
+    options.parse_params(given["params"])
+    options.parse_dtypes(given["dtypes"])
+    rules_of(given["threshold"], given["rerun_budget"], given["timeout"])
+
+
+def _write(files: dict[str, str], folder: Path) -> None:
+    from orchestrator.system.files import write_atomically
+
+    for name, content in files.items():
+        write_atomically(folder / name, content.encode())
+        say(f"Wrote {folder / name}")
+
+
+def _print(files: dict[str, str]) -> None:
+    titled = [f"# {name}\n{content}" for name, content in files.items()]
+    print("\n".join(titled if len(files) > 1 else files.values()), end="", flush=True)

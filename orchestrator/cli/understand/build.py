@@ -1,0 +1,40 @@
+"""`orch build`: executables, IR and assembly, with no device."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.cli.console import say, watching
+from orchestrator.cli.options import Format
+
+
+def build(
+    kernels: options.Kernels = None,
+    profile: options.ProfileName = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to put them.")] = Path("build"),
+    variants: options.Variants = None,
+    params: options.ParamSweeps = None,
+    dtypes: options.DTypes = None,
+    llvms: options.Llvms = None,
+    hosts: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="An inventory, for the kernels and variants it names."),
+    ] = None,
+    format: options.FormatOption = Format.table,
+) -> None:
+    """Write each variant's executable, IR and assembly, for a profile or for this machine."""
+    from orchestrator.runner.plan import make_plan
+    from orchestrator.runner.products import build_plan
+    from orchestrator.runner.products_table import render_products
+    from orchestrator.toolchain.cache import steps_built
+
+    plan = make_plan(options.request_of(hosts, None, kernels, variants, params, dtypes, llvms))
+    with watching(only_if_slow=True) as listen:
+        products = build_plan(plan, profile, out, listen)
+    print(render_products(products, format), flush=True)
+    steps = steps_built()
+    say(f"Build steps run: {steps}." if steps else "Nothing to compile: all was in the cache.")
+    statuses = {product.status for product in products}
+    raise typer.Exit(0 if "ok" in statuses and "build_failed" not in statuses else 1)

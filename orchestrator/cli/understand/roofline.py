@@ -1,0 +1,106 @@
+"""`orch roofline`."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.cli.console import say, watching
+from orchestrator.schema.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.schema.roofline import Machine
+
+_PREFIXES = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+
+Peak = Annotated[
+    str | None,
+    typer.Option("--peak", metavar="RATE", help="A bare π in MACs a second: 19.2G or 19.2e9."),
+]
+Bandwidth = Annotated[
+    str | None,
+    typer.Option("--bandwidth", metavar="RATE", help="A bare β in bytes a second: 17G or 17e9."),
+]
+Intensity = Annotated[
+    float | None,
+    typer.Option("--intensity", metavar="MAC/BYTE", help="An intensity, in place of a kernel."),
+]
+RunRef = Annotated[
+    str | None,
+    typer.Option("--run", metavar="RUN", help="Take roofs and kernels from a run, and plot it."),
+]
+Plot = Annotated[
+    Path | None, typer.Option("--plot", metavar="FILE", help="Draw it, as .svg or .png.")
+]
+
+
+def roofline(
+    kernels: options.Kernels = None,
+    profile: options.ProfileName = None,
+    params: options.ParamSweeps = None,
+    dtypes: options.DTypes = None,
+    peak: Peak = None,
+    bandwidth: Bandwidth = None,
+    intensity: Intensity = None,
+    run: RunRef = None,
+    plot: Plot = None,
+    results: options.Results = options.DEFAULT_RESULTS,
+    format: options.FormatOption = options.Format.table,
+) -> None:
+    """Predict the least time that a kernel can take on one core, and say which roof sets it."""
+    from orchestrator.display.plots.files import check_plot_path, save
+    from orchestrator.predict import outlooks as pipeline
+    from orchestrator.predict.table import render_outlooks
+
+    sweeps, types = options.parse_params(params), options.parse_dtypes(dtypes)
+    if intensity is not None and (kernels or sweeps or run is not None):
+        raise InputError("--intensity stands in for a kernel. Leave out -k, --param and --run.")
+    if intensity is not None and not 1e-9 <= intensity <= 1e9:
+        raise InputError(
+            f"--intensity {intensity:g}: give MACs a byte, from 1e-9 to 1e9, like 4.3."
+        )
+    if plot:
+        check_plot_path(plot)
+    machine, measured = _machine(profile, peak, bandwidth), None
+
+    if run is not None:
+        with watching() as listen:
+            names = kernels or ()
+            measured = pipeline.chosen_run(results, run, names, sweeps, types, machine, listen)
+        outlooks = pipeline.for_run(measured)
+    elif intensity is not None:
+        outlooks = (pipeline.for_intensity(machine, intensity, types),)
+    else:
+        outlooks = (pipeline.for_kernels(machine, kernels or (), sweeps, types),)
+    print(render_outlooks(outlooks, format))
+
+    if plot:
+        from orchestrator.predict.plot import outlooks_figure
+
+        save(outlooks_figure(outlooks, measured), plot)
+        say(f"Drew {plot}")
+
+
+def _machine(profile: str | None, peak: str | None, bandwidth: str | None) -> "Machine | None":
+    from orchestrator.predict.outlooks import bare_machine
+    from orchestrator.workspace.profiles import profile_machine
+
+    if peak is None and bandwidth is None:
+        return None if profile is None else profile_machine(profile)
+    if profile is not None:
+        raise InputError("--profile has its own roofs. Give either it, or --peak and --bandwidth.")
+    if peak is None or bandwidth is None:
+        raise InputError("--peak and --bandwidth go together, as in --peak 19.2G --bandwidth 17G.")
+    return bare_machine(_rate("--peak", peak, "MAC"), _rate("--bandwidth", bandwidth, "B"))
+
+
+def _rate(option: str, text: str, unit: str) -> float:
+    match = re.fullmatch(rf"(\d*\.?\d+(?:[eE][+-]?\d+)?) ?([kMGT]?)(?:{unit}(?:/s)?)?", text)
+    value = float(match[1]) * _PREFIXES[match[2]] if match else 0
+    if not 1e-3 <= value <= 1e21:
+        raise InputError(f"{option} {text}: give {unit}/s above 0, such as 17G or 17e9.")
+    if value < 1e6:
+        say(f"{option} {text} is taken as {value:g} {unit}/s. For G{unit}/s, end it in G.")
+    return value

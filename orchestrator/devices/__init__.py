@@ -1,0 +1,1 @@
+"""Reaching devices, learning what they are, and running jobs on them under their lock."""

@@ -1,0 +1,75 @@
+/* The parts of the conductor: the program that holds a device's lock and drives its rounds. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "os.h"
+
+#define MS UINT64_C(1000000)
+#define RECORD_START "{\"format_version\":"
+
+/* main.c: what the controller asked for. */
+extern struct settings {
+  const char *controller, *token, *holder, *lock, *build_lock;
+  const char *health_script, *governor_script, *governor, *cores;
+  uint64_t wait_ns, lifeline_ns, warmup_ns;
+  long max_temp_mc;
+  char **launcher;
+  int core; /* the one it is pinned to, or -1 */
+} settings;
+
+/* link.c: events out, the lifeline and signals in. */
+void link_open(void);
+void event_begin(const char *name);
+void event_number(const char *key, long long value);
+void event_text(const char *key, const char *text);
+void event_end(void);
+void link_flush(void);
+void link_flush_if_due(void);
+bool link_wait(int file, uint64_t timeout_ns);
+void link_sleep(uint64_t duration_ns);
+_Noreturn void give_up(const char *what, const char *subject);
+
+/* process.c */
+enum { CHATTER_SIZE = 400, TAIL_SIZE = 1 << 17 };
+struct outcome {
+  const char *ending; /* exited, signalled, timeout or flooded */
+  int code;
+  const char *record;         /* the last line of JSON, or empty */
+  char chatter[CHATTER_SIZE]; /* how everything else began */
+};
+void run_process(char *const *words, uint64_t timeout_ns, struct outcome *outcome);
+void kill_running_process(void);
+
+/* lock.c */
+bool lock_take(void);
+void lock_renew(void);
+void lock_share_with_child(void);
+
+/* device.c: the core, its governor, and the device's health. */
+void device_prepare(void);
+void device_wait_until_cool(void);
+const char *device_check_health(int round);
+
+/* series.c */
+enum { MAX_WORDS = 32 };
+struct entry {
+  char *words[MAX_WORDS];
+  bool timed, failed;
+  int partner; /* the entry that its speed-up is over, or -1 */
+  double *call_ns;
+};
+struct series {
+  uint64_t timeout_ns, budget_ns, seed;
+  int min_rounds, max_rounds, entry_count;
+  struct entry *entries;
+};
+void run_series(struct series *series);
+
+/* statistics.c */
+bool median_is_tight(const double *values, const double *divisors, int count);
+void shuffle(int *items, int count, uint64_t *state);
+double call_ns_of(const char *record);

@@ -1,0 +1,136 @@
+"""Follows the conductor's events, and delivers each job as it finishes."""
+
+from collections import deque
+from dataclasses import replace
+
+from pydantic import TypeAdapter, ValidationError
+
+from orchestrator.devices.conductor.failures import first_problem, without_arguments
+from orchestrator.devices.conductor.guards import blind_spots, hot_start, slowdowns, unmet_requests
+from orchestrator.devices.conductor.messages import (
+    Event,
+    HealthRead,
+    Launched,
+    Remark,
+    Spoiled,
+    Started,
+)
+from orchestrator.devices.conductor.outcomes import Transcript, command_outcomes, series_outcomes
+from orchestrator.devices.conductor.plan import Plan, timeout_of
+from orchestrator.devices.health import parse_health
+from orchestrator.devices.jobs import Commands, Job, Series, SeriesResult
+from orchestrator.schema.errors import BusyError, DeviceError, ProtocolError
+from orchestrator.schema.events import Listener, Notice, Progress
+from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.inventory import Device
+
+_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+
+
+class Conversation:
+    def __init__(
+        self, device: Device, facts: DeviceFacts, plan: Plan, pending: deque[Job], listen: Listener
+    ) -> None:
+        """Takes each job off `pending` once it is delivered."""
+        self._device, self._plan, self._pending, self._listen = device, plan, pending, listen
+        self._facts, self._total = facts, len(pending)
+        self._started: Started | None = None
+        self._transcript = self._new_transcript()
+
+    @property
+    def has_started(self) -> bool:
+        return self._started is not None
+
+    def hear(self, line: bytes) -> None:
+        try:
+            event = _EVENT.validate_json(line.decode(errors="replace"))
+        except ValidationError as error:
+            raise ProtocolError(
+                f"it sent {line[:80]!r}, which is not orch's JSON ({first_problem(error)}). "
+                "Check that nothing on the device writes into ssh sessions."
+            ) from None
+        match event:
+            case Started():
+                self._start(event)
+            case Launched():
+                self._keep(event)
+            case HealthRead():
+                self._transcript.health.append(parse_health(event.readings))
+                self._show_job()
+            case Spoiled():
+                self._transcript.spoiled.append(event)
+            case Remark():
+                self._remark(event)
+
+    def _keep(self, launch: Launched) -> None:
+        if launch.chatter:
+            chatter = without_arguments(launch.chatter, self._device.launcher)
+            launch = launch.model_copy(update={"chatter": chatter})
+        self._transcript.launches.setdefault(launch.entry, []).append(launch)
+
+    def _start(self, event: Started) -> None:
+        if event.token != self._plan.token:
+            raise ProtocolError("its answers belong to another run. Run again.")
+        self._started = event
+        for text in unmet_requests(self._device, self._facts, event):
+            self._listen(Notice(f"{self._device.name}: {text}"))
+        self._show_job()
+
+    def _remark(self, event: Remark) -> None:
+        name, wait_s = self._device.name, self._plan.limits.wait_s
+        if event.event == "series_done":
+            self._deliver()
+        elif event.event == "waiting":
+            self._listen(Progress(name, f"waiting for the lock, held by {event.detail}"))
+        elif event.event == "cooling":
+            temp_c = parse_health(event.detail).temp_c or 0
+            self._listen(Progress(name, f"cooling down, at {temp_c:.0f} °C"))
+        elif event.event == "busy":
+            raise BusyError(
+                f"its lock was still held after {wait_s:g} s, by {event.detail}. "
+                "Try later, or wait longer with --timeout."
+            )
+        elif event.event == "error":
+            raise DeviceError(f"{event.detail}. Check `workdir` and `lock` in the inventory.")
+
+    def _deliver(self) -> None:
+        if not (self._started and self._pending):
+            raise ProtocolError("it sent results that nobody asked for. Run again.")
+        job = self._pending[0]
+        if isinstance(job, Commands):
+            job.deliver(command_outcomes(job, self._transcript))
+            if states := slowdowns(self._facts, self._transcript.health):
+                self._listen(
+                    Notice(
+                        f"{self._device.name}: {' and '.join(states)} while {job.label}, so they "
+                        "may be too low. Run orch calibrate when that is over."
+                    )
+                )
+        else:
+            job.deliver(self._result(job, self._started))
+        self._pending.popleft()
+        self._transcript = self._new_transcript()
+        self._show_job()
+
+    def _result(self, series: Series, started: Started) -> SeriesResult:
+        device, health = self._device, tuple(self._transcript.health)
+        for text in blind_spots(device, self._facts, health):
+            self._listen(Notice(f"{device.name}: {text}"))
+        doubts = (*unmet_requests(device, self._facts, started), *hot_start(device, health))
+        outcomes = tuple(
+            replace(each, warnings=(*each.warnings, *doubts)) if each.status == "ok" else each
+            for each in series_outcomes(series, self._transcript)
+        )
+        series_id = f"{self._plan.token}.{self._total - len(self._pending)}"
+        core = started.core if started.core >= 0 else None
+        return SeriesResult(series_id, outcomes, health, core)
+
+    def _new_transcript(self) -> Transcript:
+        limits = self._plan.limits
+        timeout_s = timeout_of(self._pending[0], limits) if self._pending else limits.timeout_s
+        return Transcript(self._plan.token, timeout_s)
+
+    def _show_job(self) -> None:
+        if self._pending:
+            done = self._total - len(self._pending)
+            self._listen(Progress(self._device.name, self._pending[0].label, done, self._total))

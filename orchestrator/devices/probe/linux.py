@@ -1,0 +1,157 @@
+"""A Linux device's facts, from /proc, /sys and lscpu. Any of them may have gaps."""
+
+import re
+
+from orchestrator.devices.probe.arm_cores import core_name, speed_rank
+from orchestrator.schema.build import Libc
+from orchestrator.schema.facts import Cache, DeviceFacts
+
+_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30}
+# Favoured cores of one design differ by a few percent; another cluster differs by more.
+_SAME_CLUSTER = 0.9
+
+
+def linux_facts(sections: dict[str, str]) -> DeviceFacts:
+    lscpu = _fields(sections.get("lscpu", ""))
+    cpuinfo = _fields(sections.get("cpuinfo", ""))
+    files = _fields(sections.get("cpu_files", ""))
+    cores = _cores(sections.get("cpuinfo", ""), lscpu)
+    limits = _fields(sections.get("limits", ""))
+    allowed = limits.get("Cpus_allowed_list", "")
+    usable = [number for number in _cpu_list(allowed) if number in cores] or list(cores)
+    fast = _fastest({number: _name(cores[number]) for number in usable}, files)
+    core, folder = cores[fast[-1]], f"cpu{fast[-1]}"
+    max_khz = _number(files.get(f"{folder}/cpufreq/cpuinfo_max_freq", ""))
+    memory_kib = _number(limits.get("MemTotal", ""))
+    libc, libc_version = _libc(sections)
+    return DeviceFacts(
+        os="linux",
+        os_release=sections["release"],
+        arch=sections["machine"].replace("arm64", "aarch64"),
+        word_bits=_word_bits(sections),
+        hostname=sections["hostname"],
+        # The Hardware line says BCM2835 on every Raspberry Pi.
+        model=cpuinfo.get("Model") or sections.get("board") or None,
+        cpu_name=_name(core),
+        cpu_features=tuple((core.get("Features") or core.get("flags", "")).split()),
+        cores=len(cores),
+        fast_cores=fast,
+        max_mhz=max_khz / 1000 if max_khz else _megahertz(lscpu.get("CPU max MHz", "")),
+        caches=_sysfs_caches(files, folder) or _lscpu_caches(lscpu, cores),
+        memory_bytes=memory_kib * 1024 if memory_kib else None,
+        page_bytes=_size_bytes(re.sub(r"^\D+", "", sections.get("page_size", ""))) or None,
+        libc=libc,
+        libc_version=libc_version,
+        governor=files.get(f"{folder}/cpufreq/scaling_governor"),
+    )
+
+
+def _fields(text: str) -> dict[str, str]:
+    pairs = (line.partition(":") for line in text.splitlines())
+    return {key.strip(): value.strip() for key, colon, value in pairs if colon}
+
+
+def _number(text: str) -> int | None:
+    found = re.search(r"\d+", text)
+    return int(found[0]) if found else None
+
+
+def _megahertz(text: str) -> float | None:
+    whole = _number(text)
+    return float(whole) if whole else None
+
+
+def _cpu_list(text: str) -> list[int]:
+    """`0-2,5` as numbers."""
+    spans = re.findall(r"(\d+)(?:-(\d+))?", text)
+    return [n for first, last in spans for n in range(int(first), int(last or first) + 1)]
+
+
+def _cores(cpuinfo: str, lscpu: dict[str, str]) -> dict[int, dict[str, str]]:
+    blocks = [_fields(block) for block in re.split(r"\n\s*\n", cpuinfo)]
+    if cores := {int(block["processor"]): block for block in blocks if "processor" in block}:
+        return cores
+    if "CPU(s)" not in lscpu:
+        raise ValueError("neither /proc/cpuinfo nor lscpu lists a core")
+    alike = {"model name": lscpu.get("Model name", ""), "flags": lscpu.get("Flags", "")}
+    return dict.fromkeys(range(int(lscpu["CPU(s)"])), alike)
+
+
+def _name(core: dict[str, str]) -> str:
+    if "CPU part" in core:
+        return core_name(int(core["CPU implementer"], 16), int(core["CPU part"], 16))
+    return " ".join(core.get("model name", "").split()) or "unknown CPU"
+
+
+def _fastest(names: dict[int, str], files: dict[str, str]) -> tuple[int, ...]:
+    """On an RK3588 cpu0 is a little core, so no core is taken on trust."""
+
+    def read(number: int, file: str) -> int:
+        return _number(files.get(f"cpu{number}/{file}", "")) or 0
+
+    scores = {
+        number: (
+            read(number, "cpu_capacity"),
+            speed_rank(name),
+            read(number, "cpufreq/cpuinfo_max_freq"),
+        )
+        for number, name in names.items()
+    }
+    best = max(scores, key=lambda number: scores[number])
+    return tuple(
+        number
+        for number, score in scores.items()
+        if names[number] == names[best]
+        and all(own >= _SAME_CLUSTER * top for own, top in zip(score, scores[best], strict=True))
+    )
+
+
+def _word_bits(sections: dict[str, str]) -> int:
+    by_elf_class = {"1": 32, "2": 64}.get(sections.get("elf_class", ""))
+    by_name = 64 if "64" in sections["machine"] else 32
+    return _number(sections.get("long_bit", "")) or by_elf_class or by_name
+
+
+def _libc(sections: dict[str, str]) -> tuple[Libc | None, str | None]:
+    """A glibc counts only if its loader is where executables look for it."""
+    loaders = sections.get("loaders", "")
+    glibc = re.fullmatch(r"glibc (\S+)", sections.get("glibc", ""))
+    if glibc and "/ld-linux" in loaders:
+        return "glibc", glibc[1]
+    if "/ld-musl" in loaders:
+        return "musl", None
+    return "glibc" if "/ld-linux" in loaders else None, None
+
+
+def _size_bytes(text: str) -> int:
+    found = re.match(r"([\d.]+) ?([KMG]?)", text.upper())
+    return round(float(found[1]) * _UNITS[found[2]]) if found else 0
+
+
+def _sysfs_caches(files: dict[str, str], core_folder: str) -> tuple[Cache, ...]:
+    levels = [key for key in files if re.fullmatch(rf"{core_folder}/cache/\w+/level", key)]
+    caches = [
+        Cache(
+            level=int(files[f"{index}/level"]),
+            size_bytes=size,
+            shared_by=len(_cpu_list(files.get(f"{index}/shared_cpu_list", ""))) or 1,
+        )
+        for index in (key.removesuffix("/level") for key in levels)
+        if files.get(f"{index}/type") != "Instruction"
+        and (size := _size_bytes(files.get(f"{index}/size", "")))
+    ]
+    return tuple(sorted(caches, key=lambda cache: cache.level))
+
+
+def _lscpu_caches(lscpu: dict[str, str], cores: dict[int, dict[str, str]]) -> tuple[Cache, ...]:
+    """lscpu sums over all cores, which says nothing about one core where they differ."""
+    if len({_name(core) for core in cores.values()}) > 1:
+        return ()
+    caches = []
+    for level, key in enumerate(("L1d cache", "L2 cache", "L3 cache"), start=1):
+        instances = re.search(r"\((\d+) instance", lscpu.get(key, ""))
+        if instances and (total := _size_bytes(lscpu[key])):
+            count = int(instances[1])
+            shared_by = max(len(cores) // count, 1)
+            caches.append(Cache(level=level, size_bytes=total // count, shared_by=shared_by))
+    return tuple(caches)

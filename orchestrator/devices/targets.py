@@ -1,0 +1,151 @@
+"""What to build for a device, from its probed facts, its profile and the inventory."""
+
+import re
+import socket
+from pathlib import PurePosixPath
+
+from orchestrator.devices.jobs import Limits
+from orchestrator.devices.probe.arm_cores import is_known_core
+from orchestrator.devices.session import Visit
+from orchestrator.schema.build import Libc, Target
+from orchestrator.schema.errors import DeviceError
+from orchestrator.schema.events import Listener, Notice, ignore
+from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.inventory import THIS_MACHINE, Device
+from orchestrator.schema.profile import Profile
+from orchestrator.schema.results import DeviceRecord
+from orchestrator.toolchain.host import cpu_identity
+from orchestrator.toolchain.zig import GLIBC
+from orchestrator.workspace.profiles import load_profile, match_profile
+
+# From the names in /proc/cpuinfo to LLVM's.
+_ARM_EXTENSIONS = {"asimd": "+neon", "asimdhp": "+fullfp16", "asimddp": "+dotprod", "i8mm": "+i8mm"}
+_X86_LEVELS = {
+    "x86-64-v4": {"avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"},
+    "x86-64-v3": {"avx2", "fma"},
+    "x86-64-v2": {"sse4_2"},
+    "x86-64": set(),
+}
+
+
+def target_for_profile(name: str | None) -> tuple[Target, Profile | None]:
+    """With no name, this machine's."""
+    if name:
+        profile = load_profile(name)
+        return profile.target, profile
+    facts = this_machine()
+    return native_target(facts), match_profile(facts)
+
+
+def this_machine() -> DeviceFacts:
+    visit = Visit(THIS_MACHINE.devices[0], "probe", Limits(), ignore)
+    try:
+        return visit.arrive()
+    finally:
+        visit.close()
+
+
+def is_this_machine(facts: DeviceFacts) -> bool:
+    return facts.hostname == socket.gethostname()
+
+
+def identify(device: Device, facts: DeviceFacts, listen: Listener = ignore) -> DeviceRecord:
+    """The record's ceilings are the profile's, until measured ones take their place."""
+    named = load_profile(device.profile) if device.profile else None
+    native = native_target(facts, device.libc)
+    emulated = _is_emulated(device, native, named)
+    profile = named if emulated else _real_profile(device, facts, named, listen)
+    if emulated and named:
+        libc = device.libc if named.target.os == "linux" else None
+        target = named.target.model_copy(update={"libc": libc or named.target.libc})
+    else:
+        target = native
+    return DeviceRecord(
+        name=device.name,
+        transport=device.transport,
+        emulated=emulated,
+        facts=facts,
+        profile=profile.name if profile else None,
+        target=target.model_copy(update={"cpus": (device.cpu,)}) if device.cpu else target,
+        ceilings=profile.ceilings if profile else None,
+    )
+
+
+def native_target(facts: DeviceFacts, libc: Libc | None = None) -> Target:
+    """What runs on the device with no emulator."""
+    if facts.word_bits != 64:
+        raise DeviceError(
+            f"it runs a {facts.word_bits}-bit system. Install a 64-bit one, such as "
+            "Raspberry Pi OS (64-bit)."
+        )
+    libc = None if facts.os == "macos" else libc or _usable_libc(facts)
+    if facts.arch == "aarch64":
+        cpus, features = _arm_cpus(facts)
+        return Target(os=facts.os, arch="aarch64", libc=libc, cpus=cpus, features=features)
+    if facts.arch == "x86_64":
+        return Target(os=facts.os, arch="x86_64", libc=libc, cpus=_x86_cpus(facts))
+    raise DeviceError(f"its architecture is {facts.arch}. orch builds for AArch64 and x86-64.")
+
+
+def _is_emulated(device: Device, native: Target, named: Profile | None) -> bool:
+    programs = [PurePosixPath(word).name for word in device.launcher]
+    qemus = [program for program in programs if program.startswith("qemu")]
+    if named is None:
+        if any(native.arch not in qemu for qemu in qemus):
+            raise DeviceError(
+                f"its launcher is {qemus[0]}, but nothing says what that emulates. "
+                "Give it a `profile`, such as raspberry-pi-5."
+            )
+        return bool(qemus)
+    if named.target.arch != native.arch and not device.launcher and device.transport != "qemu":
+        raise DeviceError(
+            f"the profile {named.name} is for {named.target.arch}, but the device is "
+            f"{native.arch}. Remove `profile`, or add a `launcher` that emulates it."
+        )
+    return device.transport == "qemu" or bool(qemus) or named.target.arch != native.arch
+
+
+def _real_profile(
+    device: Device, facts: DeviceFacts, named: Profile | None, listen: Listener
+) -> Profile | None:
+    """The probe outranks the inventory: a Pi 4 must not be judged as a Pi 5."""
+    found = match_profile(facts)
+    if named is None:
+        return found
+    names = (facts.model or "", facts.cpu_name)
+    if not named.matches or any(re.search(p, name) for p in named.matches for name in names):
+        return named
+    listen(
+        Notice(
+            f"{device.name}: the inventory says {named.title}, but it is "
+            f"{facts.model or facts.cpu_name}. Going by the probe; correct or remove `profile`."
+        )
+    )
+    return found
+
+
+def _usable_libc(facts: DeviceFacts) -> Libc:
+    """A static musl executable runs anywhere, but its malloc is not the device's own."""
+    version = tuple(map(int, re.findall(r"\d+", facts.libc_version or "")[:2]))
+    return "glibc" if facts.libc == "glibc" and version >= GLIBC else "musl"
+
+
+def _arm_cpus(facts: DeviceFacts) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    if facts.os == "macos":
+        generation = re.search(r"Apple M(\d+)", facts.cpu_name)
+        newest = int(generation[1]) if generation else 1
+        return tuple(f"apple-m{n}" for n in range(newest, 0, -1)), ("+neon",)
+    has = facts.cpu_features
+    features = [flag for name, flag in _ARM_EXTENSIONS.items() if name in has]
+    if is_known_core(facts.cpu_name):
+        # The core's name may promise SVE that the kernel has switched off.
+        return (facts.cpu_name.lower(), "generic"), (*features, *([] if "sve" in has else ["-sve"]))
+    return ("generic",), tuple(features)
+
+
+def _x86_cpus(facts: DeviceFacts) -> tuple[str, ...]:
+    has = set(facts.cpu_features)
+    level = next(name for name, needs in _X86_LEVELS.items() if needs <= has)
+    # Two machines can share a host name.
+    same_cpu = facts.os == "macos" or " ".join(facts.cpu_features) in cpu_identity()
+    return ("native", level) if is_this_machine(facts) and same_cpu else (level,)

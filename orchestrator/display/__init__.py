@@ -1,0 +1,1 @@
+"""Units and the layout of tables and figures. It knows no feature."""

@@ -1,0 +1,1 @@
+"""`orch doctor`: whether the lab is ready."""

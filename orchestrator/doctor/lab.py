@@ -1,0 +1,68 @@
+"""`orch doctor`: checks the controller, then every device at once."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from orchestrator.devices.jobs import Limits
+from orchestrator.doctor.controller import check_controller
+from orchestrator.doctor.device import check_device
+from orchestrator.doctor.examine import Examiner
+from orchestrator.doctor.findings import Checkup, Finding
+from orchestrator.schema.errors import AccessError, OrchError, StoppedError
+from orchestrator.schema.events import Listener, Progress
+from orchestrator.schema.inventory import Device
+from orchestrator.toolchain.llvm import Llvm
+from orchestrator.workspace.inventory.load import load_inventory
+
+
+def check_lab(
+    hosts: Path | None,
+    only: Sequence[str],
+    llvm_specs: Sequence[str],
+    results: Path,
+    timeout_s: float | None,
+    listen: Listener,
+) -> list[Checkup]:
+    inventory = load_inventory(hosts, only)
+    findings, llvms = check_controller(inventory.devices, llvm_specs, results)
+    limits = Limits.from_timeout(timeout_s)
+    examiners = {device.name: Examiner(device, limits.timeout_s) for device in inventory.devices}
+
+    def check(device: Device) -> Checkup:
+        listen(Progress(device.name, "checking"))
+        try:
+            return Checkup(device.name, tuple(_visit(device, examiners[device.name], llvms)))
+        finally:
+            examiners[device.name].close()
+            listen(Progress(device.name, "checked", finished=True))
+
+    with ThreadPoolExecutor(len(examiners) or 1) as pool:
+        try:
+            visited = list(pool.map(check, inventory.devices))
+        except BaseException:
+            for examiner in examiners.values():
+                examiner.close()
+            raise
+    skipped = [
+        Checkup(name, (Finding.from_message("inventory", "skipped", reason),))
+        for name, reason in inventory.skipped.items()
+    ]
+    return [Checkup(None, findings), *visited, *skipped]
+
+
+def _visit(device: Device, examiner: Examiner, llvms: Sequence[Llvm]) -> Iterator[Finding]:
+    stage = "connection"
+    try:
+        examiner.connect()
+        if device.ssh:
+            yield Finding("login", "ok", "The host key is known, and the login works.")
+        stage = "probe"
+        yield from check_device(device, examiner.examine(), llvms)
+    except StoppedError:
+        raise
+    except OrchError as error:
+        if isinstance(error, AccessError):
+            stage = "host key" if "host key" in str(error).lower() else "login"
+        yield Finding.from_message(stage, "problem", error)
+        yield Finding("the rest", "unknown", "Not checked.")

@@ -1,0 +1,1 @@
+"""`orch explain`: what the compiler did, and why."""

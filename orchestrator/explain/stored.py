@@ -1,0 +1,150 @@
+"""Explaining a stored run: the code that it measured, and where its speed-up came from."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from pydantic import ValidationError
+
+from orchestrator.explain.code import explain_assembly, explain_build
+from orchestrator.explain.kernels import explain_all
+from orchestrator.explain.models import Code, Explanation, Gain, Split
+from orchestrator.results.selection import Selection
+from orchestrator.results.statistics import paired_ratio, usable
+from orchestrator.results.store.objects import object_path
+from orchestrator.schema.base import Estimate, with_params
+from orchestrator.schema.errors import (
+    BuildError,
+    InputError,
+    StoreError,
+    ToolchainError,
+    UnsupportedBuildError,
+)
+from orchestrator.schema.events import Listener, Notice
+from orchestrator.schema.kernel import Kernel
+from orchestrator.schema.results import CaseResult, Run
+from orchestrator.schema.variant import BASELINE, Variant
+from orchestrator.toolchain.llvm import Llvm, open_llvm
+from orchestrator.workspace.inventory.load import load_inventory
+from orchestrator.workspace.variants import variants_for
+
+SCALAR, FULL = "opt3_novec", "opt3_llc3"
+
+
+def explain_run(
+    run: Run, results: Path, selection: Selection, llvm: Sequence[str], listen: Listener
+) -> tuple[Explanation, ...]:
+    """`llvm` says where the run's toolchains are now, if they have moved."""
+    chosen = [result for result in run.results if selection.admits(result.case)]
+    if not chosen:
+        held = dict.fromkeys(with_params(r.case.kernel, r.case.params) for r in run.results)
+        raise InputError(
+            f"Run {run.info.run_id} has no such case. It measured {', '.join(list(held)[:10])}; "
+            "see its devices and variants with: orch report " + run.info.run_id
+        )
+    toolchains = [open_llvm(spec, listen) for spec in llvm] or _toolchains_of(run, listen)
+    explain = partial(_explain_case, run, results, toolchains, _inventory_variants(run))
+    return explain_all([(result.case, partial(explain, result)) for result in chosen], listen)
+
+
+def split_speedups(run: Run, selection: Selection) -> tuple[Split, ...]:
+    groups: dict[object, dict[str, CaseResult]] = {}
+    for result in run.results:
+        if selection.admits_kernel(result.case):
+            key = result.case.model_copy(update={"variant": ""}).key
+            groups.setdefault(key, {})[result.case.variant] = result
+    return tuple(_split(group) for group in groups.values())
+
+
+def _split(by_variant: Mapping[str, CaseResult]) -> Split:
+    some = next(iter(by_variant.values()))
+    subject = some.case.model_dump(exclude={"variant"})
+    if some.emulated:
+        return Split(**subject, message="Emulated times say nothing of the real device.")
+    needed = (BASELINE, SCALAR, FULL)
+    timed = {
+        name for name, result in by_variant.items() if result.status == "ok" and result.launches
+    }
+    if missing := [name for name in needed if name not in timed]:
+        return Split(**subject, message=f"The run has no time for {' or '.join(missing)}.")
+    baseline, scalar, full = (by_variant[name] for name in needed)
+    message = None
+    if full.build and not full.build.vectorized:
+        message = f"{FULL} has no SIMD arithmetic, so the SIMD column shows other effects or noise."
+    elif scalar.build and scalar.build.vectorized:
+        message = f"{SCALAR} has SIMD from the source itself, which the scalar column includes."
+    return Split(
+        **subject,
+        scalar=_gain(baseline, scalar),
+        simd=_gain(scalar, full),
+        total=_gain(baseline, full),
+        message=message,
+    )
+
+
+def _gain(slow: CaseResult, fast: CaseResult) -> Gain:
+    same_rounds = slow.series is not None and slow.series == fast.series
+    ratio = paired_ratio(slow.launches, fast.launches) if same_rounds else None
+    # A resumed run measured them apart, and drift between the two would escape an interval.
+    ratio = ratio or Estimate(_median_ns(slow) / _median_ns(fast), None, None)
+    return Gain(value=ratio.value, low=ratio.low, high=ratio.high)
+
+
+def _median_ns(result: CaseResult) -> float:
+    return median(launch.call_ns for launch in usable(result.launches))
+
+
+def _explain_case(
+    run: Run,
+    results: Path,
+    toolchains: Sequence[Llvm],
+    inventory_variants: Sequence[Variant],
+    result: CaseResult,
+) -> Code:
+    """The stored assembly is the record. A rebuild that matches it adds what the IR tells."""
+    build, device = result.build, run.devices.get(result.case.device)
+    if build is None or result.artifacts is None:
+        failure = BuildError if result.status == "build_failed" else UnsupportedBuildError
+        raise failure(result.message or f"The run holds no code for this case: {result.status}.")
+    try:
+        kernel = Kernel.model_validate_json(
+            object_path(results, result.artifacts.kernel).read_bytes()
+        )
+        assembly = object_path(results, result.artifacts.assembly).read_text(errors="replace")
+    except (StoreError, ValidationError) as error:
+        raise BuildError(str(error)) from error
+    llvm = next((t for t in toolchains if t.info.name == result.case.llvm), None)
+    llvm = llvm or next(iter(toolchains), None)
+    with suppress(BuildError, InputError):
+        for variant in variants_for(kernel, inventory_variants, [result.case.variant]):
+            if llvm and device:
+                target = device.target.model_copy(update={"cpus": (build.cpu,)})
+                code = explain_build(llvm, kernel, variant, target)
+                if code.build and code.build.object_sha256 == build.object_sha256:
+                    return code
+    code = explain_assembly(llvm, kernel, assembly, build)
+    note = (
+        "This is the stored assembly. It no longer builds alike here, so the overlap check and "
+        "the vectoriser's reasons are unknown."
+    )
+    return code.model_copy(update={"notes": (*code.notes, note)})
+
+
+def _toolchains_of(run: Run, listen: Listener) -> list[Llvm]:
+    toolchains = []
+    for spec in run.info.request.llvm or [None]:
+        try:
+            toolchains.append(open_llvm(spec, listen))
+        except (InputError, ToolchainError) as error:
+            listen(Notice(f"A toolchain of this run is not at hand. {error}"))
+    return toolchains
+
+
+def _inventory_variants(run: Run) -> tuple[Variant, ...]:
+    hosts = run.info.request.hosts
+    try:
+        return load_inventory(Path(hosts)).variants if hosts else ()
+    except InputError:
+        return ()

@@ -1,1 +1,0 @@
-"""One visit to one device: probe, upload, lock and sample."""

@@ -1,0 +1,58 @@
+"""`orch model`: count a network, and predict its layers on profiles and devices."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from orchestrator.networks.graph.load import load_network
+from orchestrator.networks.models import Convention, Count, Network, WhatIf
+from orchestrator.networks.traffic import count
+from orchestrator.schema.events import Listener, Notice
+from orchestrator.schema.roofline import Machine
+from orchestrator.workspace.profiles import profile_machine
+
+
+def count_model(
+    source: str,
+    what_if: WhatIf,
+    convention: Convention,
+    profiles: Sequence[str],
+    hosts: Path | None,
+    devices: Sequence[str],
+    timeout_s: float | None,
+    listen: Listener,
+) -> tuple[Count, dict[str, str]]:
+    """Also returns the failures, by device. No device is visited until the model has been read."""
+    machines = [profile_machine(profile) for profile in dict.fromkeys(profiles)]
+    network = load_network(source, what_if)
+    failures: dict[str, str] = {}
+    if hosts or devices:
+        # Imported here so that counting alone does not wait for the toolchain and SSH modules.
+        from orchestrator.ceilings.calibrate import known_ceilings
+
+        found, failures = known_ceilings(hosts, devices, timeout_s, listen)
+        machines[:0] = [Machine(name=name, title=name, ceilings=c) for name, c in found.items()]
+    return counted_on(network, convention, machines, listen), failures
+
+
+def counted_on(
+    network: Network, convention: Convention, machines: Sequence[Machine], listen: Listener
+) -> Count:
+    counted = count(network, convention, _named_apart(machines))
+    if missed := counted.not_counted:
+        listen(
+            Notice(
+                f"{network.name}: the totals are incomplete. Operators not counted: {len(missed)}, "
+                f"starting with {missed[0].op} '{missed[0].name}' ({missed[0].reason})."
+            )
+        )
+    return counted
+
+
+def _named_apart(machines: Sequence[Machine]) -> list[Machine]:
+    """A device may bear its profile's name, and a user's profile that of a bundled one."""
+    by_name: dict[str, Machine] = {}
+    for machine in machines:
+        while machine.name in by_name:
+            machine = machine.model_copy(update={"name": f"{machine.name}-profile"})
+        by_name[machine.name] = machine
+    return list(by_name.values())

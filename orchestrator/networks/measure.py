@@ -1,0 +1,120 @@
+"""`orch model --measure`: a kernel for each distinct layer, through an ordinary run."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.devices.jobs import Limits
+from orchestrator.networks.count import counted_on
+from orchestrator.networks.graph.load import load_network
+from orchestrator.networks.kernels.draft import NoKernelError
+from orchestrator.networks.kernels.generate import write_kernel
+from orchestrator.networks.models import Convention, Count, Layer, Network, WhatIf
+from orchestrator.networks.time_models import Measurement, PlannedLayer
+from orchestrator.networks.times import measurement_of
+from orchestrator.networks.traffic import floor_of, is_counted, traffic_of
+from orchestrator.results.store.runs import find_run, read_info
+from orchestrator.runner.plan import make_plan
+from orchestrator.runner.run import Finished, resume_run, run_plan
+from orchestrator.schema.errors import InputError
+from orchestrator.schema.events import Listener, Notice
+from orchestrator.schema.results import Request
+from orchestrator.schema.roofline import Machine
+from orchestrator.system.files import cache_dir
+from orchestrator.workspace.profiles import profile_machine
+
+DEFAULT_VARIANT = "opt3_llc3"
+
+Folders = list[tuple[Layer, Path | str]]
+"""Each layer with its kernel's folder, or with the reason that it has none."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    count: Count
+    measurement: Measurement
+    finished: Finished
+
+
+def measure_model(
+    source: str,
+    what_if: WhatIf,
+    convention: Convention,
+    profiles: Sequence[str],
+    request: Request,
+    resume: str | None,
+    results: Path,
+    timeout_s: float | None,
+    listen: Listener,
+) -> Measured:
+    machines = [profile_machine(profile) for profile in dict.fromkeys(profiles)]
+    network = load_network(source, what_if)
+    folders = layer_kernels(network, convention)
+    request = request.model_copy(update={"kernels": _distinct(source, folders, listen)})
+    limits = Limits.from_timeout(timeout_s)
+    if resume:
+        _check_same_layers(source, request, results, resume)
+        finished = resume_run(resume, request, results, limits, listen)
+    else:
+        request = request.model_copy(update={"variants": request.variants or (DEFAULT_VARIANT,)})
+        finished = run_plan(make_plan(request), results, limits, listen)
+
+    records = finished.run.devices
+    names = dict.fromkeys(case.device for case in finished.run.info.planned)
+    machines[:0] = [
+        Machine(name=name, title=name, ceilings=ceilings)
+        for name in names
+        if name in records and (ceilings := records[name].ceilings)
+    ]
+    count = counted_on(network, convention, machines, listen)
+    with_roofs = [m for m in count.machines if m.name not in records or records[m.name].ceilings]
+    layers = [_planned(layer, folder, convention, with_roofs) for layer, folder in folders]
+    return Measured(count, measurement_of(layers, finished.run), finished)
+
+
+def layer_kernels(network: Network, convention: Convention = "fused") -> Folders:
+    """Of the counted layers, the pools unless `conv-fc` says no, and those not understood."""
+    also = ("unknown",) if convention == "conv-fc" else ("unknown", "pool")
+    folders: Folders = []
+    for layer in network.layers:
+        if is_counted(layer, convention) or layer.kind in also:
+            try:
+                folders.append((layer, write_kernel(layer, cache_dir() / "layers")))
+            except NoKernelError as reason:
+                folders.append((layer, str(reason)))
+    return folders
+
+
+def _distinct(source: str, folders: Folders, listen: Listener) -> tuple[str, ...]:
+    paths = tuple(dict.fromkeys(str(each) for _, each in folders if isinstance(each, Path)))
+    reasons = Counter(each for _, each in folders if isinstance(each, str))
+    if not paths:
+        why = "; ".join(reasons) or "it has no convolution, matrix product, add or pool"
+        raise InputError(f"{source}: no layer can be measured: {why}. Without --measure it counts.")
+    if reasons:
+        listen(Notice(f"{source}: layers with no kernel: {reasons.total()}. The notes say why."))
+    return paths
+
+
+def _check_same_layers(source: str, request: Request, results: Path, ref: str) -> None:
+    info = read_info(find_run(results, ref))
+    if {case.kernel for case in info.planned} != {Path(each).name for each in request.kernels}:
+        raise InputError(
+            f"Run {info.run_id} is not of these layers of {source}. Give the model, --count, "
+            "--dtype and sizes that it was started with, or leave out --resume."
+        )
+
+
+def _planned(
+    layer: Layer, folder: Path | str, convention: Convention, machines: Sequence[Machine]
+) -> PlannedLayer:
+    known = machines if layer.kind != "unknown" else ()
+    return PlannedLayer(
+        layer=layer,
+        traffic=traffic_of([layer]),
+        floors={machine.name: floor_of(layer, machine.ceilings) for machine in known},
+        is_counted=is_counted(layer, convention),
+        kernel=folder.name if isinstance(folder, Path) else None,
+        reason=folder if isinstance(folder, str) else None,
+    )

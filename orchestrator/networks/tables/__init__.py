@@ -1,0 +1,1 @@
+"""A counted network as text, JSON or CSV."""

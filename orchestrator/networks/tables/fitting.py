@@ -1,0 +1,56 @@
+"""What a network's tables have in common, and how one is fitted to a terminal."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from orchestrator.display import tables
+from orchestrator.schema.roofline import Prediction
+
+_NARROWEST_NAME = 16
+_ROOMY_NAME = 24
+
+
+class Table(NamedTuple):
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    right: Sequence[int]
+    spare: Sequence[str] = ()
+    """The columns that a terminal gives up, in this order, rather than cut names short."""
+
+
+def bound_text(roof: Prediction) -> str:
+    bound = "compute" if roof.bound == "compute" else f"memory, {roof.level}"
+    return bound + ("*" if roof.origin == "assumed" else "")
+
+
+def fitted(table: Table) -> Table:
+    names, *others = tables.column_widths([table.headers, *table.rows])
+    room = tables.WIDTH - sum(others) - tables.GAP * len(others)
+    if table.spare and room < min(names, _ROOMY_NAME):
+        return fitted(_without_first_spare(table))
+    room = max(room, _NARROWEST_NAME)
+    return table._replace(rows=[[_shortened(name, room), *rest] for name, *rest in table.rows])
+
+
+def _without_first_spare(table: Table) -> Table:
+    at = table.headers.index(table.spare[0])
+    headers, *rows = ([*row[:at], *row[at + 1 :]] for row in (table.headers, *table.rows))
+    right = [column - (column > at) for column in table.right if column != at]
+    return Table(table.title, headers, rows, right, table.spare[1:])
+
+
+def _shortened(name: str, room: int) -> str:
+    """Exporters write long paths as names. Their numbered parts and ends tell them apart."""
+    parts = name.strip("/").split("/")
+    for at in range(len(parts) - 2):
+        if tables.width_of(name) > room and not re.search(r"\d", parts[at]):
+            parts[at] = "…"
+            name = re.sub("(…/)+", "…/", "/".join(parts)).removeprefix("…/")
+    if tables.width_of(name) <= room:
+        return name
+    name = name[-room:]
+    while tables.width_of(name) >= room:
+        name = name[1:]
+    return f"…{name}"

@@ -1,0 +1,145 @@
+"""Counting a network: work and traffic by layer, by kind and in total, and the time they need."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from orchestrator.ceilings.roofs import predict
+from orchestrator.networks.liveness import FUSED_KINDS, peak_activations
+from orchestrator.networks.models import (
+    Convention,
+    ConvGeometry,
+    Count,
+    CountedLayer,
+    Crossover,
+    Floor,
+    Kind,
+    Layer,
+    Network,
+    Subtotal,
+    SummedFloor,
+    Traffic,
+)
+from orchestrator.schema.roofline import Ceilings, Machine, Workload
+
+_MAC_KINDS: set[Kind] = {"conv", "depthwise", "pointwise", "deconv", "fc", "matmul", "recurrent"}
+
+
+def count(
+    network: Network, convention: Convention = "fused", machines: Sequence[Machine] = ()
+) -> Count:
+    rows = [
+        CountedLayer(
+            layer=layer,
+            traffic=traffic_of([layer]),
+            floors={machine.name: floor_of(layer, machine.ceilings) for machine in machines},
+        )
+        for layer in network.layers
+        if is_counted(layer, convention)
+    ]
+    kinds = dict.fromkeys(row.layer.kind for row in rows)
+    rest = [layer for layer in network.layers if not is_counted(layer, convention)]
+    left_out = [layer for layer in rest if layer.kind not in {*FUSED_KINDS, "unknown"}]
+    return Count(
+        network=network,
+        convention=convention,
+        machines=tuple(machines),
+        layers=tuple(rows),
+        kinds={k: _subtotal([r for r in rows if r.layer.kind == k], machines) for k in kinds},
+        total=_subtotal(rows, machines),
+        crossover=_crossover(rows),
+        peak=peak_activations(network, fuse=convention != "all"),
+        fused_ops=dict(Counter(layer.op for layer in rest if layer.kind in FUSED_KINDS)),
+        left_out_ops=dict(Counter(layer.op for layer in left_out)),
+        not_counted=tuple(layer for layer in rest if layer.kind == "unknown"),
+    )
+
+
+def is_counted(layer: Layer, convention: Convention) -> bool:
+    if convention == "all":
+        return layer.kind != "unknown"
+    return layer.kind in _MAC_KINDS or (layer.kind == "add" and convention == "fused")
+
+
+def traffic_of(layers: Sequence[Layer]) -> Traffic:
+    weights = [tensor for layer in layers for tensor in layer.weights]
+    inputs = [tensor for layer in layers for tensor in layer.inputs]
+    outputs = [tensor for layer in layers for tensor in layer.outputs]
+    moved = [*weights, *inputs, *outputs]
+    macs = sum(layer.macs for layer in layers)
+
+    def macs_per(amounts: Iterable[int]) -> float | None:
+        total = sum(amounts)
+        return macs / total if total else None
+
+    return Traffic(
+        macs=macs,
+        weight_bytes=sum(tensor.size_bytes for tensor in weights),
+        input_bytes=sum(tensor.size_bytes for tensor in inputs),
+        output_bytes=sum(tensor.size_bytes for tensor in outputs),
+        bytes=sum(tensor.size_bytes for tensor in moved),
+        reuse=macs_per(tensor.elements for tensor in moved),
+        weight_reuse=macs_per(tensor.elements for tensor in weights),
+        input_reuse=macs_per(tensor.elements for tensor in inputs),
+        intensity=macs_per(tensor.size_bytes for tensor in moved),
+    )
+
+
+def stride_1_depthwise(network: Network) -> list[Layer]:
+    return [
+        layer
+        for layer in network.layers
+        if layer.kind == "depthwise"
+        and isinstance(layer.geometry, ConvGeometry)
+        and set(layer.geometry.window.strides) == {1}
+    ]
+
+
+def layer_workload(layer: Layer) -> Workload:
+    traffic = traffic_of([layer])
+    return Workload(
+        dtype=layer.dtype,
+        work=layer.macs,
+        read_bytes=traffic.weight_bytes + traffic.input_bytes,
+        write_bytes=traffic.output_bytes,
+        update_bytes=0,
+        working_set_bytes=traffic.bytes,
+    )
+
+
+def floor_of(layer: Layer, ceilings: Ceilings) -> Floor:
+    workload = layer_workload(layer)
+    no_caches = ceilings.model_copy(update={"levels": ceilings.levels[-1:]})
+    aware, dram = predict(workload, ceilings), predict(workload, no_caches)
+    # Data from DRAM passes through the caches, whose roofs a profile may know more closely.
+    return Floor(cache_aware=aware, dram_only=max(dram, aware, key=lambda each: each.predicted_ns))
+
+
+def _subtotal(rows: Sequence[CountedLayer], machines: Sequence[Machine]) -> Subtotal:
+    return Subtotal(
+        layers=len(rows),
+        traffic=traffic_of([row.layer for row in rows]),
+        floors={each.name: _summed([row.floors[each.name] for row in rows]) for each in machines},
+    )
+
+
+def _summed(floors: Sequence[Floor]) -> SummedFloor:
+    return SummedFloor(
+        predicted_ns=sum(floor.cache_aware.predicted_ns for floor in floors),
+        dram_only_ns=sum(floor.dram_only.predicted_ns for floor in floors),
+        memory_bound_layers=sum(floor.cache_aware.bound == "memory" for floor in floors),
+        dram_only_memory_bound_layers=sum(floor.dram_only.bound == "memory" for floor in floors),
+    )
+
+
+def _crossover(rows: Sequence[CountedLayer]) -> Crossover | None:
+    for position, row in enumerate(rows):
+        if row.traffic.weight_bytes > row.traffic.activation_bytes:
+            before = traffic_of([each.layer for each in rows[:position]])
+            after = traffic_of([each.layer for each in rows[position:]])
+            return Crossover(
+                position=position,
+                layer=row.layer.name,
+                weight_share_before=before.weight_bytes / before.bytes if before.bytes else None,
+                weight_share_after=after.weight_bytes / after.bytes,
+            )
+    return None

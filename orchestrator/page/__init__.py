@@ -1,0 +1,1 @@
+"""The offline HTML page. Each section is a module and a template."""

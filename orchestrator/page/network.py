@@ -1,0 +1,30 @@
+"""A network's tables and plots as one page."""
+
+from collections.abc import Mapping
+
+from orchestrator.networks.models import Count
+from orchestrator.networks.plots import roofline_figures, traffic_figure
+from orchestrator.networks.tables.layers import tables_of
+from orchestrator.networks.tables.notes import findings_of, notes_of, title_of
+from orchestrator.networks.tables.times import measured_notes
+from orchestrator.networks.time_models import Measurement
+from orchestrator.page.shell import inline_figure, render_template
+
+
+def render_network_page(
+    count: Count, failures: Mapping[str, str], measurement: Measurement | None = None
+) -> str:
+    """Summaries come first here, where a terminal has them last."""
+    return render_template(
+        "page/network.html",
+        count=count,
+        subtitle=title_of(count),
+        failures=failures,
+        measurement=measurement,
+        kinds={layer.name: layer.kind for layer in count.network.layers},
+        findings=[*findings_of(count, measurement)],
+        layer_tables=[*tables_of(count, measurement)][::-1],
+        notes=[*notes_of(count), *(measured_notes(measurement) if measurement else ())],
+        traffic=inline_figure(traffic_figure(count)),
+        rooflines=[inline_figure(figure) for figure in roofline_figures(count, measurement)],
+    )

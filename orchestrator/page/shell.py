@@ -1,0 +1,84 @@
+"""What every HTML page shares: the templates' environment, and figures drawn in place.
+
+A page extends `templates/base.html` and builds on `templates/macros.html`.
+"""
+
+import base64
+import hashlib
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from orchestrator import __version__
+from orchestrator.display import units
+from orchestrator.display.plots.files import svg_text
+from orchestrator.display.tables import printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_UNUSED_ID = re.compile(r'(?<=<g) id="[^"]*"')
+_SPACE_IN_PATH = re.compile(r" \n(?=[MLCQz\"])")
+_INDENT = re.compile(r">\n +<")
+
+
+def render_template(name: str, **values: object) -> str:
+    """Every value is escaped. The functions of `display.units` are filters."""
+    return _environment().get_template(name).render(values)
+
+
+def inline_figure(figure: "Figure") -> Markup:
+    """For the `figure` macro. Matplotlib escapes its text, and its groups' ids would repeat."""
+    figure.set_layout_engine("none")  # `figure_of` has laid it out, which is most of the cost.
+    svg = _INDENT.sub("><", _UNUSED_ID.sub("", svg_text(figure)))
+    return Markup(_SPACE_IN_PATH.sub(" ", svg))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+@cache
+def _environment() -> Environment:
+    loader = PackageLoader("orchestrator.page")
+    environment = Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_plain,
+    )
+    filters = (
+        units.count, units.duration, units.margin, units.number, units.percent, units.rate,
+        units.ratio, units.size, counted, listed,
+    )  # fmt: skip
+    environment.filters |= {each.__name__: each for each in filters}
+    script = loader.get_source(environment, "filter.js")[0]
+    environment.globals |= {
+        "version": __version__,
+        "style": Markup(loader.get_source(environment, "style.css")[0]),
+        "script": Markup(script),
+        "script_sha256": Markup(
+            base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+        ),
+    }
+    return environment
+
+
+def _plain(value: object) -> object:
+    """Escaping leaves control characters, which can turn the direction of the text after them."""
+    if value is None:
+        return units.MISSING
+    if type(value) is str and not value.isprintable():
+        return "\n".join(map(printable, value.split("\n")))
+    return value

@@ -1,1 +1,0 @@
-"""The use cases: what happens in which order, and on which thread."""

@@ -1,0 +1,1 @@
+"""`orch roofline`: the least time that a kernel can take, with no device."""

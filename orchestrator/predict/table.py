@@ -1,0 +1,94 @@
+"""Predictions as a table, with the source of each figure that they rest on."""
+
+from collections.abc import Iterator, Sequence
+
+from orchestrator.display import tables, units
+from orchestrator.predict.forecast import Forecast, Outlook
+from orchestrator.schema.base import with_params
+from orchestrator.schema.roofline import Figure
+
+_HEADERS = (
+    "kernel", "size", "level", "MAC/byte", "ridge", "bound", "attainable", "predicted", "origin",
+)  # fmt: skip
+_RIGHT = (1, 3, 4, 6, 7)
+_CSV_FIELDS = (
+    "level", "bound", "intensity", "ridge", "attainable_macs_per_s", "predicted_ns", "origin",
+)  # fmt: skip
+
+
+def render_outlooks(outlooks: Sequence[Outlook], format: str) -> str:
+    forecasts = [forecast for outlook in outlooks for forecast in outlook.forecasts]
+    if format == "json":
+        return tables.render_json(rows=forecasts)
+    if format == "csv":
+        headers = ("machine", "kernel", "params", "dtype", *_CSV_FIELDS)
+        return tables.render_table(headers, map(_csv_row, forecasts), format)
+    return "\n\n".join(part for outlook in outlooks for part in _section(outlook, format))
+
+
+def label_of(forecast: Forecast) -> str:
+    name = with_params(forecast.kernel or "any kernel", forecast.params)
+    return name if forecast.dtype == "f32" else f"{name} {forecast.dtype}"
+
+
+def _section(outlook: Outlook, format: str) -> Iterator[str]:
+    yield tables.render_heading(outlook.machine.title, format)
+    rows = [_row(forecast) for forecast in outlook.forecasts]
+    yield _fitted(rows) if format == "table" else _table(rows, format)
+    yield tables.render_notes(_sources(outlook.forecasts), format)
+
+
+def _fitted(rows: Sequence[Sequence[str]]) -> str:
+    """A label that would make the table too wide gets a line of its own, above its figures."""
+    _, *widths = tables.column_widths([_HEADERS, *rows])
+    room = tables.WIDTH - sum(width + tables.GAP for width in widths)
+    fitting = [row if tables.width_of(row[0]) <= room else ("", *row[1:]) for row in rows]
+    head, rule, *body = _table(fitting, "table").split("\n")
+    lines = [head, rule]
+    for row, shown, line in zip(rows, fitting, body, strict=True):
+        lines += [line] if shown is row else [tables.wrapped(row[0]), line]
+    return "\n".join(lines)
+
+
+def _table(rows: Sequence[Sequence[str]], format: str) -> str:
+    return tables.render_table(_HEADERS, rows, format, _RIGHT)
+
+
+def _row(forecast: Forecast) -> tuple[str, ...]:
+    return (
+        label_of(forecast),
+        units.size(forecast.workload.working_set_bytes if forecast.workload else None),
+        forecast.level,
+        units.number(forecast.intensity),
+        units.number(forecast.ridge),
+        forecast.bound,
+        units.rate(forecast.attainable_macs_per_s, "MAC"),
+        units.duration(forecast.predicted_ns),
+        forecast.origin,
+    )
+
+
+def _csv_row(forecast: Forecast) -> tuple[tables.Cell, ...]:
+    case = (forecast.kernel, with_params("", forecast.params).strip(), forecast.dtype)
+    return (forecast.machine, *case, *(getattr(forecast, field) for field in _CSV_FIELDS))
+
+
+def _sources(forecasts: Sequence[Forecast]) -> Iterator[str]:
+    for dtype, peak in {each.dtype: each.peak_macs_per_s for each in forecasts}.items():
+        if peak:
+            yield f"{dtype} peak: {units.rate(peak.value, 'MAC')} ({_provenance(peak)})"
+    rates: dict[tuple[str, str], list[float]] = {}
+    for each in forecasts:
+        key = (each.level, _provenance(each.bytes_per_s))
+        rates.setdefault(key, []).append(each.bytes_per_s.value)
+    for (level, provenance), values in rates.items():
+        ends = dict.fromkeys(units.rate(value, "B") for value in (min(values), max(values)))
+        yield f"{level}: {' to '.join(ends)} ({provenance})"
+    if any(each.workload and each.workload.work is None for each in forecasts):
+        yield "A kernel that does not state its work is held to the memory roofs alone."
+
+
+def _provenance(figure: Figure) -> str:
+    if figure.origin == "profile" and figure.source:
+        return figure.source
+    return f"{figure.origin}: {figure.source}" if figure.source else figure.origin

@@ -1,0 +1,115 @@
+"""`orch reproduce`: measure or count what each published table gives, and check its claims."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from orchestrator.devices.jobs import Limits
+from orchestrator.devices.lab import ready_devices
+from orchestrator.reproduce.claims import speed_order, weigh
+from orchestrator.reproduce.code_claims import CODE_CHECKS, Bench, check_code
+from orchestrator.reproduce.counts import recount
+from orchestrator.reproduce.load import load_tables
+from orchestrator.reproduce.measure import measure_both
+from orchestrator.reproduce.models import Claim, Counted, Sheet, Timed
+from orchestrator.reproduce.published import CountTable, TimeTable
+from orchestrator.reproduce.sheets import sheets_of
+from orchestrator.results.store.runs import read_run
+from orchestrator.runner.plan import Plan, Subject
+from orchestrator.schema.errors import InputError
+from orchestrator.schema.events import Listener, Notice, Progress
+from orchestrator.schema.inventory import THIS_MACHINE, Inventory
+from orchestrator.schema.results import Request
+from orchestrator.toolchain.harness.layout import lay_out
+from orchestrator.toolchain.llvm import Llvm, open_llvm
+from orchestrator.workspace.inventory.load import load_inventory
+
+
+def reproduce_tables(
+    names: Sequence[str],
+    request: Request,
+    tolerance_percent: float | None,
+    results: Path,
+    limits: Limits,
+    listen: Listener,
+) -> list[Timed | Counted]:
+    """Tables of times come first. No device is visited until every file has been read."""
+    if len(request.llvm) > 1:
+        raise InputError("--llvm: a table is reproduced with one toolchain at a time. Give one.")
+    tables = load_tables(names, results)
+    inventory = load_inventory(Path(request.hosts) if request.hosts else None, request.devices)
+    counted = [_count(table, listen) for table in tables if isinstance(table, CountTable)]
+    override = {"tolerance_percent": tolerance_percent} if tolerance_percent else {}
+    to_time = [
+        table.model_copy(update=override) for table in tables if isinstance(table, TimeTable)
+    ]
+    plans = [_plan(table, request, inventory) for table in to_time]
+    llvms = [open_llvm(plan.request.llvm[0], listen) for plan in plans]
+    timed = [
+        _time(table, plan, llvm, results, limits, listen)
+        for table, plan, llvm in zip(to_time, plans, llvms, strict=True)
+    ]
+    return [*timed, *counted]
+
+
+def _count(table: CountTable, listen: Listener) -> Counted:
+    from orchestrator.networks.graph.load import load_network
+
+    try:
+        network = load_network(table.network)
+    except InputError as error:
+        raise InputError(f"The table {table.name}: {error}") from None
+    if unknown := sorted({layer.op for layer in network.layers if layer.kind == "unknown"}):
+        listen(Notice(f"{table.name}: the counts leave out {', '.join(unknown)}: not understood."))
+    return Counted(table=table, recounts=tuple(recount(each, network) for each in table.counts))
+
+
+def _plan(table: TimeTable, request: Request, inventory: Inventory) -> Plan:
+    kernel = table.kernel
+    asked = {
+        "hosts": request.hosts and str(Path(request.hosts).absolute()),
+        "kernels": (kernel.origin,),
+        "params": {name: (value,) for name, value in kernel.params.items()},
+        "dtypes": (kernel.dtype,),
+        "variants": tuple(variant.name for variant in table.variants),
+        "baseline": table.baseline,
+        "llvm": request.llvm or (table.method.llvm,),
+    }
+    subject = Subject(kernel, table.variants, lay_out(kernel))
+    return Plan(request.model_copy(update=asked), inventory, (subject,))
+
+
+def _time(
+    table: TimeTable, plan: Plan, llvm: Llvm, results: Path, limits: Limits, listen: Listener
+) -> Timed:
+    devices, _ = ready_devices(plan.inventory, listen)
+    if not devices:
+        listen(Notice("Every chosen device was skipped, so this machine is measured instead."))
+        devices = THIS_MACHINE.devices
+    theirs, ours = measure_both(table, plan, devices, llvm, results, limits, listen)
+    sheets = sheets_of(table, read_run(theirs, listen), read_run(ours, listen))
+    return Timed(
+        table=table,
+        llvm_version=llvm.info.version,
+        sheets=sheets,
+        claims=_claims(table, llvm, sheets, listen),
+        runs={"published_method": str(theirs), "own_method": str(ours)},
+    )
+
+
+def _claims(
+    table: TimeTable, llvm: Llvm, sheets: Sequence[Sheet], listen: Listener
+) -> tuple[Claim, ...]:
+    benches = [Bench(llvm, column, table.kernel) for column in table.columns]
+    claims: list[Claim] = []
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for check, text in table.claims.items():
+            listen(Progress(table.name, "checking the claims"))
+            if check in CODE_CHECKS:
+                evidence = list(pool.map(check_code, [check] * len(benches), benches))
+            else:
+                evidence = [speed_order(sheet, table.tolerance_percent) for sheet in sheets]
+            claims.append(weigh(check, text, evidence))
+    listen(Progress(table.name, "done", finished=True))
+    return tuple(claims)

@@ -1,0 +1,162 @@
+"""Finding and reading published tables: the bundled ones, and users' own."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import Field, PositiveFloat
+
+from orchestrator.reproduce.published import (
+    DEFAULT_TOLERANCE_PERCENT,
+    Check,
+    Column,
+    CountTable,
+    Method,
+    PublishedCount,
+    PublishedFigure,
+    TimeTable,
+)
+from orchestrator.schema.base import DType, Model, Params
+from orchestrator.schema.errors import InputError, suggest
+from orchestrator.schema.kernel import Kernel
+from orchestrator.schema.variant import BASELINE
+from orchestrator.system.files import bundled
+from orchestrator.workspace.kernels.load import load_kernels
+from orchestrator.workspace.kernels.lookup import bundled_kernel_names, find_kernel
+from orchestrator.workspace.profiles import load_profile
+from orchestrator.workspace.variants import check_variant_names, read_variants, variants_for
+from orchestrator.workspace.yaml.document import Document, read_document
+from orchestrator.workspace.yaml.node import Node, quote
+
+_BUNDLED = "results/published"
+_SUFFIXES = (".yaml", ".yml")
+
+
+class _Device(Model):
+    profile: str
+    cpu_name: str | None = None
+    model: str | None = None
+    cpu: str | None = None
+    figures: dict[str, PublishedFigure | None] = Field(min_length=1)
+
+
+class _Heading(Model):
+    title: str
+    source: str
+    notes: tuple[str, ...] = ()
+
+
+class _Times(_Heading):
+    kernel: str
+    params: Params = {}
+    dtype: DType | None = None
+    variants: dict[str, Node] = {}
+    baseline: str = BASELINE
+    method: Method
+    tolerance_percent: PositiveFloat = DEFAULT_TOLERANCE_PERCENT
+    devices: tuple[_Device, ...] = Field(min_length=1)
+    claims: dict[Check, str] = {}
+
+
+class _Counts(_Heading):
+    network: str
+    counts: tuple[PublishedCount, ...] = Field(min_length=1)
+
+
+def load_tables(names: Sequence[str], results: Path) -> list[TimeTable | CountTable]:
+    """By name or path; with no names, all. Those in `results` hide bundled ones of their name."""
+    known = _tables_in(bundled(_BUNDLED)) | _tables_in(results / "published")
+    paths = [_find(name, known).resolve() for name in names] or known.values()
+    return [_read(path) for path in dict.fromkeys(paths)]
+
+
+def bundled_kernel(name: str) -> Kernel:
+    """Even where a kernel in `./kernels` has taken its name."""
+    return load_kernels([str(bundled("kernels") / name)])[0]
+
+
+def _tables_in(folder: Path) -> dict[str, Path]:
+    return {path.stem: path for path in sorted(folder.glob("[!.]*")) if path.suffix in _SUFFIXES}
+
+
+def _find(name: str, known: dict[str, Path]) -> Path:
+    if name in known:
+        return known[name]
+    if "/" in name or name.endswith(_SUFFIXES):
+        return Path(name)
+    raise InputError(
+        f"There is no published table {quote(name)}. {suggest(name, known)} "
+        "For one of your own, give the path of its .yaml file."
+    )
+
+
+def _read(path: Path) -> TimeTable | CountTable:
+    document = read_document(path)
+    keys = document.root.value if isinstance(document.root.value, dict) else {}
+    if "network" not in keys and "counts" not in keys:
+        return _time_table(document, path)
+    written = document.parse(_Counts)
+    is_file = "/" in written.network or written.network.endswith(".onnx")
+    network = str(path.parent / written.network) if is_file else written.network
+    return CountTable(**{**dict(written), "name": path.stem, "network": network})
+
+
+def _time_table(document: Document, path: Path) -> TimeTable:
+    written = document.parse(_Times)
+    own_variants = read_variants(written.variants)
+    with _blaming(document, "kernel"):
+        kernel = _kernel(written, path)
+    with _blaming(document, "baseline"):
+        check_variant_names([kernel], own_variants, [written.baseline])
+    columns = []
+    for index, device in enumerate(written.devices):
+        for name in device.figures:
+            with _blaming(document, "devices", index, "figures", name):
+                check_variant_names([kernel], own_variants, [name])
+        with _blaming(document, "devices", index, "profile"):
+            columns.append(_column(device, path.parent))
+    names = [written.baseline, *(name for column in columns for name in column.figures)]
+    return TimeTable(
+        name=path.stem,
+        title=written.title,
+        source=written.source,
+        notes=written.notes,
+        kernel=kernel,
+        variants=variants_for(kernel, own_variants, names),
+        baseline=written.baseline,
+        method=written.method,
+        tolerance_percent=written.tolerance_percent,
+        columns=tuple(columns),
+        claims=written.claims,
+    )
+
+
+def _kernel(written: _Times, table: Path) -> Kernel:
+    ships = table.parent.resolve() == bundled(_BUNDLED).resolve()
+    if ships and written.kernel in bundled_kernel_names():
+        found = bundled("kernels") / written.kernel
+    else:
+        found = find_kernel(written.kernel, table.parent)
+    sweeps = {name: (value,) for name, value in written.params.items()}
+    return load_kernels([str(found)], sweeps, [written.dtype] if written.dtype else [])[0]
+
+
+def _column(device: _Device, folder: Path) -> Column:
+    is_file = "/" in device.profile or device.profile.endswith(_SUFFIXES)
+    profile = load_profile(str(folder.absolute() / device.profile) if is_file else device.profile)
+    if not (profile.matches or device.cpu_name or device.model):
+        raise InputError(
+            "nothing says how to recognise this device. Add `cpu_name` or `model` here, "
+            "or `matches` to the profile."
+        )
+    figures = {name: figure or PublishedFigure() for name, figure in device.figures.items()}
+    return Column(**{**dict(device), "profile": profile, "figures": figures})
+
+
+@contextmanager
+def _blaming(document: Document, *steps: str | int) -> Iterator[None]:
+    """Gives an error the line of the table that led to it."""
+    try:
+        yield
+    except InputError as error:
+        raise document.error(str(error), *steps) from None

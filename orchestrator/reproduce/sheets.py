@@ -1,0 +1,137 @@
+"""Setting measured times beside published ones, and judging those that may be judged."""
+
+import re
+from collections.abc import Sequence
+
+from orchestrator.ceilings.roofs import predict, workload_of
+from orchestrator.reproduce.models import Line, Sheet, Standing, Verdict
+from orchestrator.reproduce.published import Column, PublishedFigure, TimeTable
+from orchestrator.results.models import Row
+from orchestrator.results.rows import rows_of
+from orchestrator.schema.base import Estimate
+from orchestrator.schema.results import DeviceRecord, Run
+
+
+def is_published_device(column: Column, record: DeviceRecord) -> bool:
+    """By the probe alone: `record.profile` may be the inventory's word."""
+    facts, profile = record.facts, column.profile
+    names = (facts.model or "", facts.cpu_name)
+    return (
+        not record.emulated
+        and (facts.os, facts.arch) == (profile.target.os, profile.target.arch)
+        and (not profile.matches or any(re.search(p, n) for p in profile.matches for n in names))
+        and column.cpu_name in (None, facts.cpu_name)
+        and (column.model is None or f"{facts.model} ".startswith(f"{column.model} "))
+    )
+
+
+def column_of(table: TimeTable, record: DeviceRecord | None) -> Column | None:
+    return next((c for c in table.columns if record and is_published_device(c, record)), None)
+
+
+def sheets_of(table: TimeTable, published_method: Run, own_method: Run) -> tuple[Sheet, ...]:
+    """The published devices in the table's order, then the lab's others."""
+    theirs, ours = rows_of([published_method]), rows_of([own_method])
+    records = {row.device: own_method.devices.get(row.device) for row in ours}
+
+    def visited(name: str, column: Column | None) -> Sheet:
+        pairs = [(a, b) for a, b in zip(theirs, ours, strict=True) if a.device == name]
+        return _visited(table, column, name, records[name], pairs)
+
+    sheets = []
+    for column in table.columns:
+        names = [name for name, record in records.items() if column_of(table, record) is column]
+        sheets += [visited(name, column) for name in names] or [_absent(table, column)]
+    others = [name for name, record in records.items() if not column_of(table, record)]
+    return (*sheets, *(visited(name, None) for name in others))
+
+
+def _absent(table: TimeTable, column: Column) -> Sheet:
+    floor = predict(workload_of(table.kernel), column.profile.ceilings)
+    lines = [
+        Line(variant=v.name, published=figure, floor=floor, verdict="not measured")
+        for v in table.variants
+        if (figure := column.figures.get(v.name))
+    ]
+    return Sheet(
+        device=None,
+        hardware=None,
+        published_device=column.profile.title,
+        standing="not measured",
+        lines=tuple(lines),
+    )
+
+
+def _visited(
+    table: TimeTable,
+    column: Column | None,
+    name: str,
+    record: DeviceRecord | None,
+    pairs: Sequence[tuple[Row, Row]],
+) -> Sheet:
+    standing: Standing
+    if record is None:
+        standing, hardware = "not measured", None
+    elif record.emulated:
+        standing, hardware = "emulated", record.profile
+    else:
+        standing = "matching" if column else "other hardware"
+        hardware = ", ".join(filter(None, (record.facts.model, record.facts.cpu_name)))
+    ceilings = record.ceilings if record and not record.emulated else None
+    floor = predict(workload_of(table.kernel), ceilings) if ceilings else None
+    figures = column.figures if column else {}
+    lines = []
+    for theirs, ours in pairs:
+        figure = figures.get(theirs.variant, PublishedFigure())
+        measured, own = _relative(theirs, figure), _relative(ours, figure)
+        if theirs.status != "ok":
+            verdict: Verdict = "not measured" if theirs.status == "skipped" else "failed"
+        elif standing != "matching":
+            verdict = standing
+        elif measured:
+            verdict = _verdict(measured, table.tolerance_percent / 100)
+        else:  # A speed-up is lost with its baseline.
+            verdict = "not measured" if figure.speedup else "no figure"
+        lines.append(
+            Line(
+                variant=theirs.variant,
+                published=figure,
+                published_method=theirs,
+                own_method=ours,
+                deviation=measured.value if measured else None,
+                own_deviation=own.value if own else None,
+                floor=floor,
+                verdict=verdict,
+            )
+        )
+    return Sheet(
+        device=name,
+        hardware=hardware,
+        published_device=column.profile.title if column else None,
+        standing=standing,
+        lines=tuple(lines),
+    )
+
+
+def _relative(row: Row, figure: PublishedFigure) -> Estimate | None:
+    """The deviation from the figure, in the figure's own quantity."""
+    published = figure.ns or figure.speedup
+    value, low, high = (
+        (row.median_ns, row.low_ns, row.high_ns)
+        if figure.ns
+        else (row.speedup, row.speedup_low, row.speedup_high)
+    )
+    if not (published and value):
+        return None
+    return Estimate(
+        value / published - 1, low and low / published - 1, high and high / published - 1
+    )
+
+
+def _verdict(deviation: Estimate, tolerance: float) -> Verdict:
+    """Noise must neither confirm a figure nor refute it, so the whole interval decides."""
+    if deviation.low is None or deviation.high is None:
+        return "undecided"
+    if -tolerance <= deviation.low and deviation.high <= tolerance:
+        return "agrees"
+    return "differs" if deviation.low > tolerance or deviation.high < -tolerance else "undecided"

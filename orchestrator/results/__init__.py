@@ -1,0 +1,1 @@
+"""Stored runs, and the rows, tables, exports and plots that are derived from them."""

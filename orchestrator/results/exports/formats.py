@@ -1,0 +1,115 @@
+"""Runs in the formats of other tools. None can mark a time as emulated, so none gets one."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from orchestrator.display.tables import printable
+from orchestrator.results.exports.junit import junit
+from orchestrator.results.merge import lined_up
+from orchestrator.results.models import Row
+from orchestrator.results.rows import rows_of
+from orchestrator.results.statistics import usable
+from orchestrator.schema.base import Estimate
+from orchestrator.schema.events import Listener, Notice, ignore
+from orchestrator.schema.results import Run
+
+EXPORTS = ("gbench", "bencher", "github-action", "junit")
+
+
+def export_runs(runs: Sequence[Run], format: str, listen: Listener = ignore) -> str:
+    rows = rows_of(runs)
+    if format == "junit":
+        return junit(rows)
+    timed = [row for row in rows if row.status == "ok" and not row.emulated]
+    omitted = Counter(
+        "emulated" if row.status == "ok" else row.status
+        for row in rows
+        if row.status != "ok" or row.emulated
+    )
+    if omitted:
+        counts = ", ".join(f"{count} {reason}" for reason, count in omitted.items())
+        listen(Notice(f"Cases with no real time are left out: {counts}. --format junit has all."))
+    document: object
+    if format == "gbench":
+        document = _google_benchmark(timed, lined_up(runs))
+    elif format == "bencher":
+        document = {_name(row): {"latency": _bencher_metric(row)} for row in timed}
+    elif format == "github-action":
+        document = list(map(_github_action_entry, timed))
+    else:
+        raise ValueError(f"not an export format: {format}")
+    return json.dumps(document, indent=2, allow_nan=False)
+
+
+def _name(row: Row) -> str:
+    """The same for a case in every export, since other tools follow it by name."""
+    params = [f"{name}:{value}" for name, value in sorted(row.params.items())]
+    parts = [row.device, row.kernel, *params, row.dtype, row.variant, row.llvm]
+    return "/".join(printable(part).replace("%", "%25").replace("/", "%2F") for part in parts)
+
+
+def _google_benchmark(rows: Sequence[Row], runs: Sequence[Run]) -> dict[str, Any]:
+    """A round is a repetition. The harness reads one clock, so `cpu_time` repeats `real_time`."""
+    results = {
+        (run.info.run_id, each.case.key): each
+        for run in runs
+        for each in run.results
+        if each.launches
+    }
+    benchmarks = []
+    for family, row in enumerate(rows):
+        name, launches = _name(row), usable(results[row.run_id, row.key].launches)
+        common = {
+            "name": name,
+            "family_index": family,
+            "per_family_instance_index": 0,
+            "run_name": name,
+            "run_type": "iteration",
+            "repetitions": len(launches),
+            "threads": 1,
+            "time_unit": "ns",
+            **({"label": _cautions(row)} if row.cautions else {}),
+        }
+        for index, launch in enumerate(launches):
+            times = dict.fromkeys(("real_time", "cpu_time"), launch.call_ns)
+            calls = launch.calls * len(launch.batch_ns)
+            benchmarks.append({**common, "repetition_index": index, "iterations": calls, **times})
+        aggregate = {
+            "name": f"{name}_median",
+            "run_type": "aggregate",
+            "aggregate_name": "median",
+            "aggregate_unit": "time",
+            "iterations": len(launches),
+        }
+        times = dict.fromkeys(("real_time", "cpu_time"), row.median_ns or 0.0)
+        benchmarks.append({**common, **aggregate, **times})
+    context = {
+        "date": runs[-1].info.started_at.isoformat(timespec="seconds"),
+        "host_name": runs[-1].info.controller,
+        "executable": "orch",
+        "run_ids": " ".join(run.info.run_id for run in runs),
+    }
+    return {"context": context, "benchmarks": benchmarks}
+
+
+def _bencher_metric(row: Row) -> dict[str, float]:
+    metric = {"value": row.median_ns, "lower_value": row.low_ns, "upper_value": row.high_ns}
+    return {key: value for key, value in metric.items() if value is not None}
+
+
+def _github_action_entry(row: Row) -> dict[str, Any]:
+    time = Estimate(row.median_ns or 0.0, row.low_ns, row.high_ns)
+    extra = [f"median of {row.rounds} rounds", f"run {row.run_id}", _cautions(row)]
+    return {
+        "name": _name(row),
+        "value": time.value,
+        "unit": "ns",
+        **({} if time.margin is None else {"range": f"± {time.margin * time.value:.3f}"}),
+        "extra": "\n".join(filter(None, extra)),
+    }
+
+
+def _cautions(row: Row) -> str:
+    return ", ".join(dict.fromkeys(caution.kind for caution in row.cautions))

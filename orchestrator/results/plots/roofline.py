@@ -1,0 +1,139 @@
+"""The roofline: a slanted roof for each level of memory, the peak, and points beneath them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from orchestrator.ceilings.roofs import mix_bandwidth, peak_of
+from orchestrator.display import units
+from orchestrator.display.plots import style
+from orchestrator.schema import roofline as schema
+from orchestrator.schema.base import DType
+from orchestrator.schema.roofline import Ceilings, Workload
+
+
+@dataclass(frozen=True)
+class Point:
+    label: str
+    intensity: float
+    macs_per_s: float
+    group: str | None = None
+    """Names the point in the legend, and `label` then stands beside it where there is room."""
+
+
+def roofline_figure(
+    title: str,
+    ceilings: Ceilings,
+    dtype: DType,
+    points: Sequence[Point],
+    workloads: Sequence[Workload] = (),
+) -> Figure:
+    return style.figure_of([roofline_panel(title, ceilings, dtype, points, workloads)])
+
+
+def roofline_panel(
+    title: str,
+    ceilings: Ceilings,
+    dtype: DType,
+    points: Sequence[Point],
+    workloads: Sequence[Workload] = (),
+) -> style.Panel:
+    """Each roof is its level's best over the mixes of `workloads`; without any, over all mixes."""
+    roofs = {
+        level.name: max(
+            [mix_bandwidth(workload, level) for workload in workloads]
+            or level.bytes_per_s.values(),
+            key=lambda figure: figure.value,
+        )
+        for level in ceilings.levels
+    }
+    drawable = [point for point in points if point.intensity > 0 and point.macs_per_s > 0]
+    return partial(_draw, title, roofs, peak_of(ceilings, dtype), dtype, drawable)
+
+
+def _draw(
+    title: str,
+    roofs: dict[str, schema.Figure],
+    peak: schema.Figure | None,
+    dtype: DType,
+    points: Sequence[Point],
+    axes: Axes,
+) -> None:
+    slopes = [roof.value for roof in roofs.values()]
+    ridges = [peak.value / slope for slope in slopes] if peak else [1.0]
+    intensities = [point.intensity for point in points]
+    left = min([min(ridges) / 8, *(intensity / 3 for intensity in intensities)])
+    right = max([max(ridges) * 6, *(intensity * 4 for intensity in intensities)])
+    top = peak.value if peak else max(slopes) * right
+    rates = [top, min(slopes) * left, *(point.macs_per_s for point in points)]
+
+    axes.set(xscale="log", yscale="log", xlim=(left, right), ylim=(min(rates) / 2, 2 * max(rates)))
+    axes.set(xlabel="Intensity, MAC/byte", ylabel="GMAC/s", title=style.shortened(title, 80))
+    style.label_decades(axes.xaxis, 1)
+    style.label_decades(axes.yaxis, 1e9)
+
+    # Levels with one figure share a line, and so must share a label.
+    for value in dict.fromkeys(slopes):
+        alike = {name: roof for name, roof in roofs.items() if roof.value == value}
+        roof = next(iter(alike.values()))
+        _roof(axes, (left, top / value), (value * left, top), roof)
+        _slanted_label(axes, _caption(", ".join(alike), roof, "B"), top / value / 1.2, top / 1.2)
+    if peak:
+        _roof(axes, (min(ridges), right), (top, top), peak)
+        caption = _caption(f"{dtype} peak", peak, "MAC")
+        axes.annotate(caption, (right, top), (-4, 4), textcoords="offset points", ha="right")
+    _scatter(axes, points)
+
+
+def _roof(axes: Axes, xs: Sequence[float], ys: Sequence[float], figure: schema.Figure) -> None:
+    axes.plot(xs, ys, "--" if figure.origin == "assumed" else "-", color=style.ROOF_COLOUR, lw=1.2)
+
+
+def _caption(name: str, figure: schema.Figure, unit: str) -> str:
+    doubt = " (assumed)" if figure.origin == "assumed" else ""
+    return f"{style.shortened(name)} {units.rate(figure.value, unit)}{doubt}"
+
+
+def _slanted_label(axes: Axes, text: str, x: float, y: float) -> None:
+    """Ends at (x, y). Every roof rises a decade in a decade, so the limits give its angle."""
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    rise = math.log(right / left) / math.log(top / bottom)
+    axes.text(
+        math.log(x / left) / math.log(right / left),
+        math.log(y / bottom) / math.log(top / bottom) + 0.004,
+        text,
+        transform=axes.transAxes,
+        rotation=math.degrees(math.atan(rise)),
+        transform_rotates_text=True,
+        rotation_mode="anchor",
+        ha="right",
+        va="bottom",
+        fontsize=8,
+    )
+
+
+def _scatter(axes: Axes, points: Sequence[Point]) -> None:
+    lines = {}
+    for name, look in style.looks(point.group or point.label for point in points).items():
+        own = [point for point in points if (point.group or point.label) == name]
+        xs, ys = [point.intensity for point in own], [point.macs_per_s for point in own]
+        (lines[name],) = axes.plot(xs, ys, linestyle="", markersize=7, **look)
+    style.add_legend(axes, lines)
+    highest = {p.label: p for p in sorted(points, key=lambda p: p.macs_per_s) if p.group}
+    for label, point in reversed(highest.items()):
+        axes.annotate(
+            style.shortened(label),
+            (point.intensity, point.macs_per_s),
+            (7, -9),
+            textcoords="offset points",
+            fontsize=7.5,
+            color="#555555",
+            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5},
+            zorder=2,
+            gid="optional",
+            in_layout=False,
+        )

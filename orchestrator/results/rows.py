@@ -1,0 +1,154 @@
+"""From raw samples to rows: medians, paired speed-ups, the roofline and warnings."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from datetime import datetime
+from statistics import median
+from typing import Any, Literal
+
+from orchestrator.ceilings.roofs import predict
+from orchestrator.results import warnings
+from orchestrator.results.merge import lined_up
+from orchestrator.results.models import Caution, Roofline, Row
+from orchestrator.results.statistics import median_interval, paired_launches, paired_ratio, usable
+from orchestrator.schema.base import Estimate
+from orchestrator.schema.errors import InputError, suggest
+from orchestrator.schema.results import CaseResult, DeviceRecord, Launch, Run
+
+
+def rows_of(runs: Sequence[Run], baseline: str | None = None) -> tuple[Row, ...]:
+    """One row a case: its latest result, paired only with results of its own run."""
+    variants = {result.case.variant for run in runs for result in run.results}
+    if baseline is not None and baseline not in variants | {r.info.request.baseline for r in runs}:
+        raise InputError(f"--baseline {baseline}: no such variant. {suggest(baseline, variants)}")
+    histories: dict[Hashable, list[tuple[datetime, Row]]] = {}
+    for run in lined_up(runs):
+        for result, row in zip(run.results, _RunRows(run, baseline), strict=True):
+            histories.setdefault(row.key, []).append((result.finished_at, row))
+    return tuple(map(_latest, histories.values()))
+
+
+def _latest(history: list[tuple[datetime, Row]]) -> Row:
+    *earlier, last = (row for _, row in sorted(history, key=lambda entry: entry[0]))
+    for row in reversed(earlier):
+        if row.run_id != last.run_id and (caution := warnings.replaced(row, last)):
+            return _cautioned(last, [caution])
+    return last
+
+
+class _RunRows:
+    """The rows of one run, in the order of its results."""
+
+    def __init__(self, run: Run, baseline: str | None) -> None:
+        self._run = run
+        self._baseline = baseline or run.info.request.baseline
+        self._results = {result.case.key: result for result in run.results}
+
+    def __iter__(self) -> Iterator[Row]:
+        return map(self._row, self._run.results)
+
+    def _row(self, result: CaseResult) -> Row:
+        device = self._run.devices.get(result.case.device)
+        emulated = result.emulated or bool(device and device.emulated)
+        row = Row(
+            **dict(result.case),
+            run_id=self._run.info.run_id,
+            status=result.status,
+            message=result.message,
+            emulated=emulated,
+            vectorized=result.build.vectorized if result.build else None,
+            baseline=self._baseline,
+            cpu=_cpu(device, emulated),
+        )
+        row = _cautioned(row, list(warnings.stored(result)))
+        if result.status != "ok":
+            return row
+        if not result.launches:
+            message = "the stored result has no samples. Measure it again."
+            return row.model_copy(update={"status": "invalid_output", "message": message})
+        return self._measured(row, result, device)
+
+    def _measured(self, row: Row, result: CaseResult, device: DeviceRecord | None) -> Row:
+        launches = usable(result.launches)
+        time = median_interval(launch.call_ns for launch in launches)
+        base = self._sibling(result, variant=self._baseline)
+        base_launches = self._baseline_launches(result, base)
+        speedup = paired_ratio(base_launches, result.launches)
+        roofline = _roofline(result, device, None if row.emulated else time.value)
+
+        paired = [each for pair in paired_launches(base_launches, result.launches) for each in pair]
+        cautions = [*warnings.spoiled(result.launches, paired), *warnings.roof(roofline)]
+        if not row.emulated:  # an emulator's times say nothing of a device, steady or not
+            cautions += warnings.noise(launches, time, speedup)
+            cautions += warnings.health(result, device.facts.cores if device else None)
+        if base and not speedup:
+            cautions.append(warnings.unpaired(base))
+
+        numbers = {
+            **dict(zip(("median_ns", "low_ns", "high_ns"), time, strict=True)),
+            **_ratio_fields("speedup", speedup),
+            **self._over_first_llvm(result),
+            "roofline": roofline,
+            "rounds": len(launches),
+            "spoiled_rounds": sum(each.spoiled is not None for each in result.launches),
+            "cycles": None if row.emulated else _per_call(launches, "cycles"),
+            "instructions": None if row.emulated else _per_call(launches, "instructions"),
+            "work": result.workload.work,
+            "moved_bytes": result.workload.moved_bytes,
+            "working_set_bytes": result.workload.working_set_bytes,
+        }
+        return _cautioned(row.model_copy(update=numbers), cautions)
+
+    def _baseline_launches(self, result: CaseResult, base: CaseResult | None) -> Sequence[Launch]:
+        if base and _in_one_series(result, base):
+            return base.launches
+        return result.baseline_launches if self._baseline == self._run.info.request.baseline else ()
+
+    def _over_first_llvm(self, result: CaseResult) -> dict[str, Any]:
+        toolchains = self._run.info.toolchains
+        if not toolchains or (first := toolchains[0].name) == result.case.llvm:
+            return {}
+        other = self._sibling(result, llvm=first)
+        launches = other.launches if other and _in_one_series(result, other) else ()
+        ratio = paired_ratio(launches, result.launches)
+        return {"llvm_baseline": first, **_ratio_fields("llvm_speedup", ratio)}
+
+    def _sibling(self, result: CaseResult, **changes: str) -> CaseResult | None:
+        return self._results.get(result.case.model_copy(update=changes).key)
+
+
+def _in_one_series(result: CaseResult, other: CaseResult) -> bool:
+    same = result.series is not None and result.series == other.series
+    return other is result or (same and other.status == "ok")
+
+
+def _ratio_fields(name: str, ratio: Estimate | None) -> dict[str, float | None]:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), ratio, strict=True)) if ratio else {}
+
+
+def _roofline(result: CaseResult, device: DeviceRecord | None, ns: float | None) -> Roofline | None:
+    if device is None or device.ceilings is None:
+        return None
+    prediction = predict(result.workload, device.ceilings)
+    if not prediction.predicted_ns:
+        return None
+    return Roofline(**dict(prediction), efficiency=prediction.predicted_ns / ns if ns else None)
+
+
+def _per_call(launches: Sequence[Launch], name: Literal["cycles", "instructions"]) -> float | None:
+    counts = [
+        count / (launch.calls * len(launch.batch_ns))
+        for launch in launches
+        if (count := getattr(launch, name)) is not None
+    ]
+    return median(counts) if counts else None
+
+
+def _cpu(device: DeviceRecord | None, emulated: bool) -> str | None:
+    if device is None:
+        return None
+    return next(iter(device.target.cpus), None) if emulated else device.facts.cpu_name
+
+
+def _cautioned(row: Row, cautions: Sequence[Caution]) -> Row:
+    both = (*row.cautions, *cautions)
+    return row.model_copy(update={"cautions": both, "warnings": tuple(c.text for c in both)})

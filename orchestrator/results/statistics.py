@@ -1,0 +1,83 @@
+"""Medians and paired ratios, with intervals that assume no distribution."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from math import exp, lgamma, log
+from statistics import median
+
+from orchestrator.schema.base import Estimate
+from orchestrator.schema.results import Launch
+
+MIN_ROUNDS = 6
+"""With fewer, even the least and the greatest value enclose the median under 95% of the time."""
+
+
+def median_interval(values: Iterable[float], confidence: float = 0.95) -> Estimate:
+    """The median of one or more values, between the order statistics that the sign test allows.
+
+    The interval covers at least `confidence`; it is None where the values are too few for that.
+    """
+    ordered = sorted(values)
+    rank = _rank(len(ordered), confidence)
+    if rank == 0:
+        return Estimate(median(ordered), None, None)
+    return Estimate(median(ordered), ordered[rank - 1], ordered[-rank])
+
+
+def ratio_interval(pairs: Iterable[tuple[float, float]], confidence: float = 0.95) -> Estimate:
+    """The median of each pair's first over its second. Swapping the sides gives the inverse."""
+    ratios = sorted(first / second for first, second in pairs)
+    estimate = median_interval(ratios, confidence)
+    lower, upper = ratios[(len(ratios) - 1) // 2], ratios[len(ratios) // 2]
+    return estimate._replace(value=lower if lower == upper else (lower * upper) ** 0.5)
+
+
+def paired_ratio(
+    numerator: Sequence[Launch], denominator: Sequence[Launch], confidence: float = 0.95
+) -> Estimate | None:
+    """The median of the rounds' ratios, for launches of one series. None if they share no round."""
+    pairs = [(a.call_ns, b.call_ns) for a, b in paired_launches(numerator, denominator)]
+    return ratio_interval(pairs, confidence) if pairs else None
+
+
+def paired_launches(
+    first: Sequence[Launch], second: Sequence[Launch]
+) -> list[tuple[Launch, Launch]]:
+    """Both sides of each shared round, without the spoiled unless that would leave too few."""
+    by_round = {launch.round: launch for launch in second}
+    pairs = [(launch, by_round[launch.round]) for launch in first if launch.round in by_round]
+    clean = [(a, b) for a, b in pairs if a.spoiled is None and b.spoiled is None]
+    return clean if len(clean) >= MIN_ROUNDS else pairs
+
+
+def usable(launches: Sequence[Launch]) -> list[Launch]:
+    """In round order, without the spoiled launches unless that would leave too few."""
+    clean = [launch for launch in launches if launch.spoiled is None]
+    return sorted(clean if len(clean) >= MIN_ROUNDS else launches, key=lambda each: each.round)
+
+
+def shift(values: Sequence[float]) -> float | None:
+    """The later half's median over the earlier half's, if their intervals are apart."""
+    half = len(values) // 2
+    if half < MIN_ROUNDS:
+        return None
+    early, late = median_interval(values[:half]), median_interval(values[half:])
+    return None if overlap(early, late) else late.value / early.value
+
+
+def overlap(first: Estimate, second: Estimate) -> bool:
+    """Whether the intervals share a point. An estimate with none could lie anywhere."""
+    if first.low is None or first.high is None or second.low is None or second.high is None:
+        return True
+    return first.low <= second.high and second.low <= first.high
+
+
+@lru_cache(maxsize=4096)
+def _rank(n: int, confidence: float) -> int:
+    """The greatest k with P(Binomial(n, 1/2) < k) <= (1 - confidence) / 2."""
+    tail = 0.0
+    for k in range(n // 2 + 1):
+        tail += exp(lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1) - n * log(2))
+        if tail > (1 - confidence) / 2:
+            return k
+    return n // 2

@@ -1,0 +1,77 @@
+"""Files kept by content under `RESULTS/objects/`, so that runs share them and copies merge."""
+
+import hashlib
+import os
+import re
+import secrets
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from orchestrator.results.store.documents import storing
+from orchestrator.schema.errors import StoreError
+from orchestrator.system.files import sha256_of, write_atomically
+
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+def put_bytes(results: Path, content: bytes) -> str:
+    sha256 = hashlib.sha256(content).hexdigest()
+    target = _place(results, sha256)
+    with storing(target):
+        if not _renew(target):
+            write_atomically(target, content)
+    return sha256
+
+
+def put_file(results: Path, path: Path) -> str:
+    """Copies in pieces: a data file may be larger than the memory to spare."""
+    sha256 = sha256_of(path)
+    target = _place(results, sha256)
+    with storing(target):
+        if not _renew(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+            try:
+                shutil.copyfile(path, partial)
+                partial.replace(target)
+            finally:
+                partial.unlink(missing_ok=True)
+    return sha256
+
+
+def object_path(results: Path, sha256: str) -> Path:
+    """The file with this hash, checked against it."""
+    path = _place(results, sha256)
+    if not path.is_file():
+        raise StoreError(
+            f"{path}: missing; it was pruned, or the run was copied without the objects folder. "
+            "Copy that folder from where the run was made, or measure again."
+        )
+    if sha256_of(path) != sha256:
+        raise StoreError(
+            f"{path}: damaged; its content no longer has this hash. "
+            "Restore it from a copy, or measure again."
+        )
+    return path
+
+
+def list_objects(results: Path) -> dict[str, Path]:
+    """By hash. A file's modification time is when a run last asked to keep it."""
+    paths = (results / "objects").glob("*/*")
+    return {path.name: path for path in paths if _SHA256.fullmatch(path.name)}
+
+
+def _place(results: Path, sha256: str) -> Path:
+    if not _SHA256.fullmatch(sha256):
+        raise StoreError(f"{results}: a run names '{sha256}', which is no hash. Measure again.")
+    return results / "objects" / sha256[:2] / sha256
+
+
+def _renew(path: Path) -> bool:
+    """Whether a sound copy is there already. If so it is touched, so that pruning spares it."""
+    if not path.is_file() or sha256_of(path) != path.name:
+        return False
+    with suppress(PermissionError):  # another user's, in a shared folder
+        os.utime(path)
+    return True

@@ -1,0 +1,127 @@
+"""Every warning that is derived from a result: what was seen, its likely cause, what to try."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from orchestrator.devices.health import is_high_load, was_throttled
+from orchestrator.results.models import Caution, Roofline, Row
+from orchestrator.results.statistics import MIN_ROUNDS, shift, usable
+from orchestrator.schema.base import Estimate
+from orchestrator.schema.results import CaseResult, Launch
+
+NOISE_LIMIT = 0.05
+ROOF_LIMIT = 1.05
+
+
+def stored(result: CaseResult) -> Iterator[Caution]:
+    return (_plain("note", text) for text in result.warnings)
+
+
+def noise(launches: Sequence[Launch], time: Estimate, speedup: Estimate | None) -> list[Caution]:
+    if time.margin is None or (speedup and speedup.margin is None):
+        fact = f"Too few rounds for an interval, which takes {MIN_ROUNDS}."
+        return [
+            _plain("noisy", fact, "Each call is slow: give it more time with --budget SECONDS.")
+        ]
+    margins = {"time": time.margin, "speed-up": (speedup and speedup.margin) or 0}
+    seen = [f"the {name} is ±{m:.1%}" for name, m in margins.items() if m > NOISE_LIMIT]
+    change = shift([launch.call_ns for launch in launches])
+    if change and abs(change - 1) > NOISE_LIMIT:
+        seen.append(f"late rounds took {change - 1:+.0%} against early ones")
+    if not seen:
+        return []
+    return [
+        Caution(
+            kind="noisy",
+            observation=f"Noisy: {', and '.join(seen)}.",
+            summary=f"Noisy: an interval is wider than ±{NOISE_LIMIT:.0%}, or the time shifted "
+            "between early and late rounds.",
+            advice="Other work or a changing clock is likely. Quieten the device, or sample for "
+            "longer with --budget SECONDS.",
+        )
+    ]
+
+
+def roof(roofline: Roofline | None) -> Iterator[Caution]:
+    if roofline is None or roofline.efficiency is None or roofline.efficiency <= ROOF_LIMIT:
+        return
+    ceiling = "too low" if roofline.origin == "measured" else "not this device's own"
+    yield Caution(
+        kind="beats its roof",
+        observation=f"Beats its roof: it reaches {roofline.efficiency:.0%} of the roofline.",
+        summary=f"Beats its roof by more than {ROOF_LIMIT - 1:.0%}.",
+        advice=f"The ceiling is {ceiling}, or the kernel does less than it declares. "
+        "Run orch calibrate, and check the manifest's work and args.",
+    )
+
+
+def spoiled(launches: Sequence[Launch], baseline: Sequence[Launch]) -> Iterator[Caution]:
+    advice = "Check the device's cooling and power with orch doctor, then measure again."
+    count = sum(launch.spoiled is not None for launch in launches)
+    share = f"{count} of {len(launches)} rounds"
+    if why := _reasons(usable(launches)):
+        yield Caution(
+            kind="spoiled",
+            observation=f"Rests on spoiled rounds ({why}): {share}, too many to leave out.",
+            summary=f"Rests on spoiled rounds ({why}), too many to leave out.",
+            advice=advice,
+        )
+        return
+    if why := _reasons(launches):
+        yield Caution(
+            kind="rounds left out",
+            observation=f"{share} were spoiled ({why}) and left out.",
+            summary=f"Spoiled rounds ({why}) were left out.",
+        )
+    if why := _reasons(baseline):
+        yield _plain("spoiled", f"The speed-up rests on spoiled rounds ({why}).", advice)
+
+
+def health(result: CaseResult, cores: int | None) -> Iterator[Caution]:
+    readings = result.health
+    if any(each.low_power_mode for each in readings):
+        fact = "Low Power Mode was on, which lowers the clock."
+        yield _plain("low power", fact, "Switch it off in System Settings, under Battery.")
+    if any(each.on_battery for each in readings):
+        fact = "The device ran on battery, which may limit its clock."
+        yield _plain("battery", fact, "Plug it in.")
+    if any(each.thermal_pressure for each in readings):
+        fact = "The device was under thermal pressure, which lowers the clock."
+        yield _plain("hot", fact, "Let it cool, then measure again.")
+    if was_throttled(readings) and not _reasons(result.launches):
+        fact = "The firmware reported throttling or undervoltage around these rounds."
+        yield _plain("throttled", fact, "Check the cooling and the power supply.")
+    load = max((each.load or 0 for each in readings), default=0)
+    if cores and is_high_load(load, cores):
+        yield Caution(
+            kind="high load",
+            observation=f"High load: {load:.1f} on {cores} cores.",
+            summary="High load: more processes wanted to run than the device has cores.",
+            advice="Stop the other work, then measure again.",
+        )
+
+
+def unpaired(baseline: CaseResult) -> Caution:
+    name = baseline.case.variant
+    if baseline.status == "ok":
+        fact = f"No speed-up: {name} was not measured in the same rounds."
+        return _plain("unpaired", fact, "Measure both in one run, without --resume.")
+    return _plain("unpaired", f"No speed-up: {name} has no time.", "Name another with --baseline.")
+
+
+def replaced(earlier: Row, later: Row) -> Caution | None:
+    """A merge keeps the later result, and says so where one of the two is a failure."""
+    if earlier.status == "ok" and later.status != "ok":
+        fact = f"This replaces a good result of run {earlier.run_id}."
+    elif later.status == "ok" and earlier.status not in ("ok", "interrupted", "skipped"):
+        fact = f"This replaces a failure ({earlier.status}) of run {earlier.run_id}."
+    else:
+        return None
+    return _plain("replaced", fact, f"See it with: orch report {earlier.run_id}")
+
+
+def _reasons(launches: Iterable[Launch]) -> str:
+    return ", ".join(sorted({each.spoiled for each in launches if each.spoiled is not None}))
+
+
+def _plain(kind: str, fact: str, advice: str = "") -> Caution:
+    return Caution(kind=kind, observation=fact, summary=fact, advice=advice)

@@ -1,0 +1,88 @@
+"""What is left to do of a stored run, and whether today's files still describe that run."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from orchestrator.runner.plan import Plan
+from orchestrator.schema.errors import InputError
+from orchestrator.schema.results import Case, Request, Run
+from orchestrator.toolchain.llvm import Llvm
+
+_VERDICTS = ("wrong_answer", "crashed", "timeout", "invalid_output")
+
+
+class Backlog(NamedTuple):
+    """What a run has still to do, as keys of cases."""
+
+    missing: frozenset[object]
+    judged: frozenset[object] = frozenset()
+    """Missing ones that ran and failed. That says more than a device that does not answer now."""
+    unpaired: frozenset[object] = frozenset()
+    """Good ones whose baseline failed. They get a speed-up only by running beside it."""
+
+
+def backlog_of(run: Run, missing: Sequence[Case]) -> Backlog:
+    keys = frozenset(case.key for case in missing)
+    baseline = {"variant": run.info.request.baseline}
+    return Backlog(
+        keys,
+        frozenset(r.case.key for r in run.results if r.series and r.status in _VERDICTS),
+        frozenset(
+            result.case.key
+            for result in run.results
+            if result.status == "ok"
+            and not result.baseline_launches
+            and result.case.model_copy(update=baseline).key in keys
+        ),
+    )
+
+
+def resumed_request(stored: Request, given: Request) -> Request:
+    """Options given beside --resume narrow the run down, or say where its files now are."""
+    if given.baseline not in (Request().baseline, stored.baseline):
+        raise InputError(
+            f"The run's baseline is {stored.baseline}. Resume it as it is; then "
+            f"orch report --baseline {given.baseline} shows the other."
+        )
+    overrides = {name: getattr(given, name) for name in given.model_dump(exclude_defaults=True)}
+    return stored.model_copy(update=overrides)
+
+
+def missing_cases(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> list[Case]:
+    _check_unchanged(run, plan, llvms)
+    statuses = {result.case.key: result.status for result in run.results}
+    planned_devices = {case.device for case in run.info.planned}
+    devices = [device.name for device in plan.inventory.devices if device.name in planned_devices]
+    cases = list(plan.cases(devices, [llvm.info.name for llvm in llvms]))
+    if new := next((case for case in cases if case.key not in statuses), None):
+        raise InputError(
+            f"Run {run.info.run_id} did not plan {new.kernel} {new.params} in {new.variant} with "
+            f"LLVM {new.llvm}. Resume with no other options, or start a new run."
+        )
+    return [case for case in cases if statuses[case.key] != "ok"]
+
+
+def _check_unchanged(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> None:
+    """One run's table must not mix two versions of a kernel or a compiler."""
+    then = {toolchain.name: toolchain.digest for toolchain in run.info.toolchains}
+    changed = [
+        f"LLVM {llvm.info.name}"
+        for llvm in llvms
+        if then.get(llvm.info.name, llvm.info.digest) != llvm.info.digest
+    ]
+    measured = {
+        result.case.key[1:4]: result.artifacts.kernel
+        for result in run.results
+        if result.status == "ok" and result.artifacts
+    }
+    for kernel in (subject.kernel for subject in plan.subjects):
+        now = hashlib.sha256(kernel.model_dump_json().encode()).hexdigest()
+        identity = (kernel.name, tuple(sorted(kernel.params.items())), kernel.dtype)
+        if measured.get(identity, now) != now:
+            changed.append(f"the kernel {kernel.name}")
+    if changed:
+        raise InputError(
+            f"Since run {run.info.run_id}, {changed[0]} has changed, so old and new cases would "
+            "not be alike. Start a new run, or undo the change."
+        )

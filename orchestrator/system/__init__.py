@@ -1,0 +1,1 @@
+"""What any program needs of the controller: files, processes, git and cancellation."""

@@ -1,0 +1,55 @@
+"""Where `orch` keeps things on the controller, and how it writes them safely."""
+
+import hashlib
+import os
+import secrets
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def cache_dir() -> Path:
+    """Builds, test data and remembered ceilings. Safe to delete."""
+    return _from_environment("ORCH_CACHE_DIR") or user_cache_path("orch")
+
+
+def tools_dir() -> Path:
+    """Downloaded toolchains: slow to replace, so they can be kept apart from the cache."""
+    return _from_environment("ORCH_TOOLS_DIR") or cache_dir() / "tools"
+
+
+def machine_lock() -> str:
+    """The lock of a device that names none. On the controller, compilers share it too."""
+    return os.environ.get("ORCH_LOCK") or "/tmp/orch.lock"
+
+
+def bundled(relative_path: str) -> Path:
+    """A shipped file or folder, such as `kernels`: inside the wheel, or in the checkout."""
+    in_wheel = _PACKAGE / "bundled"
+    return (in_wheel if in_wheel.is_dir() else _PACKAGE.parent) / relative_path
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Readers see the old file or the whole new one, even after a crash or on a full disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _from_environment(variable: str) -> Path | None:
+    value = os.environ.get(variable)
+    return Path(value).expanduser().absolute() if value else None

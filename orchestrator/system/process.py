@@ -1,0 +1,183 @@
+"""Running tools so that none outlives `orch`, hangs it, or disturbs a measurement."""
+
+import fcntl
+import math
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from orchestrator.schema.errors import BuildError, StoppedError, ToolchainError
+from orchestrator.system.files import machine_lock
+
+DEADLINE_S = 300.0
+MEASUREMENT_WAIT_S = 300.0
+_POLL_S = 0.05
+_OUTPUT_LIMIT_BYTES = 1 << 20
+
+# These add headers or flags behind the back of the build cache.
+_HIDDEN_INPUTS = frozenset(
+    {
+        "CPATH", "C_INCLUDE_PATH", "LIBRARY_PATH", "CCC_OVERRIDE_OPTIONS", "SDKROOT",
+        "MACOSX_DEPLOYMENT_TARGET", "NIX_CFLAGS_COMPILE", "NIX_LDFLAGS", "ZIG_LIB_DIR", "ZIG_LIBC",
+    }
+)  # fmt: skip
+
+_stopped = threading.Event()
+_groups: set[int] = set()
+# Reentrant, so that a signal handler may call `stop_all`.
+_groups_lock = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    output: str
+    """stdout and stderr together."""
+
+
+def stop_all() -> None:
+    """Kills the running tools. Their callers, and all later ones, get StoppedError."""
+    _stopped.set()
+    with _groups_lock:
+        for group in _groups:
+            _kill(group)
+
+
+def raise_if_stopped() -> None:
+    if _stopped.is_set():
+        raise StoppedError("Interrupted.")
+
+
+def run_tool(
+    command: Sequence[str | Path],
+    cwd: Path,
+    *,
+    env: Mapping[str, str] | None = None,
+    deadline_s: float = DEADLINE_S,
+) -> Finished:
+    with _between_measurements(), tempfile.TemporaryFile(dir=cwd) as log:
+        with started(command, cwd, log, env) as tool:
+            overdue = threading.Timer(deadline_s, tool.kill)
+            overdue.daemon = True
+            began = time.monotonic()
+            overdue.start()
+            try:
+                status = tool.wait()
+            finally:
+                overdue.cancel()
+        raise_if_stopped()
+        if status == -signal.SIGKILL and time.monotonic() - began >= deadline_s:
+            raise BuildError(
+                f"{Path(command[0]).name} was stopped after {deadline_s:g} s. "
+                "Try a smaller size, or less unrolling."
+            )
+        log.seek(0)
+        return Finished(status, log.read(_OUTPUT_LIMIT_BYTES).decode(errors="replace"))
+
+
+@contextmanager
+def started(
+    command: Sequence[str | Path],
+    cwd: Path,
+    output: IO[bytes] | int,
+    env: Mapping[str, str] | None = None,
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """A child that dies, with its own children, when the block or this process ends."""
+    raise_if_stopped()
+    inherited = {name: value for name, value in os.environ.items() if name not in _HIDDEN_INPUTS}
+    # The guard leads the tool's process group and waits on a pipe that only we hold,
+    # so it notices even a SIGKILL, on macOS as well as on Linux.
+    with subprocess.Popen(
+        ["/bin/sh", "-c", "read _; kill -s KILL 0"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        process_group=0,
+    ) as guard:
+        try:
+            tool = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env={**inherited, **(env or {})},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                process_group=guard.pid,
+            )
+        except OSError as error:
+            raise ToolchainError(
+                f"{command[0]} does not start: {error.strerror}. "
+                "Check that it is installed whole, and built for this machine."
+            ) from error
+        with tool:
+            try:
+                with _groups_lock:
+                    _groups.add(guard.pid)
+                raise_if_stopped()
+                yield tool
+            finally:
+                with _groups_lock:
+                    _groups.discard(guard.pid)
+                    _kill(guard.pid)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keeps out other threads and processes. The lock dies with its holder."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = _open_lock(path)
+    try:
+        _wait_for(descriptor, fcntl.LOCK_EX, math.inf)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _between_measurements() -> Iterator[None]:
+    """Shares this machine's device lock, which a local measurement holds alone."""
+    descriptor = None
+    try:
+        # Where the lock cannot be had, no measurement of ours can hold it either.
+        with suppress(OSError):
+            descriptor = _open_lock(Path(machine_lock()))
+            _wait_for(descriptor, fcntl.LOCK_SH, MEASUREMENT_WAIT_S)
+        yield
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+def _open_lock(path: Path) -> int:
+    # In /tmp, Linux refuses O_CREAT on another user's file even if it exists.
+    try:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+    except FileExistsError:
+        return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    os.fchmod(descriptor, 0o666)
+    return descriptor
+
+
+def _wait_for(descriptor: int, mode: int, patience_s: float) -> None:
+    give_up = time.monotonic() + patience_s
+    while time.monotonic() < give_up:
+        raise_if_stopped()
+        try:
+            return fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            _stopped.wait(_POLL_S)
+    return None
+
+
+def _kill(group: int) -> None:
+    # macOS answers EPERM for a group of which only zombies are left.
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)

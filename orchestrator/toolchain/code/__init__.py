@@ -1,0 +1,1 @@
+"""Reading the code that a compiler made: its loops, and their SIMD."""

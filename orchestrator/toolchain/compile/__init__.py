@@ -1,0 +1,1 @@
+"""From a kernel's source to its object file."""

@@ -1,0 +1,1 @@
+"""Programs from conda-forge, installed on first use and without root."""

@@ -1,0 +1,33 @@
+"""Links a kernel with the harness, whose source is in c/."""
+
+from functools import cache
+from pathlib import Path
+
+from orchestrator.schema.build import Convention, Target
+from orchestrator.schema.layout import Layout
+from orchestrator.system.files import cache_dir
+from orchestrator.toolchain.harness.signature import signature_header
+from orchestrator.toolchain.zig import build_program, compile_c
+
+HARNESS = Path(__file__).parent / "c"
+_PARTS = ("main.c", "files.c", "buffers.c", "check.c", "counters.c", "timing.c", "align.c")
+
+
+def link_kernel(
+    kernel_object: Path, convention: Convention, layout: Layout, target: Target
+) -> Path:
+    """The executable reads the layout's data files from its own folder."""
+    caller = compile_caller(convention, layout, target)
+    *parts, alignment = _harness_objects(target, cache_dir())
+    return build_program([*parts, caller, alignment, kernel_object], target)
+
+
+def compile_caller(convention: Convention, layout: Layout, target: Target) -> Path:
+    headers = {"signature.h": signature_header(layout, convention)}
+    return compile_c(HARNESS / "call.c", target, headers=headers)
+
+
+@cache
+def _harness_objects(target: Target, in_cache: Path) -> list[Path]:
+    """Looked up once for each target and cache folder, not for each kernel."""
+    return [compile_c(HARNESS / name, target) for name in _PARTS]

@@ -1,0 +1,75 @@
+"""Runs a kernel's NumPy reference, which is the user's own code."""
+
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator.schema.base import DType, is_float
+from orchestrator.schema.errors import InputError
+from orchestrator.toolchain.harness.data import NUMPY_TYPES, Array
+
+OutputShapes = Mapping[str, tuple[DType, tuple[int, ...]]]
+
+
+class Reference:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        names: dict[str, object] = {"__name__": "reference", "__file__": path}
+        with self._as_users_code():
+            exec(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True), names)
+        function = names.get("reference")
+        if not callable(function):
+            raise InputError(f"{path}: no function `reference`. Define reference(**inputs).")
+        self._function: Callable[..., object] = function
+
+    def outputs(
+        self, inputs: Mapping[str, object], on_request: Mapping[str, object], shapes: OutputShapes
+    ) -> dict[str, Array]:
+        """`on_request` holds what is passed only to a function that names it."""
+        named = inspect.signature(self._function).parameters
+        extras = {name: value for name, value in on_request.items() if name in named}
+        with self._as_users_code():
+            answer = self._function(**{**extras, **inputs})
+        if not isinstance(answer, Mapping) or set(answer) != set(shapes):
+            got = list(answer) if isinstance(answer, Mapping) else type(answer).__name__
+            wanted = ", ".join(f'"{name}": ...' for name in shapes)
+            raise InputError(
+                f"{self._path}: reference() returned {got}, not the kernel's outputs. "
+                f"Return {{{wanted}}}."
+            )
+        return {name: self._as_output(name, answer[name], *shapes[name]) for name in shapes}
+
+    def _as_output(self, name: str, value: object, dtype: DType, shape: tuple[int, ...]) -> Array:
+        with self._as_users_code():
+            array = np.asarray(value)
+        is_flat = array.ndim <= 1 and array.size == prod(shape)
+        if array.dtype.kind not in "biuf" or not (array.shape == shape or is_flat):
+            raise InputError(
+                f"{self._path}: '{name}' has shape {array.shape} and type {array.dtype}, but the "
+                f"manifest says {shape} and {dtype}. Make the two agree."
+            )
+        with np.errstate(all="ignore"):
+            # Through int64, so that a float beyond the type's range wraps as the kernel's would.
+            whole = array.astype(np.int64) if array.dtype.kind == "f" else array
+            return (array if is_float(dtype) else whole).astype(NUMPY_TYPES[dtype])
+
+    @contextmanager
+    def _as_users_code(self) -> Iterator[None]:
+        """What it prints stays out of the results, and what it raises names its own line."""
+        try:
+            with redirect_stdout(sys.stderr):
+                yield
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno for frame in frames if frame.filename == self._path]
+            where = f"{self._path}:{lines[-1]}" if lines else self._path
+            raise InputError(
+                f"{where}: {type(error).__name__}: {error}. Mend the reference; it gets each "
+                "input of the manifest by name."
+            ) from None

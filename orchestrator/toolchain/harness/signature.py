@@ -1,0 +1,145 @@
+"""Writes signature.h: the part of the harness that calls one kernel. See c/call.c.
+
+Buffers and scalars go by number here, so no text of the user's but the function's name, which
+is a C identifier, reaches the compiler.
+"""
+
+from math import prod
+
+from orchestrator.schema.base import C_TYPES, is_float
+from orchestrator.schema.build import Convention
+from orchestrator.schema.kernel import RETURNED, Buffer, Scalar, Signature
+from orchestrator.schema.layout import Layout, file_name
+
+_INLINE = "static inline __attribute__((always_inline, unused))"
+
+
+def signature_header(layout: Layout, convention: Convention) -> str:
+    call = _Call(layout.signature, convention)
+    addresses = {
+        name: f"regions[{number}] + {offset}"
+        for number, region in enumerate(layout.regions)
+        for name, offset in region.members.items()
+    }
+    located = {**addresses, **call.returned_addresses()}
+    bound = [call.bind(buffer, addresses[buffer.name]) for buffer in call.passed]
+    outputs = [f"outputs[{i}] = {located[o.name]};" for i, o in enumerate(layout.outputs)]
+    lines = [
+        '#pragma clang diagnostic ignored "-Wunused-parameter"',
+        *_tables(layout),
+        "void free(void *);",
+        *call.declarations(),
+        f"{_INLINE} struct arguments orch_bind(char *const *regions) {{",
+        f"  return (struct arguments){{{', '.join(bound)}}}; }}",
+        f"{_INLINE} void orch_invoke(struct arguments *in, struct returned *out) {{",
+        f"  {call.statement()} }}",
+        f"{_INLINE} void orch_free(struct returned *out) {{ {' '.join(call.frees())} }}",
+        f"{_INLINE} void orch_locate(char *const *regions, const struct returned *out,",
+        f"  const void **outputs) {{ {' '.join(outputs)} }}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _tables(layout: Layout) -> list[str]:
+    regions = [
+        f"{{{r.offset}, {r.size_bytes}, {_file(r.data)}, {r.access.upper()}, {r.dtype.upper()}}}"
+        for r in layout.regions
+    ]
+    outputs = [
+        f"{{{o.dtype.upper()}, {prod(o.shape)}, {_file(o.expected)}, "
+        f"{o.tolerance.rel!r}, {o.tolerance.abs!r}, {o.rel_to_rms!r}}}"
+        for o in layout.outputs
+    ]
+    return [
+        f"#define REGIONS {', '.join(regions) or '{0}'}",
+        f"#define REGION_COUNT {len(regions)}",
+        f"#define OUTPUTS {', '.join(outputs) or '{0}'}",
+        f"#define OUTPUT_COUNT {len(outputs)}",
+    ]
+
+
+def _file(sha256: str | None) -> str:
+    return f'"{file_name(sha256)}"' if sha256 else "0"
+
+
+def _literal(scalar: Scalar) -> str:
+    bits = f"{int(scalar.value) % 2**64}ULL"
+    return (
+        f"({C_TYPES[scalar.dtype]}){float(scalar.value).hex() if is_float(scalar.dtype) else bits}"
+    )
+
+
+class _Call:
+    """The calling convention. MLIR's C interface takes a pointer to a descriptor for each memref,
+    and returns anything but a lone scalar through a pointer that comes first."""
+
+    def __init__(self, signature: Signature, convention: Convention) -> None:
+        self._signature = signature
+        self._memref = convention == "memref"
+        self.passed = [buffer for buffer in signature.buffers if buffer.role != "result"]
+        self._results = [buffer for buffer in signature.buffers if buffer.role == "result"]
+
+    def declarations(self) -> list[str]:
+        returns = self._signature.returns
+        passed = [f"{self._type(buffer)} a{i};" for i, buffer in enumerate(self.passed)]
+        returned = [f"{self._type(buffer)} r{i};" for i, buffer in enumerate(self._results)]
+        returned += [f"{C_TYPES[returns]} scalar;"] if returns else []
+        if self._results:
+            return_type = "void" if self._memref else "void *"
+        else:
+            return_type = C_TYPES[returns] if returns else "void"
+        parameters = ", ".join(c_type for c_type, _ in self._arguments()) or "void"
+        symbol = ("_mlir_ciface_" if self._memref else "") + self._signature.function
+        return [
+            f"struct arguments {{ {' '.join(passed)} }};",
+            f"struct returned {{ {' '.join(returned)} }};",
+            "#define ORCH_TEXT(prefix) #prefix",
+            "#define ORCH_PREFIX(prefix) ORCH_TEXT(prefix)",
+            # Under a name of our own, it cannot clash with the harness's or a builtin's.
+            f"{return_type} orch_kernel({parameters})",
+            f'  __asm__(ORCH_PREFIX(__USER_LABEL_PREFIX__) "{symbol}");',
+        ]
+
+    def bind(self, buffer: Buffer, address: str) -> str:
+        if not self._memref:
+            return address
+        sizes = ", ".join(map(str, buffer.shape))
+        strides = ", ".join(str(prod(buffer.shape[i + 1 :])) for i in range(len(buffer.shape)))
+        return f"{{{address}, {address}, 0, {{{sizes}}}, {{{strides}}}}}"
+
+    def statement(self) -> str:
+        call = f"orch_kernel({', '.join(value for _, value in self._arguments())});"
+        if self._results:
+            return call if self._memref else f"out->r0 = {call}"
+        return f"out->scalar = {call}" if self._signature.returns else call
+
+    def frees(self) -> list[str]:
+        # The aligned pointer is not the one that malloc gave.
+        base = ".allocated" if self._memref else ""
+        return [f"free(out->r{i}{base});" for i in range(len(self._results))]
+
+    def returned_addresses(self) -> dict[str, str]:
+        addresses = {RETURNED: "&out->scalar"} if self._signature.returns else {}
+        for i, buffer in enumerate(self._results):
+            first = f"({C_TYPES[buffer.dtype]} *)out->r{i}.aligned + out->r{i}.offset"
+            addresses[buffer.name] = first if self._memref else f"out->r{i}"
+        return addresses
+
+    def _type(self, buffer: Buffer) -> str:
+        if not self._memref:
+            return "void *"
+        rank = len(buffer.shape)
+        return (
+            f"struct {{ void *allocated, *aligned; long offset, sizes[{rank}], strides[{rank}]; }}"
+        )
+
+    def _arguments(self) -> list[tuple[str, str]]:
+        """The C type and the value of each."""
+        arguments = [("void *", "out")] if self._memref and self._results else []
+        for arg in self._signature.args:
+            if isinstance(arg, Scalar):
+                arguments.append((C_TYPES[arg.dtype], _literal(arg)))
+            elif arg.role != "result":
+                field = f"in->a{self.passed.index(arg)}"
+                arguments.append(("void *", f"&{field}" if self._memref else field))
+        return arguments

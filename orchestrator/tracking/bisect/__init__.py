@@ -1,0 +1,1 @@
+"""`orch bisect`: the first slow commit or LLVM."""

@@ -1,0 +1,43 @@
+"""What `orch bisect` tried, and what it concluded."""
+
+from typing import Literal
+
+from orchestrator.schema.base import Model
+from orchestrator.schema.results import Case
+from orchestrator.tracking.compare.models import Difference
+
+State = Literal["fast", "slow", "skipped"]
+
+
+class Suspect(Model):
+    name: str
+    """A commit's hash, or a toolchain's name."""
+    title: str
+    """A commit's subject, or a toolchain's version."""
+
+
+class Trial(Suspect):
+    state: State
+    ratio: float | None = None
+    """Its time over the good build's."""
+    ratio_low: float | None = None
+    ratio_high: float | None = None
+    rounds: int = 0
+    """0 if it needed no run, or could have none."""
+    reason: str | None = None
+
+
+class Bisection(Model):
+    case: Case
+    """As built at the good end."""
+    good: Suspect
+    outcome: Literal["found", "ambiguous", "not_slower", "untestable"]
+    """The last two are about the bad end."""
+    first_slow: Suspect | None = None
+    candidates: tuple[Suspect, ...] = ()
+    """Those that may be the first slow one, oldest first."""
+    trials: tuple[Trial, ...]
+    """In the order tried, which starts with the bad end."""
+    build_changes: tuple[Difference, ...] = ()
+    """From the good build to the earliest that is known to be slow, as is `loop_diff`."""
+    loop_diff: tuple[str, ...] = ()

@@ -1,0 +1,71 @@
+"""A bisection: the answer, what was tried, and what changed in the code."""
+
+import re
+
+from orchestrator.display.footnotes import Footnotes
+from orchestrator.display.tables import (
+    render_heading,
+    render_json,
+    render_notes,
+    render_table,
+    render_text,
+)
+from orchestrator.tracking.bisect.models import Bisection, Suspect, Trial
+from orchestrator.tracking.compare.table import ratio_cells, render_causes
+
+
+def render_bisection(found: Bisection, format: str) -> str:
+    if format == "json":
+        keys = dict(found)
+        return render_json(rows=keys.pop("trials"), **keys)
+    if format == "csv":
+        rows = ([*dict(t).values(), t.name in _candidates(found)] for t in found.trials)
+        return render_table((*Trial.model_fields, "candidate"), rows, format)
+    case, notes = found.case, Footnotes()
+    label = f"{case.device} / {case.kernel_label} / {case.variant}"
+    cells = [
+        [
+            _short(trial),
+            trial.title[:40],
+            *ratio_cells(trial.ratio, trial.ratio_low, trial.ratio_high),
+            trial.state + (f" ({notes.marks([trial.reason])})" if trial.reason else ""),
+        ]
+        for trial in found.trials
+    ]
+    parts = [
+        render_heading(f"{label}, against {_named(found.good)}", format),
+        render_table(("tried", "", "time", "interval", "result"), cells, format, right=(2, 3)),
+        notes.render(format),
+        render_text(_answer(found), format),
+        "" if found.first_slow else render_notes(map(_named, found.candidates), format),
+        render_causes([("build", found.build_changes)], found.loop_diff, format),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _answer(found: Bisection) -> str:
+    bad = found.trials[0]
+    if found.outcome == "not_slower":
+        return f"The bad end, {_short(bad)}, is not slower than the good one by the threshold."
+    if found.outcome == "untestable":
+        return f"The bad end, {_short(bad)}, could not be shown to be slower. See its note."
+    if found.first_slow is None:
+        return "The answer is ambiguous, as some were skipped. The first slow one is among these:"
+    first = next(trial for trial in found.trials if trial.name == found.first_slow.name)
+    answer = f"First slow: {_named(first)}"
+    last = next(trial for trial in found.trials if trial.state == "slow")
+    if first.ratio_high and last.ratio_low and first.ratio_high**2 < last.ratio_low:
+        answer += "\nIt explains under half of the slowdown. Bisect again from it for the rest."
+    return answer
+
+
+def _candidates(found: Bisection) -> set[str]:
+    return {suspect.name for suspect in found.candidates}
+
+
+def _short(suspect: Suspect) -> str:
+    return suspect.name[:10] if re.fullmatch("[0-9a-f]{40,}", suspect.name) else suspect.name
+
+
+def _named(suspect: Suspect) -> str:
+    return f"{_short(suspect)} ({suspect.title})"

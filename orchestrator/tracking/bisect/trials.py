@@ -1,0 +1,125 @@
+"""Trying suspects against the good build, each distinct object once."""
+
+from collections.abc import Callable, Sequence
+
+from orchestrator.runner.builds import Built
+from orchestrator.runner.plan import case_of
+from orchestrator.schema.errors import BuildError, DeviceError, InputError
+from orchestrator.schema.events import Listener, Notice, Progress
+from orchestrator.schema.inventory import Device
+from orchestrator.toolchain.code.loops import HotLoop, hot_loop
+from orchestrator.tracking.bisect.halving import narrow
+from orchestrator.tracking.bisect.models import Bisection, State, Suspect, Trial
+from orchestrator.tracking.compare.causes import (
+    Description,
+    build_differences,
+    describe_build,
+    loop_diff,
+)
+from orchestrator.tracking.compare.models import Verdict
+from orchestrator.tracking.compare.rerun import Duel, Rules, settle
+
+_STATES: dict[Verdict, State] = {"regression": "slow", "unchanged": "fast", "improvement": "fast"}
+
+
+class Trials:
+    def __init__(
+        self,
+        good: Suspect,
+        suspects: Sequence[Suspect],
+        build: Callable[[Suspect], Built],
+        device: Device,
+        rules: Rules,
+        listen: Listener,
+    ) -> None:
+        self._good, self._suspects, self._build = good, suspects, build
+        self._device, self._rules, self._listen = device, rules, listen
+        try:
+            self._reference = build(good)
+        except BuildError as error:
+            raise InputError(f"The good end, {good.name[:10]}, does not build. {error}") from None
+        same = Trial(**dict(good), state="fast")
+        self._by_code = {_code_of(self._reference): same}
+        self._built: dict[int, Built] = {}
+        self._trials: list[Trial] = []
+
+    def search(self, parents: Sequence[Sequence[int]]) -> Bisection:
+        end = len(self._suspects) - 1
+        states = [self._test(end)]
+        # An end that is broken, rather than too close to call, gives way to the one before it.
+        while states[-1] == "skipped" and self._trials[-1].ratio is None and parents[end]:
+            end = parents[end][0]
+            states.append(self._test(end))
+        left = narrow(parents[: end + 1], self._test) if states[-1] == "slow" else []
+        found = Bisection(
+            case=case_of(self._device.name, self._reference.recipe),
+            good=self._good,
+            outcome="not_slower" if states == ["fast"] else "untestable",
+            trials=tuple(self._trials),
+        )
+        if not left:
+            return found
+        (old, old_loop), (new, new_loop) = map(_describe, (self._reference, self._built[left[-1]]))
+        answer = {
+            "outcome": "found" if len(left) == 1 else "ambiguous",
+            "first_slow": self._suspects[left[0]] if len(left) == 1 else None,
+            "candidates": tuple(self._suspects[number] for number in left),
+            "build_changes": build_differences(old, new),
+            "loop_diff": loop_diff(old_loop, new_loop),
+        }
+        return found.model_copy(update=answer)
+
+    def _test(self, number: int) -> State:
+        suspect = self._suspects[number]
+        self._listen(Progress("bisect", f"building {suspect.name[:10]}"))
+        try:
+            built = self._built[number] = self._build(suspect)
+        except BuildError as error:
+            trial = Trial(**dict(suspect), state="skipped", reason=f"It does not build. {error}")
+        else:
+            if twin := self._by_code.get(_code_of(built)):
+                reason = f"The same object as {twin.name[:10]}, so it was not run."
+                trial = twin.model_copy(update={**dict(suspect), "rounds": 0, "reason": reason})
+            else:
+                trial = self._by_code[_code_of(built)] = self._measure(suspect, built)
+        self._listen(Notice(f"{suspect.name[:10]}: {trial.state}"))
+        self._trials.append(trial)
+        return trial.state
+
+    def _measure(self, suspect: Suspect, built: Built) -> Trial:
+        sides = self._reference.contender(), built.contender()
+        duel = Duel(suspect.name[:10], self._device, lambda _: sides)
+        settle([duel], len(self._suspects).bit_length() + 1, self._rules, self._listen)
+        if mishap := duel.mishap:
+            if mishap.culprit == "device":
+                raise DeviceError(f"{self._device.name}: {mishap.message}")
+            if mishap.culprit == "old":
+                raise InputError(
+                    f"The good end, {self._good.name[:10]}, fails: {mishap.message} Choose another."
+                )
+            reason = f"{mishap.status.replace('_', ' ').capitalize()}: {mishap.message}"
+            return Trial(**dict(suspect), state="skipped", reason=reason)
+        assert duel.ratio
+        doubt = "Too close to the threshold to tell. Try another --threshold or --rerun-budget."
+        return Trial(
+            **dict(suspect),
+            state=_STATES.get(duel.verdict, "skipped"),
+            ratio=duel.ratio.value,
+            ratio_low=duel.ratio.low,
+            ratio_high=duel.ratio.high,
+            rounds=len(duel.ratios),
+            reason=doubt if duel.is_open else None,
+        )
+
+
+def _code_of(built: Built) -> tuple[str, str]:
+    """The same object on other buffers, or against other expected values, is another matter."""
+    return built.compiled.build.object_sha256, built.recipe.layout.model_dump_json()
+
+
+def _describe(built: Built) -> tuple[Description, HotLoop | None]:
+    build, signature = built.compiled.build, built.recipe.layout.signature
+    assembly = built.compiled.assembly.read_text(errors="replace")
+    loop = hot_loop(assembly, build.triple, signature.function)
+    params = {f"param {name}": str(value) for name, value in built.recipe.kernel.params.items()}
+    return params | describe_build(build, built.recipe.llvm.info, loop, signature), loop

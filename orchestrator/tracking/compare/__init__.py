@@ -1,0 +1,1 @@
+"""`orch compare`: each case's change between two runs, with a verdict."""

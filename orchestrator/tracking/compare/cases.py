@@ -1,0 +1,104 @@
+"""Which case of one run stands against which of another, and when none may."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.results.merge import hardware_of
+from orchestrator.schema.base import with_params
+from orchestrator.schema.errors import InputError
+from orchestrator.schema.results import Case, CaseResult, DeviceRecord, Run
+
+
+@dataclass(frozen=True)
+class Side:
+    run: Run
+    result: CaseResult
+    results: Path
+    """The folder that holds the run, and its objects."""
+
+    @property
+    def device(self) -> DeviceRecord | None:
+        return self.run.devices.get(self.result.case.device)
+
+    @property
+    def is_timed(self) -> bool:
+        return self.result.status == "ok" and bool(self.result.launches)
+
+
+@dataclass(frozen=True)
+class Pair:
+    old: Side
+    new: Side
+
+    @property
+    def is_identical(self) -> bool:
+        old, new = self.old.result.build, self.new.result.build
+        return bool(old and new and old.object_sha256 == new.object_sha256)
+
+
+Match = tuple[Side | None, Side | None]
+"""Old and new. A case that is new or gone lacks one."""
+
+_KEYS: dict[str, Callable[[Case], str]] = {
+    "device": lambda case: case.device,
+    "kernel": lambda case: case.kernel,
+    "dtype": lambda case: case.dtype,
+    "params": lambda case: with_params("", dict(sorted(case.params.items()))).strip() or "none",
+    "variant": lambda case: case.variant,
+    "llvm": lambda case: case.llvm,
+}
+
+
+def sides_of(run: Run, path: Path) -> list[Side]:
+    results = path.resolve().parent
+    return [Side(run, result, results) for result in run.results]
+
+
+def without_llvm(case: Case) -> tuple[object, ...]:
+    return case.key[:-1]
+
+
+def match_cases(old: Sequence[Side], new: Sequence[Side]) -> list[Match]:
+    """A case built by one toolchain on each side is the same case, whatever they are called."""
+    counts = [Counter(without_llvm(side.result.case) for side in sides) for sides in (old, new)]
+
+    def identity(side: Side) -> tuple[object, ...]:
+        loose = without_llvm(side.result.case)
+        return loose if counts[0][loose] == counts[1][loose] == 1 else side.result.case.key
+
+    left = {identity(side): side for side in old}
+    matches: list[Match] = [(left.pop(identity(side), None), side) for side in new]
+    return [*matches, *((side, None) for side in left.values())]
+
+
+def refuse_unlike(old: Run, new: Run, matches: Sequence[Match]) -> None:
+    names = f"Runs {old.info.run_id} and {new.info.run_id}"
+    for name, record in new.devices.items():
+        before = old.devices.get(name)
+        if before and (unlike := unlike_hardware(hardware_of(before), hardware_of(record))):
+            raise InputError(
+                f"{names} are unlike: on {name}, {unlike}. Compare runs of the same hardware, "
+                "or see these side by side with orch report."
+            )
+    if not any(before and after for before, after in matches):
+        raise InputError(
+            f"{names} are unlike: {_unlike_cases(old, new)}. Compare runs that share a case, "
+            "or see these side by side with orch report."
+        )
+
+
+def unlike_hardware(old: Mapping[str, str], new: Mapping[str, str]) -> str:
+    """Each key that differs, with both values. Empty for the same hardware."""
+    keys = [key for key in new if key in old and old[key] != new[key]]
+    return "; ".join(f"{key} was {old[key]} and is {new[key]}" for key in keys)
+
+
+def _unlike_cases(old: Run, new: Run) -> str:
+    for key, value_of in _KEYS.items():
+        before, after = ({value_of(each.case) for each in run.results} for run in (old, new))
+        if before.isdisjoint(after):
+            return f"{key} was {', '.join(sorted(before))} and is {', '.join(sorted(after))}"
+    first = (" / ".join(of(run.results[0].case) for of in _KEYS.values()) for run in (old, new))
+    return "no case is in both; the first was {} and is {}".format(*first)

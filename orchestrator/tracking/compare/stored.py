@@ -1,0 +1,116 @@
+"""What two runs' own samples say of each case, before anything is run again."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import median
+
+from orchestrator.results.statistics import usable
+from orchestrator.schema.base import Estimate
+from orchestrator.tracking.compare.cases import Match, Pair, Side
+from orchestrator.tracking.compare.causes import device_differences
+from orchestrator.tracking.compare.models import Basis, Change, Presence, Verdict
+from orchestrator.tracking.compare.verdicts import (
+    clear_verdict,
+    drift_allowance,
+    identical_verdict,
+    stored_ratio,
+    widened,
+)
+
+_PRESENCE: dict[tuple[bool, bool], Presence] = {
+    (True, True): "both",
+    (True, False): "newly_failing",
+    (False, True): "fixed",
+    (False, False): "failing",
+}
+
+
+def judged_pair(match: Match) -> Pair | None:
+    """None unless both sides have times from real hardware."""
+    old, new = match
+    if old and new and all(side.is_timed and not side.result.emulated for side in (old, new)):
+        return Pair(old, new)
+    return None
+
+
+def stored_changes(matches: Sequence[Match], threshold: float) -> list[Change]:
+    pairs = [judged_pair(match) for match in matches]
+    controls: dict[object, list[tuple[Pair, float]]] = defaultdict(list)
+    for pair in pairs:
+        if pair and pair.is_identical:
+            controls[_occasion(pair)].append((pair, _ratio(pair).value))
+    cases = sum(not pair.is_identical for pair in pairs if pair)
+    changes = [_unjudged(*match) for match in matches]
+    for index, pair in enumerate(pairs):
+        if pair:
+            change = changes[index].model_copy(
+                update={"device_changes": device_differences(pair.old, pair.new)}
+            )
+            changes[index] = _judged(change, pair, controls[_occasion(pair)], cases, threshold)
+    return changes
+
+
+def ruled(
+    change: Change, verdict: Verdict, basis: Basis, ratio: Estimate, reason: str | None = None
+) -> Change:
+    numbers = {"ratio": ratio.value, "ratio_low": ratio.low, "ratio_high": ratio.high}
+    return change.model_copy(
+        update={"verdict": verdict, "basis": basis, "reason": reason, **numbers}
+    )
+
+
+def _judged(
+    change: Change, pair: Pair, controls: list[tuple[Pair, float]], cases: int, threshold: float
+) -> Change:
+    if pair.is_identical:
+        ratio = _ratio(pair)
+        return ruled(change, identical_verdict(ratio, threshold), "identical", ratio)
+    # Controls of another series share one moment, which was not this case's: they count as one.
+    series = pair.new.result.series
+    witnesses = {
+        each.case.key if each.series == series else each.series
+        for each in (control.new.result for control, _ in controls)
+    }
+    allowance = drift_allowance([moved for _, moved in controls], len(witnesses))
+    ratio = widened(_ratio(pair, cases), allowance)
+    verdict = clear_verdict(ratio, threshold)
+    doubt = (
+        "The runs have too few rounds for an interval."
+        if ratio.low is None
+        else f"Drift between the runs may reach {allowance - 1:.0%}, going by "
+        f"{len(controls) or 'no'} case{'s' * (len(controls) != 1)} with identical code."
+    )
+    return ruled(change, verdict, "stored", ratio, doubt if verdict == "undecided" else None)
+
+
+def _unjudged(old: Side | None, new: Side | None) -> Change:
+    shown = new or old
+    assert shown
+    presence: Presence = "new" if new else "gone"
+    if old and new:
+        presence = _PRESENCE[old.is_timed, new.is_timed]
+    return Change(
+        **dict(shown.result.case),
+        presence=presence,
+        status=new.result.status if new else None,
+        reason=new.result.message if new and not new.is_timed else None,
+        emulated=shown.result.emulated,
+        old_run_id=old.run.info.run_id if old else None,
+        new_run_id=new.run.info.run_id if new else None,
+        old_ns=_time_ns(old),
+        new_ns=_time_ns(new),
+    )
+
+
+def _time_ns(side: Side | None) -> float | None:
+    if side is None or not side.is_timed:
+        return None
+    return median(launch.call_ns for launch in usable(side.result.launches))
+
+
+def _ratio(pair: Pair, cases: int = 1) -> Estimate:
+    return stored_ratio(pair.old.result.launches, pair.new.result.launches, cases)
+
+
+def _occasion(pair: Pair) -> tuple[str, str]:
+    return pair.old.run.info.run_id, pair.new.result.case.device

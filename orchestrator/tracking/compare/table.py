@@ -1,0 +1,172 @@
+"""A comparison of two runs: the table, what lies behind each change, and a short summary."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from orchestrator.display.footnotes import Footnotes
+from orchestrator.display.tables import (
+    printable,
+    render_heading,
+    render_json,
+    render_notes,
+    render_table,
+    render_text,
+)
+from orchestrator.display.units import MISSING, duration, percent
+from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
+from orchestrator.tracking.compare.models import Change, Difference
+
+# Most pressing first.
+_OUTCOMES = (
+    "regression", "newly failing", "undecided", "failing", "improvement", "drift", "fixed", "new",
+    "gone", "skipped", "unchanged", "emulated",
+)  # fmt: skip
+_EXPLAINED = ("regression", "newly failing", "undecided", "improvement", "drift")
+_CSV = (
+    "ratio", "ratio_low", "ratio_high", "verdict", "basis", "rounds", "presence", "status",
+    "emulated", "old_ns", "new_ns", "old_run_id", "new_run_id", "reason",
+)  # fmt: skip
+# A CI job's summary may hold 1 MiB, and a chat message far less. JSON has everything.
+_MOST_DIFF_LINES = 60
+_MOST_IN_A_STRETCH = 16
+_MOST_DETAILS = 30
+_MOST_IN_BRIEF = 8
+
+
+def render_changes(changes: Sequence[Change], format: str, **keys: object) -> str:
+    """`keys` are further keys of the JSON."""
+    if format == "json":
+        return render_json(**keys, rows=changes)
+    if format == "csv":
+        rows = ([*case_cells(c), *(getattr(c, key) for key in _CSV)] for c in changes)
+        return render_table((*CASE_HEADERS, *_CSV), rows, format)
+    ordered = by_urgency(changes)
+    parts = [render_heading(headline(changes), format), *_table(ordered, format)]
+    return "\n\n".join(filter(None, [*parts, *_details(ordered, format)]))
+
+
+def headline(changes: Sequence[Change]) -> str:
+    counts = Counter(map(outcome_of, changes))
+    plural = {"regression", "improvement"}
+    listed = ", ".join(
+        f"{counts[name]} {name}{'s' * (name in plural and counts[name] > 1)}"
+        for name in _OUTCOMES
+        if counts[name]
+    )
+    return f"{len(changes)} case{'s' * (len(changes) != 1)}: {listed}"
+
+
+def in_brief(changes: Sequence[Change]) -> list[str]:
+    """A line for each of the cases that most need a look."""
+    urgent = [change for change in by_urgency(changes) if change.needs_attention]
+    return _cut([_title(change) for change in urgent], _MOST_IN_BRIEF)
+
+
+def ratio_cells(ratio: float | None, low: float | None, high: float | None) -> list[str]:
+    """The change in time, and its interval."""
+    if ratio is None:
+        return [MISSING, ""]
+    value, *ends = (percent(x - 1, signed=True) for x in (ratio, low, high) if x is not None)
+    return [value, " to ".join(ends)]
+
+
+def render_causes(
+    groups: Iterable[tuple[str, Sequence[Difference]]], diff: Sequence[str], format: str
+) -> str:
+    notes = [f"{name}: {key} {old} → {new}" for name, found in groups for key, old, new in found]
+    # Each stretch is cut on its own, so that a long old loop cannot crowd out the new one.
+    stretches = (list(stretch) for _, stretch in groupby(diff, key=lambda line: line[:1]))
+    lines = [line for stretch in stretches for line in _cut(stretch, _MOST_IN_A_STRETCH)]
+    lines = [printable(line.expandtabs(4)) for line in _cut(lines, _MOST_DIFF_LINES)]
+    if format != "markdown":
+        indented = [f"  {line}" for line in render_notes(notes, format).splitlines()]
+        return "\n".join([*indented, *(f"    {line}" for line in lines)])
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", "\n".join(lines)))])
+    block = "\n".join([f"{fence}diff", *lines, fence]) if lines else ""
+    return "\n\n".join(filter(None, [render_notes(notes, format), block]))
+
+
+def _cut(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most + 1 else [*lines[:most], f"... {len(lines) - most} more"]
+
+
+def outcome_of(change: Change) -> str:
+    if change.status == "skipped":
+        return "skipped"
+    if change.presence == "both":
+        return change.verdict or "emulated"
+    if change.presence == "new" and change.status != "ok":
+        return "failing"
+    return change.presence.replace("_", " ")
+
+
+def by_urgency(changes: Sequence[Change]) -> list[Change]:
+    return sorted(changes, key=lambda change: _OUTCOMES.index(outcome_of(change)))
+
+
+def _table(changes: Sequence[Change], format: str) -> list[str]:
+    notes = Footnotes()
+    name_llvm = len({change.llvm for change in changes}) > 1
+    rows = []
+    for change in changes:
+        marks = notes.marks(filter(None, [change.reason]))
+        outcome = outcome_of(change)
+        shown = outcome.upper() if outcome in ("regression", "newly failing") else outcome
+        rows.append(
+            [
+                change.device + " (EMULATED)" * change.emulated,
+                change.kernel_label,
+                change.variant + f" ({change.llvm})" * name_llvm,
+                duration(change.old_ns),
+                duration(change.new_ns),
+                *ratio_cells(change.ratio, change.ratio_low, change.ratio_high),
+                shown + f" ({marks})" * bool(marks),
+                _evidence(change),
+            ]
+        )
+    headers = ("device", "kernel", "variant", "old", "new", "time", "interval", "verdict", "by")
+    parts = [render_table(headers, rows, format, right=(3, 4, 5, 6)), notes.render(format)]
+    if any(change.basis == "rerun" for change in changes):
+        legend = "Old and new are as stored. A rerun's change is from paired rounds, made just now."
+        parts.append(render_text(legend, format))
+    return parts
+
+
+def _evidence(change: Change) -> str:
+    if change.basis is None:
+        return (
+            "" if change.status in (None, "ok", "skipped") else str(change.status).replace("_", " ")
+        )
+    return {"identical": "same code", "rerun": "rerun", "stored": "stored"}[change.basis]
+
+
+def _title(change: Change) -> str:
+    size, interval = ratio_cells(change.ratio, change.ratio_low, change.ratio_high)
+    detail = _evidence(change) if change.ratio is None else f"time {size}"
+    return f"{change.label}: {outcome_of(change)}, {detail}" + f" ({interval})" * bool(interval)
+
+
+def _details(changes: Sequence[Change], format: str) -> list[str]:
+    """Cases with the same causes, as drifting ones have, share a block."""
+    blocks: dict[str, list[str]] = {}
+    for change in changes:
+        if outcome_of(change) in _EXPLAINED:
+            groups = [("build", change.build_changes), ("device", change.device_changes)]
+            causes = render_causes(groups, change.loop_diff, format)
+            if change.verdict == "drift" and not (change.device_changes or change.reason):
+                unseen = render_text("The device reports no change in its state.", format)
+                gap = "\n\n" if format == "markdown" else "\n  "
+                causes = f"{causes}{gap}{unseen}".lstrip("\n")
+            if causes:
+                blocks.setdefault(causes, []).append(_title(change))
+    parts = [
+        ("\n\n" if format == "markdown" else "\n").join(
+            [*(render_heading(title, format) for title in titles), causes]
+        )
+        for causes, titles in list(blocks.items())[:_MOST_DETAILS]
+    ]
+    if left := len(blocks) - len(parts):
+        parts.append(render_text(f"The causes of {left} more are in --format json.", format))
+    return parts

@@ -1,0 +1,105 @@
+"""From times to a verdict: the intervals, and the rule that reads them."""
+
+from collections.abc import Sequence
+from itertools import count
+from math import exp, lgamma, log
+from statistics import median
+
+from orchestrator.results.statistics import median_interval, usable
+from orchestrator.schema.base import Estimate
+from orchestrator.schema.results import Launch
+from orchestrator.tracking.compare.models import Verdict
+
+RISK = 0.05
+"""That any interval of one comparison misses its true ratio."""
+
+# The Beta(a, a) mixture: a larger `a` is tighter for many rounds, and needs more to say anything.
+_PRIOR = 2.0
+# With nothing to measure it by, a governor or a neighbour may well have halved a device's speed.
+_UNKNOWN_DRIFT = log(2)
+
+
+def running_interval(ratios: Sequence[float], cases: int) -> Estimate:
+    """The median, in a confidence sequence: it holds however often one looks at it.
+
+    A candidate is excluded once the signs of the rounds around it are so lopsided that a
+    beta-binomial mixture martingale passes `cases / RISK`, which Ville's inequality bounds.
+    """
+    ordered = sorted(ratios)
+    rounds = len(ordered)
+    rank = next(k for k in count() if not _is_lopsided(k, rounds, cases))
+    if rank == 0:
+        return Estimate(median(ordered), None, None)
+    return Estimate(median(ordered), ordered[rank - 1], ordered[-rank])
+
+
+def fewest_rounds(cases: int) -> int:
+    """That give a `running_interval`."""
+    return next(rounds for rounds in count(1) if _is_lopsided(0, rounds, cases))
+
+
+def clear_verdict(ratio: Estimate, threshold: float) -> Verdict:
+    """Undecided unless the whole interval lies beyond the threshold, or within it."""
+    limit = 1 + threshold
+    if ratio.low is None or ratio.high is None:
+        return "undecided"
+    if ratio.low >= limit:
+        return "regression"
+    if ratio.high <= 1 / limit:
+        return "improvement"
+    return "unchanged" if 1 / limit < ratio.low and ratio.high < limit else "undecided"
+
+
+def final_verdict(ratio: Estimate, threshold: float) -> Verdict:
+    """Once sampling is over: a change is significant, and its estimate reaches the threshold."""
+    if ratio.low is not None and ratio.low > 1 and ratio.value >= 1 + threshold:
+        return "regression"
+    if ratio.high is not None and ratio.high < 1 and ratio.value <= 1 / (1 + threshold):
+        return "improvement"
+    return clear_verdict(ratio, threshold)
+
+
+def identical_verdict(ratio: Estimate, threshold: float) -> Verdict:
+    """The code is the same, so whatever moved was the device."""
+    if ratio.low is None:
+        ratio = Estimate(ratio.value, ratio.value, ratio.value)
+    moved = final_verdict(ratio, threshold) in ("regression", "improvement")
+    return "drift" if moved else "unchanged"
+
+
+def stored_ratio(old: Sequence[Launch], new: Sequence[Launch], cases: int = 1) -> Estimate:
+    """New over old, for unpaired runs. The interval covers their sampling error, not drift."""
+    confidence = 1 - RISK / (2 * cases)
+    before, after = (
+        median_interval([launch.call_ns for launch in usable(side)], confidence)
+        for side in (old, new)
+    )
+    value = after.value / before.value
+    if not (before.low and before.high and after.low and after.high):
+        return Estimate(value, None, None)
+    return Estimate(value, after.low / before.high, after.high / before.low)
+
+
+def drift_allowance(controls: Sequence[float], witnesses: int) -> float:
+    """The factor by which the device alone may have moved a time, in either direction.
+
+    `controls` are the ratios of cases whose code did not change, `witnesses` how many of them
+    say something of their own. Few of them cannot rule out much.
+    """
+    worst = max((abs(log(ratio)) for ratio in controls), default=0.0)
+    return exp(2 * worst + _UNKNOWN_DRIFT / (1 + witnesses) ** 2)
+
+
+def widened(ratio: Estimate, factor: float) -> Estimate:
+    if ratio.low is None or ratio.high is None:
+        return ratio
+    return Estimate(ratio.value, ratio.low / factor, ratio.high * factor)
+
+
+def _is_lopsided(below: int, rounds: int, cases: int) -> bool:
+    mixture = _log_beta(below + _PRIOR, rounds - below + _PRIOR) - _log_beta(_PRIOR, _PRIOR)
+    return rounds * log(2) + mixture >= log(cases / RISK)
+
+
+def _log_beta(a: float, b: float) -> float:
+    return lgamma(a) + lgamma(b) - lgamma(a + b)

@@ -1,0 +1,1 @@
+"""`orch history`: each case over many runs."""

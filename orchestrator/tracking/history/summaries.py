@@ -1,0 +1,82 @@
+"""Summaries of runs, cached. Each is used only while its run's files are as they were."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from orchestrator import __version__
+from orchestrator.results.store.folder import CASES, DEVICES, INFO
+from orchestrator.results.store.runs import iter_runs, list_runs
+from orchestrator.schema.events import Listener, Notice, Progress
+from orchestrator.system.files import cache_dir
+from orchestrator.tracking.history.models import RunSummary
+from orchestrator.tracking.history.summarise import SUMMARY_VERSION, summarise
+
+_RUNS_WORTH_A_BAR = 200
+
+
+def iter_summaries(
+    results: Path, listen: Listener, newest: int | None = None
+) -> Iterator[RunSummary]:
+    """Oldest first, one in memory at a time. A run that cannot be read is reported and skipped.
+
+    With `newest`, no file of a run before that many is touched.
+    """
+    cache = cache_dir() / "summaries" / _digest(str(results.resolve()))
+    paths = list_runs(results)[-newest if newest else None :]
+    current = set()
+    for done, path in enumerate(paths, 1):
+        # Taken before the run is read, so that a write in between makes the entry stale.
+        entry = cache / f"{_fingerprint(path)}.json"
+        current.add(entry)
+        if summary := _cached(entry) or _summarised(path, entry, listen):
+            yield summary
+        if len(paths) >= _RUNS_WORTH_A_BAR:
+            listen(Progress("history", "reading runs", done, len(paths), done == len(paths)))
+    if newest is None:
+        with suppress(OSError):
+            for stale in set(cache.iterdir()) - current:
+                stale.unlink(missing_ok=True)
+
+
+def _cached(entry: Path) -> RunSummary | None:
+    try:
+        return RunSummary.model_validate_json(entry.read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+def _summarised(path: Path, entry: Path, listen: Listener) -> RunSummary | None:
+    damage: list[Progress | Notice] = []
+    run = next(iter_runs([path], damage.append), None)
+    for notice in damage:
+        listen(notice)
+    summary = summarise(run) if run else None
+    # Damage is to be reported every time. A torn entry fails to parse, so it needs no fsync.
+    if summary and not damage:
+        with suppress(OSError):
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            entry.write_bytes(summary.model_dump_json().encode())
+    return summary
+
+
+def _fingerprint(run: Path) -> str:
+    """The change time is in it because a copy can keep a file's size and modification time."""
+    files = [f"{run}/{INFO}"]
+    for folder in (f"{run}/{DEVICES}", f"{run}/{CASES}"):
+        with suppress(OSError), os.scandir(folder) as entries:
+            files += sorted(entry.path for entry in entries)
+    states: list[object] = [__version__, SUMMARY_VERSION, run.name]
+    for file in files:
+        with suppress(OSError):
+            state = os.stat(file)  # noqa: PTH116 (making a Path costs more than the call)
+            states.append((state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns))
+    return _digest(repr(states))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]

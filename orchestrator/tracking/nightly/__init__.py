@@ -1,0 +1,1 @@
+"""`orch nightly`, `accept` and `prune`: baselines, and the nights judged by them."""

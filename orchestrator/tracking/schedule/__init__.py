@@ -1,0 +1,1 @@
+"""`orch schedule`: the files that make a scheduler start a night."""

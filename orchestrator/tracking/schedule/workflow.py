@@ -1,0 +1,85 @@
+"""The same for a CI runner, which sees the repository but may be another machine."""
+
+import importlib.metadata
+import json
+import os
+import subprocess
+from datetime import UTC, date, datetime
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from orchestrator.schema.errors import InputError
+from orchestrator.schema.events import Listener, Notice
+from orchestrator.tracking.schedule.local import (
+    Wish,
+    check_plain,
+    inventory_variables,
+    kernel_origin,
+    nightly_arguments,
+)
+from orchestrator.tracking.schedule.models import Workflow
+
+
+def plan_workflow(wish: Wish, requirement: str | None, listen: Listener) -> Workflow:
+    here = Path.cwd()
+    root = Path(_git("rev-parse", "--show-toplevel") or here)
+
+    def on_runner(path: Path, start: Path = here) -> str:
+        """What git tracks is in the checkout. Anything else must lie where it lies here."""
+        path = path.resolve()
+        if path.is_relative_to(root) and _git("--literal-pathspecs", "ls-files", "--", str(path)):
+            return "." if path == start else f"./{os.path.relpath(path, start)}"
+        listen(Notice(f"{path} is not in this repository's git, so the runner needs it there."))
+        return str(path)
+
+    hosts = on_runner(wish.hosts) if wish.hosts else None
+    origins = map(kernel_origin, wish.kernels)
+    kernels = [on_runner(Path(each)) if Path(each).is_absolute() else each for each in origins]
+    secrets = dict.fromkeys([*inventory_variables(wish.hosts), "ORCH_WEBHOOK"])
+    source = requirement or _installed_from()
+    workflow = Workflow(
+        at_utc=datetime.combine(date.today(), wish.at).astimezone(UTC).time(),
+        requirement=on_runner(source, root) if isinstance(source, Path) else source,
+        folder=str(here.relative_to(root)) if _git("ls-files") else ".",
+        arguments=(
+            *nightly_arguments(hosts, kernels),
+            *wish.further,
+        ),
+        results=str(wish.results),
+        secrets=tuple(secrets),
+    )
+    check_plain([workflow.requirement, workflow.folder, workflow.results, *workflow.arguments])
+    return workflow
+
+
+def _installed_from() -> Path | str:
+    """As the installer recorded it. The bare name would fetch whatever an index calls `orch`."""
+    try:
+        record = json.loads(
+            importlib.metadata.distribution("orch").read_text("direct_url.json") or ""
+        )
+        url = urlsplit(record["url"])
+    except (ImportError, ValueError, LookupError):
+        raise InputError(
+            "Cannot tell where this orch was installed from. Say what pip should install on the "
+            "runner with --install: a folder, a wheel or a git+ URL."
+        ) from None
+    vcs = record.get("vcs_info")
+    if url.scheme == "file" and not vcs:
+        return Path(unquote(url.path), record.get("subdirectory", ""))
+    host = url.netloc if url.username == "git" and not url.password else url.netloc.split("@")[-1]
+    address: str = url._replace(netloc=host, query="").geturl()
+    if vcs:
+        address = f"{vcs['vcs']}+{address}@{vcs['commit_id']}"
+    return address + (f"#subdirectory={record['subdirectory']}" if "subdirectory" in record else "")
+
+
+def _git(*arguments: str) -> str:
+    """Empty outside a repository, and where git is missing."""
+    try:
+        answer = subprocess.run(
+            ["git", *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=20
+        )
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return os.fsdecode(answer.stdout).removesuffix("\n") if answer.returncode == 0 else ""

@@ -1,0 +1,1 @@
+"""An inventory: the devices of a lab, and what to run on them."""

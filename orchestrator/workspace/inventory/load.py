@@ -1,0 +1,118 @@
+"""Reading an inventory: the devices of a lab, and what to run on them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import Field
+
+from orchestrator.schema.base import Model
+from orchestrator.schema.errors import InputError, suggest
+from orchestrator.schema.inventory import THIS_MACHINE, Device, Inventory
+from orchestrator.workspace.environment import UnsetVariableError, expand
+from orchestrator.workspace.inventory.address import parse_address
+from orchestrator.workspace.inventory.devices import (
+    device_keys,
+    is_device_key,
+    read_device,
+    refuse_passwords,
+)
+from orchestrator.workspace.kernels.lookup import ALL, find_kernel, origin_of
+from orchestrator.workspace.variants import read_variants
+from orchestrator.workspace.words import check_name, items_of, text_of
+from orchestrator.workspace.yaml.document import read_document
+from orchestrator.workspace.yaml.node import Node, quote
+
+MAX_DEVICES = 1000
+
+
+class _File(Model):
+    devices: Node
+    defaults: Node | None = None
+    kernels: Node | None = None
+    variants: dict[str, Node] = Field(default_factory=dict)
+
+
+def load_inventory(path: Path | None, only: Sequence[str] = ()) -> Inventory:
+    """`only` chooses devices by name. If every chosen one is skipped, `devices` is empty."""
+    if path is None:
+        _check_chosen(only, [device.name for device in THIS_MACHINE.devices], "Without --hosts")
+        return THIS_MACHINE
+    document = read_document(path)
+    refuse_passwords(document.root)
+    file = document.parse(_File)
+    entries = _device_entries(file.devices)
+    _check_chosen(only, list(entries), f"In {path}")
+    defaults = device_keys(file.defaults)
+    devices = {
+        name: read_device(name, node, defaults, wanted=not only or name in only)
+        for name, node in entries.items()
+    }
+    chosen = {name: device for name, device in devices.items() if not only or name in only}
+    return Inventory(
+        path=str(path.absolute()),
+        devices=tuple(device for device in chosen.values() if isinstance(device, Device)),
+        skipped={name: reason for name, reason in chosen.items() if isinstance(reason, str)},
+        kernels=tuple(map(_kernel, items_of(file.kernels))),
+        variants=read_variants(file.variants),
+    )
+
+
+def _check_chosen(only: Sequence[str], names: list[str], where: str) -> None:
+    for name in only:
+        if name not in names:
+            raise InputError(f"{where} there is no device {quote(name)}. {suggest(name, names)}")
+
+
+def _device_entries(devices: Node) -> dict[str, Node]:
+    entries: dict[str, Node] = {}
+    for name, node in _named(devices):
+        if name in entries:
+            raise node.error(
+                f"{quote(name)} is given twice, first on line {entries[name].line}. Rename one."
+            )
+        entries[check_name(name, node)] = replace(node, key=name)
+    if not entries:
+        raise devices.error("there are none. Add one, such as 'this-machine: {transport: local}'.")
+    if len(entries) > MAX_DEVICES:
+        raise devices.error(f"{len(entries)} is over the limit of {MAX_DEVICES}. Split the file.")
+    return entries
+
+
+def _named(devices: Node) -> Iterator[tuple[str, Node]]:
+    if isinstance(devices.value, dict):
+        for name, node in devices.value.items():
+            # Taken for a name, a key that lost its indentation would make a device of its value.
+            if isinstance(node.value, str) and is_device_key(name):
+                raise node.error("this key belongs to a device. Indent it under a device's name.")
+            yield name, node
+        return
+    for item in items_of(devices):
+        if isinstance(item.value, dict) and len(item.value) == 1:
+            [(name, node)] = item.value.items()
+            if isinstance(node.value, dict):
+                yield name, node
+                continue
+        yield _name_in(item), item
+
+
+def _name_in(item: Node) -> str:
+    keys = device_keys(item)
+    if "name" in keys:
+        return text_of(keys["name"])
+    if "host" in keys and "${" not in text_of(keys["host"]):
+        return parse_address(keys["host"]).host
+    raise item.error("this device has no name. Add 'name: ...'.")
+
+
+def _kernel(node: Node) -> str:
+    try:
+        name = text_of(expand(node))
+    except UnsetVariableError as unset:
+        raise node.error(f"{unset.variable} is not set. Set it, or write the kernel out.") from None
+    if name.lower() == ALL:
+        return ALL
+    try:
+        return origin_of(find_kernel(name, node.path.absolute().parent))
+    except InputError as error:
+        raise node.error(str(error)) from None

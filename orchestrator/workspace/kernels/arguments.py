@@ -1,0 +1,154 @@
+"""A manifest's `args`: the buffers and scalars that a kernel is called with."""
+
+from collections.abc import Sequence
+
+from orchestrator.schema.base import DTYPE_BYTES, DType, Model, is_float
+from orchestrator.schema.errors import suggest
+from orchestrator.schema.kernel import RETURNED, Buffer, Init, Role, Scalar
+from orchestrator.workspace.kernels.scope import Scope
+from orchestrator.workspace.words import check_identifier, items_of, text_of
+from orchestrator.workspace.yaml.conform import to_model
+from orchestrator.workspace.yaml.node import Node, quote
+
+MAX_ARGS = 64
+MAX_RANK = 8
+MAX_BUFFER_BYTES = 4 << 30
+MAX_TOTAL_BYTES = 8 << 30
+
+_NAMED_INITS = {
+    "random": Init(),
+    "zeros": Init(kind="constant", value=0),
+    "ones": Init(kind="constant", value=1),
+    "ramp": Init(kind="ramp"),
+}
+_LARGEST_FLOATS = {"f16": 65504.0, "f32": 3.4028235e38, "f64": 1.7976931348623157e308}
+
+
+class _Entry(Model):
+    name: Node
+    dtype: Node
+    shape: Node | None = None
+    role: Role = "in"
+    init: Node | None = None
+    offset: Node | None = None
+    alias: Node | None = None
+    value: Node | None = None
+
+
+class _Range(Model):
+    low: Node
+    high: Node
+
+
+def read_arguments(nodes: Sequence[Node], scope: Scope) -> tuple[Buffer | Scalar, ...]:
+    args: dict[str, Buffer | Scalar] = {}
+    for node in nodes:
+        entry = to_model(node, _Entry)
+        name = check_identifier(text_of(entry.name), entry.name)
+        if name in args or name == RETURNED:
+            raise entry.name.error(f"{quote(name)} is taken. Give each argument its own name.")
+        if entry.value:
+            args[name] = _scalar(name, entry, entry.value, scope)
+        else:
+            earlier = {key: arg for key, arg in args.items() if isinstance(arg, Buffer)}
+            args[name] = _buffer(name, entry, scope, earlier)
+        check_limits(list(args.values()), node)
+    return tuple(args.values())
+
+
+def check_limits(args: Sequence[Buffer | Scalar], at: Node) -> None:
+    if len(args) > MAX_ARGS:
+        raise at.error(f"a kernel can have {MAX_ARGS} arguments. Join some into one buffer.")
+    buffers = [arg for arg in args if isinstance(arg, Buffer)]
+    for buffer in buffers:
+        if len(buffer.shape) > MAX_RANK:
+            raise at.error(f"{buffer.name} has over {MAX_RANK} dimensions. Join some of them.")
+        if buffer.offset + buffer.size_bytes > MAX_BUFFER_BYTES:
+            raise at.error(
+                f"{buffer.name} of shape {list(buffer.shape)} and offset {buffer.offset} is over "
+                f"the limit of {MAX_BUFFER_BYTES >> 30} GiB for a buffer. Use a smaller size."
+            )
+    if sum(buffer.size_bytes for buffer in buffers if not buffer.alias) > MAX_TOTAL_BYTES:
+        raise at.error(
+            f"together the buffers pass the limit of {MAX_TOTAL_BYTES >> 30} GiB. "
+            "Use a smaller size."
+        )
+
+
+def _scalar(name: str, entry: _Entry, value: Node, scope: Scope) -> Scalar:
+    if entry.shape or entry.init or entry.offset or entry.alias or entry.role != "in":
+        raise value.error(
+            f"a value makes {name} a scalar input, which has only a name and a dtype besides. "
+            "To fill a buffer, use 'init'; for a scalar output, use 'returns'."
+        )
+    dtype = scope.dtype(entry.dtype)
+    return Scalar(name=name, dtype=dtype, value=_element(value, dtype, scope))
+
+
+def _buffer(name: str, entry: _Entry, scope: Scope, earlier: dict[str, Buffer]) -> Buffer:
+    if entry.shape is None:
+        raise entry.name.error(f"give {name} a 'shape' if it is a buffer, or else a 'value'.")
+    if entry.init and entry.role in ("out", "result"):
+        raise entry.init.error(f"{name} is only written. Remove this, or give it 'role: inout'.")
+    dtype = scope.dtype(entry.dtype)
+    offset = scope.whole_number(entry.offset, 0) if entry.offset else 0
+    base = _aliased(entry.alias, earlier) if entry.alias else None
+    if placement := entry.offset or entry.alias:
+        if entry.role == "result":
+            raise placement.error("the kernel allocates a result. Remove this, or use 'role: out'.")
+        if (start := offset + (base.offset if base else 0)) % DTYPE_BYTES[dtype]:
+            raise placement.error(
+                f"{name} would start at byte {start}. Offsets are in bytes: give a multiple of "
+                f"{DTYPE_BYTES[dtype]}, the size of {dtype}."
+            )
+    return Buffer(
+        name=name,
+        dtype=dtype,
+        shape=tuple(scope.whole_number(size, 1) for size in items_of(entry.shape)),
+        role=entry.role,
+        init=_init(entry.init, dtype, scope) if entry.init else Init(),
+        offset=offset,
+        alias=base.name if base else None,
+    )
+
+
+def _aliased(node: Node, earlier: dict[str, Buffer]) -> Buffer:
+    name = text_of(node)
+    bases = {key: b for key, b in earlier.items() if b.role != "result" and not b.alias}
+    if name not in bases:
+        raise node.error(
+            f"{quote(name)} must be an earlier buffer that is neither a result nor an alias. "
+            f"{suggest(name, bases)}"
+        )
+    return bases[name]
+
+
+def _init(node: Node, dtype: DType, scope: Scope) -> Init:
+    if isinstance(node.value, dict):
+        ends = to_model(node, _Range)
+        low, high = _element(ends.low, dtype, scope), _element(ends.high, dtype, scope)
+        if low >= high:
+            raise node.error(f"low is {low} and high is {high}. Make low the smaller.")
+        return Init(low=low, high=high)
+    word = text_of(node)
+    if word.isidentifier() and word not in scope.params and word not in scope.bound:
+        if word.lower() not in _NAMED_INITS:
+            raise node.error(f"{quote(word)} is not known. {suggest(word, _NAMED_INITS)}")
+        return _NAMED_INITS[word.lower()]
+    return Init(kind="constant", value=_element(node, dtype, scope))
+
+
+def _element(node: Node, dtype: DType, scope: Scope) -> int | float:
+    """A number that `dtype` can hold."""
+    number = scope.number(node)
+    if is_float(dtype):
+        if abs(number) > (largest := _LARGEST_FLOATS[dtype]):
+            raise node.error(f"{scope.show(node)}. For {dtype}, stay within ±{largest:g}.")
+        return float(number)
+    count = 256 ** DTYPE_BYTES[dtype]
+    low = 0 if dtype.startswith("u") else -count // 2
+    if number != int(number) or not low <= number < low + count:
+        raise node.error(
+            f"{scope.show(node)}. For {dtype}, give a whole number from {low} to {low + count - 1}."
+        )
+    return int(number)

@@ -1,0 +1,54 @@
+"""The files that a manifest names: sources and the reference."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+from orchestrator.schema.errors import InputError, suggest
+from orchestrator.schema.kernel import Source
+from orchestrator.workspace.environment import controller_path
+from orchestrator.workspace.kernels.scope import Scope
+from orchestrator.workspace.text import read_text
+from orchestrator.workspace.yaml.node import Node
+
+MAX_SOURCE_BYTES = 16 << 20
+
+_LANGUAGES: dict[str, Literal["mlir", "ll", "c"]] = {".mlir": "mlir", ".ll": "ll", ".c": "c"}
+_DEFINITION = re.compile(r'\b(?:func|define)\b[^@\n]{0,200}\s*@"?([\w$.]+)')
+
+
+def read_source(node: Node) -> Source:
+    """With its `${...}` still open."""
+    path = controller_path(node)
+    if path.suffix.lower() not in _LANGUAGES:
+        raise node.error(f"{path.name} is in no known language. Give an .mlir, .ll or .c file.")
+    return Source(language=_LANGUAGES[path.suffix.lower()], path=str(path), text=_read(path, node))
+
+
+def filled(source: Source, scope: Scope) -> Source:
+    if source.language == "c":
+        return source
+    text = scope.fill_source(Node(source.text, Path(source.path), 1))
+    return source.model_copy(update={"text": text})
+
+
+def check_defines(source: Source, function: str, at: Node) -> None:
+    """C is left to the linker: a macro or a header may define the function."""
+    if source.language != "c" and function not in (names := _DEFINITION.findall(source.text)):
+        raise at.error(
+            f"{Path(source.path).name} has no function '{function}'. Name the one to measure "
+            f"with 'function'. {suggest(function, names)}"
+        )
+
+
+def reference_path(node: Node) -> str:
+    path = controller_path(node)
+    _read(path, node)
+    return str(path)
+
+
+def _read(path: Path, named_by: Node) -> str:
+    try:
+        return read_text(path, MAX_SOURCE_BYTES)
+    except InputError as error:
+        raise named_by.error(str(error)) from None

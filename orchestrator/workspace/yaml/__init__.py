@@ -1,0 +1,1 @@
+"""YAML files as strict models, with errors that name the line."""

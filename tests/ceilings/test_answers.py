@@ -1,0 +1,104 @@
+"""From commands to ceilings, with a synthetic machine in place of the probes' rates."""
+
+import json
+
+import pytest
+
+from orchestrator.ceilings.answers import KIB, MIB, ceilings_from, probe_commands
+from orchestrator.schema.errors import DeviceError
+from orchestrator.schema.facts import Cache
+from orchestrator.schema.roofline import MIX_STREAMS
+from tests.support import synthetic
+
+CACHES = (
+    Cache(level=1, size_bytes=64 * KIB),
+    Cache(level=2, size_bytes=512 * KIB),
+    Cache(level=3, size_bytes=2 * MIB, shared_by=4),
+)
+RATES = {64 * KIB: 80e9, 512 * KIB: 50e9, 2 * MIB: 25e9}
+
+
+@pytest.fixture(autouse=True)
+def _full_calibration(monkeypatch):
+    monkeypatch.delenv("ORCH_CALIBRATION", raising=False)
+
+
+def facts(**fields):
+    return synthetic.device().facts.model_copy(update={"caches": CACHES, **fields})
+
+
+def answer(command):
+    threads, _, memory, *sizes = map(int, command)
+    peaks = [
+        {"dtype": dtype, "loop": loop, "macs_per_iteration": 96, "per_s": threads * rate}
+        for dtype, loop, rate in [("i8", "dot", 80e9), ("i8", "mla", 20e9), ("f32", "fma", 20e9)]
+    ]
+    streams = [
+        {
+            "size_bytes": size,
+            "is_memory": size == memory,
+            "mix": mix,
+            "accesses": 1,
+            "loop": "synthetic",
+            "per_s": next((threads * r for top, r in RATES.items() if size <= threads * top), 10e9),
+        }
+        for size in (memory, *sizes)
+        for mix in MIX_STREAMS
+    ]
+    return json.dumps({"format_version": 1, "threads": threads, "peaks": peaks, "streams": streams})
+
+
+def calibrated(device):
+    return ceilings_from([*map(answer, probe_commands(device, all_cores=True))], device)
+
+
+def reads(ceilings):
+    return [(x.name, x.size_bytes, x.bytes_per_s["read"].value) for x in ceilings.levels]
+
+
+@pytest.mark.parametrize("caches", [CACHES, ()], ids=["from the OS", "from the curve"])
+def test_each_level_gets_its_size_and_its_own_rate(caches):
+    assert reads(calibrated(facts(caches=caches))[0]) == [
+        ("L1", 64 * KIB, 80e9),
+        ("L2", 512 * KIB, 50e9),
+        ("L3", 2 * MIB, 25e9),
+        ("DRAM", None, 10e9),
+    ]
+
+
+def test_all_cores_pool_their_caches_and_lose_a_shared_one_that_adds_nothing():
+    one, four = calibrated(facts())
+    assert (one.cores, four.cores) == (1, 4)
+    assert reads(four) == [("L1", 256 * KIB, 320e9), ("L2", 2 * MIB, 200e9), ("DRAM", None, 10e9)]
+    assert len(calibrated(facts(cores=1))) == 1
+
+
+def test_the_best_loop_sets_a_peak_and_fp16_falls_back_on_fp32():
+    peaks = calibrated(facts())[0].peak_macs_per_s
+    values = [(dtype, peak.value) for dtype, peak in peaks.items()]
+    assert values == [("f32", 20e9), ("f16", 20e9), ("i8", 80e9)]
+
+
+@pytest.mark.parametrize("caches", [CACHES, ()])
+def test_a_small_board_keeps_most_of_its_memory(caches):
+    for command in probe_commands(facts(caches=caches, memory_bytes=64 * MIB), all_cores=True):
+        memory, *sizes = map(int, command[2:])
+        assert 2 * max(sizes) <= memory <= 16 * MIB
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("]}", ""),
+        ("20000000000.0", "NaN"),
+        ("20000000000.0", "0"),
+        ('"format_version": 1', '"format_version": 2'),
+        ('"threads": 1', '"threads": 2'),
+        ('"axpy"', '"add"'),
+        ('"f32"', '"f64"'),
+    ],
+)
+def test_an_invalid_answer_is_a_device_error(old, new):
+    (command,) = probe_commands(facts(), all_cores=False)
+    with pytest.raises(DeviceError, match="invalid"):
+        ceilings_from([answer(command).replace(old, new)], facts())

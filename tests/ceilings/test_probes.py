@@ -1,0 +1,156 @@
+"""The probes run, and their machine code does the work that their rates assume."""
+
+import json
+import platform
+import re
+import subprocess
+import sys
+from collections import Counter
+from functools import cache
+
+import lief
+import pytest
+import unicorn
+from unicorn import arm64_const as arm
+
+from orchestrator.ceilings.answers import ceilings_from
+from orchestrator.ceilings.probes import SOURCES, build_probes
+from orchestrator.schema.build import Target
+from orchestrator.schema.facts import Cache
+from orchestrator.schema.roofline import MIX_STREAMS
+from orchestrator.toolchain.emulator import qemu_launcher
+from orchestrator.toolchain.llvm import open_llvm
+from orchestrator.toolchain.zig import compile_c
+from tests.support import synthetic
+
+ARM_LINUX = Target(os="linux", arch="aarch64", libc="glibc")
+ARM_MACOS = Target(os="macos", arch="aarch64")
+HERE = Target(
+    os="macos" if sys.platform == "darwin" else "linux",
+    arch="x86_64" if platform.machine() == "x86_64" else "aarch64",
+    libc=None if sys.platform == "darwin" else "glibc",
+)
+ONE_ROUND = ("1", "1", "1048576", "16384")
+
+# From the architectures' manuals: the products that one instruction sums.
+NEON_MACS = {
+    ("fmla", "4s"): 4, ("fmla", "2d"): 2, ("fmla", "8h"): 8, ("mla", "16b"): 16,
+    ("smlal", "8h"): 8, ("sdot", "4s"): 16, ("smmla", "4s"): 32,
+}  # fmt: skip
+X86_FACTOR_BYTES = {"ps": 4, "pd": 8, "ph": 2, "maddwd": 2, "maddubsw": 1, "dpbusd": 1}
+X86_REGISTER_BYTES = {"x": 16, "y": 32, "z": 64}
+
+
+def run(*words):
+    return subprocess.run(words, capture_output=True, text=True, check=True, timeout=200).stdout
+
+
+@cache
+def under_qemu(cpu):
+    if sys.platform != "linux":
+        pytest.skip("needs qemu, which runs Linux programs only on Linux")
+    return run(*qemu_launcher(cpu), build_probes(ARM_LINUX), *ONE_ROUND)
+
+
+def loop_body(target, function):
+    """The instructions from the target of the function's one backward branch up to that branch."""
+    code = compile_c(SOURCES / f"{target.arch}.c", target)
+    symbol = f"_{function}" if target.os == "macos" else function
+    options = ["--no-show-raw-insn", f"--disassemble-symbols={symbol}"]
+    # In Apple's syntax LLVM 17 prints sdot with no operands.
+    options += ["--triple=aarch64-linux-gnu", "--mattr=+all"] if target.arch == "aarch64" else []
+    listing = run(open_llvm(None).tool("llvm-objdump"), *options, code)
+    lines = [(int(at, 16), text) for at, text in re.findall(r"^ *(\w+): +\t(.*)", listing, re.M)]
+    ((end, start),) = [
+        (at, int(branch[1], 16))
+        for at, text in lines
+        if (branch := re.match(r"(?:b\.ne|jne)\s+(\w+)", text))
+    ]
+    return [text for at, text in lines if start <= at < end]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "extensions"),
+    [
+        ("cortex-a72", set()),
+        ("cortex-a76", {"fmla_8h", "sdot_4s"}),
+        ("max", {"fmla_8h", "sdot_4s", "smmla_4s"}),
+    ],
+)
+def test_neon_probes_run_with_the_extensions_that_the_cpu_has(cpu, extensions):
+    output = under_qemu(cpu)
+    loops = {peak["loop"] for peak in json.loads(output)["peaks"]}
+    assert loops == {"fmla_4s", "fmla_2d", "mla_16b", "smlal_8h"} | extensions
+    caches = (Cache(level=1, size_bytes=65536),)
+    facts = synthetic.device().facts.model_copy(update={"caches": caches})
+    (ceilings,) = ceilings_from([output], facts)
+    assert [level.name for level in ceilings.levels] == ["L1", "DRAM"]
+
+
+@pytest.mark.parametrize("target", [ARM_LINUX, ARM_MACOS], ids=lambda target: target.os)
+def test_neon_peak_loops_hold_the_macs_that_their_rates_assume(target):
+    for peak in json.loads(under_qemu("max"))["peaks"]:
+        *body, count_down = loop_body(target, f"peak_{peak['loop']}")
+        found = [re.match(r"(\w+)\s+(v\d+)\.(\w+),", text).groups() for text in body]
+        assert sum(NEON_MACS[name, lanes] for name, _, lanes in found) == peak["macs_per_iteration"]
+        assert len({register for _, register, _ in found}) == len(body) >= 16
+        assert re.fullmatch(r"subs\s+(x\d+), \1, #(0x)?1", count_down)
+
+
+def test_neon_stream_loops_move_the_bytes_that_their_rates_assume():
+    accesses = {s["mix"]: s["accesses"] for s in json.loads(under_qemu("max"))["streams"]}
+    code = lief.ELF.parse(str(compile_c(SOURCES / "aarch64.c", ARM_LINUX)))
+    walks = {
+        (symbol.name, match[1].lower()): symbol.value
+        for symbol in code.symbols
+        if (match := re.fullmatch(r"neon_[a-z_]+_([A-Z]+)", symbol.name))
+    }
+    assert len(walks) == 20
+    for (name, mix), entry in walks.items():
+        loaded, stored = touched_bytes(bytes(code.get_section(".text").content), entry)
+        reads, writes, updates = (2048 * count for count in MIX_STREAMS[mix])
+        read, written = loaded.keys(), stored.keys()
+        assert (len(read - written), len(written - read), len(read & written)) == (
+            (reads, writes, updates)
+        ), name
+        assert loaded.total() + stored.total() == 2048 * accesses[mix] * 2, name
+
+
+def touched_bytes(text, entry):
+    """How often two passes over arrays of 2 KiB load, and store, each byte."""
+    data, stack, done = 0x100000, 0x200000, 0xF000
+    cpu = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM)
+    cpu.mem_map(0, stack)
+    cpu.mem_write(0, text)
+    arguments = {"X0": data, "X1": 2048, "X2": 4096, "X3": 2, "SP": stack, "LR": done}
+    for register, value in arguments.items():
+        cpu.reg_write(getattr(arm, f"UC_ARM64_REG_{register}"), value)
+    counts = {unicorn.UC_MEM_READ: Counter(), unicorn.UC_MEM_WRITE: Counter()}
+    cpu.hook_add(
+        unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE,
+        lambda _cpu, kind, at, size, *_: counts[kind].update(range(at, at + size)),
+        begin=data,
+        end=data + 0x10000,
+    )
+    cpu.emu_start(entry, done, count=100_000)
+    return counts.values()
+
+
+def test_this_machines_peak_loops_hold_the_macs_that_their_rates_assume():
+    for peak in json.loads(run(build_probes(HERE), *ONE_ROUND))["peaks"]:
+        body = "\n".join(loop_body(HERE, f"peak_{peak['loop']}"))
+        x86 = re.findall(r"(?:mul|fmadd231|p(?=madd|dp))(\w+)\s+%([xyz])mm", body)
+        macs = sum(X86_REGISTER_BYTES[kind] // X86_FACTOR_BYTES[factor] for factor, kind in x86)
+        macs += sum(NEON_MACS[each] for each in re.findall(r"(\w+)\s+v\d+\.(\w+),", body))
+        assert macs == peak["macs_per_iteration"]
+
+
+def test_the_probes_build_signed_for_macos():
+    assert lief.MachO.parse(str(build_probes(ARM_MACOS))).at(0).has_code_signature
+
+
+@pytest.mark.parametrize("arguments", [(), ("1", "1", "4096"), ("1", "1", "1048576", "1048576")])
+def test_sizes_that_do_not_fit_are_refused(arguments):
+    done = subprocess.run([build_probes(HERE), *arguments], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "usage" in done.stderr

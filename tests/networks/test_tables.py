@@ -1,0 +1,64 @@
+import csv
+
+import pytest
+
+from orchestrator.display import units
+from orchestrator.networks.graph.load import load_network
+from orchestrator.networks.plots import roofline_figures, traffic_figure
+from orchestrator.networks.tables.layers import render_count
+from orchestrator.networks.traffic import count
+from orchestrator.workspace.profiles import profile_machine
+from tests.support.graphs import graph_model, residual_block, saved
+
+PROFILES = ("raspberry-pi-5", "apple-m1", "apple-m5")
+
+
+@pytest.fixture
+def awkward(tmp_path, monkeypatch):
+    model = residual_block()
+    model.graph.node[0].name = "/backbone/encoder/layer.7/attention/projection/self/query/Conv"
+    model.graph.node[2].name = "=cmd|<b>\x1b[2J"
+    monkeypatch.chdir(tmp_path)
+    saved(model, tmp_path)
+    return count(load_network("model.onnx"), machines=[*map(profile_machine, PROFILES)])
+
+
+def test_long_names_and_three_machines_fit_in_100_columns(awkward):
+    text = render_count(awkward, "table")
+    assert max(map(len, text.splitlines())) <= 100
+    assert "layer.7/…/" in text
+    assert all(name in text for name in (*PROFILES, "DRAM only", "--count fused"))
+
+
+def test_a_machine_has_counts_beside_predictions_and_the_answer_comes_last(awkward):
+    text = render_count(awkward, "markdown")
+    header = text.partition("Predicted for one core of Raspberry Pi 5")[2].splitlines()[2]
+    assert all(word in header for word in ("MACs", "Traffic", "Predicted", "DRAM only"))
+    for profile, line in zip(PROFILES, text.splitlines()[-3:], strict=True):
+        floor = units.duration(awkward.total.floors[profile].predicted_ns)
+        assert line.startswith(f"- {profile}: predicted to take at least {floor} ")
+
+
+def test_names_stay_text_in_every_format(awkward):
+    assert "\x1b" not in render_count(awkward, "table")
+    assert r"=cmd\|&lt;b&gt;" in render_count(awkward, "markdown")
+    rows = list(csv.DictReader(render_count(awkward, "csv").splitlines()))
+    assert rows[1]["name"].startswith("'=cmd")
+    assert sum(int(row["bytes"]) for row in rows) == awkward.total.traffic.bytes
+    assert rows[0]["apple-m1.bound"] == "compute"
+
+
+@pytest.mark.parametrize("format", ["table", "markdown", "csv", "json"])
+def test_every_format_lists_what_was_not_counted(tmp_path, format):
+    model = graph_model("(float[1, 4] x) => (float[1, 4] y) { y = custom.Mystery(x) }")
+    result = count(load_network(saved(model, tmp_path)), machines=[profile_machine(PROFILES[0])])
+    assert "custom.Mystery" in render_count(result, format)
+
+
+def test_figures_show_every_layer(awkward):
+    weights, activations, crossover = traffic_figure(awkward).axes[0].lines
+    assert list(weights.get_ydata()) == [864, 288, 256, 320]
+    assert (len(activations.get_xdata()), crossover.get_xdata()[0]) == (5, 5)
+    legends = [figure.axes[0].get_legend().get_texts() for figure in roofline_figures(awkward)]
+    kinds = ["conv", "depthwise", "pointwise", "fc"]
+    assert [[text.get_text() for text in legend] for legend in legends] == [kinds] * 3

@@ -1,0 +1,133 @@
+"""`orch history` on synthetic runs."""
+
+import csv
+import re
+import shutil
+import sys
+
+import pytest
+
+from orchestrator.display.tables import width_of
+from orchestrator.networks.kernels.names import kernel_name
+from orchestrator.page.write import write_page
+from orchestrator.results.selection import Selection
+from orchestrator.results.store.runs import list_runs, read_run
+from orchestrator.schema.errors import InputError
+from orchestrator.schema.events import ignore
+from orchestrator.schema.results import GitState, Health
+from orchestrator.tracking.history.read import read_histories
+from orchestrator.tracking.history.table import render_histories
+from tests.support import synthetic
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    """On day 6 one variant gets slower code. On day 8 the governor slows another."""
+    folder = tmp_path_factory.mktemp("results")
+    for day in range(12):
+        build = synthetic.build(object_sha256=synthetic.digest(str(day >= 6)))
+        health = (Health(governor="powersave" if day >= 8 else "performance"),)
+        cases = [
+            synthetic.result(240 if day >= 6 else 200, build=build, seed=day),
+            synthetic.result(4400 if day >= 8 else 4000, variant="opt0_llc0", health=health),
+            synthetic.result(900 if day == 4 else 500, variant="opt3_llc0", seed=day),
+            synthetic.result(variant="long_" * 12, status="crashed" if day == 11 else "ok"),
+            synthetic.result(9000, device="qemu", emulated=True),
+        ]
+        git = GitState(commit=f"{day:02}" * 20, dirty=False)
+        synthetic.save(folder, synthetic.run(cases, day=day, git=git))
+    return folder
+
+
+def read(results, listen=ignore, **chosen):
+    return read_histories(results, Selection(**chosen), listen)
+
+
+def test_steps_are_labelled_as_code_or_drift(orch, results):
+    rows = orch("history", "--results", results, "--format", "json").rows
+    assert {row["device"] for row in rows} == {"board"}
+    (code,), (drift,), odd_night, _ = (row["change_points"] for row in rows)
+    assert (code["cause"], code["index"]) == ("code", 6)
+    assert code["ratio"] == pytest.approx(1.2, rel=0.01)
+    assert code["differences"] == [["commit", "05" * 5, "06" * 5]]
+    assert (drift["cause"], drift["index"]) == ("drift", 8)
+    assert drift["differences"] == [["governor", "performance", "powersave"]]
+    assert odd_night == []
+    assert rows[0]["median_ns"][code["run_id"]] == pytest.approx(240, rel=0.01)
+
+
+def test_the_table_fits_100_columns_and_tells_the_story(results):
+    text = render_histories(read(results), "table")
+    assert max(map(width_of, text.splitlines())) <= 100
+    assert "▁▁▁▁▁▁██████" in text
+    assert "opt3_llc3, 2025-01-07: +20%, 200 ns to 240 ns. Code changed" in text
+    assert "failed in 1 of 12 runs" in text
+
+
+def test_without_ruptures_the_times_are_shown_and_steps_are_unknown(results, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ruptures", None)
+    notices = []
+    table = render_histories(read(results, notices.append, variants=["opt3_llc3"]), "table")
+    assert "pip install" in notices[0].text
+    assert re.search(r" ns +\?", table)
+    write_page(tmp_path / "page.html", results, [read_run(list_runs(results)[-1])], (), ignore)
+    page = (tmp_path / "page.html").read_text()
+    assert "steps unknown" in page
+    assert "ruptures library does not load" in page
+
+
+def test_csv_has_a_line_for_each_run(results):
+    text = render_histories(read(results, variants=["opt3_llc3"]), "csv")
+    lines = list(csv.DictReader(text.splitlines()))
+    assert [line["change_cause"] for line in lines] == [""] * 6 + ["code"] + [""] * 5
+    assert lines[0]["params"] == "N=1024"
+
+
+@pytest.mark.parametrize(
+    ("chosen", "message"),
+    [
+        ({"kernels": ["vec_ad"]}, "Did you mean 'vec_add'"),
+        ({"devices": ["board", "qemu"]}, "-d qemu: no such device has times on real hardware"),
+    ],
+)
+def test_a_name_with_no_history_is_refused(results, chosen, message):
+    with pytest.raises(InputError, match=message):
+        read(results, **chosen)
+
+
+def test_an_empty_folder_is_bad_input(orch):
+    assert "orch run" in orch("history", status=2).stderr
+
+
+def test_unlike_hardware_is_kept_apart_and_an_emulator_of_that_name_left_out(tmp_path):
+    for day, cpu in enumerate(["Synthetic-A1", "Synthetic-B2", "Synthetic-A1"]):
+        record = synthetic.device(cpu_name=cpu)
+        synthetic.save(tmp_path, synthetic.run([synthetic.result()], [record], day=day))
+    synthetic.save(tmp_path, synthetic.run([synthetic.result(emulated=True)], day=3))
+    notices = []
+    lengths = {each.case.device: len(each.points) for each in read(tmp_path, notices.append)}
+    assert lengths == {"board (1)": 2, "board (2)": 1}
+    assert "(2) has CPU Synthetic-B2" in notices[0].text
+
+
+def test_damaged_and_newer_runs_are_skipped_and_a_copy_counts_once(tmp_path):
+    good, damaged, newer = (synthetic.save(tmp_path, synthetic.run(day=day)) for day in range(3))
+    shutil.copytree(good, tmp_path / "backup")
+    (damaged / "run.json").write_text("{")
+    (newer / "run.json").write_text('{"format_version": 99}')
+    notices = []
+    assert {len(each.points) for each in read(tmp_path, notices.append)} == {1}
+    assert "damaged" in notices[0].text
+    assert "newer orch" in notices[1].text
+
+
+def test_a_case_that_never_had_a_time_is_shown_as_failed(tmp_path):
+    synthetic.save(tmp_path, synthetic.run([synthetic.result(status="timeout")]))
+    assert "FAILED" in render_histories(read(tmp_path), "markdown")
+
+
+def test_a_networks_layers_are_left_out_unless_named(tmp_path):
+    layer = kernel_name("conv_3x3", {})
+    synthetic.save(tmp_path, synthetic.run([synthetic.result(), synthetic.result(kernel=layer)]))
+    assert layer not in {history.case.kernel for history in read(tmp_path)}
+    assert [history.case.kernel for history in read(tmp_path, kernels=(layer,))] == [layer]
