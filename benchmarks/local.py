@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from orchestrator.devices.conductor.program import build_conductor
 from orchestrator.devices.jobs import Job, Limits, Sampling, Series, SeriesResult
-from orchestrator.devices.session import Visit
+from orchestrator.devices.session import Session
 from orchestrator.devices.targets import native_target, this_machine
 from orchestrator.runner.builds import Builder, Built
 from orchestrator.runner.plan import make_plan
@@ -21,7 +21,7 @@ class LocalBench:
         self.llvms = open_llvms(())
         self.target = settle_cpu(native_target(self.facts), self.llvms)
         self._conductor = build_conductor(self.target)
-        self._visit = Visit(THIS_MACHINE.devices[0], "bench", Limits(), ignore)
+        self._visit = Session(THIS_MACHINE.devices[0], "bench", Limits(), ignore)
 
     def build(self, request: Request) -> list[list[Built]]:
         """For each kernel and size, its variants."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from orchestrator.devices.conductor.program import build_conductor
 from orchestrator.devices.jobs import Job, Limits
-from orchestrator.devices.session import Visit
+from orchestrator.devices.session import Session
 from orchestrator.devices.targets import identify, is_this_machine, native_target
 from orchestrator.schema.errors import (
     BuildError,
@@ -91,7 +91,7 @@ class _Tour:
         self._devices, self._prepare, self._listen = devices, prepare, listen
         self._on_failure = on_failure
         self._conductor_for = once_each(build_conductor)
-        self._visits = {device.name: Visit(device, run_id, limits, listen) for device in devices}
+        self._visits = {device.name: Session(device, run_id, limits, listen) for device in devices}
         self._failures: dict[str, Failure] = {}
         self._fatal: BaseException | None = None
         self._changed = threading.Condition()

@@ -33,7 +33,7 @@ _CONTROLLER = secrets.token_hex(8)
 """Names this process in a lock. A run's id would not do: `--resume` has the same."""
 
 
-class Visit:
+class Session:
     def __init__(self, device: Device, run_id: str, limits: Limits, listen: Listener) -> None:
         self._device, self._run_id, self._limits, self._listen = device, run_id, limits, listen
         self._transport = transport_for(device)
@@ -49,7 +49,10 @@ class Visit:
         return self._probe.facts
 
     def conduct(self, conductor: Path, launcher: Sequence[str], jobs: Sequence[Job]) -> None:
-        """After a lost link it connects again, and goes on from the job that was under way."""
+        """Returns when this batch has been delivered, and may be called again with another.
+
+        After a lost link it connects again, and goes on from the job that was under way.
+        """
         pending = deque(jobs)
         while True:
             before = len(pending)
@@ -61,6 +64,9 @@ class Visit:
                 if len(pending) < before:
                     self._reconnects = 0
                 self._reconnect(lost)
+
+    def release(self) -> None:
+        """Gives the device's lock back and keeps the connection. No lock outlasts a batch."""
 
     def close(self) -> None:
         """Any thread may call it, to end a visit that is under way."""

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from orchestrator.devices.jobs import Limits
 from orchestrator.devices.probe.arm_cores import is_known_core
-from orchestrator.devices.session import Visit
+from orchestrator.devices.session import Session
 from orchestrator.schema.build import Libc, Target
 from orchestrator.schema.errors import DeviceError
 from orchestrator.schema.events import Listener, Notice, ignore
@@ -38,7 +38,7 @@ def target_for_profile(name: str | None) -> tuple[Target, Profile | None]:
 
 
 def this_machine() -> DeviceFacts:
-    visit = Visit(THIS_MACHINE.devices[0], "probe", Limits(), ignore)
+    visit = Session(THIS_MACHINE.devices[0], "probe", Limits(), ignore)
     try:
         return visit.arrive()
     finally:

@@ -7,7 +7,7 @@ import pytest
 from orchestrator.devices.conductor.messages import Record
 from orchestrator.devices.conductor.program import build_conductor
 from orchestrator.devices.jobs import Limits, Sampling, Series
-from orchestrator.devices.session import Visit
+from orchestrator.devices.session import Session
 from orchestrator.devices.targets import target_for_profile
 from orchestrator.runner.builds import Builder
 from orchestrator.runner.plan import make_plan
@@ -42,7 +42,7 @@ def build(target, kernel="vec_add"):
 
 def measure(target, contenders, sampling, launcher=()):
     results = []
-    visit = Visit(THIS_MACHINE.devices[0], "test", Limits(), ignore)
+    visit = Session(THIS_MACHINE.devices[0], "test", Limits(), ignore)
     visit.arrive()
     series = Series("", tuple(contenders), results.append, sampling)
     visit.conduct(build_conductor(target), launcher, [series])
