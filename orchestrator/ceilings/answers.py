@@ -10,7 +10,7 @@ from orchestrator.ceilings.cache_sizes import cache_sizes
 from orchestrator.ceilings.memory import calibration_is_quick
 from orchestrator.ceilings.roofs import FADE
 from orchestrator.schema.base import DType, Model
-from orchestrator.schema.errors import DeviceError
+from orchestrator.schema.errors import DeviceError, first_problem
 from orchestrator.schema.facts import DeviceFacts
 from orchestrator.schema.roofline import MIX_STREAMS, Ceilings, Figure, Level, Mix
 
@@ -55,9 +55,7 @@ def ceilings_from(outputs: Sequence[str], facts: DeviceFacts) -> tuple[Ceilings,
     try:
         answers = {a.threads: a for a in map(_Answer.model_validate_json, reversed(outputs))}
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "its text"
-        raise _invalid(f"{place}: {first['msg']}") from None
+        raise _invalid(first_problem(error)) from None
     if 1 not in answers:
         raise _invalid("it has no figures for one core")
     return tuple(

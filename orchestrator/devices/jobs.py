@@ -1,10 +1,9 @@
 """What a visit is asked to do, and what comes of it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from orchestrator.schema.layout import Layout
 from orchestrator.schema.results import Health, Launch, Status
 
 DEFAULT_BUDGET_S = 0.6
@@ -34,23 +33,35 @@ class Sampling:
 
 
 @dataclass(frozen=True)
-class Contender:
-    executable: Path
-    layout: Layout
-    data: Mapping[str, Path]
-    """The layout's data files, by hash."""
-    partner: int | None = None
-    """The contender that its ratio will be taken to; sampling goes on until that is tight."""
-    oracle: Path | None = None
-    """Where the layout has no expected outputs, the executable that gives them."""
-
-
-@dataclass(frozen=True)
 class Outcome:
     status: Status
     message: str | None = None
     warnings: tuple[str, ...] = ()
     launches: tuple[Launch, ...] = ()
+
+
+@dataclass(frozen=True)
+class Oracle:
+    """For a contender with no expected outputs, the executable that gives them."""
+
+    executable: Path
+    outputs: int
+
+
+@dataclass(frozen=True)
+class Contender:
+    """All that a device needs to know of a benchmark."""
+
+    executable: Path
+    read: Callable[[str, str], Outcome]
+    """From the record that a launch printed, and its token. A timed one gives one `Launch`."""
+    arguments: tuple[str, ...] = ()
+    """Plain words, with no spaces."""
+    files: Mapping[str, Path] = field(default_factory=dict)
+    """What must lie beside it, by name. A name always stands for the same content."""
+    oracle: Oracle | None = None
+    partner: int | None = None
+    """The contender that its ratio will be taken to; sampling goes on until that is tight."""
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 import os
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
 from orchestrator.devices.jobs import Contender
+from orchestrator.runner.record import contender_of
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Kernel
@@ -41,10 +42,10 @@ class Built:
     """For a kernel with no reference, the build to check against."""
 
     def contender(self, partner: int | None = None) -> Contender:
-        layout = self.recipe.layout
-        data = {sha256: data_path(sha256) for sha256 in layout.data}
         oracle = self.oracle.executable if self.oracle else None
-        return Contender(self.executable, layout, data, partner, oracle)
+        return replace(
+            contender_of(self.executable, self.recipe.layout, data_path, oracle), partner=partner
+        )
 
 
 class Builder:

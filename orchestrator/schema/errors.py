@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class OrchError(Exception):
@@ -69,3 +73,9 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if close := get_close_matches(word.lower(), by_lower_case, n=1):
         return f"Did you mean '{by_lower_case[close[0]]}'?"
     return f"Choose from: {', '.join(choices)}." if choices else "There are none to choose from."
+
+
+def first_problem(error: "ValidationError") -> str:
+    problem = error.errors()[0]
+    where = ".".join(map(str, problem["loc"]))
+    return f"{where}: {problem['msg']}" if where else problem["msg"]

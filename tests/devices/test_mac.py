@@ -10,9 +10,9 @@ import sys
 import pytest
 
 from orchestrator.ceilings.memory import remember
-from orchestrator.devices.conductor.messages import Record
 from orchestrator.devices.targets import this_machine
 from orchestrator.results.store.runs import read_run
+from orchestrator.runner.record import Record
 from orchestrator.workspace.profiles import load_profile
 from tests.support.board import REPOSITORY, mac
 from tests.support.captures import capture

@@ -6,7 +6,7 @@ import subprocess
 import lief
 import pytest
 
-from orchestrator.devices.conductor.messages import Record
+from orchestrator.runner.record import Record
 from orchestrator.toolchain.emulator import qemu_launcher
 from tests.support.kernels import write_kernel
 

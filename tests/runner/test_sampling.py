@@ -4,13 +4,13 @@ import subprocess
 
 import pytest
 
-from orchestrator.devices.conductor.messages import Record
 from orchestrator.devices.conductor.program import build_conductor
 from orchestrator.devices.jobs import Limits, Sampling, Series
 from orchestrator.devices.session import Session
 from orchestrator.devices.targets import target_for_profile
 from orchestrator.runner.builds import Builder
 from orchestrator.runner.plan import make_plan
+from orchestrator.runner.record import Record
 from orchestrator.schema.events import ignore
 from orchestrator.schema.inventory import THIS_MACHINE
 from orchestrator.schema.results import Request

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.devices.conductor.messages import Record
 from orchestrator.results.store.objects import object_path
 from orchestrator.results.store.runs import list_runs, read_run
+from orchestrator.runner.record import Record
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.layout import Layout, file_name
 from orchestrator.toolchain.emulator import qemu_launcher

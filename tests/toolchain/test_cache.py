@@ -24,8 +24,9 @@ from tests.toolchain.samples import wait_until
 BUILDER = """
 import signal, sys
 from pathlib import Path
-from orchestrator.errors import StoppedError
-from orchestrator.toolchain import cache, process
+from orchestrator.schema.errors import StoppedError
+from orchestrator.system import process
+from orchestrator.toolchain import cache
 signal.signal(signal.SIGUSR1, lambda *_: process.stop_all())
 signal.signal(signal.SIGINT, signal.default_int_handler)
 here = Path.cwd()

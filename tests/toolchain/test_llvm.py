@@ -85,7 +85,8 @@ def test_the_cpu_is_the_newest_that_every_toolchain_knows():
 def test_a_second_process_starts_no_program():
     script = """if True:
         import sys
-        from orchestrator.toolchain import compile, llvm
+        from orchestrator.toolchain import llvm
+        from orchestrator.toolchain.compile import kernel as compile
         from orchestrator.workspace.kernels import load_kernels
         from tests.toolchain.samples import HOST, VARIANTS
         sys.addaudithook(lambda event, args: event == "subprocess.Popen" and print(args[1]))

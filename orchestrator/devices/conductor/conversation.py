@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter, ValidationError
 
-from orchestrator.devices.conductor.failures import first_problem, without_arguments
+from orchestrator.devices.conductor.failures import without_arguments
 from orchestrator.devices.conductor.guards import blind_spots, hot_start, slowdowns, unmet_requests
 from orchestrator.devices.conductor.messages import (
     Event,
@@ -19,7 +19,7 @@ from orchestrator.devices.conductor.outcomes import Transcript, command_outcomes
 from orchestrator.devices.conductor.plan import Plan, timeout_of
 from orchestrator.devices.health import parse_health
 from orchestrator.devices.jobs import Commands, Job, Series, SeriesResult
-from orchestrator.schema.errors import BusyError, DeviceError, ProtocolError
+from orchestrator.schema.errors import BusyError, DeviceError, ProtocolError, first_problem
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.facts import DeviceFacts
 from orchestrator.schema.inventory import Device

@@ -1,13 +1,9 @@
 """Why a launch failed, in words."""
 
 from collections.abc import Sequence
-from math import prod
 
-from pydantic import ValidationError
-
-from orchestrator.devices.conductor.messages import Fault, Launched
+from orchestrator.devices.conductor.messages import Launched
 from orchestrator.devices.jobs import Outcome
-from orchestrator.schema.layout import Layout
 
 # Only those that have the same number on Linux and macOS, and SIGBUS under both of its numbers.
 _SIGNALS = {
@@ -62,45 +58,3 @@ def without_arguments(text: str, launcher: Sequence[str]) -> str:
 
 def first_line(text: str) -> str:
     return repr(text.strip().splitlines()[0][:160])
-
-
-def first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    where = ".".join(map(str, problem["loc"]))
-    return f"{where}: {problem['msg']}" if where else problem["msg"]
-
-
-def wrong_answer(fault: Fault, layout: Layout) -> Outcome:
-    about_output = fault.kind in ("mismatch", "no_result")
-    if fault.subject >= len(layout.outputs if about_output else layout.regions):
-        return Outcome("invalid_output", "its JSON names a buffer that the kernel does not have.")
-    if about_output:
-        return Outcome("wrong_answer", _wrong_output(fault, layout))
-    names = " and ".join(layout.regions[fault.subject].members)
-    if fault.kind == "overrun":
-        return Outcome("wrong_answer", f"wrote outside {names}. Check its shape in the manifest.")
-    return Outcome("wrong_answer", f"changed the input {names}. If it should, give it role: inout.")
-
-
-def _wrong_output(fault: Fault, layout: Layout) -> str:
-    output = layout.outputs[fault.subject]
-    if fault.kind == "no_result":
-        return f"returned a null pointer for {output.name}."
-    shape = output.shape
-    place = [fault.index // prod(shape[axis + 1 :]) % size for axis, size in enumerate(shape)]
-    element = f"{output.name}{place}" if shape else f"the {output.name} value"
-    source = "the reference" if layout.has_reference else "opt0_llc0"
-    count = f"; {fault.count} of {prod(shape)} elements are wrong" if shape else ""
-    unwritten = "nan" in fault.got.lower() and any(
-        output.name in region.members and region.access == "write_only" for region in layout.regions
-    )
-    hint = " An `out` buffer starts as NaN; one that is added to is `inout`." if unwritten else ""
-    got, expected = _shortened(fault.got), _shortened(fault.expected)
-    return f"{element} is {got}, but {source} gives {expected}{count}.{hint}"
-
-
-def _shortened(number: str) -> str:
-    try:
-        return number if number.lstrip("-").isdigit() else f"{float(number):.8g}"
-    except ValueError:
-        return repr(number[:40])

@@ -1,8 +1,8 @@
-"""What a device sends: the harness's record of one launch, and the conductor's events."""
+"""The conductor's events."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt
 
 from orchestrator.schema.base import Model
 
@@ -11,39 +11,6 @@ CHECK_ROUND = -1
 
 class Message(Model):
     format_version: Literal[1]
-
-
-class Timing(Model):
-    calls: PositiveInt
-    batch_ns: tuple[PositiveInt, ...] = Field(min_length=1)
-    clock_step_ns: PositiveInt
-    calls_per_restore: PositiveInt | None = None
-    cycles: NonNegativeInt | None = None
-    instructions: NonNegativeInt | None = None
-
-
-class Fault(Model):
-    kind: Literal["mismatch", "no_result", "overrun", "input_changed"]
-    subject: NonNegativeInt
-    """The number of an output for the first two kinds, and of a region for the others."""
-    index: NonNegativeInt
-    count: NonNegativeInt
-    got: str
-    """Text, as is `expected`, because a wrong value is often NaN."""
-    expected: str
-
-
-class Record(Message):
-    token: str
-    status: Literal["ok", "wrong_answer"]
-    timing: Timing | None = None
-    fault: Fault | None = None
-
-    @model_validator(mode="after")
-    def _fault_goes_with_status(self) -> Self:
-        if (self.fault is None) != (self.status == "ok"):
-            raise ValueError("the status and the fault disagree")
-        return self
 
 
 class Started(Message):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from orchestrator.devices.jobs import Commands, Job, Limits, Series
+from orchestrator.devices.jobs import Commands, Job, Limits, Oracle, Series
 from orchestrator.schema.layout import file_name
 from orchestrator.system.files import sha256_of
 
@@ -38,16 +38,16 @@ class Plan:
 
     def _add_series(self, series: Series) -> None:
         oracles = oracles_of(series)
-        dumps = {oracle: f"{self.include(oracle)}.{self.token}" for oracle in oracles}
+        dumps = {oracle: f"{self.include(oracle.executable)}.{self.token}" for oracle in oracles}
         for oracle, dump in dumps.items():
-            outputs = next(c.layout.outputs for c in series.contenders if c.oracle == oracle)
-            self.lines.append(f"once ./{self.include(oracle)} --dump {dump}")
-            self.lines += [f"scratch {dump}.{number}" for number in range(len(outputs))]
+            self.lines.append(f"once ./{self.include(oracle.executable)} --dump {dump}")
+            self.lines += [f"scratch {dump}.{number}" for number in range(oracle.outputs)]
         sampling = series.sampling
         for contender in series.contenders:
-            self.files |= {file_name(sha256): path for sha256, path in contender.data.items()}
+            self.files |= contender.files
             partner = -1 if contender.partner is None else len(oracles) + contender.partner
-            line = f"timed {partner} ./{self.include(contender.executable)}"
+            program = self.include(contender.executable)
+            line = " ".join((f"timed {partner} ./{program}", *contender.arguments))
             if contender.oracle:
                 line += f" --expect {dumps[contender.oracle]}"
             if sampling.fixed_calls:
@@ -59,7 +59,7 @@ class Plan:
         )
 
 
-def oracles_of(series: Series) -> list[Path]:
+def oracles_of(series: Series) -> list[Oracle]:
     """They are a series' first entries, before its contenders."""
     return list(dict.fromkeys(c.oracle for c in series.contenders if c.oracle))
 

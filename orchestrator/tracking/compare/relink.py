@@ -1,11 +1,13 @@
 """A stored case brought back: its object linked with today's harness, and its code described."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from orchestrator.devices.jobs import Contender
 from orchestrator.results.store.documents import read_document
 from orchestrator.results.store.objects import object_path
+from orchestrator.runner.record import contender_of
 from orchestrator.schema.build import Build, Target
 from orchestrator.schema.errors import StoreError
 from orchestrator.schema.layout import Layout
@@ -22,7 +24,6 @@ def relink(side: Side, target: Target) -> Contender:
     if not (build and artifacts):
         raise StoreError(f"Run {side.run.info.run_id} kept no object for it. Measure again.")
     layout = read_document(object_path(side.results, artifacts.layout), Layout)
-    data = {sha256: object_path(side.results, sha256) for sha256 in layout.data}
 
     def link(build: Build) -> Path:
         # The linker goes by a file's suffix, and stored files have none.
@@ -33,7 +34,7 @@ def relink(side: Side, target: Target) -> Contender:
         return link_kernel(named, build.convention, layout, target)
 
     oracle = link(artifacts.oracle) if artifacts.oracle else None
-    return Contender(link(build), layout, data, oracle=oracle)
+    return contender_of(link(build), layout, partial(object_path, side.results), oracle)
 
 
 def describe_stored(side: Side) -> tuple[Description, HotLoop | None]:

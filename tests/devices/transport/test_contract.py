@@ -149,7 +149,7 @@ def test_close_stops_a_stream_and_ends_its_lifeline(transport, tmp_path, ends):
 CONTROLLER = """
 import sys
 from orchestrator.schema.inventory import Device
-from orchestrator.transport.open import transport_for
+from orchestrator.devices.transport.open import transport_for
 transport = transport_for(Device.model_validate_json(sys.argv[1]))
 transport.connect(30)
 transport.run(sys.argv[2], 600)

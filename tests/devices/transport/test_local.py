@@ -31,7 +31,7 @@ def test_a_qemu_device_is_local_and_imports_no_ssh():
     program = """
 import sys
 from orchestrator.schema.inventory import Device
-from orchestrator.transport.open import transport_for
+from orchestrator.devices.transport.open import transport_for
 print(type(transport_for(Device(name="a", transport="qemu"))).__name__, "paramiko" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program]) == b"LocalTransport False\n"
