@@ -14,7 +14,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -23,9 +23,7 @@ from scipy.stats import mannwhitneyu
 
 from benchmarks.google_benchmark import build_peer, run_peer
 from benchmarks.targets import Figure, report
-from orchestrator.devices.jobs import Limits
 from orchestrator.devices.targets import native_target, this_machine
-from orchestrator.runner.builds import Builder
 from orchestrator.runner.plan import Plan, make_plan
 from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
@@ -96,8 +94,7 @@ def _version(folder: Path, variant: str, passes: int, mark: int) -> Version:
     plan = make_plan(Request(kernels=(str(kernel),), variants=(variant,)))
     llvms = open_llvms(())
     target = settle_cpu(native_target(this_machine()), llvms)
-    with Builder() as builder:
-        built = builder.start(plan.subjects[0].recipes(llvms)[0], target).result()
+    built = plan.benchmarks[0].recipes(llvms)[0].build(target)
     return Version(plan, build_peer(built, target, folder / "peer"))
 
 
@@ -142,7 +139,8 @@ def _orch_try(
     start = time.perf_counter()
     for version in (old, new):
         with _neighbour(version is busy):
-            run_plan(version.plan, results, Limits(), ignore)
+            request = version.plan.request.model_copy(update={"results": results})
+            run_plan(replace(version.plan, request=request), ignore)
     [change] = compare_runs("previous", "latest", results, None, Rules(), ignore).changes
     assert change.basis == "rerun", f"the objects must differ and be rerun: {change}"
     assert not change.loop_diff, f"the hot loop must be the same: {change.loop_diff}"

@@ -40,7 +40,7 @@ def main() -> bool:
         print("Cannot compare: this needs x86-64 Linux and likwid-bench (Debian's likwid).")
         return False
     os.environ.pop("ORCH_CALIBRATION", None)
-    probes = build_probes(Target(os="linux", arch="x86_64", libc=facts.libc), facts)
+    probes = build_probes(Target(os="linux", arch="x86_64", libc=facts.libc))
 
     best: dict[str, tuple[float, float]] = {}
     for _ in range(ROUNDS):

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from orchestrator.runner.builds import Built
+from orchestrator.runner.benchmark import Built
 from orchestrator.schema.build import Target
 from orchestrator.schema.layout import file_name
 from orchestrator.toolchain.harness.data import data_path
@@ -19,7 +19,7 @@ _DRIVER = Path(__file__).with_suffix(".cc")
 
 def build_peer(built: Built, target: Target, folder: Path) -> Path:
     """Returns the executable, which is left in `folder` with its data files."""
-    layout, convention = built.recipe.layout, built.compiled.build.convention
+    layout, convention = built.recipe.benchmark.layout, built.build.convention
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "signature.h").write_text(signature_header(layout, convention))
     for sha256 in layout.data:
@@ -29,7 +29,7 @@ def build_peer(built: Built, target: Target, folder: Path) -> Path:
         *parts,
         compile_caller(convention, layout, target),
         compile_c(HARNESS / "align.c", target),
-        built.compiled.object,
+        built.stages[".o"],
     ]
     executable = folder / "peer"
     options = ["-O2", "-mf16c", "-w", f"-I{folder}", "-o", executable]

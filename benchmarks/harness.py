@@ -2,6 +2,7 @@
 
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import mean, median, stdev
 from tempfile import TemporaryDirectory
@@ -35,7 +36,7 @@ class Bench(LocalBench):
     def sample(self, names: tuple[str, ...], sampling: Sampling) -> tuple[SeriesResult, float]:
         """The result, and the seconds that the whole visit took."""
         results: list[SeriesResult] = []
-        contenders = tuple(self.ours[name].contender(partner=0) for name in names)
+        contenders = tuple(replace(self.ours[name].contender, partner=0) for name in names)
         start = time.perf_counter()
         self.conduct([Series("", contenders, results.append, sampling)])
         return results[0], time.perf_counter() - start

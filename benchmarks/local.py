@@ -6,7 +6,7 @@ from orchestrator.devices.conductor.program import build_conductor
 from orchestrator.devices.jobs import Job, Limits, Sampling, Series, SeriesResult
 from orchestrator.devices.session import Session
 from orchestrator.devices.targets import native_target, this_machine
-from orchestrator.runner.builds import Builder, Built
+from orchestrator.runner.benchmark import Built, building
 from orchestrator.runner.plan import make_plan
 from orchestrator.schema.events import ignore
 from orchestrator.schema.inventory import THIS_MACHINE
@@ -25,9 +25,9 @@ class LocalBench:
 
     def build(self, request: Request) -> list[list[Built]]:
         """For each kernel and size, its variants."""
-        groups = [subject.recipes(self.llvms) for subject in make_plan(request).subjects]
-        with Builder() as builder:
-            started = [[builder.start(recipe, self.target) for recipe in each] for each in groups]
+        groups = [subject.recipes(self.llvms) for subject in make_plan(request).benchmarks]
+        with building() as start:
+            started = [[start((recipe, self.target)) for recipe in each] for each in groups]
             return [[future.result() for future in group] for group in started]
 
     def conduct(self, jobs: Sequence[Job]) -> None:
@@ -38,7 +38,7 @@ class LocalBench:
         """Each group in paired rounds. A failure or a wrong answer ends the benchmark."""
         results: list[SeriesResult] = []
         sampling = Sampling(min_rounds=rounds, max_rounds=rounds)
-        lineups = [tuple(built.contender() for built in group) for group in groups]
+        lineups = [tuple(built.contender for built in group) for group in groups]
         self.conduct([Series("", lineup, results.append, sampling) for lineup in lineups])
         for group, result in zip(groups, results, strict=True):
             for built, outcome in zip(group, result.outcomes, strict=True):
@@ -48,4 +48,4 @@ class LocalBench:
 
 
 def name_of(built: Built) -> str:
-    return f"{built.recipe.kernel.label}, {built.recipe.variant.name}"
+    return f"{built.recipe.benchmark.label}, {built.recipe.variant.name}"

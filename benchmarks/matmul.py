@@ -13,7 +13,7 @@ from benchmarks.openblas import openblas
 from benchmarks.targets import Figure, report
 from orchestrator.display import units
 from orchestrator.results.statistics import ratio_interval
-from orchestrator.runner.builds import Built
+from orchestrator.runner.benchmark import Built
 from orchestrator.schema.results import Request
 
 SIZE = 512

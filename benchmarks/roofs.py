@@ -19,10 +19,10 @@ from benchmarks.local import LocalBench, name_of
 from benchmarks.targets import Figure, report
 from orchestrator.ceilings.answers import KIB, MIB, ceilings_from, probe_commands
 from orchestrator.ceilings.probes import build_probes
-from orchestrator.ceilings.roofs import FADE, predict, workload_of
+from orchestrator.ceilings.roofs import FADE, predict
 from orchestrator.devices.jobs import Commands, Outcome
 from orchestrator.display import units
-from orchestrator.runner.builds import Built
+from orchestrator.runner.benchmark import Built
 from orchestrator.schema.results import Request
 from orchestrator.schema.roofline import Ceilings
 from orchestrator.workspace.kernels.lookup import bundled_kernel_names
@@ -53,7 +53,7 @@ class Survey:
 
     def __init__(self, bench: LocalBench) -> None:
         self._bench = bench
-        self._times: dict[int, list[float]] = defaultdict(list)
+        self._times: dict[Built, list[float]] = defaultdict(list)
         self._calibrations: list[Ceilings] = []
 
     def calibrate(self) -> Ceilings:
@@ -66,10 +66,10 @@ class Survey:
     def measure(self, groups: Sequence[Sequence[Built]], rounds: int = 1) -> None:
         for group, result in zip(groups, self._bench.measure(groups, rounds), strict=True):
             for built, outcome in zip(group, result.outcomes, strict=True):
-                self._times[id(built)] += [launch.call_ns for launch in outcome.launches]
+                self._times[built] += [launch.call_ns for launch in outcome.launches]
 
     def point(self, built: Built) -> Point:
-        workload, times = workload_of(built.recipe.kernel), self._times[id(built)]
+        workload, times = built.recipe.benchmark.workload, self._times[built]
         roof_ns = min(predict(workload, each).predicted_ns for each in self._calibrations)
         return Point(built, roof_ns, min(times), median(times))
 

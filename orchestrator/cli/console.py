@@ -1,10 +1,11 @@
-"""Progress and notices on stderr: live on a terminal, plain lines in a log."""
+"""Results on stdout. Progress and notices on stderr: live on a terminal, plain lines in a log."""
 
+import errno
 import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TextIO
 
@@ -13,15 +14,30 @@ from orchestrator.schema.events import Listener, Notice, Progress
 SLOW_S = 2.0
 
 
+def show(text: str, end: str = "\n") -> None:
+    """On stdout. A reader that has left, as `head` does, changes nothing that comes after."""
+    try:
+        print(text, end=end, flush=True)
+    except OSError as error:
+        _abandon(sys.stdout)
+        if error.errno not in (errno.EPIPE, errno.EIO, errno.EBADF):
+            raise
+
+
+def say_failures(failures: Mapping[str, str]) -> None:
+    for device, message in failures.items():
+        say(f"error: {device}: {message.removeprefix(f'{device}: ')}")
+
+
 def say(text: str) -> None:
     """A log that cannot be written, as on a full disk, must not cost a run its results."""
     try:
         print(_printable(text), file=sys.stderr, flush=True)
     except OSError:
-        abandon(sys.stderr)
+        _abandon(sys.stderr)
 
 
-def abandon(stream: TextIO) -> None:
+def _abandon(stream: TextIO) -> None:
     """Python would try its unwritten text again on leaving, and change the exit status."""
     nowhere = os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, stream.fileno())
@@ -36,12 +52,12 @@ def watching(*, only_if_slow: bool = False) -> Iterator[Listener]:
     """
     seen: set[Notice] = set()
     lock = threading.Lock()
-    with _live_display() if sys.stderr.isatty() else _plain_lines(only_if_slow) as show:
+    with _live_display() if sys.stderr.isatty() else _plain_lines(only_if_slow) as tell:
 
         def listen(event: Progress | Notice) -> None:
             with lock:
                 if event not in seen:
-                    show(event)
+                    tell(event)
                 if isinstance(event, Notice):
                     seen.add(event)
 
@@ -59,7 +75,7 @@ def _plain_lines(only_if_slow: bool) -> Iterator[Listener]:
     last_shown: dict[str, tuple[str, int, float]] = {}
     silent_until = time.monotonic() + SLOW_S * only_if_slow
 
-    def show(event: Progress | Notice) -> None:
+    def tell(event: Progress | Notice) -> None:
         if isinstance(event, Notice):
             say(event.text)
             return
@@ -72,7 +88,7 @@ def _plain_lines(only_if_slow: bool) -> Iterator[Listener]:
             count = f" ({event.done}/{event.total})" if event.done and event.total else ""
             say(f"{event.subject}: {event.stage}{count}")
 
-    yield show
+    yield tell
 
 
 @contextmanager
@@ -94,7 +110,7 @@ def _live_display() -> Iterator[Listener]:
     )
     tasks: dict[str, progress.TaskID] = {}
 
-    def show(event: Progress | Notice) -> None:
+    def tell(event: Progress | Notice) -> None:
         if isinstance(event, Notice):
             display.console.out(_printable(event.text), highlight=False)
             return
@@ -108,4 +124,4 @@ def _live_display() -> Iterator[Listener]:
         )
 
     with display:
-        yield show
+        yield tell

@@ -1,12 +1,14 @@
 """The options that several commands share."""
 
 import math
+import re
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
+from orchestrator.cli.console import say
 from orchestrator.schema.base import DTYPE_BYTES, DType
 from orchestrator.schema.errors import InputError, suggest
 
@@ -95,18 +97,22 @@ Budget = Annotated[
     ),
 ]
 
+RunPlot = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also draw the rooflines, as .svg or .png.")
+]
+
 
 def request_of(
-    hosts: Path | None,
+    hosts: Path | None = None,
     devices: list[str] | None = None,
     kernels: list[str] | None = None,
     variants: list[str] | None = None,
     params: list[str] | None = None,
     dtypes: list[str] | None = None,
     llvms: list[str] | None = None,
-    baseline: str | None = None,
-    budget_s: float | None = None,
+    **others: Any,
 ) -> "Request":
+    """`others` are further fields of the request. What is None keeps its default."""
     from orchestrator.schema.results import Request
 
     return Request(
@@ -117,8 +123,7 @@ def request_of(
         params=parse_params(params),
         dtypes=parse_dtypes(dtypes),
         llvm=tuple(llvms or ()),
-        baseline=baseline or Request().baseline,
-        budget_s=budget_s,
+        **{name: value for name, value in others.items() if value},
     )
 
 
@@ -128,6 +133,7 @@ def parse_params(texts: list[str] | None) -> dict[str, tuple[int | float, ...]]:
         name, equals, values = (part.strip() for part in text.partition("="))
         if not (name and equals and values):
             raise InputError(f"--param {text}: give a name and values, as in --param N=1024,4096.")
+        _check_thousands(values, text)
         numbers = [_number(value, text) for value in values.split(",")]
         sweeps[name] = tuple(dict.fromkeys([*sweeps.get(name, ()), *numbers]))
     return sweeps
@@ -141,6 +147,17 @@ def parse_dtypes(texts: list[str] | None) -> tuple[DType, ...]:
     return cast(tuple[DType, ...], tuple(dict.fromkeys(names)))
 
 
+def _check_thousands(values: str, option: str) -> None:
+    """Commas part a sweep's values, and `64,128,256` is one, so only what looks odd is raised."""
+    if re.search(r"\d,0\d\d(?![\d.])", values):
+        raise InputError(
+            f"--param {option}: a comma parts the values of a sweep, and is no thousands "
+            "separator. Write each number without one, as in N=1024,4096."
+        )
+    if re.fullmatch(r"\d{1,3}(,\d{3})+", values) and int(values.replace(",", "")).bit_count() == 1:
+        say(f"--param {option} is a sweep. For one value, drop the thousands separator.")
+
+
 def _number(text: str, option: str) -> int | float:
     try:
         number = float(text)
@@ -149,3 +166,13 @@ def _number(text: str, option: str) -> int | float:
     if not math.isfinite(number):
         raise InputError(f"--param {option}: '{text}' is not a number. Write it like 4096 or 0.5.")
     return int(number) if number.is_integer() else number
+
+
+def check_files(plot: Path | None = None, html: Path | None = None) -> None:
+    from orchestrator.display.plots.files import check_plot_path
+    from orchestrator.page.files import check_page_path
+
+    if plot:
+        check_plot_path(plot)
+    if html:
+        check_page_path(html)

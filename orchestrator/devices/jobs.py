@@ -4,6 +4,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from orchestrator.schema.errors import (
+    BuildError,
+    BusyError,
+    DeadlineError,
+    InputError,
+    OrchError,
+    ProtocolError,
+    UnsupportedBuildError,
+)
 from orchestrator.schema.results import Health, Launch, Status
 
 DEFAULT_BUDGET_S = 0.6
@@ -95,3 +104,18 @@ class Commands:
 
 
 Job = Series | Commands
+
+
+_STATUSES: dict[type[OrchError], Status] = {
+    BusyError: "busy",
+    DeadlineError: "timeout",
+    ProtocolError: "invalid_output",
+    UnsupportedBuildError: "skipped",
+    BuildError: "build_failed",
+    InputError: "build_failed",
+}
+
+
+def outcome_of_error(error: OrchError) -> Outcome:
+    statuses = (status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    return Outcome(next(statuses, "unreachable"), str(error))

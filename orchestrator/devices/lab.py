@@ -1,47 +1,30 @@
 """Visits every device at once, a thread for each. What to do there is up to the caller."""
 
 import threading
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 from orchestrator.devices.conductor.program import build_conductor
-from orchestrator.devices.jobs import Job, Limits
+from orchestrator.devices.jobs import Job, Limits, Outcome, outcome_of_error
 from orchestrator.devices.session import Session
 from orchestrator.devices.targets import identify, is_this_machine, native_target
 from orchestrator.schema.errors import (
-    BuildError,
-    BusyError,
-    DeadlineError,
-    InputError,
     OrchError,
-    ProtocolError,
     StoppedError,
     StoreError,
     ToolchainError,
-    UnsupportedBuildError,
 )
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.inventory import Device, Inventory
-from orchestrator.schema.results import DeviceRecord, Status
+from orchestrator.schema.results import DeviceRecord
 from orchestrator.system.awake import staying_awake
-from orchestrator.system.once import once_each
-from orchestrator.system.process import stop_all
+from orchestrator.system.operation import Operation, once_an_operation, operation
 from orchestrator.toolchain.emulator import qemu_launcher
 from orchestrator.workspace.profiles import load_profile, profile_names
 
 _STOP_GRACE_S = 3.0
-
-Prepare = Callable[[DeviceRecord], Sequence[Job]]
-"""Builds what a probed device is to run. It is called on that device's thread."""
-
-
-@dataclass(frozen=True)
-class Failure:
-    """Why a device did not finish its jobs. Those that it did finish were delivered."""
-
-    status: Status
-    message: str
+_conductor_for = once_an_operation(build_conductor)
 
 
 def ready_devices(inventory: Inventory, listen: Listener) -> tuple[tuple[Device, ...], list[str]]:
@@ -62,114 +45,116 @@ def ready_devices(inventory: Inventory, listen: Listener) -> tuple[tuple[Device,
     return tuple(devices), notices
 
 
+class Visit:
+    """A session with a device that has been identified, and the programs that it needs there."""
+
+    record: DeviceRecord
+
+    def __init__(self, device: Device, run_id: str, limits: Limits, listen: Listener) -> None:
+        self.device, self._listen = device, listen
+        self.session = Session(device, run_id, limits, listen)
+        self.before_measuring: Callable[[], None] = lambda: None
+
+    def arrive(self) -> None:
+        self.record = identify(self.device, self.session.arrive(), self._listen)
+        self._launcher = _launcher(self.device, self._listen)
+
+    def conduct(self, jobs: Sequence[Job]) -> None:
+        """One batch. The lock is taken for the first, and kept until the session releases it."""
+        if jobs:
+            libc = None if self.record.emulated else self.device.libc
+            conductor = _conductor_for(native_target(self.record.facts, libc))
+            self.before_measuring()
+            self.session.conduct(conductor, self._launcher, jobs)
+
+
 def visit_all(
     devices: Sequence[Device],
-    prepare: Prepare,
+    attend: Callable[[Visit], None],
     run_id: str,
     limits: Limits,
     listen: Listener,
-    on_failure: Callable[[str, Failure], None] = lambda name, failure: None,
-) -> dict[str, Failure]:
+    on_failure: Callable[[str, Outcome], None] = lambda name, failure: None,
+) -> dict[str, Outcome]:
     """Returns the failures by device. Raises what concerns the controller, as a full disk does.
 
-    `on_failure` hears of each at once, on that device's thread: the others may take all night.
+    `attend` and `on_failure` are called on each device's own thread: the others may take all night.
     """
-    with staying_awake():
-        return _Tour(devices, prepare, run_id, limits, listen, on_failure).run()
+    visits = [Visit(device, run_id, limits, listen) for device in devices]
+    with staying_awake(), operation() as own:
+        return _Tour(visits, attend, on_failure, own, listen).run()
 
 
+@dataclass
 class _Tour:
-    def __init__(
-        self,
-        devices: Sequence[Device],
-        prepare: Prepare,
-        run_id: str,
-        limits: Limits,
-        listen: Listener,
-        on_failure: Callable[[str, Failure], None],
-    ) -> None:
-        self._devices, self._prepare, self._listen = devices, prepare, listen
-        self._on_failure = on_failure
-        self._conductor_for = once_each(build_conductor)
-        self._visits = {device.name: Session(device, run_id, limits, listen) for device in devices}
-        self._failures: dict[str, Failure] = {}
-        self._fatal: BaseException | None = None
-        self._changed = threading.Condition()
-        self._building = set(self._visits)
-        self._visiting = set(self._visits)
+    visits: Sequence[Visit]
+    attend: Callable[[Visit], None]
+    on_failure: Callable[[str, Outcome], None]
+    own: Operation
+    listen: Listener
+    failures: dict[str, Outcome] = field(default_factory=dict)
+    fatal: BaseException | None = None
+    building: set[Visit] = field(default_factory=set)
+    visiting: set[Visit] = field(default_factory=set)
+    changed: threading.Condition = field(default_factory=threading.Condition)
 
-    def run(self) -> dict[str, Failure]:
+    def run(self) -> dict[str, Outcome]:
+        self.building, self.visiting = set(self.visits), set(self.visits)
         try:
-            for device in self._devices:
-                threading.Thread(target=self._attend, args=(device,), daemon=True).start()
+            for visit in self.visits:
+                threading.Thread(target=self._thread, args=(visit,), daemon=True).start()
             # Every device will be matched against these. Until then its thread only waits.
             for name in profile_names():
                 load_profile(name)
-            with self._changed:
-                self._changed.wait_for(lambda: self._fatal or not self._visiting)
-            if self._fatal:
-                raise self._fatal
+            with self.changed:
+                self.changed.wait_for(lambda: self.fatal or not self.visiting)
+            if self.fatal:
+                raise self.fatal
         except BaseException as error:
-            self._stop(error)
+            with self.changed:
+                self.fatal = error
+                self.changed.notify_all()
+            self.own.cancel()
+            with self.changed:
+                self.changed.wait_for(lambda: not self.visiting, _STOP_GRACE_S)
             raise
-        return self._failures
+        return self.failures
 
-    def _stop(self, cause: BaseException) -> None:
-        deadline = time.monotonic() + _STOP_GRACE_S
-        with self._changed:
-            self._fatal = cause
-            self._changed.notify_all()
-        stop_all()
-        for visit in self._visits.values():
-            visit.close()
-        with self._changed:
-            self._changed.wait_for(lambda: not self._visiting, deadline - time.monotonic())
-
-    def _attend(self, device: Device) -> None:
-        name = device.name
+    def _thread(self, visit: Visit) -> None:
+        visit.before_measuring = partial(self._wait_for_builds, visit)
         try:
-            self._listen(Progress(name, self._outcome_of(device), finished=True))
+            with operation(self.own), self.own.stopping(visit.session.close):
+                self.listen(Progress(visit.device.name, self._outcome_of(visit), finished=True))
         except BaseException as error:
-            self._fatal = self._fatal or error
+            self.fatal = self.fatal or error
         finally:
-            self._visits[name].close()
-            with self._changed:
-                self._building.discard(name)
-                self._visiting.discard(name)
-                self._changed.notify_all()
+            with self.changed:
+                self.building.discard(visit)
+                self.visiting.discard(visit)
+                self.changed.notify_all()
 
-    def _outcome_of(self, device: Device) -> str:
+    def _outcome_of(self, visit: Visit) -> str:
         try:
-            self._visit(device)
+            visit.arrive()
+            self.attend(visit)
         except OrchError as error:
-            if self._fatal or isinstance(error, StoreError | StoppedError):
+            if self.fatal or isinstance(error, StoreError | StoppedError):
                 raise
-            failure = self._failures[device.name] = Failure(status_of(error), str(error))
-            self._on_failure(device.name, failure)
+            failure = self.failures[visit.device.name] = outcome_of_error(error)
+            self.on_failure(visit.device.name, failure)
             return failure.status
         return "done"
 
-    def _visit(self, device: Device) -> None:
-        visit = self._visits[device.name]
-        facts = visit.arrive()
-        record = identify(device, facts, self._listen)
-        launcher = _launcher(device, self._listen)
-        jobs = self._prepare(record)
-        if not jobs:
-            return
-        conductor = self._conductor_for(
-            native_target(facts, None if record.emulated else device.libc)
-        )
-        with self._changed:
-            self._building.discard(device.name)
-            self._changed.notify_all()
-            # Builds wait for a measurement on this machine, so other devices' builds go first.
-            if is_this_machine(facts) and self._building:
-                self._listen(Progress(device.name, "waiting for the other devices' builds"))
-                self._changed.wait_for(lambda: self._fatal or not self._building)
-        if self._fatal:
+    def _wait_for_builds(self, visit: Visit) -> None:
+        """Builds wait for a measurement on this machine, so other devices' builds go first."""
+        with self.changed:
+            self.building.discard(visit)
+            self.changed.notify_all()
+            if is_this_machine(visit.record.facts) and self.building:
+                self.listen(Progress(visit.device.name, "waiting for the other devices' builds"))
+                self.changed.wait_for(lambda: self.fatal or not self.building)
+        if self.fatal:
             raise StoppedError("Interrupted.")
-        visit.conduct(conductor, launcher, jobs)
 
 
 def _launcher(device: Device, listen: Listener) -> tuple[str, ...]:
@@ -182,17 +167,3 @@ def _launcher(device: Device, listen: Listener) -> tuple[str, ...]:
             "Choose a profile such as raspberry-pi-5."
         )
     return (*device.launcher, *qemu_launcher(profile.qemu_cpu if profile else None, listen))
-
-
-def status_of(error: OrchError) -> Status:
-    kinds: dict[type[OrchError], Status] = {
-        BusyError: "busy",
-        DeadlineError: "timeout",
-        ProtocolError: "invalid_output",
-        UnsupportedBuildError: "skipped",
-        BuildError: "build_failed",
-        InputError: "build_failed",
-    }
-    return next(
-        (status for kind, status in kinds.items() if isinstance(error, kind)), "unreachable"
-    )

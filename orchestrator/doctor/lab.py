@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from orchestrator.devices.jobs import Limits
 from orchestrator.doctor.controller import check_controller
@@ -12,21 +11,15 @@ from orchestrator.doctor.findings import Checkup, Finding
 from orchestrator.schema.errors import AccessError, OrchError, StoppedError
 from orchestrator.schema.events import Listener, Progress
 from orchestrator.schema.inventory import Device
+from orchestrator.schema.results import Request
 from orchestrator.toolchain.llvm import Llvm
-from orchestrator.workspace.inventory.load import load_inventory
+from orchestrator.workspace.inventory.load import inventory_of
 
 
-def check_lab(
-    hosts: Path | None,
-    only: Sequence[str],
-    llvm_specs: Sequence[str],
-    results: Path,
-    timeout_s: float | None,
-    listen: Listener,
-) -> list[Checkup]:
-    inventory = load_inventory(hosts, only)
-    findings, llvms = check_controller(inventory.devices, llvm_specs, results)
-    limits = Limits.from_timeout(timeout_s)
+def check_lab(request: Request, listen: Listener) -> list[Checkup]:
+    inventory = inventory_of(request)
+    findings, llvms = check_controller(inventory.devices, request.llvm, request.results)
+    limits = Limits.from_timeout(request.timeout_s)
     examiners = {device.name: Examiner(device, limits.timeout_s) for device in inventory.devices}
 
     def check(device: Device) -> Checkup:

@@ -1,6 +1,7 @@
 """What a variant's code is, and why."""
 
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
 
 from orchestrator.schema.base import DType, Model, Params
 from orchestrator.schema.build import Build
@@ -67,3 +68,12 @@ class Split(Model):
     total: Gain | None = None
     message: str | None = None
     """Why there is no split, or why it needs care."""
+
+
+Errand = tuple[Case, Callable[[], Code]]
+
+
+class Findings(NamedTuple):
+    explanations: Sequence[Explanation]
+    splits: Sequence[Split]
+    run_id: str | None

@@ -6,14 +6,11 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from pydantic import ValidationError
-
 from orchestrator.explain.code import explain_assembly, explain_build
-from orchestrator.explain.kernels import explain_all
-from orchestrator.explain.models import Code, Explanation, Gain, Split
+from orchestrator.explain.models import Code, Errand, Gain, Split
 from orchestrator.results.selection import Selection
 from orchestrator.results.statistics import paired_ratio, usable
-from orchestrator.results.store.objects import object_path
+from orchestrator.runner.kernel import stored_code
 from orchestrator.schema.base import Estimate, with_params
 from orchestrator.schema.errors import (
     BuildError,
@@ -23,7 +20,6 @@ from orchestrator.schema.errors import (
     UnsupportedBuildError,
 )
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.results import CaseResult, Run
 from orchestrator.schema.variant import BASELINE, Variant
 from orchestrator.toolchain.llvm import Llvm, open_llvm
@@ -33,9 +29,9 @@ from orchestrator.workspace.variants import variants_for
 SCALAR, FULL = "opt3_novec", "opt3_llc3"
 
 
-def explain_run(
-    run: Run, results: Path, selection: Selection, llvm: Sequence[str], listen: Listener
-) -> tuple[Explanation, ...]:
+def stored_jobs(
+    run: Run, selection: Selection, llvm: Sequence[str], listen: Listener
+) -> list[Errand]:
     """`llvm` says where the run's toolchains are now, if they have moved."""
     chosen = [result for result in run.results if selection.admits(result.case)]
     if not chosen:
@@ -45,8 +41,8 @@ def explain_run(
             "see its devices and variants with: orch report " + run.info.run_id
         )
     toolchains = [open_llvm(spec, listen) for spec in llvm] or _toolchains_of(run, listen)
-    explain = partial(_explain_case, run, results, toolchains, _inventory_variants(run))
-    return explain_all([(result.case, partial(explain, result)) for result in chosen], listen)
+    explain = partial(_explain_case, run, toolchains, _inventory_variants(run))
+    return [(result.case, partial(explain, result)) for result in chosen]
 
 
 def split_speedups(run: Run, selection: Selection) -> tuple[Split, ...]:
@@ -98,7 +94,6 @@ def _median_ns(result: CaseResult) -> float:
 
 def _explain_case(
     run: Run,
-    results: Path,
     toolchains: Sequence[Llvm],
     inventory_variants: Sequence[Variant],
     result: CaseResult,
@@ -109,11 +104,8 @@ def _explain_case(
         failure = BuildError if result.status == "build_failed" else UnsupportedBuildError
         raise failure(result.message or f"The run holds no code for this case: {result.status}.")
     try:
-        kernel = Kernel.model_validate_json(
-            object_path(results, result.artifacts.kernel).read_bytes()
-        )
-        assembly = object_path(results, result.artifacts.assembly).read_text(errors="replace")
-    except (StoreError, ValidationError) as error:
+        kernel, assembly = stored_code(run.home, result.artifacts)
+    except StoreError as error:
         raise BuildError(str(error)) from error
     llvm = next((t for t in toolchains if t.info.name == result.case.llvm), None)
     llvm = llvm or next(iter(toolchains), None)

@@ -13,7 +13,7 @@ from orchestrator.display.tables import (
     render_table,
     render_text,
 )
-from orchestrator.explain.models import Explanation, Gain, Reason, Split
+from orchestrator.explain.models import Explanation, Findings, Gain, Reason, Split
 from orchestrator.schema.base import with_params
 from orchestrator.schema.results import Case
 from orchestrator.toolchain.code.loops import HotLoop
@@ -29,12 +29,8 @@ _LOOP_KEYS = (
 _LISTING_LINES = 40
 
 
-def render_explanations(
-    explanations: Sequence[Explanation],
-    splits: Sequence[Split],
-    format: str,
-    run_id: str | None = None,
-) -> str:
+def render_findings(findings: Findings, format: str) -> str:
+    explanations, splits, run_id = findings
     if format == "json":
         return render_json(run_id=run_id, rows=[_row(e) for e in explanations], splits=splits)
     if format == "csv":

@@ -1,12 +1,12 @@
 """`orch model`: count a network, and predict its layers on profiles and devices."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from orchestrator.networks.graph.load import load_network
 from orchestrator.networks.models import Convention, Count, Network, WhatIf
 from orchestrator.networks.traffic import count
 from orchestrator.schema.events import Listener, Notice
+from orchestrator.schema.results import Request
 from orchestrator.schema.roofline import Machine
 from orchestrator.workspace.profiles import profile_machine
 
@@ -16,21 +16,19 @@ def count_model(
     what_if: WhatIf,
     convention: Convention,
     profiles: Sequence[str],
-    hosts: Path | None,
-    devices: Sequence[str],
-    timeout_s: float | None,
+    request: Request,
     listen: Listener,
 ) -> tuple[Count, dict[str, str]]:
     """Also returns the failures, by device. No device is visited until the model has been read."""
     machines = [profile_machine(profile) for profile in dict.fromkeys(profiles)]
     network = load_network(source, what_if)
     failures: dict[str, str] = {}
-    if hosts or devices:
+    if request.hosts or request.devices:
         # Imported here so that counting alone does not wait for the toolchain and SSH modules.
-        from orchestrator.ceilings.calibrate import known_ceilings
+        from orchestrator.ceilings.calibrate import calibrate
 
-        found, failures = known_ceilings(hosts, devices, timeout_s, listen)
-        machines[:0] = [Machine(name=name, title=name, ceilings=c) for name, c in found.items()]
+        found, failures = calibrate(request, listen, anew=False)
+        machines[:0] = [Machine(name=name, title=name, ceilings=c[0]) for name, c in found.items()]
     return counted_on(network, convention, machines, listen), failures
 
 

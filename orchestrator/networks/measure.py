@@ -2,10 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.devices.jobs import Limits
 from orchestrator.networks.count import counted_on
 from orchestrator.networks.graph.load import load_network
 from orchestrator.networks.kernels.draft import NoKernelError
@@ -15,11 +13,10 @@ from orchestrator.networks.time_models import Measurement, PlannedLayer
 from orchestrator.networks.times import measurement_of
 from orchestrator.networks.traffic import floor_of, is_counted, traffic_of
 from orchestrator.results.store.runs import find_run, read_info
-from orchestrator.runner.plan import make_plan
-from orchestrator.runner.run import Finished, resume_run, run_plan
+from orchestrator.runner.run import run
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.results import Request
+from orchestrator.schema.results import Request, Run
 from orchestrator.schema.roofline import Machine
 from orchestrator.system.files import cache_dir
 from orchestrator.workspace.profiles import profile_machine
@@ -30,38 +27,25 @@ Folders = list[tuple[Layer, Path | str]]
 """Each layer with its kernel's folder, or with the reason that it has none."""
 
 
-@dataclass(frozen=True)
-class Measured:
-    count: Count
-    measurement: Measurement
-    finished: Finished
-
-
 def measure_model(
     source: str,
     what_if: WhatIf,
     convention: Convention,
     profiles: Sequence[str],
     request: Request,
-    resume: str | None,
-    results: Path,
-    timeout_s: float | None,
     listen: Listener,
-) -> Measured:
+) -> tuple[Count, Measurement, Run]:
     machines = [profile_machine(profile) for profile in dict.fromkeys(profiles)]
     network = load_network(source, what_if)
     folders = layer_kernels(network, convention)
     request = request.model_copy(update={"kernels": _distinct(source, folders, listen)})
-    limits = Limits.from_timeout(timeout_s)
-    if resume:
-        _check_same_layers(source, request, results, resume)
-        finished = resume_run(resume, request, results, limits, listen)
+    if request.resume:
+        _check_same_layers(source, request)
     else:
         request = request.model_copy(update={"variants": request.variants or (DEFAULT_VARIANT,)})
-        finished = run_plan(make_plan(request), results, limits, listen)
-
-    records = finished.run.devices
-    names = dict.fromkeys(case.device for case in finished.run.info.planned)
+    finished = run(request, listen)
+    records = finished.devices
+    names = dict.fromkeys(case.device for case in finished.info.planned)
     machines[:0] = [
         Machine(name=name, title=name, ceilings=ceilings)
         for name in names
@@ -70,7 +54,7 @@ def measure_model(
     count = counted_on(network, convention, machines, listen)
     with_roofs = [m for m in count.machines if m.name not in records or records[m.name].ceilings]
     layers = [_planned(layer, folder, convention, with_roofs) for layer, folder in folders]
-    return Measured(count, measurement_of(layers, finished.run), finished)
+    return count, measurement_of(layers, finished), finished
 
 
 def layer_kernels(network: Network, convention: Convention = "fused") -> Folders:
@@ -97,8 +81,8 @@ def _distinct(source: str, folders: Folders, listen: Listener) -> tuple[str, ...
     return paths
 
 
-def _check_same_layers(source: str, request: Request, results: Path, ref: str) -> None:
-    info = read_info(find_run(results, ref))
+def _check_same_layers(source: str, request: Request) -> None:
+    info = read_info(find_run(request.results, request.resume))
     if {case.kernel for case in info.planned} != {Path(each).name for each in request.kernels}:
         raise InputError(
             f"Run {info.run_id} is not of these layers of {source}. Give the model, --count, "

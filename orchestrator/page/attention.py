@@ -7,7 +7,7 @@ from typing import Literal
 from orchestrator.display import units
 from orchestrator.page.shell import counted
 from orchestrator.results.models import Row
-from orchestrator.results.sweeps import grouped
+from orchestrator.schema.base import grouped
 from orchestrator.schema.results import Case
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.history.models import History

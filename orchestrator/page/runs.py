@@ -13,7 +13,7 @@ from orchestrator.page.loops import Loops, listings_of
 from orchestrator.page.shell import inline_figure, render_template
 from orchestrator.results.plots.runs import panels_of
 from orchestrator.results.rows import rows_of
-from orchestrator.results.sweeps import grouped
+from orchestrator.schema.base import grouped
 from orchestrator.schema.events import Listener, Progress
 from orchestrator.schema.results import Run
 from orchestrator.tracking.compare.models import Change

@@ -1,38 +1,41 @@
 """Gathering what the page shows beyond the runs themselves: histories and hot loops."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from pydantic import ValidationError
-
+from orchestrator.page.files import check_page_path, save_page
 from orchestrator.page.loops import Loops
 from orchestrator.page.runs import render_runs_page
 from orchestrator.results.merge import lined_up
-from orchestrator.results.store.objects import object_path
 from orchestrator.results.store.runs import list_runs
-from orchestrator.schema.errors import InputError, OrchError, StoreError
+from orchestrator.runner.kernel import stored_code
+from orchestrator.schema.errors import StoreError
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.results import Artifacts, Case, Run
-from orchestrator.system.files import write_atomically
 from orchestrator.toolchain.code.loops import HotLoop, hot_loop
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.history.models import History, RunSummary
 from orchestrator.tracking.history.summaries import iter_summaries
 from orchestrator.tracking.history.tracks import histories_of
+from orchestrator.tracking.nightly.marks import stored_changes
+from orchestrator.tracking.nightly.night import Judged
 
+NIGHT_RUNS = 90
+"""In a night's history, so that it costs no more in the tenth year than in the first."""
 _NUMBERED = re.compile(r" \(\d+\)$")
 
 
-def check_page_path(path: Path) -> None:
-    """For use before long work, so that a mistyped name costs nothing."""
-    if path.is_dir():
-        raise InputError(f"{path}: this is a folder. Give the page a file's name, as in page.html.")
-    nearest = next(folder for folder in path.absolute().parents if folder.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"{path}: cannot write the page in {nearest}. Choose another folder.")
+def write_report_page(path: Path, results: Path, runs: Sequence[Run], listen: Listener) -> None:
+    """Their history and objects are sought beside the runs, if all lie in one folder."""
+    home = runs[0].home if len({run.home for run in runs}) == 1 else results
+    write_page(path, home, runs, stored_changes(runs, listen), listen)
+
+
+def write_night_page(path: Path, night: Judged, listen: Listener) -> None:
+    run, changes = night.run, night.comparison.changes
+    write_page(path, run.path.parent, [run], changes, listen, NIGHT_RUNS)
+    listen(Notice(f"Wrote {path}"))
 
 
 def write_page(
@@ -59,12 +62,7 @@ def write_page(
     cut_to = most_runs if most_runs and len(list_runs(results)) > most_runs else None
     histories = _histories(iter_summaries(results, noting, cut_to), runs, noting)
     loops = _loops(results, runs)
-    html = render_runs_page(runs, changes, histories, cut_to, loops, notices, listen)
-    try:
-        write_atomically(path, html.encode(errors="replace"))
-    except OSError as error:
-        message = f"{path}: cannot write the page ({error.strerror}). Check the path and the disk."
-        raise OrchError(message) from error
+    save_page(path, render_runs_page(runs, changes, histories, cut_to, loops, notices, listen))
 
 
 def _histories(
@@ -91,9 +89,8 @@ def _loops(results: Path, runs: Sequence[Run]) -> Loops:
 
 def _loop(results: Path, artifacts: Artifacts, triple: str) -> HotLoop | str:
     try:
-        kernel = Kernel.model_validate_json(object_path(results, artifacts.kernel).read_bytes())
-        assembly = object_path(results, artifacts.assembly).read_text(errors="replace")
-    except (StoreError, OSError, ValidationError):
+        kernel, assembly = stored_code(results, artifacts)
+    except (StoreError, OSError):
         return "The assembly is no longer stored: it was pruned, damaged, or left out of a copy."
     loop = hot_loop(assembly, triple, kernel.signature.function)
     return loop or "The code has no loop and no arithmetic of its own."

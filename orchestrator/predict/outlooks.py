@@ -1,18 +1,20 @@
 """`orch roofline`: predictions from a profile, bare figures, a run, or what is remembered."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.ceilings.memory import remembered
 from orchestrator.ceilings.roofs import workload_of
 from orchestrator.devices.targets import this_machine
 from orchestrator.predict.forecast import Outlook, forecast, forecasts_at
+from orchestrator.results.selection import Selection
 from orchestrator.results.store.runs import find_run, read_run
-from orchestrator.schema.base import DTYPE_BYTES, DType
+from orchestrator.schema.base import DTYPE_BYTES
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.inventory import THIS_MACHINE
-from orchestrator.schema.results import Run
+from orchestrator.schema.kernel import DEFAULT_KERNEL
+from orchestrator.schema.results import Request, Run
 from orchestrator.schema.roofline import Ceilings, Figure, Level, Machine
 from orchestrator.workspace.kernels.load import load_kernels
 from orchestrator.workspace.profiles import profile_names
@@ -27,55 +29,45 @@ def bare_machine(peak_macs_per_s: float, bytes_per_s: float) -> Machine:
     return Machine(name="given", title="The given peak and bandwidth", ceilings=ceilings)
 
 
-def for_kernels(
+def predict_for(
+    request: Request,
     machine: Machine | None,
-    names: Sequence[str],
-    sweeps: Mapping[str, tuple[int | float, ...]],
-    dtypes: Sequence[DType],
-) -> Outlook:
-    kernels = load_kernels(names or ("vec_add",), sweeps, dtypes)
-    machine = machine or _this_machine()
-    rows = [forecast(machine, each.name, each.params, workload_of(each)) for each in kernels]
-    return Outlook(machine=machine, forecasts=tuple(rows))
-
-
-def for_intensity(machine: Machine | None, intensity: float, dtypes: Sequence[DType]) -> Outlook:
-    machine = machine or _this_machine()
-    rows = [row for dtype in dtypes or ("f32",) for row in forecasts_at(machine, intensity, dtype)]
-    return Outlook(machine=machine, forecasts=tuple(rows))
-
-
-def chosen_run(
-    results: Path,
-    ref: str,
-    kernels: Sequence[str],
-    sweeps: Mapping[str, tuple[int | float, ...]],
-    dtypes: Sequence[DType],
-    machine: Machine | None,
+    intensity: float | None,
+    ref: str | None,
     listen: Listener,
-) -> Run:
-    """The run's results for these kernels, under `machine`'s roofs if there is one."""
-    run = read_run(find_run(results, ref), listen)
-    known = {result.case.kernel for result in run.results}
-    names = known if not kernels or "all" in kernels else {Path(name).stem for name in kernels}
-    for name in sorted(names - known):
-        raise InputError(f"Run {run.info.run_id} has no kernel '{name}'. {suggest(name, known)}")
-    kept = tuple(
-        result
-        for result in run.results
-        if result.case.kernel in names
-        and (not dtypes or result.case.dtype in dtypes)
-        and all(result.case.params.get(name) in values for name, values in sweeps.items())
-    )
-    devices = run.devices
+) -> tuple[Sequence[Outlook], Run | None]:
+    """For a run's kernels, a bare intensity or the request's kernels. No machine is this one."""
+    if ref is not None:
+        run = _narrowed(read_run(find_run(request.results, ref), listen), request, machine, listen)
+        return _for_run(run), run
+    if intensity is None:
+        kernels = load_kernels(request.kernels or [DEFAULT_KERNEL], request.params, request.dtypes)
+        machine = machine or _this_machine()
+        rows = [forecast(machine, each.name, each.params, workload_of(each)) for each in kernels]
+    else:
+        machine, dtypes = machine or _this_machine(), request.dtypes or ("f32",)
+        rows = [row for dtype in dtypes for row in forecasts_at(machine, intensity, dtype)]
+    return [Outlook(machine=machine, forecasts=tuple(rows))], None
+
+
+def _narrowed(run: Run, request: Request, machine: Machine | None, listen: Listener) -> Run:
+    """To the request's kernels, and under `machine`'s roofs if there is one."""
+    for name in sorted(request.kernels):
+        if not any(Selection(kernels=[name]).admits(result.case) for result in run.results):
+            name, known = Path(name).stem, {result.case.kernel for result in run.results}
+            raise InputError(
+                f"Run {run.info.run_id} has no kernel '{name}'. {suggest(name, known)}"
+            )
+    selection, devices = Selection.of(request), run.devices
     if machine:
         listen(Notice(f"The roofs are not those that the run measured, but: {machine.title}."))
         change = {"ceilings": machine.ceilings}
         devices = {name: record.model_copy(update=change) for name, record in devices.items()}
-    return Run(info=run.info, devices=devices, results=kept)
+    kept = tuple(result for result in run.results if selection.admits(result.case))
+    return run.model_copy(update={"devices": devices, "results": kept})
 
 
-def for_run(run: Run) -> tuple[Outlook, ...]:
+def _for_run(run: Run) -> tuple[Outlook, ...]:
     outlooks = []
     for name, record in run.devices.items():
         # A case that never finished has no workload on record.

@@ -1,44 +1,40 @@
 """`orch reproduce`: measure or count what each published table gives, and check its claims."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from orchestrator.devices.jobs import Limits
+from orchestrator.devices.jobs import DEFAULT_BUDGET_S, Sampling
 from orchestrator.devices.lab import ready_devices
 from orchestrator.reproduce.claims import speed_order, weigh
 from orchestrator.reproduce.code_claims import CODE_CHECKS, Bench, check_code
 from orchestrator.reproduce.counts import recount
 from orchestrator.reproduce.load import load_tables
-from orchestrator.reproduce.measure import measure_both
+from orchestrator.reproduce.measure import FOLDER, measure_both
 from orchestrator.reproduce.models import Claim, Counted, Sheet, Timed
 from orchestrator.reproduce.published import CountTable, TimeTable
 from orchestrator.reproduce.sheets import sheets_of
 from orchestrator.results.store.runs import read_run
-from orchestrator.runner.plan import Plan, Subject
+from orchestrator.runner.kernel import KernelBenchmark
+from orchestrator.runner.plan import Plan
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.inventory import THIS_MACHINE, Inventory
 from orchestrator.schema.results import Request
+from orchestrator.system.operation import operation, workers
 from orchestrator.toolchain.harness.layout import lay_out
 from orchestrator.toolchain.llvm import Llvm, open_llvm
-from orchestrator.workspace.inventory.load import load_inventory
+from orchestrator.workspace.inventory.load import inventory_of
 
 
+@operation()
 def reproduce_tables(
-    names: Sequence[str],
-    request: Request,
-    tolerance_percent: float | None,
-    results: Path,
-    limits: Limits,
-    listen: Listener,
+    names: Sequence[str], request: Request, tolerance_percent: float | None, listen: Listener
 ) -> list[Timed | Counted]:
     """Tables of times come first. No device is visited until every file has been read."""
     if len(request.llvm) > 1:
         raise InputError("--llvm: a table is reproduced with one toolchain at a time. Give one.")
-    tables = load_tables(names, results)
-    inventory = load_inventory(Path(request.hosts) if request.hosts else None, request.devices)
+    tables = load_tables(names, request.results)
+    inventory = inventory_of(request)
     counted = [_count(table, listen) for table in tables if isinstance(table, CountTable)]
     override = {"tolerance_percent": tolerance_percent} if tolerance_percent else {}
     to_time = [
@@ -47,7 +43,7 @@ def reproduce_tables(
     plans = [_plan(table, request, inventory) for table in to_time]
     llvms = [open_llvm(plan.request.llvm[0], listen) for plan in plans]
     timed = [
-        _time(table, plan, llvm, results, limits, listen)
+        _time(table, plan, llvm, listen)
         for table, plan, llvm in zip(to_time, plans, llvms, strict=True)
     ]
     return [*timed, *counted]
@@ -74,20 +70,20 @@ def _plan(table: TimeTable, request: Request, inventory: Inventory) -> Plan:
         "dtypes": (kernel.dtype,),
         "variants": tuple(variant.name for variant in table.variants),
         "baseline": table.baseline,
+        "results": request.results / FOLDER,
         "llvm": request.llvm or (table.method.llvm,),
     }
-    subject = Subject(kernel, table.variants, lay_out(kernel))
-    return Plan(request.model_copy(update=asked), inventory, (subject,))
+    benchmark = KernelBenchmark(kernel, table.variants, lay_out(kernel))
+    sampling = Sampling(request.budget_s or DEFAULT_BUDGET_S)
+    return Plan(request.model_copy(update=asked), inventory, (benchmark,), sampling)
 
 
-def _time(
-    table: TimeTable, plan: Plan, llvm: Llvm, results: Path, limits: Limits, listen: Listener
-) -> Timed:
+def _time(table: TimeTable, plan: Plan, llvm: Llvm, listen: Listener) -> Timed:
     devices, _ = ready_devices(plan.inventory, listen)
     if not devices:
         listen(Notice("Every chosen device was skipped, so this machine is measured instead."))
         devices = THIS_MACHINE.devices
-    theirs, ours = measure_both(table, plan, devices, llvm, results, limits, listen)
+    theirs, ours = measure_both(table, plan, devices, llvm, listen)
     sheets = sheets_of(table, read_run(theirs, listen), read_run(ours, listen))
     return Timed(
         table=table,
@@ -103,7 +99,7 @@ def _claims(
 ) -> tuple[Claim, ...]:
     benches = [Bench(llvm, column, table.kernel) for column in table.columns]
     claims: list[Claim] = []
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with workers() as pool:
         for check, text in table.claims.items():
             listen(Progress(table.name, "checking the claims"))
             if check in CODE_CHECKS:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from orchestrator.explain.code import explain_build
 from orchestrator.reproduce.claims import evidence_of
 from orchestrator.reproduce.load import bundled_kernel
 from orchestrator.reproduce.measure import published_target
@@ -13,7 +12,8 @@ from orchestrator.reproduce.published import Check, Column
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import STANDARD_VARIANTS
-from orchestrator.toolchain.code.loops import HotLoop
+from orchestrator.toolchain.code.loops import HotLoop, hot_loop
+from orchestrator.toolchain.code.overlap import checks_overlap
 from orchestrator.toolchain.compile.kernel import compile_kernel
 from orchestrator.toolchain.compile.steps import read_text
 from orchestrator.toolchain.llvm import Llvm
@@ -54,11 +54,12 @@ class Bench:
         kernel, variant = self.control(control) if control else self.kernel, _VARIANTS[name]
         target = published_target(self.column.profile.target, variant, self.column.cpu)
         compiled = compile_kernel(self.llvm, kernel, variant, target)
-        code = explain_build(self.llvm, kernel, variant, target)
-        if code.loop is None:
+        ir, assembly = read_text(compiled.ir), read_text(compiled.assembly)
+        loop = hot_loop(assembly, compiled.build.triple, kernel.signature.function)
+        if loop is None:
             raise BuildError(f"{kernel.name} has no loop in {name}.")
-        guarded = bool(code.overlap_check)
-        return _Code(read_text(compiled.ir), code.loop, compiled.build.vectorized, guarded)
+        guarded = loop.vectorized and checks_overlap(ir, loop)
+        return _Code(ir, loop, compiled.build.vectorized, guarded)
 
 
 def check_code(check: Check, bench: Bench) -> Evidence:

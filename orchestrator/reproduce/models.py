@@ -12,6 +12,7 @@ from orchestrator.reproduce.published import (
 )
 from orchestrator.results.models import Row
 from orchestrator.schema.base import Model
+from orchestrator.schema.results import exit_status_of
 from orchestrator.schema.roofline import Prediction
 
 Standing = Literal["matching", "other hardware", "emulated", "not measured"]
@@ -75,8 +76,7 @@ class Timed(Model):
     def has_failures(self) -> bool:
         lines = [line for sheet in self.sheets for line in sheet.lines]
         rows = [row for line in lines for row in (line.published_method, line.own_method) if row]
-        statuses = {row.status for row in rows}
-        return "ok" not in statuses or not statuses <= {"ok", "skipped"}
+        return bool(exit_status_of(row.status for row in rows))
 
 
 class Recount(Model):

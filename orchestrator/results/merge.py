@@ -65,8 +65,6 @@ def _renamed(run: Run, old: str, new: str, warning: str) -> Run:
         else each
         for each in run.results
     ]
-    return Run(
-        info=run.info.model_copy(update={"planned": tuple(map(moved, run.info.planned))}),
-        devices={record.name: record for record in records},
-        results=tuple(results),
-    )
+    info = run.info.model_copy(update={"planned": tuple(map(moved, run.info.planned))})
+    devices = {record.name: record for record in records}
+    return run.model_copy(update={"info": info, "devices": devices, "results": tuple(results)})

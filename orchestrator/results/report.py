@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from orchestrator.results.exports.formats import EXPORTS, export_runs
 from orchestrator.results.merge import lined_up
-from orchestrator.results.store.runs import find_run, iter_runs, list_runs, read_runs
+from orchestrator.results.store.runs import find_run, read_runs
+from orchestrator.results.tables.comparison import render_runs
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.results import Run
@@ -12,10 +14,8 @@ from orchestrator.schema.results import Run
 
 def chosen_runs(results: Path, refs: Sequence[str], listen: Listener) -> list[Run]:
     """Those of `refs` that can be read, oldest first; by default the latest that can."""
-    if refs:
-        runs = read_runs(dict.fromkeys(find_run(results, ref) for ref in refs), listen)
-    else:
-        runs = _latest_readable(results, listen)
+    paths = [find_run(results, ref) for ref in refs] or [find_run(results, None, listen)]
+    runs = read_runs(dict.fromkeys(paths), listen)
     if not runs:
         raise InputError("No run could be read. Name another, or make one with orch run.")
     for run in runs:
@@ -24,18 +24,7 @@ def chosen_runs(results: Path, refs: Sequence[str], listen: Listener) -> list[Ru
     return lined_up(runs)
 
 
-def folder_holding(results: Path, refs: Sequence[str]) -> Path:
-    """Where the runs' history and objects are: beside them, if all lie in one other folder."""
-    parents = {find_run(results, ref).resolve().parent for ref in refs}
-    return parents.pop() if len(parents) == 1 else results
-
-
-def _latest_readable(results: Path, listen: Listener) -> list[Run]:
-    paths = list_runs(results)
-    if not paths:
-        raise InputError(
-            f"{results}: no runs here. "
-            "Make one with orch run, or name another folder with --results DIR."
-        )
-    latest = next(iter_runs(reversed(paths), listen), None)
-    return [latest] if latest else []
+def render_report(runs: Sequence[Run], format: str, baseline: str | None, listen: Listener) -> str:
+    if format in EXPORTS:
+        return export_runs(runs, format, listen)
+    return render_runs(runs, format, baseline)

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from orchestrator.schema.base import DType
-from orchestrator.schema.results import Case
+from orchestrator.schema.results import Case, Request
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,12 @@ class Selection:
     variants: Sequence[str] = ()
     params: Mapping[str, Sequence[int | float]] = field(default_factory=dict)
     dtypes: Sequence[DType] = ()
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        return cls(
+            request.devices, request.kernels, request.variants, request.params, request.dtypes
+        )
 
     def admits_kernel(self, case: Case) -> bool:
         names = {name for k in self.kernels for name in (k, Path(k).resolve().name, Path(k).stem)}

@@ -1,13 +1,11 @@
 """The best of each sweep: the fastest among equal workloads, then the best rate among sizes."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Literal, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
 
 from orchestrator.results.models import Best, Row
 from orchestrator.results.statistics import overlap
-from orchestrator.schema.base import Estimate
-
-Key = TypeVar("Key", bound=Hashable)
+from orchestrator.schema.base import Estimate, grouped
 
 
 def best_of(rows: Sequence[Row]) -> tuple[Best, ...]:
@@ -15,14 +13,6 @@ def best_of(rows: Sequence[Row]) -> tuple[Best, ...]:
     real = (row for row in rows if row.median_ns and not row.emulated)
     sweeps = grouped(real, lambda r: (r.device, r.kernel, r.dtype, r.variant, r.llvm))
     return tuple(best for sweep in sweeps.values() for best in _winners(sweep))
-
-
-def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
-    """In the order of first appearance."""
-    groups: dict[Key, list[Row]] = {}
-    for row in rows:
-        groups.setdefault(key(row), []).append(row)
-    return groups
 
 
 def _winners(sweep: list[Row]) -> Iterator[Best]:

@@ -1,21 +1,24 @@
-"""The jobs of a run on one device: its ceilings if unknown, then a series for each kernel."""
+"""The jobs of a run on one device: its ceilings if unknown, then a series for each benchmark."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from orchestrator.ceilings.calibrate import calibration, ceilings_at_hand
-from orchestrator.devices.jobs import Job, Outcome, Sampling, Series, SeriesResult
-from orchestrator.devices.lab import status_of
-from orchestrator.runner.builds import Builder, Built, Recipe
-from orchestrator.runner.provenance import Archive
+from orchestrator.devices.jobs import Job, Outcome, Sampling, Series, SeriesResult, outcome_of_error
+from orchestrator.results.store.folder import RunFolder
+from orchestrator.runner.benchmark import Benchmark, Built, Recipe
+from orchestrator.runner.plan import Plan
 from orchestrator.runner.recorder import Recorder
+from orchestrator.runner.resume import Backlog
+from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.schema.results import DeviceRecord
-from orchestrator.system.once import once_each
+from orchestrator.schema.results import Artifacts, DeviceRecord
+from orchestrator.schema.variant import Variant
+from orchestrator.system.operation import once_each
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.llvm import Llvm
 
@@ -27,116 +30,128 @@ _MIB = 1 << 20
 
 @dataclass
 class Workshop:
-    """What the devices of a run share while their jobs are made."""
+    """A run that is being written: what its devices share while their jobs are made."""
 
-    recipes: Sequence[Sequence[Recipe]]
-    """Grouped by kernel and size."""
+    folder: RunFolder
+    plan: Plan
     llvms: Sequence[Llvm]
-    baseline: str
-    sampling: Sampling
-    builder: Builder
-    archive: Archive
+    backlog: Backlog
+    start_build: Callable[[tuple[Recipe, Target]], Future[Built]]
     listen: Listener
     without_counters: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
+        self._groups = [benchmark.recipes(self.llvms) for benchmark in self.plan.benchmarks]
+        recipes = [recipe for group in self._groups for recipe in group]
+        self._recorder = once_each(partial(Recorder, self.folder, recipes, self.backlog))
         self._settled = once_each(partial(settle_cpu, llvms=self.llvms))
-
-    def jobs_for(self, record: DeviceRecord, recorder: Recorder) -> list[Job]:
-        at_hand = ceilings_at_hand(record)
-        target = self._settled(record.target)
-        record = record.model_copy(
-            update={"target": target, "ceilings": at_hand or record.ceilings}
+        self._kept: Callable[[Built], Artifacts | None] = once_each(
+            lambda built: built.recipe.benchmark.keep(built, self.folder.path.parent)
         )
+
+    def jobs_for(
+        self,
+        record: DeviceRecord,
+        sampling: Sampling | None = None,
+        retarget: Callable[[Target, Variant], Target] = lambda target, variant: target,
+    ) -> list[Job]:
+        """By the plan's sampling and for the probed target, unless a method departs from them."""
+        at_hand, target = ceilings_at_hand(record), self._settled(record.target)
+        changes = {"target": target, "ceilings": at_hand or record.ceilings}
+        record, recorder = record.model_copy(update=changes), self._recorder(record.name)
         recorder.save_device(record)
         started = [
-            [(r, self.builder.start(r, target)) for r in self._needed(group, record, recorder)]
-            for group in self.recipes
+            {r: self.start_build((r, retarget(target, r.variant))) for r in self._needed(g, record)}
+            for g in self._groups
         ]
-        groups = self._finish_builds(started, record.name, recorder)
         jobs: list[Job] = [
-            self._series(group, record, recorder)
-            for group in groups
-            if any(recorder.awaits(built.recipe) for built in group)
+            self._series(group, record, sampling or self.plan.sampling)
+            for group in self._finish_builds(started, record.name)
+            if any(built.recipe in recorder.awaited for built in group)
         ]
         if jobs and not (at_hand or record.emulated):
-            jobs.insert(0, self._calibration(record, recorder))
+            jobs.insert(0, self._calibration(record))
         return jobs
 
-    def _needed(
-        self, group: Sequence[Recipe], record: DeviceRecord, recorder: Recorder
-    ) -> list[Recipe]:
+    def give_up(self, device: str, failure: Outcome) -> None:
+        self._recorder(device).save_the_rest(failure)
+
+    def _needed(self, group: Sequence[Recipe], record: DeviceRecord) -> list[Recipe]:
         """Those still missing, and the finished ones that their rounds are paired with."""
-        missing = [recipe for recipe in group if recorder.awaits(recipe)]
-        if missing and (refusal := _too_large(missing[0], record)):
+        recorder = self._recorder(record.name)
+        missing = [recipe for recipe in group if recipe in recorder.awaited]
+        if missing and (refusal := _too_large(missing[0].benchmark, record)):
             for recipe in missing:
                 recorder.save_unmeasured(recipe, Outcome("skipped", refusal))
             return []
-        llvms = {recipe.llvm.info.name for recipe in missing}
+        llvms = {recipe.llvm for recipe in missing}
         return [
             recipe
             for recipe in group
-            if recorder.awaits(recipe)
-            or recorder.lacks_pair(recipe)
-            or (recipe.variant.name == self.baseline and recipe.llvm.info.name in llvms)
+            if recipe in recorder.awaited
+            or recipe in recorder.unpaired
+            or (recipe.variant.name == self.plan.request.baseline and recipe.llvm in llvms)
         ]
 
     def _finish_builds(
-        self, started: list[list[tuple[Recipe, Future[Built]]]], device: str, recorder: Recorder
+        self, started: list[dict[Recipe, Future[Built]]], device: str
     ) -> list[list[Built]]:
-        total, done = sum(map(len, started)), 0
-        groups: list[list[Built]] = []
-        for group in started:
-            groups.append([])
-            for recipe, future in group:
-                self.listen(Progress(device, "building", done, total))
-                done += 1
-                try:
-                    groups[-1].append(future.result())
-                except BuildError as error:
-                    recorder.save_unmeasured(recipe, Outcome(status_of(error), str(error)))
-        return groups
+        builds = [each for group in started for each in group.items()]
+        for done, (recipe, future) in enumerate(builds):
+            self.listen(Progress(device, "building", done, len(builds)))
+            try:
+                future.result()
+            except BuildError as error:
+                self._recorder(device).save_unmeasured(recipe, outcome_of_error(error))
+        return [[f.result() for f in group.values() if not f.exception()] for group in started]
 
-    def _calibration(self, record: DeviceRecord, recorder: Recorder) -> Job:
+    def _calibration(self, record: DeviceRecord) -> Job:
         instead = "its profile's roofline" if record.ceilings else "no roofline"
         return calibration(
             record,
-            lambda measured: recorder.update_device(ceilings=measured[0]),
+            lambda measured: self._recorder(record.name).update_device(ceilings=measured[0]),
             on_failure=lambda error: self.listen(
                 Notice(f"{record.name}: {error} It gets {instead}.")
             ),
         )
 
-    def _series(self, group: list[Built], record: DeviceRecord, recorder: Recorder) -> Series:
-        artifacts = [self.archive.keep(built) for built in group]
-        baselines = {
-            built.recipe.llvm.info.name: index
-            for index, built in enumerate(group)
-            if built.recipe.variant.name == self.baseline
-        }
-        partners = [baselines.get(built.recipe.llvm.info.name) for built in group]
-        only_for_pairing = {i for i, built in enumerate(group) if not recorder.awaits(built.recipe)}
+    def _series(self, builds: list[Built], record: DeviceRecord, sampling: Sampling) -> Series:
+        recorder, recipes = self._recorder(record.name), [built.recipe for built in builds]
+        artifacts = [self._kept(built) for built in builds]
+        baseline = self.plan.request.baseline
+        baselines = {r.llvm: at for at, r in enumerate(recipes) if r.variant.name == baseline}
+        partners = [baselines.get(recipe.llvm) for recipe in recipes]
+        only_for_pairing = {at for at, r in enumerate(recipes) if r not in recorder.awaited}
 
         def deliver(result: SeriesResult) -> None:
             recorder.update_device(pinned_core=result.core)
-            good = {i for i, outcome in enumerate(result.outcomes) if outcome.status == "ok"}
+            good = {at for at, outcome in enumerate(result.outcomes) if outcome.status == "ok"}
             # Baselines first: a kill between two saves must not leave a case without its pair.
-            for index in sorted(range(len(group)), key=lambda i: partners[i] != i):
-                built, partner = group[index], partners[index]
-                gains_pair = recorder.lacks_pair(built.recipe) and {index, partner} <= good
-                if index in only_for_pairing and not gains_pair:
+            for at in sorted(range(len(recipes)), key=lambda at: partners[at] != at):
+                recipe, partner = recipes[at], partners[at]
+                gains_pair = recipe in recorder.unpaired and {at, partner} <= good
+                if at in only_for_pairing and not gains_pair:
                     continue
-                borrowed = partner is not None and partner in only_for_pairing
-                launches = result.outcomes[partner or 0].launches if borrowed else ()
-                outcome = _with_retry_advice(result.outcomes[index], record.name, built.recipe)
-                recorder.save_measured(built, artifacts[index], outcome, result, launches)
+                borrowed = partner in only_for_pairing
+                recorder.save(
+                    recipe,
+                    _with_retry_advice(result.outcomes[at], record.name, recipe.benchmark),
+                    build=builds[at].build,
+                    artifacts=artifacts[at],
+                    checked_against="opt0_llc0" if builds[at].oracle else "reference",
+                    series=result.id,
+                    health=result.health,
+                    baseline_launches=result.outcomes[partner or 0].launches if borrowed else (),
+                )
             self._note_counters(record, result)
 
-        sampling = self.sampling
         if record.emulated:
             sampling = replace(sampling, max_rounds=min(sampling.max_rounds, _EMULATED_ROUNDS))
-        contenders = tuple(b.contender(partner) for b, partner in zip(group, partners, strict=True))
-        return Series(f"measuring {group[0].recipe.kernel.label}", contenders, deliver, sampling)
+        contenders = (
+            replace(b.contender, partner=p) for b, p in zip(builds, partners, strict=True)
+        )
+        label = f"measuring {recipes[0].benchmark.label}"
+        return Series(label, tuple(contenders), deliver, sampling)
 
     def _note_counters(self, record: DeviceRecord, result: SeriesResult) -> None:
         # A call that takes a good part of a second is timed with no counters anywhere.
@@ -146,11 +161,8 @@ class Workshop:
             self.without_counters.add(record.name)
 
 
-def _too_large(recipe: Recipe, record: DeviceRecord) -> str | None:
-    buffers = recipe.kernel.signature.buffers
-    results = sum(buffer.size_bytes for buffer in buffers if buffer.role == "result")
-    needed = results + sum(region.size_bytes for region in recipe.layout.regions)
-    memory = record.facts.memory_bytes
+def _too_large(benchmark: Benchmark, record: DeviceRecord) -> str | None:
+    needed, memory = benchmark.memory_bytes, record.facts.memory_bytes
     if memory is None or needed <= _USABLE_MEMORY * memory:
         return None
     return (
@@ -159,8 +171,8 @@ def _too_large(recipe: Recipe, record: DeviceRecord) -> str | None:
     )
 
 
-def _with_retry_advice(outcome: Outcome, device: str, recipe: Recipe) -> Outcome:
+def _with_retry_advice(outcome: Outcome, device: str, benchmark: Benchmark) -> Outcome:
     if outcome.status != "timeout":
         return outcome
-    again = shlex.join(["-d", device, "-k", recipe.kernel.origin])
+    again = shlex.join(["-d", device, "-k", benchmark.origin])
     return replace(outcome, message=f"{outcome.message} Retry with {again} and a longer --timeout.")

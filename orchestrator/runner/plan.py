@@ -1,59 +1,54 @@
 """From a request to a plan. All that can be wrong with the user's files shows here, at once."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
-from orchestrator.runner.builds import Recipe
+from orchestrator.devices.jobs import DEFAULT_BUDGET_S, Sampling
+from orchestrator.devices.targets import target_for_profile
+from orchestrator.runner.benchmark import Benchmark, case_of
+from orchestrator.runner.kernel import KernelBenchmark
+from orchestrator.schema.build import Target
 from orchestrator.schema.errors import InputError
+from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.inventory import Inventory
-from orchestrator.schema.kernel import Kernel
-from orchestrator.schema.layout import Layout
+from orchestrator.schema.kernel import DEFAULT_KERNEL
 from orchestrator.schema.results import Case, Request
-from orchestrator.schema.variant import BASELINE, Variant
+from orchestrator.schema.variant import BASELINE
+from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.harness.layout import lay_out
-from orchestrator.toolchain.llvm import DEFAULT_VERSION, Llvm, name_without_download
-from orchestrator.workspace.inventory.load import load_inventory
+from orchestrator.toolchain.llvm import DEFAULT_VERSION, Llvm, name_without_download, open_llvms
+from orchestrator.workspace.inventory.load import inventory_of
 from orchestrator.workspace.kernels.load import load_kernels
 from orchestrator.workspace.variants import check_variant_names, variants_for
 
-DEFAULT_KERNEL = "vec_add"
 MAX_CASES = 50_000
-
-
-@dataclass(frozen=True)
-class Subject:
-    """One kernel at one size. Its variants are measured against each other."""
-
-    kernel: Kernel
-    variants: tuple[Variant, ...]
-    layout: Layout
-
-    def recipes(self, llvms: Sequence[Llvm]) -> list[Recipe]:
-        return [Recipe(self.kernel, self.layout, v, llvm) for llvm in llvms for v in self.variants]
 
 
 @dataclass(frozen=True)
 class Plan:
     request: Request
     inventory: Inventory
-    subjects: tuple[Subject, ...]
+    benchmarks: tuple[Benchmark, ...]
+    sampling: Sampling = field(default_factory=Sampling)
 
     def cases(self, devices: Sequence[str], llvms: Sequence[str]) -> Iterator[Case]:
-        for subject in self.subjects:
-            for device in devices:
-                for llvm in llvms:
-                    for variant in subject.variants:
-                        yield _case(device, subject.kernel, variant, llvm)
+        for benchmark, device, llvm in product(self.benchmarks, devices, llvms):
+            yield from (case_of(device, benchmark, variant, llvm) for variant in benchmark.variants)
 
-    def preview(self) -> list[Case]:
-        """The cases, with no download."""
-        llvms = [name_without_download(spec) for spec in self.request.llvm or [DEFAULT_VERSION]]
-        return list(self.cases([device.name for device in self.inventory.devices], llvms))
+
+def preview(request: Request, listen: Listener) -> list[Case]:
+    """The cases of a request, with no download."""
+    plan = make_plan(request)
+    for name, reason in plan.inventory.skipped.items():
+        listen(Notice(f"{name}: skipped: {reason}"))
+    llvms = [name_without_download(spec) for spec in request.llvm or [DEFAULT_VERSION]]
+    return list(plan.cases([device.name for device in plan.inventory.devices], llvms))
 
 
 def make_plan(request: Request) -> Plan:
-    inventory = load_inventory(Path(request.hosts) if request.hosts else None, request.devices)
+    inventory = inventory_of(request)
     if request.hosts:
         request = request.model_copy(update={"hosts": str(Path(request.hosts).absolute())})
     names = request.kernels or inventory.kernels or (DEFAULT_KERNEL,)
@@ -71,20 +66,16 @@ def make_plan(request: Request) -> Plan:
             f"That is {count:,} cases, and a run takes {MAX_CASES:,}. "
             "Choose fewer with -d, -k, --variant or --param."
         )
-    subjects = tuple(Subject(k, variants, lay_out(k)) for k, variants in chosen if variants)
-    return Plan(request, inventory, subjects)
-
-
-def case_of(device: str, recipe: Recipe) -> Case:
-    return _case(device, recipe.kernel, recipe.variant, recipe.llvm.info.name)
-
-
-def _case(device: str, kernel: Kernel, variant: Variant, llvm: str) -> Case:
-    return Case(
-        device=device,
-        kernel=kernel.name,
-        params=kernel.params,
-        dtype=kernel.dtype,
-        variant=variant.name,
-        llvm=llvm,
+    benchmarks = tuple(
+        KernelBenchmark(k, variants, lay_out(k)) for k, variants in chosen if variants
     )
+    return Plan(request, inventory, benchmarks, Sampling(request.budget_s or DEFAULT_BUDGET_S))
+
+
+def without_device(
+    profile: str | None, llvm: Sequence[str], listen: Listener
+) -> tuple[str, Target, tuple[Llvm, ...]]:
+    """The name that stands in for a device's, what to build for, and with what."""
+    target, found = target_for_profile(profile)
+    llvms = open_llvms(llvm, listen)
+    return found.name if found and profile else "this-machine", settle_cpu(target, llvms), llvms

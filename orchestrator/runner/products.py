@@ -1,64 +1,62 @@
 """`orch build`: executables, IR and assembly for a profile, with no device."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.devices.lab import status_of
-from orchestrator.devices.targets import target_for_profile
-from orchestrator.runner.builds import Builder, Built, Recipe
-from orchestrator.runner.plan import Plan, case_of
-from orchestrator.runner.product import Product
+from orchestrator.devices.jobs import Outcome, outcome_of_error
+from orchestrator.runner.benchmark import Built, Recipe, building
+from orchestrator.runner.plan import make_plan, without_device
+from orchestrator.schema.build import Build
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.events import Listener, Progress
-from orchestrator.schema.layout import file_name
+from orchestrator.schema.results import Case, Request
 from orchestrator.system.files import write_atomically
-from orchestrator.toolchain.cpus import settle_cpu
-from orchestrator.toolchain.harness.data import data_path
-from orchestrator.toolchain.llvm import open_llvms
 
 
-def build_plan(plan: Plan, profile: str | None, out: Path, listen: Listener) -> list[Product]:
-    target, found = target_for_profile(profile)
-    name = found.name if found and profile else "this-machine"
-    llvms = open_llvms(plan.request.llvm, listen)
-    target = settle_cpu(target, llvms)
-    recipes = [recipe for subject in plan.subjects for recipe in subject.recipes(llvms)]
+@dataclass(frozen=True)
+class Product:
+    case: Case
+    """Its device is the profile's name."""
+    outcome: Outcome
+    build: Build | None = None
+    executable: str | None = None
+    oracle: str | None = None
+    """For a kernel with no reference, the executable whose outputs count as right."""
+
+
+def build_all(request: Request, profile: str | None, out: Path, listen: Listener) -> list[Product]:
+    plan = make_plan(request)
+    name, target, llvms = without_device(profile, request.llvm, listen)
+    recipes = [recipe for benchmark in plan.benchmarks for recipe in benchmark.recipes(llvms)]
     products: list[Product] = []
+    paths: dict[Recipe, Path] = {}
     taken: set[str] = set()
-    paths: dict[tuple[int, str, str], Path] = {}
 
     def written(built: Built) -> str:
-        recipe = built.recipe
-        key = (id(recipe.kernel), recipe.llvm.info.name, recipe.variant.name)
-        if key not in paths:
-            paths[key] = out / _unused(_relative_path(recipe, len(llvms) > 1), taken)
-            _copy_out(built, paths[key])
-        return str(paths[key])
+        if (recipe := built.recipe) not in paths:
+            paths[recipe] = out / _unused(_relative_path(recipe, len(llvms) > 1), taken)
+            _copy_out(built, paths[recipe])
+        return str(paths[recipe])
 
-    with Builder() as builder:
-        futures = [builder.start(recipe, target) for recipe in recipes]
-        for recipe, future in zip(recipes, futures, strict=True):
+    with building() as start:
+        for recipe, future in [(recipe, start((recipe, target))) for recipe in recipes]:
             listen(Progress(name, "building", len(products), len(recipes)))
-            case = case_of(name, recipe)
             try:
                 built = future.result()
             except BuildError as error:
-                products.append(Product(case=case, status=status_of(error), message=str(error)))
-            else:
-                products.append(
-                    Product(
-                        case=case,
-                        status="ok",
-                        build=built.compiled.build,
-                        executable=written(built),
-                        oracle=written(built.oracle) if built.oracle else None,
-                    )
-                )
+                products.append(Product(recipe.case(name), outcome_of_error(error)))
+                continue
+            executable = written(built)
+            oracle = written(built.oracle) if built.oracle else None
+            products.append(
+                Product(recipe.case(name), Outcome("ok"), built.build, executable, oracle)
+            )
     return products
 
 
 def _relative_path(recipe: Recipe, name_llvm: bool) -> str:
-    folder = recipe.kernel.label + (f" llvm {recipe.llvm.info.name}" if name_llvm else "")
+    folder = recipe.benchmark.label + (f" llvm {recipe.llvm.info.name}" if name_llvm else "")
     parts = (folder.replace("=", ""), recipe.variant.name)
     return "/".join(re.sub(r"[^\w.]+", "-", part).strip("-.")[:120] or "_" for part in parts)
 
@@ -72,15 +70,8 @@ def _unused(path: str, taken: set[str]) -> str:
 
 
 def _copy_out(built: Built, executable: Path) -> None:
-    compiled = built.compiled
-    copies = {
-        "": built.executable,
-        ".ll": compiled.ir,
-        ".s": compiled.assembly,
-        ".o": compiled.object,
-    }
-    for suffix, source in copies.items():
-        write_atomically(executable.with_name(executable.name + suffix), source.read_bytes())
+    stages = {"": built.contender.executable, **built.stages}
+    copies = {executable.name + suffix: source for suffix, source in stages.items()}
+    for name, source in {**copies, **built.contender.files}.items():
+        write_atomically(executable.with_name(name), source.read_bytes())
     executable.chmod(0o755)
-    for sha256 in built.recipe.layout.data:
-        write_atomically(executable.with_name(file_name(sha256)), data_path(sha256).read_bytes())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from orchestrator.display.tables import Cell, render_json, render_notes, render_table, render_text
 from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
-from orchestrator.runner.product import Product
+from orchestrator.runner.products import Product
 
 _DETAILS = ("status", "message", "vectorized", "triple", "cpu", "executable", "oracle")
 _LEGEND = (
@@ -21,7 +21,11 @@ def render_products(products: Sequence[Product], format: str) -> str:
         rows = ([*case_cells(product.case), *_details(product)] for product in products)
         return render_table((*CASE_HEADERS, *_DETAILS), rows, format)
     table = render_table(("variant", "SIMD", "CPU", "executable"), map(_cells, products), format)
-    notes = [f"{p.case.kernel} / {p.case.variant}: {p.message}" for p in products if p.message]
+    notes = [
+        f"{p.case.kernel} / {p.case.variant}: {p.outcome.message}"
+        for p in products
+        if p.outcome.message
+    ]
     notes += dict.fromkeys(note for p in products if p.build for note in p.build.notes)
     notes += dict.fromkeys(
         f"{p.case.kernel} has no reference. Write its expected outputs first, with: "
@@ -37,7 +41,7 @@ def render_products(products: Sequence[Product], format: str) -> str:
 def _cells(product: Product) -> list[Cell]:
     build = product.build
     if build is None:
-        return [product.case.variant, None, None, product.status]
+        return [product.case.variant, None, None, product.outcome.status]
     return [
         product.case.variant,
         "yes" if build.vectorized else "no",
@@ -49,7 +53,13 @@ def _cells(product: Product) -> list[Cell]:
 def _details(product: Product) -> list[Cell]:
     build = product.build
     code: list[Cell] = [build.vectorized, build.triple, build.cpu] if build else [None] * 3
-    return [product.status, product.message, *code, product.executable, product.oracle]
+    return [
+        product.outcome.status,
+        product.outcome.message,
+        *code,
+        product.executable,
+        product.oracle,
+    ]
 
 
 def _json_row(product: Product) -> dict[str, object]:

@@ -53,7 +53,7 @@ class Record(Message):
 
 
 def contender_of(
-    executable: Path, layout: Layout, locate: Callable[[str], Path], oracle: Path | None
+    layout: Layout, locate: Callable[[str], Path], executable: Path, oracle: Path | None = None
 ) -> Contender:
     """`locate` finds a data file by its hash."""
     return Contender(

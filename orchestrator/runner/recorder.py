@@ -1,41 +1,28 @@
 """Writes each case of a run as it finishes, and knows which are still to come."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from typing import Any
 
-from orchestrator.ceilings.roofs import workload_of
-from orchestrator.devices.jobs import Outcome, SeriesResult
+from orchestrator.devices.jobs import Outcome
 from orchestrator.results.store.folder import RunFolder
-from orchestrator.runner.builds import Built, Recipe
-from orchestrator.runner.plan import case_of
-from orchestrator.schema.results import Artifacts, CaseResult, DeviceRecord, Launch
+from orchestrator.runner.benchmark import Recipe
+from orchestrator.runner.resume import Backlog
+from orchestrator.schema.results import CaseResult, DeviceRecord
 
 
 class Recorder:
     """For one device, and used on its thread alone until the visit is over."""
 
     def __init__(
-        self,
-        folder: RunFolder,
-        device: str,
-        recipes: Iterable[Recipe],
-        missing: Container[object],
-        judged: Container[object] = (),
-        unpaired: Container[object] = (),
+        self, folder: RunFolder, recipes: Iterable[Recipe], backlog: Backlog, device: str
     ) -> None:
-        """The containers hold keys of cases, and are explained in `resume.Backlog`."""
         self._folder, self._device = folder, device
-        keyed = [(case_of(device, recipe).key, recipe) for recipe in recipes]
-        self._open = {id(recipe): recipe for key, recipe in keyed if key in missing}
-        self._judged = {id(recipe) for key, recipe in keyed if key in judged}
-        self._unpaired = {id(recipe) for key, recipe in keyed if key in unpaired}
+        keys = {recipe: recipe.case(device).key for recipe in recipes}
+        self.awaited, self._judged, self.unpaired = (
+            {recipe for recipe, key in keys.items() if key in cases} for cases in backlog
+        )
         self.record: DeviceRecord | None = None
-
-    def awaits(self, recipe: Recipe) -> bool:
-        return id(recipe) in self._open
-
-    def lacks_pair(self, recipe: Recipe) -> bool:
-        return id(recipe) in self._unpaired
 
     def save_device(self, record: DeviceRecord) -> None:
         if record != self.record:
@@ -47,45 +34,22 @@ class Recorder:
             self.save_device(self.record.model_copy(update=changes))
 
     def save_unmeasured(self, recipe: Recipe, outcome: Outcome) -> None:
-        if self.awaits(recipe):
-            self._save(recipe, self._result(recipe, outcome))
+        if recipe in self.awaited:
+            self.save(recipe, outcome)
 
     def save_the_rest(self, outcome: Outcome) -> None:
-        for recipe in list(self._open.values()):
-            if id(recipe) not in self._judged:
-                self.save_unmeasured(recipe, outcome)
+        for recipe in self.awaited - self._judged:
+            self.save(recipe, outcome)
 
-    def save_measured(
-        self,
-        built: Built,
-        artifacts: Artifacts,
-        outcome: Outcome,
-        series: SeriesResult,
-        baseline_launches: tuple[Launch, ...],
-    ) -> None:
-        details = {
-            "build": built.compiled.build,
-            "artifacts": artifacts,
-            "checked_against": "opt0_llc0" if built.oracle else "reference",
-            "series": series.id,
-            "health": series.health,
-            "baseline_launches": baseline_launches,
-        }
-        result = self._result(built.recipe, outcome).model_copy(update=details)
-        self._save(built.recipe, result)
-
-    def _result(self, recipe: Recipe, outcome: Outcome) -> CaseResult:
-        return CaseResult(
-            case=case_of(self._device, recipe),
-            status=outcome.status,
-            message=outcome.message,
-            warnings=outcome.warnings,
+    def save(self, recipe: Recipe, outcome: Outcome, **measured: Any) -> None:
+        """`measured` are further fields of the result."""
+        result = CaseResult(
+            case=recipe.case(self._device),
             emulated=bool(self.record and self.record.emulated),
             finished_at=datetime.now(UTC),
-            workload=workload_of(recipe.kernel),
-            launches=outcome.launches,
+            workload=recipe.benchmark.workload,
+            **vars(outcome),
+            **measured,
         )
-
-    def _save(self, recipe: Recipe, result: CaseResult) -> None:
         self._folder.save_result(result)
-        self._open.pop(id(recipe), None)
+        self.awaited.discard(recipe)

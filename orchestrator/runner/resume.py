@@ -45,7 +45,7 @@ def resumed_request(stored: Request, given: Request) -> Request:
             f"The run's baseline is {stored.baseline}. Resume it as it is; then "
             f"orch report --baseline {given.baseline} shows the other."
         )
-    overrides = {name: getattr(given, name) for name in given.model_dump(exclude_defaults=True)}
+    overrides = {name: value for name, value in given if value != getattr(Request(), name)}
     return stored.model_copy(update=overrides)
 
 
@@ -76,8 +76,8 @@ def _check_unchanged(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> None:
         for result in run.results
         if result.status == "ok" and result.artifacts
     }
-    for kernel in (subject.kernel for subject in plan.subjects):
-        now = hashlib.sha256(kernel.model_dump_json().encode()).hexdigest()
+    for kernel in plan.benchmarks:
+        now = hashlib.sha256(kernel.definition).hexdigest()
         identity = (kernel.name, tuple(sorted(kernel.params.items())), kernel.dtype)
         if measured.get(identity, now) != now:
             changed.append(f"the kernel {kernel.name}")

@@ -1,6 +1,7 @@
 """The base of every model, and the types that many of them share."""
 
-from typing import Annotated, Literal, NamedTuple
+from collections.abc import Callable, Hashable, Iterable
+from typing import Annotated, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
@@ -47,3 +48,23 @@ class Estimate(NamedTuple):
         if self.low is None or self.high is None:
             return None
         return max(self.value - self.low, self.high - self.value) / self.value
+
+
+def kernel_label(name: str, params: Params, dtype: DType) -> str:
+    return with_params(name, params) + f" {dtype}" * (dtype != "f32")
+
+
+def params_text(params: Params) -> str:
+    return with_params("", params).strip()
+
+
+Key = TypeVar("Key", bound=Hashable)
+Item = TypeVar("Item")
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """In the order of first appearance."""
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

@@ -8,6 +8,8 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from orchestrator.schema.base import DTYPE_BYTES, DType, Model, Params, with_params
 from orchestrator.schema.variant import Variant
 
+DEFAULT_KERNEL = "vec_add"
+
 Role = Literal["in", "out", "inout", "result"]
 RETURNED = "return"
 """The name of a returned scalar among a reference's outputs."""

@@ -1,13 +1,15 @@
 """What a run folder holds. Raw samples are the record; statistics are derived when reading."""
 
 import secrets
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from pathlib import Path
 from statistics import median
 from typing import Literal
 
 from pydantic import AwareDatetime, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from orchestrator.schema.base import DType, Model, Params, Sha256, with_params
+from orchestrator.schema.base import DType, Model, Params, Sha256, kernel_label
 from orchestrator.schema.build import Build, LlvmInfo, Target
 from orchestrator.schema.facts import DeviceFacts
 from orchestrator.schema.roofline import Ceilings, Workload
@@ -40,8 +42,11 @@ class Case(Model):
 
     @property
     def kernel_label(self) -> str:
-        name = with_params(self.kernel, self.params)
-        return name if self.dtype == "f32" else f"{name} {self.dtype}"
+        return kernel_label(self.kernel, self.params, self.dtype)
+
+    @property
+    def label(self) -> str:
+        return f"{self.device} / {self.kernel_label} / {self.variant}"
 
 
 class Launch(Model):
@@ -126,7 +131,7 @@ class DeviceRecord(Model):
 
 
 class Request(Model):
-    """What the user asked for: enough to resume the run."""
+    """What the user asked for. A run stores what it takes to resume it."""
 
     hosts: str | None = None
     devices: tuple[str, ...] = ()
@@ -138,6 +143,10 @@ class Request(Model):
     baseline: str = BASELINE
     budget_s: PositiveFloat | None = None
     """Sampling time for each variant; None is the default."""
+    results: Path = Field(default=Path("results"), exclude=True)
+    timeout_s: PositiveFloat | None = Field(default=None, exclude=True)
+    resume: str | None = Field(default=None, exclude=True)
+    """A stored run, of which only the cases with no good result are measured."""
 
 
 class GitState(Model):
@@ -159,6 +168,9 @@ class RunInfo(Model):
     """In table order. One with no stored result was interrupted."""
     notices: tuple[str, ...] = ()
 
+    def toolchain(self, name: str) -> LlvmInfo | None:
+        return next((llvm for llvm in self.toolchains if llvm.name == name), None)
+
 
 class Run(Model):
     """A run folder, read."""
@@ -166,6 +178,22 @@ class Run(Model):
     info: RunInfo
     devices: dict[str, DeviceRecord]
     results: tuple[CaseResult, ...]
+    path: Path = Path()
+    interrupted: bool = False
+    """Whether the call that returns it was."""
+
+    @property
+    def home(self) -> Path:
+        """The results folder that holds it, and its objects."""
+        return self.path.resolve().parent
+
+    @property
+    def exit_status(self) -> int:
+        return 130 if self.interrupted else exit_status_of(each.status for each in self.results)
+
+
+def exit_status_of(statuses: Iterable[Status]) -> int:
+    return 0 if set(statuses) - {"skipped"} == {"ok"} else 1
 
 
 RUN_ID_TIME = "%Y%m%d-%H%M%S-%f"

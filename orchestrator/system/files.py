@@ -1,11 +1,14 @@
 """Where `orch` keeps things on the controller, and how it writes them safely."""
 
+import errno
 import hashlib
 import os
 import secrets
 from pathlib import Path
 
 from platformdirs import user_cache_path
+
+from orchestrator.schema.errors import InputError, OrchError
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -53,3 +56,32 @@ def sha256_of(path: Path) -> str:
 def _from_environment(variable: str) -> Path | None:
     value = os.environ.get(variable)
     return Path(value).expanduser().absolute() if value else None
+
+
+def check_output_path(path: Path, subject: str, what: str, example: str) -> None:
+    """For use before long work, so that a mistyped name costs nothing."""
+    if path.is_dir():
+        raise InputError(
+            f"{subject}: this is a folder. Give {what} a file's name, as in {example}."
+        )
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"{subject}: cannot write {what} in {nearest}. Choose another folder.")
+
+
+def write_output(path: Path, what: str, content: bytes) -> None:
+    try:
+        write_atomically(path, content)
+    except OSError as error:
+        message = f"{path}: cannot write {what} ({error.strerror}). Check the path and the disk."
+        raise OrchError(message) from error
+
+
+def explained(error: OrchError | OSError) -> str:
+    if isinstance(error, OrchError):
+        return str(error)
+    subject = f"{error.filename}: " if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        places = "there" if subject else f"where the output goes, or in the cache ({cache_dir()})"
+        return f"{subject}the disk is full. Free some space {places}."
+    return f"{subject}{error.strerror or error}. Check the path, its rights and the disk."

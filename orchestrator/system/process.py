@@ -11,15 +11,17 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO
 
-from orchestrator.schema.errors import BuildError, StoppedError, ToolchainError
+from orchestrator.schema.errors import BuildError, ToolchainError
 from orchestrator.system.files import machine_lock
+from orchestrator.system.operation import current
 
 DEADLINE_S = 300.0
 MEASUREMENT_WAIT_S = 300.0
-_POLL_S = 0.05
+_POLL_S = 0.02
 _OUTPUT_LIMIT_BYTES = 1 << 20
 
 # These add headers or flags behind the back of the build cache.
@@ -30,30 +32,12 @@ _HIDDEN_INPUTS = frozenset(
     }
 )  # fmt: skip
 
-_stopped = threading.Event()
-_groups: set[int] = set()
-# Reentrant, so that a signal handler may call `stop_all`.
-_groups_lock = threading.RLock()
-
 
 @dataclass(frozen=True)
 class Finished:
     status: int
     output: str
     """stdout and stderr together."""
-
-
-def stop_all() -> None:
-    """Kills the running tools. Their callers, and all later ones, get StoppedError."""
-    _stopped.set()
-    with _groups_lock:
-        for group in _groups:
-            _kill(group)
-
-
-def raise_if_stopped() -> None:
-    if _stopped.is_set():
-        raise StoppedError("Interrupted.")
 
 
 def run_tool(
@@ -73,7 +57,7 @@ def run_tool(
                 status = tool.wait()
             finally:
                 overdue.cancel()
-        raise_if_stopped()
+        current().raise_if_cancelled()
         if status == -signal.SIGKILL and time.monotonic() - began >= deadline_s:
             raise BuildError(
                 f"{Path(command[0]).name} was stopped after {deadline_s:g} s. "
@@ -90,8 +74,8 @@ def started(
     output: IO[bytes] | int,
     env: Mapping[str, str] | None = None,
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    """A child that dies, with its own children, when the block or this process ends."""
-    raise_if_stopped()
+    """A child that dies, with its own children, when the block, operation or process ends."""
+    current().raise_if_cancelled()
     inherited = {name: value for name, value in os.environ.items() if name not in _HIDDEN_INPUTS}
     # The guard leads the tool's process group and waits on a pipe that only we hold,
     # so it notices even a SIGKILL, on macOS as well as on Linux.
@@ -117,16 +101,8 @@ def started(
                 f"{command[0]} does not start: {error.strerror}. "
                 "Check that it is installed whole, and built for this machine."
             ) from error
-        with tool:
-            try:
-                with _groups_lock:
-                    _groups.add(guard.pid)
-                raise_if_stopped()
-                yield tool
-            finally:
-                with _groups_lock:
-                    _groups.discard(guard.pid)
-                    _kill(guard.pid)
+        with tool, current().stopping(partial(_kill, guard.pid)):
+            yield tool
 
 
 @contextmanager
@@ -169,11 +145,11 @@ def _open_lock(path: Path) -> int:
 def _wait_for(descriptor: int, mode: int, patience_s: float) -> None:
     give_up = time.monotonic() + patience_s
     while time.monotonic() < give_up:
-        raise_if_stopped()
+        current().raise_if_cancelled()
         try:
             return fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
         except BlockingIOError:
-            _stopped.wait(_POLL_S)
+            time.sleep(_POLL_S)
     return None
 
 

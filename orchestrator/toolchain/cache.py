@@ -8,7 +8,6 @@ import re
 import shutil
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -25,7 +24,6 @@ _FORMAT = 1
 _LARGE_FILE_BYTES = 256 << 10
 
 _lock = threading.Lock()
-_under_way: dict[Path, Future[Path]] = {}
 _steps_built = 0
 
 
@@ -37,21 +35,8 @@ def steps_built() -> int:
 def cached(kind: str, key: object, make: Make) -> Path:
     """The folder of the step with this JSON-like key. It appears whole or not at all."""
     step = cache_dir() / "builds" / kind / hash_of([_FORMAT, key])[:32]
-    with _lock:
-        pending = _under_way.get(step)
-        if pending is None:
-            outcome = _under_way[step] = Future()
-    if pending is not None:
-        return pending.result()
-    try:
-        mark_used(step)
-        outcome.set_result(_find(step) or _build(step, make))
-    except BaseException as error:
-        outcome.set_exception(error)
-    finally:
-        with _lock:
-            del _under_way[step]
-    return outcome.result()
+    mark_used(step)
+    return _find(step) or _build(step, make)
 
 
 def hash_of(value: object) -> str:

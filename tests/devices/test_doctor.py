@@ -10,6 +10,7 @@ from orchestrator.doctor.findings import Checkup, Finding
 from orchestrator.doctor.lab import check_lab
 from orchestrator.doctor.table import render_checkups
 from orchestrator.schema.events import ignore
+from orchestrator.schema.results import Request
 from tests.support.board import arm_board
 from tests.support.captures import capture
 from tests.support.command import ORCH, need
@@ -28,7 +29,9 @@ def findings(lab, monkeypatch):
         lab.configure(**keys)
         for name, value in board.environment.items():
             monkeypatch.setenv(name, value)
-        _, device = check_lab(lab.folder / "lab.yaml", (), (), lab.folder, None, ignore)
+        _, device = check_lab(
+            Request(hosts=str(lab.folder / "lab.yaml"), results=lab.folder), ignore
+        )
         return {finding.check: finding for finding in device.findings}
 
     return check

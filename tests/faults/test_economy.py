@@ -7,7 +7,8 @@ import pytest
 
 HELP_FOR_ALL = """
 import contextlib, sys
-from orchestrator.cli.main import app, main
+from orchestrator.cli.app import app
+from orchestrator.cli.main import main
 for command in [[], *([each.callback.__name__] for each in app.registered_commands)]:
     sys.argv = ["orch", *command, "--help"]
     with contextlib.suppress(SystemExit):

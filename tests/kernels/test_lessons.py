@@ -2,13 +2,16 @@
 
 import pytest
 
-from orchestrator.explain.kernels import explain_kernels
+from orchestrator.explain.kernels import explain
+from orchestrator.schema.events import ignore
+from orchestrator.schema.results import Request
 from orchestrator.workspace.kernels.load import load_kernels
 
 
 def _code(name, dtype="f32", **params):
-    kernels = load_kernels([name], {key: (value,) for key, value in params.items()}, [dtype])
-    (code,) = explain_kernels(kernels, "raspberry-pi-5", variants=["opt3_llc3"])
+    sizes = {key: (value,) for key, value in params.items()}
+    request = Request(kernels=(name,), params=sizes, dtypes=(dtype,), variants=("opt3_llc3",))
+    (code,) = explain(request, "raspberry-pi-5", None, ignore).explanations
     return code
 
 

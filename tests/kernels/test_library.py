@@ -1,10 +1,11 @@
 """Every bundled kernel is right in every dtype, and is vectorised where it should be."""
 
 import platform
+from dataclasses import replace
 
 import pytest
 
-from orchestrator.devices.jobs import Limits, Sampling
+from orchestrator.devices.jobs import Sampling
 from orchestrator.runner.plan import make_plan
 from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
@@ -46,9 +47,11 @@ def _checked(folder, inventory=None, kernels=None, **request):
     if kernels:
         params = {name: params[name] for name in ("M", "N", "K", "BLOCK_N", "BLOCK_K")}
     names = kernels or bundled_kernel_names()
-    plan = make_plan(Request(kernels=names, params=params, dtypes=DTYPES, **request))
+    plan = make_plan(
+        Request(kernels=names, params=params, dtypes=DTYPES, results=folder / "results", **request)
+    )
     once = Sampling(min_rounds=1, max_rounds=1)
-    results = run_plan(plan, folder / "results", Limits(), ignore, once).run.results
+    results = run_plan(replace(plan, sampling=once), ignore).results
     assert [(each.case, each.message) for each in results if each.status != "ok"] == []
     assert {each.checked_against for each in results} == {"reference"}
     return {(r.case.kernel, r.case.dtype, r.case.variant): r.build.vectorized for r in results}

@@ -1,6 +1,7 @@
 """How the device samples: shuffled rounds, batches sized to the clock, and when it stops."""
 
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -8,7 +9,6 @@ from orchestrator.devices.conductor.program import build_conductor
 from orchestrator.devices.jobs import Limits, Sampling, Series
 from orchestrator.devices.session import Session
 from orchestrator.devices.targets import target_for_profile
-from orchestrator.runner.builds import Builder
 from orchestrator.runner.plan import make_plan
 from orchestrator.runner.record import Record
 from orchestrator.schema.events import ignore
@@ -35,9 +35,8 @@ def target():
 
 
 def build(target, kernel="vec_add"):
-    (subject,) = make_plan(Request(kernels=(str(kernel),), variants=("opt3_llc3",))).subjects
-    with Builder() as builder:
-        return builder.start(subject.recipes(open_llvms(()))[0], target).result()
+    (subject,) = make_plan(Request(kernels=(str(kernel),), variants=("opt3_llc3",))).benchmarks
+    return subject.recipes(open_llvms(()))[0].build(target)
 
 
 def measure(target, contenders, sampling, launcher=()):
@@ -52,7 +51,9 @@ def measure(target, contenders, sampling, launcher=()):
 
 def measure_stand_in(target, log, growth, sampling):
     launcher = ("sh", "-c", STAND_IN, "sh", str(log), str(growth))
-    outcomes = measure(target, [build(target).contender(partner=0)] * 3, sampling, launcher)
+    outcomes = measure(
+        target, [replace(build(target).contender, partner=0)] * 3, sampling, launcher
+    )
     return {len(outcome.launches) for outcome in outcomes}
 
 
@@ -73,7 +74,7 @@ def test_each_round_has_every_variant_in_a_new_order(target, tmp_path):
 def test_a_slow_kernel_gets_one_call_a_launch_and_just_enough_rounds(target, tmp_path):
     body = f"int usleep(unsigned); usleep(300000); {DOUBLE}"
     built = build(target, write_kernel(tmp_path, "slow", body))
-    (outcome,) = measure(target, [built.contender()], Sampling())
+    (outcome,) = measure(target, [built.contender], Sampling())
     assert [(launch.calls, len(launch.batch_ns)) for launch in outcome.launches] == [(1, 1)] * 6
     assert all(launch.call_ns >= 299e6 for launch in outcome.launches)
 

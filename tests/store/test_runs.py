@@ -16,7 +16,8 @@ from tests.support.synthetic import START, result, run, save
 
 def test_a_run_reads_back_as_it_was_saved(tmp_path):
     made = run()
-    assert read_run(save(tmp_path, made)) == made
+    path = save(tmp_path, made)
+    assert read_run(path) == made.model_copy(update={"path": path})
 
 
 def test_ids_sort_by_time_across_zones_and_differ_at_one_instant():
@@ -32,7 +33,7 @@ def test_any_names_get_files_of_their_own_inside_the_run(tmp_path):
     files = [file for file in tmp_path.rglob("*") if file.is_file()]
     assert all(file.is_relative_to(path) for file in files)
     assert len({str(file).lower() for file in files}) == 2 * len(names) + 1
-    assert read_run(path) == made
+    assert read_run(path) == made.model_copy(update={"path": path})
 
 
 def test_saving_a_case_again_replaces_it_even_from_many_threads(tmp_path):
@@ -115,7 +116,7 @@ def test_a_full_disk_names_the_fix_and_keeps_what_was_saved(tmp_path, monkeypatc
         with pytest.raises(StoreError, match=r"disk is full.*--results"):
             write()
     assert list(tmp_path.iterdir()) == [path]
-    assert read_run(path) == made
+    assert read_run(path) == made.model_copy(update={"path": path})
 
 
 def test_objects_are_kept_once_checked_and_mended(tmp_path):

@@ -12,10 +12,11 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper
 
-from orchestrator.devices.jobs import Limits, Sampling
+from orchestrator.devices.jobs import Sampling
 from orchestrator.networks.graph.load import load_model, load_network
 from orchestrator.networks.measure import layer_kernels
 from orchestrator.networks.models import AddGeometry, ConvGeometry, MatMulGeometry, WhatIf
+from orchestrator.runner.kernel import KernelBenchmark
 from orchestrator.runner.plan import make_plan
 from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
@@ -38,12 +39,13 @@ def cases_of(source, **what_if):
 
 def check(cases, results, tamper=None, **request):
     """The run's result for each layer, by name."""
+    request |= {"results": results, "timeout_s": 120}
     plan = make_plan(Request(kernels=tuple(cases), variants=("opt3_llc3",), **request))
     subjects = tuple(
-        replace(subject, layout=_layout(subject, *case, tamper))
-        for subject, case in zip(plan.subjects, cases.values(), strict=True)
+        KernelBenchmark(subject.kernel, subject.variants, _layout(subject, *case, tamper))
+        for subject, case in zip(plan.benchmarks, cases.values(), strict=True)
     )
-    run = run_plan(replace(plan, subjects=subjects), results, Limits(120), ignore, ONE_CALL).run
+    run = run_plan(replace(plan, benchmarks=subjects, sampling=ONE_CALL), ignore)
     assert len(run.results) == len(cases)
     return {result.case.kernel: result for result in run.results}
 

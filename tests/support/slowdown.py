@@ -3,10 +3,7 @@
 import shutil
 from pathlib import Path
 
-from orchestrator.devices.jobs import Limits
-from orchestrator.runner.plan import make_plan
-from orchestrator.runner.run import run_plan
-from orchestrator.schema.events import ignore
+from orchestrator.runner.run import run
 from orchestrator.schema.results import Request
 
 FAST, SLOW = 2000, 8000
@@ -23,11 +20,11 @@ def write_kernel(parent, steps=FAST, factor=2, extra=""):
     return folder
 
 
-def plan_for(kernel, **fields):
+def request_for(kernel, results, **fields):
     defaults = {"kernels": (str(kernel),), "variants": ("opt3_llc3",), "budget_s": 0.01}
-    return make_plan(Request(**defaults | fields))
+    return Request(results=results, **defaults | fields)
 
 
 def measure(kernel, results, **fields):
     """Returns the run's folder."""
-    return run_plan(plan_for(kernel, **fields), results, Limits(), ignore).path
+    return run(request_for(kernel, results, **fields)).path

@@ -27,7 +27,9 @@ from pathlib import Path
 from orchestrator.schema.errors import StoppedError
 from orchestrator.system import process
 from orchestrator.toolchain import cache
-signal.signal(signal.SIGUSR1, lambda *_: process.stop_all())
+from orchestrator.system.operation import operation
+own = (scope := operation()).__enter__()
+signal.signal(signal.SIGUSR1, lambda *_: own.cancel())
 signal.signal(signal.SIGINT, signal.default_int_handler)
 here = Path.cwd()
 script = '''echo half > out; sleep 600 & echo $$ $! >> "$0/pids"

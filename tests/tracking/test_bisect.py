@@ -10,7 +10,7 @@ from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import ignore
 from orchestrator.schema.results import Request
 from orchestrator.toolchain.llvm import open_llvm
-from orchestrator.tracking.bisect.search import bisect_commits
+from orchestrator.tracking.bisect import search
 from orchestrator.tracking.bisect.table import render_bisection
 from orchestrator.tracking.compare.rerun import Rules
 from tests.support.command import need
@@ -48,7 +48,7 @@ def kernel(tmp_path_factory):
 
 def bisect(kernel, good, bad):
     request = Request(kernels=(str(kernel),), variants=("opt3_llc3",))
-    return bisect_commits(request, good, bad, Rules(), ignore)
+    return search.bisect(request, good, bad, Rules(), ignore)
 
 
 def test_a_planted_commit_is_found_among_16_and_the_repository_is_left_alone(orch, kernel):

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from orchestrator.cli.track.nightly import PAGE_RUNS
+from orchestrator.page.write import NIGHT_RUNS
 from orchestrator.results.store import documents, runs
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.results.store.objects import list_objects, put_bytes
@@ -24,7 +24,7 @@ from orchestrator.tracking.nightly.prune import prune_objects
 from orchestrator.tracking.nightly.webhook import post
 from tests.support import synthetic
 from tests.support.command import ORCH
-from tests.support.slowdown import FAST, SLOW, measure, plan_for, write_kernel
+from tests.support.slowdown import FAST, SLOW, measure, request_for, write_kernel
 
 SECRET = "s3cret-token"
 
@@ -32,12 +32,12 @@ SECRET = "s3cret-token"
 @pytest.fixture(scope="module")
 def first_night(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nightly")
-    return run_nightly(plan_for(write_kernel(folder)), folder / "results", Rules(), ignore)
+    return run_nightly(request_for(write_kernel(folder), folder / "results"), Rules(), ignore)
 
 
 @pytest.fixture
 def results(first_night, tmp_path):
-    return shutil.copytree(first_night.finished.path.parent, tmp_path / "results")
+    return shutil.copytree(first_night.run.path.parent, tmp_path / "results")
 
 
 @pytest.fixture
@@ -61,8 +61,8 @@ def webhook(monkeypatch):
 
 
 def night(results, steps=FAST, factor=2, rules=None, **fields):
-    plan = plan_for(write_kernel(results.parent, steps, factor), **fields)
-    judged = run_nightly(plan, results, rules or Rules(), ignore)
+    request = request_for(write_kernel(results.parent, steps, factor), results, **fields)
+    judged = run_nightly(request, rules or Rules(), ignore)
     return judged.exit_status, judged.comparison.changes
 
 
@@ -71,13 +71,13 @@ def test_ten_nights_of_one_percent_raise_an_alarm(results, first_night):
         # The wide threshold only saves the time that a close call would take.
         rules = Rules() if number == 10 else Rules(threshold=1, budget_s=0.1)
         status, [change] = night(results, round(FAST * 1.01**number), rules=rules)
-        assert change.old_run_id == first_night.finished.run.info.run_id
+        assert change.old_run_id == first_night.run.info.run_id
     assert (status, change.verdict, change.basis) == (3, "regression", "rerun")
 
 
 def test_a_regression_is_told_everywhere_from_a_bare_environment(results, tmp_path, webhook):
     webhook.status = 500
-    for day in range(PAGE_RUNS):
+    for day in range(NIGHT_RUNS):
         synthetic.save(results, synthetic.run([synthetic.result(rounds=1)], day=day))
     (runs.list_runs(results)[0] / "run.json").write_text("too old for the page to notice")
     job_summary = tmp_path / "job.md"
@@ -102,7 +102,7 @@ def test_a_regression_is_told_everywhere_from_a_bare_environment(results, tmp_pa
     assert job_summary.read_text() == f"An earlier step.\n{summary}"
     page = (results / "index.html").read_text()
     assert "regression" in page
-    assert f"Of the last {PAGE_RUNS} runs" in page
+    assert f"Of the last {NIGHT_RUNS} runs" in page
     assert "Skipped a run" not in done.stderr
     files = [path.read_text(errors="replace") for path in tmp_path.rglob("*") if path.is_file()]
     assert SECRET not in "".join([done.stdout, done.stderr, *files])

@@ -33,7 +33,7 @@ def times(results, listen=ignore):
 def test_an_unchanged_run_is_read_once(results, monkeypatch):
     night(results, 200)
     assert times(results) == [200]
-    monkeypatch.delattr(summaries, "iter_runs")
+    monkeypatch.delattr(summaries, "read_runs")
     assert times(results) == [200]
 
 

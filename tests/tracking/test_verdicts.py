@@ -2,7 +2,6 @@
 
 import random
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 
@@ -20,7 +19,7 @@ from tests.support.synthetic import build, device, digest, result, run
 
 
 def compared(old, new):
-    matches = match_cases(sides_of(old, Path("old")), sides_of(new, Path("new")))
+    matches = match_cases(sides_of(old), sides_of(new))
     refuse_unlike(old, new, matches)
     return stored_changes(matches, 0.03)
 
@@ -127,7 +126,7 @@ def test_unlike_runs_are_refused_with_the_key_and_both_values(new, difference):
 
 def test_merged_marks_keep_the_earliest_baseline_until_one_is_accepted():
     here, other, upgraded = (
-        sides_of(run([result(llvm=llvm)], [device(cpu_name=cpu)]), Path("run"))[0]
+        sides_of(run([result(llvm=llvm)], [device(cpu_name=cpu)]))[0]
         for cpu, llvm in (("A", "17"), ("B", "17"), ("A", "18"))
     )
 

@@ -6,7 +6,8 @@ from orchestrator.schema.errors import InputError
 from orchestrator.schema.kernel import Buffer, Init, Scalar, Tolerance
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
 from orchestrator.system.files import bundled
-from orchestrator.workspace.kernels.load import bundled_kernel_names, load_kernels
+from orchestrator.workspace.kernels.load import load_kernels
+from orchestrator.workspace.kernels.lookup import bundled_kernel_names
 from orchestrator.workspace.variants import check_variant_names, variants_for
 
 OUT = "{name: y, dtype: f32, shape: [N], role: out}"

@@ -3,7 +3,7 @@
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.console import say, watching
+from orchestrator.cli.console import say_failures, show, watching
 
 
 def calibrate(
@@ -17,10 +17,8 @@ def calibrate(
     from orchestrator.ceilings.table import render_ceilings
 
     with watching() as listen:
-        ceilings, failures = measure(hosts, devices or (), timeout, listen)
+        ceilings, failures = measure(options.request_of(hosts, devices, timeout_s=timeout), listen)
     if text := render_ceilings(ceilings, failures, format):
-        print(text)
-    for device, message in failures.items():
-        say(f"error: {device}: {message.removeprefix(f'{device}: ')}")
-    if failures:
-        raise typer.Exit(1)
+        show(text)
+    say_failures(failures)
+    raise typer.Exit(1 if failures else 0)

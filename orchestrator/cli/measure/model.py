@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.console import say, watching
+from orchestrator.cli.console import say, say_failures, show, watching
 from orchestrator.schema.errors import InputError
 
 if TYPE_CHECKING:
-    from orchestrator.networks.models import Count, WhatIf
+    from orchestrator.networks.models import Convention, Count, WhatIf
     from orchestrator.networks.time_models import Measurement
 
 _LARGEST_SIZE = 10_000_000
@@ -124,32 +124,50 @@ def model(
     for name, value in {"variant": variants, "llvm": llvms, "budget": budget}.items():
         if value and not (measure or resume):
             raise InputError(f"--{name} is for measuring the layers. Add --measure.")
-    _check_paths(plot, html)
-    if not (measure or resume):
-        with watching() as listen:
-            counted, failures = count_model(
-                source, what_if, count.value, profiles or (), hosts, devices or (), timeout, listen
-            )
-        print(render_count(counted, format, failures))
-        _write_files(plot, html, counted, failures, None)
-        for device, message in failures.items():
-            say(f"error: {device}: {message.removeprefix(f'{device}: ')}")
-        raise typer.Exit(1 if failures else 0)
-
-    from orchestrator.networks.measure import measure_model
-
-    request = options.request_of(hosts, devices, variants=variants, llvms=llvms, budget_s=budget)
+    options.check_files(plot, html)
+    how = {"budget_s": budget, "timeout_s": timeout, "resume": resume, "results": results}
+    request = options.request_of(hosts, devices, None, variants, None, None, llvms, **how)
+    convention: Convention = count.value
+    asked = (source, what_if, convention, profiles or (), request)
+    measurement = run = None
     with watching() as listen:
-        done = measure_model(
-            source, what_if, count.value, profiles or (), request, resume, results, timeout, listen
-        )
-    print(render_count(done.count, format, {}, done.measurement), flush=True)
-    say(f"Saved in {done.finished.path}")
-    if done.finished.exit_status:
-        say(f"To try the rest again, add: --resume {shlex.quote(str(done.finished.path))}")
-    if not done.finished.interrupted:
-        _write_files(plot, html, done.count, {}, done.measurement)
-    raise typer.Exit(done.finished.exit_status)
+        if measure or resume:
+            from orchestrator.networks.measure import measure_model
+
+            (counted, measurement, run), failures = measure_model(*asked, listen), dict[str, str]()
+        else:
+            counted, failures = count_model(*asked, listen)
+    show(render_count(counted, format, failures, measurement))
+    if run:
+        say(f"Saved in {run.path}")
+        if run.exit_status:
+            say(f"To try the rest again, add: --resume {shlex.quote(str(run.path))}")
+    if not (run and run.interrupted):
+        _write_files(plot, html, counted, failures, measurement)
+    say_failures(failures)
+    raise typer.Exit(run.exit_status if run else 1 if failures else 0)
+
+
+def _write_files(
+    plot: Path | None,
+    html: Path | None,
+    counted: "Count",
+    failures: dict[str, str],
+    measurement: "Measurement | None",
+) -> None:
+    if plot:
+        from orchestrator.display.plots.files import save
+        from orchestrator.networks.plots import network_figure
+
+        save(network_figure(counted, measurement), plot)
+        hint = "" if counted.machines else " For the roofline too, add --profile or --hosts."
+        say(f"Drew {plot}.{hint}")
+    if html:
+        from orchestrator.page.files import save_page
+        from orchestrator.page.network import render_network_page
+
+        save_page(html, render_network_page(counted, failures, measurement))
+        say(f"Wrote {html}.")
 
 
 def _what_if(
@@ -166,37 +184,6 @@ def _what_if(
         resolution=None if resolution is None else _resolution(resolution),
         dims=dict(map(_dim, dims or ())),
     )
-
-
-def _check_paths(plot: Path | None, html: Path | None) -> None:
-    if plot:
-        from orchestrator.display.plots.files import check_plot_path
-
-        check_plot_path(plot)
-    if html:
-        from orchestrator.page.write import check_page_path
-
-        check_page_path(html)
-
-
-def _write_files(
-    plot: Path | None,
-    html: Path | None,
-    counted: "Count",
-    failures: dict[str, str],
-    measurement: "Measurement | None",
-) -> None:
-    if plot:
-        from orchestrator.page.network_files import write_network_plot
-
-        write_network_plot(plot, counted, measurement)
-        hint = "" if counted.machines else " For the roofline too, add --profile or --hosts."
-        say(f"Drew {plot}.{hint}")
-    if html:
-        from orchestrator.page.network_files import write_network_page
-
-        write_network_page(html, counted, failures, measurement)
-        say(f"Wrote {html}.")
 
 
 def _resolution(text: str) -> tuple[int, int]:

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.console import say, watching
+from orchestrator.cli import options
+from orchestrator.cli.console import say, show, watching
 from orchestrator.cli.options import DEFAULT_RESULTS, Results
 
 
@@ -47,47 +48,32 @@ def report(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Write to this file, not to stdout."),
     ] = None,
-    plot: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Also draw the rooflines, as .svg or .png."),
-    ] = None,
+    plot: options.RunPlot = None,
     html: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Also write one page with everything; it works offline."),
     ] = None,
 ) -> None:
     """Print a stored run again, merge several, or export them. Needs no device."""
-    from orchestrator.results.exports.formats import EXPORTS, export_runs
-    from orchestrator.results.report import chosen_runs, folder_holding
-    from orchestrator.results.tables.comparison import render_runs
-    from orchestrator.tracking.nightly.marks import stored_changes
+    from orchestrator.results.report import chosen_runs, render_report
 
-    if plot:
-        from orchestrator.display.plots.files import check_plot_path
-
-        check_plot_path(plot)
-    if html:
-        from orchestrator.page.write import check_page_path, write_page
-
-        check_page_path(html)
+    options.check_files(plot, html)
     with watching() as listen:
         chosen = chosen_runs(results, runs or (), listen)
-        if format in EXPORTS:
-            text = export_runs(chosen, format, listen)
-        else:
-            text = render_runs(chosen, format, baseline)
-    if output:
+        text = render_report(chosen, format, baseline, listen)
+    if output and str(output) != "-":
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(f"{text}\n", encoding="utf-8")
     else:
-        print(text)
+        show(text)
     if plot:
         from orchestrator.results.plots.runs import plot_runs
 
         plot_runs(chosen, plot)
         say(f"Drew {plot}.")
     if html:
-        folder = folder_holding(results, runs or ())
+        from orchestrator.page.write import write_report_page
+
         with watching() as listen:
-            write_page(html, folder, chosen, stored_changes(folder, chosen, listen), listen)
+            write_report_page(html, results, chosen, listen)
         say(f"Wrote {html}.")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.console import say, watching
+from orchestrator.cli.console import say, show, watching
 from orchestrator.cli.options import DEFAULT_RESULTS, Format
 
 
@@ -49,16 +49,16 @@ def reproduce(
 
     Exit status: 0 whatever the verdicts, 1 if a case or device failed, 2 for bad input.
     """
-    from orchestrator.devices.jobs import Limits
     from orchestrator.reproduce.check import reproduce_tables
     from orchestrator.reproduce.models import Timed
     from orchestrator.reproduce.tables.times import render_reproduced
 
-    request = options.request_of(hosts, devices, llvms=llvms, budget_s=budget)
-    limits = Limits.from_timeout(timeout)
+    request = options.request_of(
+        hosts, devices, llvms=llvms, budget_s=budget, timeout_s=timeout, results=results
+    )
     with watching() as listen:
-        found = reproduce_tables(tables or (), request, tolerance, results, limits, listen)
-    print(render_reproduced(found, format), flush=True)
+        found = reproduce_tables(tables or (), request, tolerance, listen)
+    show(render_reproduced(found, format))
     timed = [each for each in found if isinstance(each, Timed)]
     for each in timed:
         for method, path in each.runs.items():

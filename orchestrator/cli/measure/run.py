@@ -1,16 +1,14 @@
 """`orch run`: build, measure on every device, and print the comparison."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.console import say, watching
+from orchestrator.cli.console import say, show, watching
 from orchestrator.cli.options import DEFAULT_RESULTS, Format
 from orchestrator.schema.errors import InputError
-from orchestrator.schema.events import Notice
 
 
 def run(
@@ -33,41 +31,32 @@ def run(
     ] = False,
     results: options.Results = DEFAULT_RESULTS,
     format: options.FormatOption = Format.table,
-    plot: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Also draw the rooflines, as .svg or .png."),
-    ] = None,
+    plot: options.RunPlot = None,
 ) -> None:
     """Build kernels in every variant, measure them on every device, and compare them."""
-    from orchestrator.devices.jobs import Limits
     from orchestrator.results.tables.cases import render_plan
     from orchestrator.results.tables.comparison import render_runs
-    from orchestrator.runner.plan import make_plan
-    from orchestrator.runner.run import resume_run, run_plan
+    from orchestrator.runner.plan import preview
+    from orchestrator.runner.run import run as measure
 
+    chosen = (hosts, devices, kernels, variants, params, dtypes, llvms)
     request = options.request_of(
-        hosts, devices, kernels, variants, params, dtypes, llvms, baseline, budget
+        *chosen,
+        baseline=baseline,
+        budget_s=budget,
+        timeout_s=timeout,
+        resume=resume,
+        results=results,
     )
-    if plot:
-        from orchestrator.display.plots.files import check_plot_path
-
-        check_plot_path(plot)
+    options.check_files(plot)
     if dry_run and resume:
         raise InputError(f"To see what a run lacks, use: orch report {shlex.quote(resume)}")
-    limits = Limits.from_timeout(timeout)
     with watching() as listen:
         if dry_run:
-            plan = make_plan(request)
-            for name, reason in plan.inventory.skipped.items():
-                listen(Notice(f"{name}: skipped: {reason}"))
-            print(render_plan(plan.preview(), format))
-            return
-        if resume:
-            finished = resume_run(resume, request, results, limits, listen)
-        else:
-            finished = run_plan(make_plan(request), results, limits, listen)
+            return show(render_plan(preview(request, listen), format))
+        finished = measure(request, listen)
     try:
-        print(render_runs([finished.run], format), flush=True)
+        show(render_runs([finished], format))
     finally:
         say(f"Saved in {finished.path}")
     if finished.exit_status:
@@ -75,6 +64,6 @@ def run(
     if plot and not finished.interrupted:
         from orchestrator.results.plots.runs import plot_runs
 
-        plot_runs([finished.run], plot)
+        plot_runs([finished], plot)
         say(f"Drew {plot}.")
     raise typer.Exit(finished.exit_status)

@@ -3,7 +3,7 @@
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.console import watching
+from orchestrator.cli.console import show, watching
 
 
 def doctor(
@@ -18,8 +18,9 @@ def doctor(
     from orchestrator.doctor.lab import check_lab
     from orchestrator.doctor.table import render_checkups
 
+    request = options.request_of(hosts, devices, llvms=llvms, timeout_s=timeout, results=results)
     with watching() as listen:
-        checkups = check_lab(hosts, devices or (), llvms or (), results, timeout, listen)
-    print(render_checkups(checkups, format))
+        checkups = check_lab(request, listen)
+    show(render_checkups(checkups, format))
     if any(finding.state == "problem" for each in checkups for finding in each.findings):
         raise typer.Exit(1)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.console import say
+from orchestrator.cli.console import say, show
 
 
 def init(
@@ -22,4 +22,4 @@ def init(
     run = f"orch run --hosts {INVENTORY}"
     target = shlex.quote(f"./{folder}" if str(folder).startswith("-") else str(folder))
     say("Next:")
-    print(run if folder.resolve() == Path.cwd() else f"cd {target} && {run}")
+    show(run if folder.resolve() == Path.cwd() else f"cd {target} && {run}")

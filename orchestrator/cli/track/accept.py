@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.console import say, watching
+from orchestrator.cli.console import say, show, watching
 from orchestrator.cli.options import DEFAULT_RESULTS, Format
 
 
@@ -43,9 +43,9 @@ def accept(
     with watching() as listen:
         path, cases = accept_run(run, results, only, everything, note and printable(note), listen)
     if format == "json":
-        print(render_json(run_id=path.name, rows=cases))
+        show(render_json(run_id=path.name, rows=cases))
     elif cases or format == "csv":
-        print(render_table(CASE_HEADERS, map(case_cells, cases), format))
+        show(render_table(CASE_HEADERS, map(case_cells, cases), format))
     if cases:
         say(f"Run {path.name} is now the baseline of these cases.")
     else:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.console import watching
+from orchestrator.cli.console import show, watching
 from orchestrator.cli.options import DEFAULT_RESULTS, Format
 from orchestrator.schema.errors import InputError
 
@@ -49,7 +49,7 @@ def compare(
     rules = rules_of(threshold, rerun_budget, timeout)
     with watching() as listen:
         comparison = compare_runs(old, new, results, hosts, rules, listen, rerun)
-    print(render_changes(comparison.changes, format, threshold=rules.threshold))
+    show(render_changes(comparison.changes, format, threshold=rules.threshold))
     raise typer.Exit(comparison.exit_status)
 
 

@@ -1,7 +1,7 @@
 """`orch history`: each case over time, with the steps in it."""
 
 from orchestrator.cli import options
-from orchestrator.cli.console import watching
+from orchestrator.cli.console import show, watching
 
 
 def history(
@@ -19,4 +19,4 @@ def history(
     selection = Selection(devices or (), kernels or (), variants or ())
     with watching() as listen:
         histories = read_histories(results, selection, listen)
-    print(render_histories(histories, format))
+    show(render_histories(histories, format))

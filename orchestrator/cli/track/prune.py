@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.console import watching
+from orchestrator.cli.console import show, watching
 from orchestrator.cli.options import DEFAULT_RESULTS
 
 
@@ -26,7 +26,7 @@ def prune(
     with watching() as listen:
         pruned = prune_objects(results, keep, dry_run, listen)
     for path in pruned.removed if dry_run else ():
-        print(printable(str(path)))
+        show(printable(str(path)))
     count, freed = len(pruned.removed), size(sum(pruned.removed.values()))
     done = "Would remove" if dry_run else "Removed"
-    print(f"{done} {count} file{'s' * (count != 1)} ({freed}), leaving {pruned.kept}.")
+    show(f"{done} {count} file{'s' * (count != 1)} ({freed}), leaving {pruned.kept}.")

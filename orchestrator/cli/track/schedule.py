@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.console import say, watching
+from orchestrator.cli.console import say, show, watching
 from orchestrator.cli.track.compare import rules_of
 from orchestrator.cli.track.nightly import nightly
 from orchestrator.schema.errors import InputError
@@ -108,4 +108,4 @@ def _write(files: dict[str, str], folder: Path) -> None:
 
 def _print(files: dict[str, str]) -> None:
     titled = [f"# {name}\n{content}" for name, content in files.items()]
-    print("\n".join(titled if len(files) > 1 else files.values()), end="", flush=True)
+    show("\n".join(titled if len(files) > 1 else files.values()), end="")

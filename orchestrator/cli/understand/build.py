@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.console import say, watching
+from orchestrator.cli.console import say, show, watching
 from orchestrator.cli.options import Format
 
 
@@ -25,16 +25,15 @@ def build(
     format: options.FormatOption = Format.table,
 ) -> None:
     """Write each variant's executable, IR and assembly, for a profile or for this machine."""
-    from orchestrator.runner.plan import make_plan
-    from orchestrator.runner.products import build_plan
+    from orchestrator.runner.products import build_all
     from orchestrator.runner.products_table import render_products
+    from orchestrator.schema.results import exit_status_of
     from orchestrator.toolchain.cache import steps_built
 
-    plan = make_plan(options.request_of(hosts, None, kernels, variants, params, dtypes, llvms))
+    request = options.request_of(hosts, None, kernels, variants, params, dtypes, llvms)
     with watching(only_if_slow=True) as listen:
-        products = build_plan(plan, profile, out, listen)
-    print(render_products(products, format), flush=True)
+        products = build_all(request, profile, out, listen)
+    show(render_products(products, format))
     steps = steps_built()
     say(f"Build steps run: {steps}." if steps else "Nothing to compile: all was in the cache.")
-    statuses = {product.status for product in products}
-    raise typer.Exit(0 if "ok" in statuses and "build_failed" not in statuses else 1)
+    raise typer.Exit(exit_status_of(product.outcome.status for product in products))

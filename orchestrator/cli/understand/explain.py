@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.console import watching
+from orchestrator.cli.console import show, watching
 from orchestrator.schema.errors import InputError
 
 _RUN_HELP = "Explain the code that this run measured, and split its speed-up. An id, or 'latest'."
@@ -32,39 +32,18 @@ def explain(
     format: options.FormatOption = options.Format.table,
 ) -> None:
     """Show what each variant's code is, and why."""
-    from orchestrator.explain.kernels import explain_kernels
-    from orchestrator.explain.stored import explain_run, split_speedups
-    from orchestrator.explain.table import render_explanations
-    from orchestrator.results.selection import Selection
-    from orchestrator.results.store.runs import find_run, read_run
-    from orchestrator.workspace.inventory.load import load_inventory
-    from orchestrator.workspace.kernels.load import load_kernels
+    from orchestrator.explain.kernels import explain as find_out
+    from orchestrator.explain.table import render_findings
 
     if run and run_option and run != run_option:
         raise InputError(f"Two runs were named, '{run}' and '{run_option}'. Explain one at a time.")
-    reference = run or run_option
-    if device and not reference:
+    if device and not (run or run_option):
         raise InputError("--device chooses among a run's devices. Name a run, or use --profile.")
-    sweeps, dtypes = options.parse_params(param), options.parse_dtypes(dtype)
-    selection = Selection(device or (), kernel or (), variant or (), sweeps, dtypes)
+    request = options.request_of(
+        hosts, device, kernel, variant, param, dtype, llvm, results=results
+    )
     with watching(only_if_slow=True) as listen:
-        folder = find_run(results, reference) if reference else None
-        stored = read_run(folder, listen) if folder else None
-        if folder and stored and not profile:
-            explanations = explain_run(
-                stored, folder.resolve().parent, selection, llvm or (), listen
-            )
-        else:
-            inventory = load_inventory(hosts)
-            explanations = explain_kernels(
-                load_kernels(kernel or inventory.kernels or ["vec_add"], sweeps, dtypes),
-                profile,
-                variants=variant or (),
-                inventory_variants=inventory.variants,
-                llvm=llvm or (),
-                listen=listen,
-            )
-    splits = split_speedups(stored, selection) if stored else ()
-    print(render_explanations(explanations, splits, format, stored.info.run_id if stored else None))
-    if any(explanation.status == "build_failed" for explanation in explanations):
+        findings = find_out(request, profile, run or run_option, listen)
+    show(render_findings(findings, format))
+    if any(explanation.status == "build_failed" for explanation in findings.explanations):
         raise typer.Exit(1)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.console import say, watching
+from orchestrator.cli.console import say, show, watching
 from orchestrator.schema.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,33 +50,23 @@ def roofline(
     format: options.FormatOption = options.Format.table,
 ) -> None:
     """Predict the least time that a kernel can take on one core, and say which roof sets it."""
-    from orchestrator.display.plots.files import check_plot_path, save
-    from orchestrator.predict import outlooks as pipeline
+    from orchestrator.predict.outlooks import predict_for
     from orchestrator.predict.table import render_outlooks
 
-    sweeps, types = options.parse_params(params), options.parse_dtypes(dtypes)
-    if intensity is not None and (kernels or sweeps or run is not None):
+    request = options.request_of(kernels=kernels, params=params, dtypes=dtypes, results=results)
+    if intensity is not None and (kernels or params or run is not None):
         raise InputError("--intensity stands in for a kernel. Leave out -k, --param and --run.")
     if intensity is not None and not 1e-9 <= intensity <= 1e9:
         raise InputError(
             f"--intensity {intensity:g}: give MACs a byte, from 1e-9 to 1e9, like 4.3."
         )
+    options.check_files(plot)
+    machine = _machine(profile, peak, bandwidth)
+    with watching() as listen:
+        outlooks, measured = predict_for(request, machine, intensity, run, listen)
+    show(render_outlooks(outlooks, format))
     if plot:
-        check_plot_path(plot)
-    machine, measured = _machine(profile, peak, bandwidth), None
-
-    if run is not None:
-        with watching() as listen:
-            names = kernels or ()
-            measured = pipeline.chosen_run(results, run, names, sweeps, types, machine, listen)
-        outlooks = pipeline.for_run(measured)
-    elif intensity is not None:
-        outlooks = (pipeline.for_intensity(machine, intensity, types),)
-    else:
-        outlooks = (pipeline.for_kernels(machine, kernels or (), sweeps, types),)
-    print(render_outlooks(outlooks, format))
-
-    if plot:
+        from orchestrator.display.plots.files import save
         from orchestrator.predict.plot import outlooks_figure
 
         save(outlooks_figure(outlooks, measured), plot)

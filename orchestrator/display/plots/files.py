@@ -1,12 +1,11 @@
 """Figures as files, or as text for a page."""
 
 import io
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.schema.errors import InputError, OrchError
-from orchestrator.system.files import write_atomically
+from orchestrator.schema.errors import InputError
+from orchestrator.system.files import check_output_path, write_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,23 +15,14 @@ _METADATA = {"svg": dict.fromkeys(("Date", "Creator", "Format", "Type")), "png":
 
 
 def check_plot_path(path: Path) -> None:
-    """For use before long work, so that a mistyped name costs nothing."""
     if _format_of(path) not in _METADATA:
         raise InputError(f"--plot {path}: cannot draw this format. End the name in .svg or .png.")
-    if path.is_dir():
-        raise InputError(f"--plot {path}: this is a folder. Give the name of a file.")
-    nearest = next(folder for folder in path.absolute().parents if folder.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"--plot {path}: cannot write in {nearest}. Choose another folder.")
+    check_output_path(path, f"--plot {path}", "the plot", "plot.svg")
 
 
 def save(figure: "Figure", path: Path) -> None:
     check_plot_path(path)
-    try:
-        write_atomically(path, _render(figure, _format_of(path)))
-    except OSError as error:
-        message = f"{path}: cannot write the plot ({error.strerror}). Check the path and the disk."
-        raise OrchError(message) from error
+    write_output(path, "the plot", _render(figure, _format_of(path)))
 
 
 def svg_text(figure: "Figure") -> str:

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from orchestrator.display.tables import printable
 from orchestrator.results.models import Row
-from orchestrator.results.sweeps import grouped
+from orchestrator.schema.base import grouped
 from orchestrator.schema.results import Status
 
 # The kernel's fault is a failure; whatever else went wrong is an error.

@@ -1,11 +1,13 @@
 """A results folder: making, finding and reading its runs. It has no index, so copies merge."""
 
+import os
 import re
 import secrets
 import shlex
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import UTC
+from itertools import islice
 from pathlib import Path
 
 from orchestrator.results.store.documents import Document, read_document, storing
@@ -25,7 +27,7 @@ from orchestrator.schema.roofline import Workload
 
 _RUN_ID = re.compile(r"\d{8}-\d{6}-\d{6}-[0-9a-f]{6}")
 _NOT_RUNS = ("published", "objects")
-_FROM_THE_END = {"latest": 1, "previous": 2}
+_FROM_THE_END = {"latest": 0, "previous": 1}
 
 
 def create_run(results: Path, info: RunInfo) -> RunFolder:
@@ -54,22 +56,26 @@ def list_runs(results: Path) -> list[Path]:
         ) from error
 
 
-def find_run(results: Path, ref: str) -> Path:
-    """By id, a unique start of one, folder, `latest` or `previous`."""
+def find_run(results: Path, ref: str | None, skipping: Listener | None = None) -> Path:
+    """By id, a unique start of one, folder, `latest` (or None) or `previous`.
+
+    A folder of runs stands for its latest. `skipping` is told of each run that cannot be read,
+    which `latest` and `previous` then do not count.
+    """
     if ref and ref not in _FROM_THE_END:
-        for path in (results / ref, Path(ref)):
-            if _holds_info(path):
-                return path
+        if found := next(filter(_holds_info, (results / ref, Path(ref))), None):
+            return found
+        if os.path.isdir(ref) and list_runs(Path(ref)):  # noqa: PTH112 (never raises)
+            return find_run(Path(ref), "latest", skipping)
     runs = list_runs(results)
     if not runs:
+        sought = "" if ref is None else f", so none is '{ref}'"
         raise InputError(
-            f"{results}: no runs here, so none is '{ref}'. "
+            f"{results}: no runs here{sought}. "
             "Make one with orch run, or name another folder with --results DIR."
         )
-    if ref in _FROM_THE_END:
-        if len(runs) < _FROM_THE_END[ref]:
-            raise InputError(f"{results}: only one run, so no previous. Make one with orch run.")
-        return runs[-_FROM_THE_END[ref]]
+    if ref is None or ref in _FROM_THE_END:
+        return _from_the_end(runs, ref or "latest", skipping)
     matches = [run for run in runs if ref and run.name.startswith(Path(ref).name or ref)]
     if len(matches) == 1:
         return matches[0]
@@ -79,6 +85,14 @@ def find_run(results: Path, ref: str) -> Path:
     raise InputError(
         f"{results}: no run '{ref}'. Give a run's folder, latest, previous or an id: {newest}."
     )
+
+
+def open_run(results: Path, ref: str | None, listen: Listener) -> Run:
+    """For a user who asks to see a run: one that cannot be read is bad input."""
+    try:
+        return read_run(find_run(results, ref, listen), listen)
+    except StoreError as error:
+        raise InputError(str(error)) from None
 
 
 def read_info(path: Path) -> RunInfo:
@@ -112,20 +126,32 @@ def read_run(path: Path, listen: Listener = ignore) -> Run:
         )
 
     planned = {case.key: stored.get(case.key) or stand_in(case) for case in info.planned}
-    return Run(info=info, devices=devices, results=tuple((planned | stored).values()))
-
-
-def iter_runs(paths: Iterable[Path], listen: Listener) -> Iterator[Run]:
-    """One in memory at a time. A run that cannot be read is reported and skipped."""
-    for path in paths:
-        try:
-            yield read_run(path, listen)
-        except StoreError as error:
-            listen(Notice(f"Skipped a run. {error}"))
+    return Run(info=info, devices=devices, results=tuple((planned | stored).values()), path=path)
 
 
 def read_runs(paths: Iterable[Path], listen: Listener) -> list[Run]:
-    return list(iter_runs(paths, listen))
+    """A run that cannot be read is reported and skipped."""
+    return [read_run(path, listen) for path in paths if _unless_unreadable(path, listen)]
+
+
+def _from_the_end(runs: list[Path], ref: str, skipping: Listener | None) -> Path:
+    results = runs[0].parent
+    if len(runs) <= _FROM_THE_END[ref]:
+        raise InputError(f"{results}: only one run, so no previous. Make one with orch run.")
+    counted = (run for run in reversed(runs) if not skipping or _unless_unreadable(run, skipping))
+    if found := next(islice(counted, _FROM_THE_END[ref], None), None):
+        return found
+    raise InputError(
+        f"{results}: too few runs can be read for a {ref} one. Make one with orch run."
+    )
+
+
+def _unless_unreadable(path: Path, listen: Listener) -> RunInfo | None:
+    try:
+        return read_info(path)
+    except StoreError as error:
+        listen(Notice(f"Skipped a run. {error}"))
+        return None
 
 
 def _read_all(

@@ -7,8 +7,7 @@ from orchestrator.display.footnotes import Footnotes
 from orchestrator.display.panels import Panel, render_panels
 from orchestrator.display.tables import render_heading
 from orchestrator.results.models import Roofline, Row
-from orchestrator.results.sweeps import grouped
-from orchestrator.schema.base import with_params
+from orchestrator.schema.base import grouped, with_params
 
 _HEADERS = ("SIMD", "time", "speed-up", "of roof")
 _ORIGINS = {"measured": "measured", "profile": "profile", "assumed": "ASSUMED"}

@@ -7,9 +7,10 @@ from orchestrator.display.footnotes import Footnotes
 from orchestrator.display.tables import Cell, render_json, render_table, render_text
 from orchestrator.results.models import Roofline, Row
 from orchestrator.results.rows import rows_of
-from orchestrator.results.sweeps import best_of, grouped
+from orchestrator.results.sweeps import best_of
 from orchestrator.results.tables.block import render_block
 from orchestrator.results.tables.sweeps import render_sweeps
+from orchestrator.schema.base import grouped
 from orchestrator.schema.results import Run
 
 

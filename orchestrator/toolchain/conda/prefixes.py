@@ -16,6 +16,7 @@ from orchestrator.schema.errors import ToolchainError
 from orchestrator.schema.events import Listener, Progress, ignore
 from orchestrator.system import process
 from orchestrator.system.files import tools_dir
+from orchestrator.system.operation import current
 
 SILENCE_LIMIT_S = 180.0
 _WORKER = Path(__file__).with_name("worker.py")
@@ -74,7 +75,7 @@ def _fetch(name: str, specs: Sequence[str], staging: Path, prefix: Path, listen:
                 case _:
                     complaints.append(line)
         status = worker.wait()
-    process.raise_if_stopped()
+    current().raise_if_cancelled()
     if status == 0:
         return
     complaint = "\n".join(complaints).strip() or f"exit status {status}"

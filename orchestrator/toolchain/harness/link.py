@@ -1,11 +1,10 @@
 """Links a kernel with the harness, whose source is in c/."""
 
-from functools import cache
 from pathlib import Path
 
 from orchestrator.schema.build import Convention, Target
 from orchestrator.schema.layout import Layout
-from orchestrator.system.files import cache_dir
+from orchestrator.system.operation import once_an_operation
 from orchestrator.toolchain.harness.signature import signature_header
 from orchestrator.toolchain.zig import build_program, compile_c
 
@@ -18,7 +17,7 @@ def link_kernel(
 ) -> Path:
     """The executable reads the layout's data files from its own folder."""
     caller = compile_caller(convention, layout, target)
-    *parts, alignment = _harness_objects(target, cache_dir())
+    *parts, alignment = _harness_objects(target)
     return build_program([*parts, caller, alignment, kernel_object], target)
 
 
@@ -27,7 +26,6 @@ def compile_caller(convention: Convention, layout: Layout, target: Target) -> Pa
     return compile_c(HARNESS / "call.c", target, headers=headers)
 
 
-@cache
-def _harness_objects(target: Target, in_cache: Path) -> list[Path]:
-    """Looked up once for each target and cache folder, not for each kernel."""
+@once_an_operation
+def _harness_objects(target: Target) -> list[Path]:
     return [compile_c(HARNESS / name, target) for name in _PARTS]

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from orchestrator.runner.builds import Built
-from orchestrator.runner.plan import case_of
+from orchestrator.devices.lab import Visit
+from orchestrator.runner.benchmark import Built
+from orchestrator.runner.kernel import KernelBenchmark
 from orchestrator.schema.errors import BuildError, DeviceError, InputError
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.schema.inventory import Device
+from orchestrator.system.files import sha256_of
 from orchestrator.toolchain.code.loops import HotLoop, hot_loop
 from orchestrator.tracking.bisect.halving import narrow
 from orchestrator.tracking.bisect.models import Bisection, State, Suspect, Trial
@@ -28,12 +29,12 @@ class Trials:
         good: Suspect,
         suspects: Sequence[Suspect],
         build: Callable[[Suspect], Built],
-        device: Device,
+        visit: Visit,
         rules: Rules,
         listen: Listener,
     ) -> None:
         self._good, self._suspects, self._build = good, suspects, build
-        self._device, self._rules, self._listen = device, rules, listen
+        self._visit, self._rules, self._listen = visit, rules, listen
         try:
             self._reference = build(good)
         except BuildError as error:
@@ -52,7 +53,7 @@ class Trials:
             states.append(self._test(end))
         left = narrow(parents[: end + 1], self._test) if states[-1] == "slow" else []
         found = Bisection(
-            case=case_of(self._device.name, self._reference.recipe),
+            case=self._reference.recipe.case(self._visit.device.name),
             good=self._good,
             outcome="not_slower" if states == ["fast"] else "untestable",
             trials=tuple(self._trials),
@@ -86,18 +87,18 @@ class Trials:
         self._trials.append(trial)
         return trial.state
 
-    def _measure(self, suspect: Suspect, built: Built) -> Trial:
-        sides = self._reference.contender(), built.contender()
-        duel = Duel(suspect.name[:10], self._device, lambda _: sides)
-        settle([duel], len(self._suspects).bit_length() + 1, self._rules, self._listen)
+    def _measure(self, suspect: Suspect, new: Built) -> Trial:
+        duel = Duel(suspect.name[:10], (self._reference.contender, new.contender))
+        settle(self._visit, [duel], len(self._suspects).bit_length() + 1, self._rules)
+        self._visit.session.release()  # The next build may be on that very machine.
         if mishap := duel.mishap:
             if mishap.culprit == "device":
-                raise DeviceError(f"{self._device.name}: {mishap.message}")
+                raise DeviceError(mishap.message)
             if mishap.culprit == "old":
                 raise InputError(
                     f"The good end, {self._good.name[:10]}, fails: {mishap.message} Choose another."
                 )
-            reason = f"{mishap.status.replace('_', ' ').capitalize()}: {mishap.message}"
+            reason = f"{mishap.outcome.status.replace('_', ' ').capitalize()}: {mishap.message}"
             return Trial(**dict(suspect), state="skipped", reason=reason)
         assert duel.ratio
         doubt = "Too close to the threshold to tell. Try another --threshold or --rerun-budget."
@@ -108,18 +109,22 @@ class Trials:
             ratio_low=duel.ratio.low,
             ratio_high=duel.ratio.high,
             rounds=len(duel.ratios),
-            reason=doubt if duel.is_open else None,
+            reason=doubt if duel.verdict == "undecided" else None,
         )
 
 
-def _code_of(built: Built) -> tuple[str, str]:
+def _code_of(built: Built) -> str:
     """The same object on other buffers, or against other expected values, is another matter."""
-    return built.compiled.build.object_sha256, built.recipe.layout.model_dump_json()
+    return sha256_of(built.contender.executable)
 
 
 def _describe(built: Built) -> tuple[Description, HotLoop | None]:
-    build, signature = built.compiled.build, built.recipe.layout.signature
-    assembly = built.compiled.assembly.read_text(errors="replace")
-    loop = hot_loop(assembly, build.triple, signature.function)
-    params = {f"param {name}": str(value) for name, value in built.recipe.kernel.params.items()}
-    return params | describe_build(build, built.recipe.llvm.info, loop, signature), loop
+    benchmark = built.recipe.benchmark
+    signature = loop = None
+    if isinstance(benchmark, KernelBenchmark):
+        signature, assembly = benchmark.kernel.signature, built.stages[".s"]
+        loop = hot_loop(
+            assembly.read_text(errors="replace"), built.build.triple, signature.function
+        )
+    params = {f"param {name}": str(value) for name, value in benchmark.params.items()}
+    return params | describe_build(built.build, built.recipe.llvm.info, loop, signature), loop

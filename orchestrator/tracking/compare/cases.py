@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from orchestrator.results.merge import hardware_of
 from orchestrator.schema.base import with_params
@@ -15,8 +14,6 @@ from orchestrator.schema.results import Case, CaseResult, DeviceRecord, Run
 class Side:
     run: Run
     result: CaseResult
-    results: Path
-    """The folder that holds the run, and its objects."""
 
     @property
     def device(self) -> DeviceRecord | None:
@@ -51,9 +48,8 @@ _KEYS: dict[str, Callable[[Case], str]] = {
 }
 
 
-def sides_of(run: Run, path: Path) -> list[Side]:
-    results = path.resolve().parent
-    return [Side(run, result, results) for result in run.results]
+def sides_of(run: Run) -> list[Side]:
+    return [Side(run, result) for result in run.results]
 
 
 def without_llvm(case: Case) -> tuple[object, ...]:

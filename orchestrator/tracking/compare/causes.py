@@ -3,11 +3,14 @@
 import difflib
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from statistics import median
 
+from orchestrator.runner.kernel import stored_code
 from orchestrator.schema.build import Build, LlvmInfo
+from orchestrator.schema.errors import StoreError
 from orchestrator.schema.kernel import Buffer, Scalar, Signature
-from orchestrator.toolchain.code.loops import HotLoop
+from orchestrator.toolchain.code.loops import HotLoop, hot_loop
 from orchestrator.tracking.compare.cases import Side
 from orchestrator.tracking.compare.models import Difference
 
@@ -64,11 +67,6 @@ def build_differences(old: Description, new: Description) -> tuple[Difference, .
     )
 
 
-def describe_commit(side: Side) -> Description:
-    git = side.run.info.git
-    return {"commit": git.commit[:10] + (" with edits" if git.dirty else "")} if git else {}
-
-
 def loop_diff(old: HotLoop | None, new: HotLoop | None) -> tuple[str, ...]:
     if old is None or new is None:
         return ()
@@ -121,3 +119,19 @@ def _argument(arg: Buffer | Scalar) -> str:
     settings = arg.model_dump(exclude={"name", "dtype", "shape"}, exclude_defaults=True)
     settings |= settings.pop("init", {})
     return " ".join([f"{arg.dtype}{list(arg.shape)}", *(f"{k}={v}" for k, v in settings.items())])
+
+
+def describe_stored(side: Side) -> tuple[Description, HotLoop | None]:
+    """As far as its files are still there."""
+    build, git = side.result.build, side.run.info.git
+    commit = {"commit": git.commit[:10] + (" with edits" if git.dirty else "")} if git else {}
+    if build is None:
+        return commit, None
+    signature = loop = None
+    if side.result.artifacts:
+        with suppress(StoreError):
+            kernel, assembly = stored_code(side.run.home, side.result.artifacts)
+            signature = kernel.signature
+            loop = hot_loop(assembly, build.triple, signature.function)
+    llvm = side.run.info.toolchain(side.result.case.llvm)
+    return commit | describe_build(build, llvm, loop, signature), loop

@@ -43,9 +43,5 @@ class Change(Case):
     """The hot loop as a unified diff's lines, with no file header. Empty if it is the same."""
 
     @property
-    def label(self) -> str:
-        return f"{self.device} / {self.kernel_label} / {self.variant}"
-
-    @property
     def needs_attention(self) -> bool:
         return self.verdict in ("regression", "undecided") or self.presence == "newly_failing"

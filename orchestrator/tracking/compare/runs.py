@@ -4,13 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from orchestrator.devices.jobs import Contender
+from orchestrator.devices.jobs import Outcome
+from orchestrator.devices.lab import Visit, visit_all
 from orchestrator.devices.targets import is_this_machine
 from orchestrator.results.merge import hardware_of
-from orchestrator.schema.errors import InputError
+from orchestrator.results.store.runs import find_run, open_run
+from orchestrator.runner.kernel import relink
+from orchestrator.schema.base import grouped
+from orchestrator.schema.build import Target
+from orchestrator.schema.errors import BuildError, InputError, StoreError
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.inventory import Device
 from orchestrator.schema.results import DeviceRecord, Run
+from orchestrator.system.operation import workers
 from orchestrator.tracking.compare.cases import (
     Match,
     Pair,
@@ -19,11 +25,9 @@ from orchestrator.tracking.compare.cases import (
     sides_of,
     unlike_hardware,
 )
-from orchestrator.tracking.compare.causes import build_differences, loop_diff
-from orchestrator.tracking.compare.choice import choose_runs
+from orchestrator.tracking.compare.causes import build_differences, describe_stored, loop_diff
 from orchestrator.tracking.compare.models import Change
-from orchestrator.tracking.compare.relink import describe_stored, relink
-from orchestrator.tracking.compare.rerun import Duel, Rules, settle
+from orchestrator.tracking.compare.rerun import Duel, Mishap, Rules, settle
 from orchestrator.tracking.compare.stored import judged_pair, ruled, stored_changes
 from orchestrator.workspace.inventory.load import load_inventory
 
@@ -60,13 +64,14 @@ def compare_runs(
     listen: Listener,
     rerun: bool = True,
 ) -> Comparison:
-    chosen = choose_runs((old_ref, new_ref), results, listen)
-    old, new = (each.run for each in chosen)
-    matches = match_cases(*(sides_of(each.run, each.path) for each in chosen))
+    old, new = (open_run(results, ref, listen) for ref in (old_ref, new_ref))
+    matches = match_cases(sides_of(old), sides_of(new))
     refuse_unlike(old, new, matches)
-    listen(Notice(f"Old: {chosen[0].path}. New: {chosen[1].path}."))
+    listen(Notice(f"Old: {old.path}. New: {new.path}."))
     if old.info.started_at > new.info.started_at:
         listen(Notice("OLD was run after NEW. Ratios are still NEW's time over OLD's."))
+    # Without this, a gate on the latest run would pass on the strength of an older one.
+    stands_in = new.path != find_run(results, new_ref)
     devices = _devices_at_hand(new, hosts) if rerun else {}
     comparison = compare_matches(matches, devices, rules, listen)
     if comparison.refusals and all(change.basis != "rerun" for change in comparison.changes):
@@ -74,8 +79,7 @@ def compare_runs(
     stored = {change.device for change in comparison.changes if change.basis == "stored"}
     if away := ", ".join(sorted(stored - devices.keys())) if rerun else "":
         listen(Notice(f"{away}: judged by stored samples. For a rerun, name it in --hosts FILE."))
-    # Without that, a gate on the latest run would pass on the strength of an older one.
-    return replace(comparison, is_whole=False) if chosen[1].stands_in else comparison
+    return replace(comparison, is_whole=False) if stands_in else comparison
 
 
 def compare_matches(
@@ -87,12 +91,26 @@ def compare_matches(
     changed = {index: pair for index, pair in pairs.items() if not pair.is_identical}
     refusals: dict[str, str] = {}
     duels = {
-        index: _duel(changes[index], pair, devices[changes[index].device], refusals)
-        for index, pair in changed.items()
+        index: Duel(f"{changes[index].kernel_label} {changes[index].variant}")
+        for index in changed
         if changes[index].device in devices
     }
-    settle(list(duels.values()), len(changed), rules, listen)
+    by_device = grouped(duels, lambda index: changes[index].device)
+
+    def attend(visit: Visit) -> None:
+        own = [(duels[index], changed[index]) for index in by_device[visit.record.name]]
+        for _, pair in own:
+            if refusal := _refusal(pair, visit.record):
+                raise InputError(refusals.setdefault(visit.record.name, refusal))
+        with workers() as pool:
+            list(pool.map(lambda each: _link(each[0], each[1], visit.record.target), own))
+        settle(visit, [duel for duel, _ in own], len(changed), rules)
+
+    at_hand = [devices[name] for name in by_device]
+    failures = visit_all(at_hand, attend, "rerun", rules.limits, listen) if duels else {}
     for index, duel in duels.items():
+        if not (duel.is_over or duel.mishap):
+            duel.mishap = Mishap("device", failures[changes[index].device])
         changes[index] = _after_rerun(changes[index], duel)
     for index, (old, new) in enumerate(matches):
         if old and new and (index in changed or changes[index].verdict != "unchanged"):
@@ -112,22 +130,19 @@ def _devices_at_hand(run: Run, hosts: Path | None) -> dict[str, Device]:
     return here | {device.name: device for device in given}
 
 
-def _duel(change: Change, pair: Pair, device: Device, refusals: dict[str, str]) -> Duel:
-    linked: list[Contender] = []
+def _refusal(pair: Pair, record: DeviceRecord) -> str:
+    unlike = unlike_hardware(hardware_of(pair.new.device or record), hardware_of(record))
+    return unlike and (
+        f"{record.name} is no longer the hardware that the runs were made on: {unlike}. "
+        "Name that device in --hosts FILE, or go by the stored samples with --no-rerun."
+    )
 
-    def sides(record: DeviceRecord) -> tuple[Contender, Contender]:
-        stored = hardware_of(pair.new.device or record)
-        if unlike := unlike_hardware(stored, hardware_of(record)):
-            refusals[record.name] = (
-                f"{record.name} is no longer the hardware that the runs were made on: {unlike}. "
-                "Name that device in --hosts FILE, or go by the stored samples with --no-rerun."
-            )
-            raise InputError(refusals[record.name])
-        if not linked:
-            linked.extend([relink(side, record.target) for side in (pair.old, pair.new)])
-        return linked[0], linked[1]
 
-    return Duel(f"{change.kernel_label} {change.variant}", device, sides)
+def _link(duel: Duel, pair: Pair, target: Target) -> None:
+    try:
+        duel.sides = tuple(relink(side.run, side.result, target) for side in (pair.old, pair.new))
+    except (BuildError, StoreError) as error:
+        duel.mishap = Mishap("files", Outcome("build_failed", str(error)))
 
 
 def _after_rerun(change: Change, duel: Duel) -> Change:
@@ -136,7 +151,9 @@ def _after_rerun(change: Change, duel: Duel) -> Change:
         return change.model_copy(update={"verdict": "undecided", "reason": reason})
     assert duel.ratio
     doubt = "Its interval still spans the threshold. Sample for longer with --rerun-budget."
-    change = ruled(change, duel.verdict, "rerun", duel.ratio, doubt if duel.is_open else None)
+    change = ruled(
+        change, duel.verdict, "rerun", duel.ratio, doubt if duel.verdict == "undecided" else None
+    )
     return change.model_copy(update={"rounds": len(duel.ratios)})
 
 

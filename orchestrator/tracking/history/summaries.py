@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from orchestrator import __version__
 from orchestrator.results.store.folder import CASES, DEVICES, INFO
-from orchestrator.results.store.runs import iter_runs, list_runs
+from orchestrator.results.store.runs import list_runs, read_runs
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.system.files import cache_dir
 from orchestrator.tracking.history.models import RunSummary
@@ -52,7 +52,7 @@ def _cached(entry: Path) -> RunSummary | None:
 
 def _summarised(path: Path, entry: Path, listen: Listener) -> RunSummary | None:
     damage: list[Progress | Notice] = []
-    run = next(iter_runs([path], damage.append), None)
+    run = next(iter(read_runs([path], damage.append)), None)
     for notice in damage:
         listen(notice)
     summary = summarise(run) if run else None

@@ -37,7 +37,7 @@ def accept_run(
     path = (find_run(results, ref) if ref else next(nights, find_run(results, "latest"))).resolve()
     if path.parent != results.resolve():
         raise InputError(f"{path} is not in {results}. Copy it there, or give --results DIR.")
-    sides = [side for side in sides_of(read_run(path, listen), path) if can_be_baseline(side)]
+    sides = [side for side in sides_of(read_run(path, listen)) if can_be_baseline(side)]
     if not sides:
         raise InputError(f"{path}: no case has a time from real hardware. Choose another run.")
     for field, wanted in only.items():

@@ -42,15 +42,15 @@ def read_night(run: Path) -> Night:
     return read_document(run / _NIGHT, Night)
 
 
-def stored_changes(results: Path, runs: Sequence[Run], listen: Listener) -> list[Change]:
+def stored_changes(runs: Sequence[Run], listen: Listener) -> list[Change]:
     """What `orch nightly` said of each case's latest result, where that is a nightly run's."""
     latest: dict[object, Change] = {}
     for run in runs:
         for result in run.results:
             latest.pop(result.case.key, None)
-        if is_nightly(folder := results / run.info.run_id):
+        if is_nightly(run.path):
             try:
-                latest |= {change.key: change for change in read_night(folder).changes}
+                latest |= {change.key: change for change in read_night(run.path).changes}
             except StoreError as error:
                 listen(Notice(str(error)))
     return list(latest.values())

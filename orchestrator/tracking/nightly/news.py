@@ -1,16 +1,21 @@
 """Telling of a night, or of why there was none: in Markdown summaries and to a webhook."""
 
+import shlex
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from orchestrator.display.tables import markdown_text, printable
-from orchestrator.schema.errors import OrchError
+from orchestrator.schema.errors import InputError, OrchError
+from orchestrator.schema.events import Listener, Notice
+from orchestrator.schema.results import Request
+from orchestrator.system.files import explained
 from orchestrator.tracking.compare.table import headline, in_brief, render_changes
 from orchestrator.tracking.nightly.night import Judged
-from orchestrator.tracking.nightly.webhook import post
+from orchestrator.tracking.nightly.webhook import check_webhook, post
 
 _MOST_ERROR_LINES = 8
 
@@ -32,31 +37,63 @@ class Audience:
     """A file that a CI job's other steps write to as well."""
     webhook: str | None
 
-    def errands(self, news: News) -> list[Callable[[], None]]:
-        errands: list[Callable[[], None]] = []
+    def __post_init__(self) -> None:
+        if self.webhook:
+            check_webhook(self.webhook)
+        if self.summary and self.summary.is_dir():
+            raise InputError(
+                f"--summary {self.summary}: this is a folder. Give a file, as in summary.md."
+            )
+
+    def tell(self, news: News, listen: Listener, *errands: Callable[[], None]) -> int:
+        """An exit status. An errand that fails stops no other, and hides no regression."""
+        ours: list[Callable[[], None]] = []
         if self.summary:
-            errands.append(partial(_write, news, self.summary, "w"))
+            ours.append(partial(_write, news, self.summary, "w"))
         if self.job_summary:
-            errands.append(partial(_write, news, Path(self.job_summary), "a"))
+            ours.append(partial(_write, news, Path(self.job_summary), "a"))
         if self.webhook:
             keys = {"run_id": news.run_id, "exit_status": news.exit_status}
-            errands.append(partial(post, self.webhook, news.brief, **keys))
-        return errands
+            ours.append(partial(post, self.webhook, news.brief, **keys))
+        status = news.exit_status
+        for errand in (*ours, *errands):
+            try:
+                errand()
+            except (OrchError, OSError) as error:
+                listen(Notice(f"error: {explained(error)}"))
+                status = max(status, 1)
+        return status
+
+    @contextmanager
+    def told_of_failure(self, listen: Listener) -> Iterator[None]:
+        """Silence would pass for a quiet night."""
+        try:
+            yield
+        except (OrchError, OSError) as error:
+            self.tell(_news_of_failure(error), listen)
+            raise
 
 
-def news_of(night: Judged, advice: str) -> News:
-    info, changes = night.finished.run.info, night.comparison.changes
+def advice_on(night: Judged) -> str:
+    path = night.run.path
+    where = () if path.parent == Request().results else ("--results", str(path.parent))
+    accept = shlex.join(["orch", "accept", path.name, *where])
+    return f"If that is intended: {accept}" if night.exit_status == 3 else ""
+
+
+def news_of(night: Judged) -> News:
+    info, changes = night.run.info, night.comparison.changes
     opening = f"orch nightly on {info.controller}, {headline(changes)}"
     table = render_changes(changes, "markdown")
     return News(
         info.run_id,
         night.exit_status,
         brief=[opening, *in_brief(changes), f"Run {info.run_id}"],
-        markdown=[f"## orch nightly {info.run_id}", table, markdown_text(advice)],
+        markdown=[f"## orch nightly {info.run_id}", table, markdown_text(advice_on(night))],
     )
 
 
-def news_of_failure(error: OrchError | OSError) -> News:
+def _news_of_failure(error: OrchError | OSError) -> News:
     lines = [printable(line) for line in str(error).splitlines()[:_MOST_ERROR_LINES]]
     return News(
         None,

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.results.store.runs import list_runs, read_run
-from orchestrator.runner.plan import Plan
-from orchestrator.runner.run import Finished, run_plan
+from orchestrator.runner.plan import Plan, make_plan
+from orchestrator.runner.run import run_plan
 from orchestrator.schema.errors import StoppedError, StoreError
 from orchestrator.schema.events import Listener, Notice
+from orchestrator.schema.results import Request, Run
+from orchestrator.system.operation import operation
 from orchestrator.tracking.compare.cases import Side, sides_of, unlike_hardware, without_llvm
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.rerun import Rules
@@ -25,28 +27,30 @@ _MOST_JOBS = 10
 
 @dataclass(frozen=True)
 class Judged:
-    finished: Finished
+    run: Run
     comparison: Comparison
 
     @property
     def exit_status(self) -> int:
-        return max(self.finished.exit_status, self.comparison.exit_status)
+        return max(self.run.exit_status, self.comparison.exit_status)
 
 
-def run_nightly(plan: Plan, results: Path, rules: Rules, listen: Listener) -> Judged:
-    finished = run_plan(plan, results, rules.limits, listen)
-    if finished.interrupted:
-        raise StoppedError(f"Interrupted, so nothing was judged. The run is in {finished.path}.")
+@operation()
+def run_nightly(request: Request, rules: Rules, listen: Listener) -> Judged:
+    plan = make_plan(request)
+    run = run_plan(plan, listen)
+    if run.interrupted:
+        raise StoppedError(f"Interrupted, so nothing was judged. The run is in {run.path}.")
     # The lock tells `orch prune` that this run's objects are still in use.
-    with RunFolder(finished.path).writing():
-        return Judged(finished, _judge(finished, plan, rules, listen))
+    with RunFolder(run.path).writing():
+        return Judged(run, _judge(run, plan, rules, listen))
 
 
-def _judge(finished: Finished, plan: Plan, rules: Rules, listen: Listener) -> Comparison:
-    path, results = finished.path, finished.path.parent
-    tonight = sides_of(finished.run, path)
+def _judge(run: Run, plan: Plan, rules: Rules, listen: Listener) -> Comparison:
+    path, results = run.path, run.path.parent
+    tonight = sides_of(run)
     baselines = Baselines(read_marks(results))
-    toolchains = {llvm.name for llvm in finished.run.info.toolchains}
+    toolchains = {llvm.name for llvm in run.info.toolchains}
     wanted = [None if side.result.emulated else baselines.of(side, toolchains) for side in tonight]
     olds = _read_baselines(wanted, results, listen)
     devices = {device.name: device for device in plan.inventory.devices}
@@ -78,7 +82,7 @@ def _read_baselines(
     found: dict[object, Side] = {}
     for name in dict.fromkeys(baseline.mark.run for baseline in wanted if baseline):
         try:
-            sides = sides_of(read_run(results / name, listen), results / name)
+            sides = sides_of(read_run(results / name, listen))
         except StoreError as error:
             listen(Notice(str(error)))
         else:

@@ -3,13 +3,13 @@
 import importlib.metadata
 import json
 import os
-import subprocess
 from datetime import UTC, date, datetime
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice
+from orchestrator.system.git import git_or_nothing
 from orchestrator.tracking.schedule.local import (
     Wish,
     check_plain,
@@ -22,12 +22,14 @@ from orchestrator.tracking.schedule.models import Workflow
 
 def plan_workflow(wish: Wish, requirement: str | None, listen: Listener) -> Workflow:
     here = Path.cwd()
-    root = Path(_git("rev-parse", "--show-toplevel") or here)
+    root = Path(git_or_nothing(here, "rev-parse", "--show-toplevel") or here)
 
     def on_runner(path: Path, start: Path = here) -> str:
         """What git tracks is in the checkout. Anything else must lie where it lies here."""
         path = path.resolve()
-        if path.is_relative_to(root) and _git("--literal-pathspecs", "ls-files", "--", str(path)):
+        if path.is_relative_to(root) and git_or_nothing(
+            here, "--literal-pathspecs", "ls-files", "--", str(path)
+        ):
             return "." if path == start else f"./{os.path.relpath(path, start)}"
         listen(Notice(f"{path} is not in this repository's git, so the runner needs it there."))
         return str(path)
@@ -40,7 +42,7 @@ def plan_workflow(wish: Wish, requirement: str | None, listen: Listener) -> Work
     workflow = Workflow(
         at_utc=datetime.combine(date.today(), wish.at).astimezone(UTC).time(),
         requirement=on_runner(source, root) if isinstance(source, Path) else source,
-        folder=str(here.relative_to(root)) if _git("ls-files") else ".",
+        folder=str(here.relative_to(root)) if git_or_nothing(here, "ls-files") else ".",
         arguments=(
             *nightly_arguments(hosts, kernels),
             *wish.further,
@@ -72,14 +74,3 @@ def _installed_from() -> Path | str:
     if vcs:
         address = f"{vcs['vcs']}+{address}@{vcs['commit_id']}"
     return address + (f"#subdirectory={record['subdirectory']}" if "subdirectory" in record else "")
-
-
-def _git(*arguments: str) -> str:
-    """Empty outside a repository, and where git is missing."""
-    try:
-        answer = subprocess.run(
-            ["git", *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=20
-        )
-    except (OSError, subprocess.SubprocessError):
-        return ""
-    return os.fsdecode(answer.stdout).removesuffix("\n") if answer.returncode == 0 else ""

@@ -9,6 +9,7 @@ from pydantic import Field
 from orchestrator.schema.base import Model
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.inventory import THIS_MACHINE, Device, Inventory
+from orchestrator.schema.results import Request
 from orchestrator.workspace.environment import UnsetVariableError, expand
 from orchestrator.workspace.inventory.address import parse_address
 from orchestrator.workspace.inventory.devices import (
@@ -116,3 +117,7 @@ def _kernel(node: Node) -> str:
         return origin_of(find_kernel(name, node.path.absolute().parent))
     except InputError as error:
         raise node.error(str(error)) from None
+
+
+def inventory_of(request: Request) -> Inventory:
+    return load_inventory(Path(request.hosts) if request.hosts else None, request.devices)

@@ -1,0 +1,103 @@
+"""A kernel as a benchmark: its object, linked with the harness that checks and times it."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from orchestrator.ceilings.roofs import workload_of
+from orchestrator.devices.jobs import Contender
+from orchestrator.results.store.documents import read_document
+from orchestrator.results.store.objects import object_path, put_bytes, put_file
+from orchestrator.runner.benchmark import Benchmark, Built, Recipe
+from orchestrator.runner.record import contender_of
+from orchestrator.schema.build import Build, Target
+from orchestrator.schema.errors import BuildError, StoreError
+from orchestrator.schema.kernel import Kernel
+from orchestrator.schema.layout import Layout
+from orchestrator.schema.results import Artifacts, CaseResult, Run
+from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
+from orchestrator.system.files import cache_dir, sha256_of, write_atomically
+from orchestrator.system.operation import once_each
+from orchestrator.toolchain.compile.kernel import compile_kernel
+from orchestrator.toolchain.harness.data import data_path
+from orchestrator.toolchain.harness.link import link_kernel
+from orchestrator.toolchain.llvm import Llvm
+
+
+class KernelBenchmark(Benchmark):
+    def __init__(self, kernel: Kernel, variants: tuple[Variant, ...], layout: Layout) -> None:
+        results = [buffer for buffer in kernel.signature.buffers if buffer.role == "result"]
+        super().__init__(
+            name=kernel.name,
+            params=kernel.params,
+            dtype=kernel.dtype,
+            variants=variants,
+            origin=kernel.origin,
+            definition=kernel.model_dump_json().encode(),
+            workload=workload_of(kernel),
+            memory_bytes=sum(b.size_bytes for b in results)
+            + sum(region.size_bytes for region in layout.regions),
+        )
+        self.kernel, self.layout = kernel, layout
+        self._linked, self._kept_layout = once_each(self._link), once_each(self._keep_layout)
+
+    def build(self, target: Target, variant: Variant, llvm: Llvm) -> Built:
+        built = self._linked((target, variant, llvm))
+        if self.layout.has_reference:
+            return built
+        try:
+            oracle = self._linked((target, STANDARD_VARIANTS[0], llvm))
+        except BuildError as error:
+            raise type(error)(f"With no reference, the check needs opt0_llc0. {error}") from None
+        executables = built.contender.executable, oracle.contender.executable
+        contender = contender_of(self.layout, data_path, *executables)
+        return replace(built, contender=contender, oracle=oracle)
+
+    def keep(self, built: Built, results: Path) -> Artifacts:
+        for each in filter(None, (built, built.oracle)):
+            put_file(results, each.stages[".o"])
+        return Artifacts(
+            executable=sha256_of(built.contender.executable),
+            kernel=put_bytes(results, self.definition),
+            layout=self._kept_layout(results),
+            assembly=put_file(results, built.stages[".s"]),
+            oracle=built.oracle.build if built.oracle else None,
+        )
+
+    def _link(self, order: tuple[Target, Variant, Llvm]) -> Built:
+        target, variant, llvm = order
+        code = compile_kernel(llvm, self.kernel, variant, target)
+        executable = link_kernel(code.object, code.build.convention, self.layout, target)
+        stages = {".ll": code.ir, ".s": code.assembly, ".o": code.object}
+        contender = contender_of(self.layout, data_path, executable)
+        return Built(Recipe(self, variant, llvm), contender, code.build, stages)
+
+    def _keep_layout(self, results: Path) -> str:
+        for sha256 in self.layout.data:
+            put_file(results, data_path(sha256))
+        return put_bytes(results, self.layout.model_dump_json().encode())
+
+
+def relink(run: Run, result: CaseResult, target: Target) -> Contender:
+    """A stored object with today's harness. Raises StoreError if something was pruned."""
+    results, build, artifacts = run.home, result.build, result.artifacts
+    if not (build and artifacts):
+        raise StoreError(f"Run {run.info.run_id} kept no object for it. Measure again.")
+    layout = read_document(object_path(results, artifacts.layout), Layout)
+
+    def link(build: Build) -> Path:
+        # The linker goes by a file's suffix, and stored files have none.
+        named = cache_dir() / "objects" / f"{build.object_sha256}.o"
+        content = object_path(results, build.object_sha256).read_bytes()
+        if not named.is_file() or named.read_bytes() != content:
+            write_atomically(named, content)
+        return link_kernel(named, build.convention, layout, target)
+
+    oracle = link(artifacts.oracle) if artifacts.oracle else None
+    return contender_of(layout, partial(object_path, results), link(build), oracle)
+
+
+def stored_code(results: Path, artifacts: Artifacts) -> tuple[Kernel, str]:
+    """The kernel and its assembly. Raises StoreError as `relink` does."""
+    kernel = read_document(object_path(results, artifacts.kernel), Kernel)
+    return kernel, object_path(results, artifacts.assembly).read_text(errors="replace")
