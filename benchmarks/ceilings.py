@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from orchestrator.ceilings.answers import ceilings_from, probe_commands
-from orchestrator.ceilings.probes import build_probes
+from orchestrator.ceilings.calibrate import build_probes
 from orchestrator.ceilings.roofs import FADE
 from orchestrator.devices.targets import this_machine
 from orchestrator.display import units

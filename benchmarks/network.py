@@ -14,7 +14,7 @@ from benchmarks.local import LocalBench
 from benchmarks.onnx_runtime import OnnxRuntime
 from benchmarks.targets import Figure, report
 from orchestrator.ceilings.answers import ceilings_from, probe_commands
-from orchestrator.ceilings.probes import build_probes
+from orchestrator.ceilings.calibrate import build_probes
 from orchestrator.devices.jobs import Commands, Outcome
 from orchestrator.display import units
 from orchestrator.networks.graph.load import load_network

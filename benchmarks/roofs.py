@@ -18,7 +18,7 @@ from statistics import median
 from benchmarks.local import LocalBench, name_of
 from benchmarks.targets import Figure, report
 from orchestrator.ceilings.answers import KIB, MIB, ceilings_from, probe_commands
-from orchestrator.ceilings.probes import build_probes
+from orchestrator.ceilings.calibrate import build_probes
 from orchestrator.ceilings.roofs import FADE, predict
 from orchestrator.devices.jobs import Commands, Outcome
 from orchestrator.display import units

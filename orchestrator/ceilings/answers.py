@@ -1,12 +1,11 @@
 """What to ask of the ceiling probes, and the ceilings that follow from their answers."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 
-from orchestrator.ceilings.cache_sizes import cache_sizes
 from orchestrator.ceilings.memory import calibration_is_quick
 from orchestrator.ceilings.roofs import FADE
 from orchestrator.schema.base import DType, Model
@@ -139,3 +138,26 @@ def _figure(probe: _Peak | _Stream) -> Figure:
 
 def _invalid(cause: str) -> DeviceError:
     return DeviceError(f"The ceiling probes' answer is invalid ({cause}). Retry: orch calibrate")
+
+
+_STILL_LEVEL = 0.8
+"""A cache holds a working set while it keeps this share of its best rate."""
+_ABOVE_MEMORY = 1.3
+_SHORTEST_PLATEAU = 2
+"""Largest size over smallest. Anything shorter is the slope between two levels."""
+
+
+def cache_sizes(bytes_per_s: Mapping[int, float], memory_bytes_per_s: float) -> tuple[int, ...]:
+    """The size at which each plateau of the curve ends, smallest first."""
+    sizes = sorted(bytes_per_s)
+    # Noise only ever slows a sample, and no size is truly slower than a larger one.
+    rates = [*accumulate((bytes_per_s[size] for size in reversed(sizes)), max)][::-1]
+    found: list[int] = []
+    start = 0
+    while start < len(sizes) and rates[start] > _ABOVE_MEMORY * memory_bytes_per_s:
+        end = max(i for i, rate in enumerate(rates) if rate >= _STILL_LEVEL * rates[start])
+        if sizes[end] >= _SHORTEST_PLATEAU * sizes[start]:
+            found.append(sizes[end])
+            start = end
+        start += 1
+    return tuple(found)

@@ -3,17 +3,31 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 
 from orchestrator.ceilings.answers import ceilings_from, probe_commands
 from orchestrator.ceilings.memory import remember, remembered
-from orchestrator.ceilings.probes import build_probes
 from orchestrator.devices.jobs import Commands, Limits, Outcome
 from orchestrator.devices.lab import Visit, ready_devices, visit_all
+from orchestrator.schema.build import Target
 from orchestrator.schema.errors import DeviceError
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.results import DeviceRecord, Request, new_run_id
 from orchestrator.schema.roofline import Ceilings
+from orchestrator.system.operation import once_an_operation
+from orchestrator.toolchain.harness.link import HARNESS
+from orchestrator.toolchain.zig import build_program
 from orchestrator.workspace.inventory.load import inventory_of
+
+SOURCES = Path(__file__).with_name("c")
+
+
+@once_an_operation
+def build_probes(target: Target) -> Path:
+    """One executable suits every CPU of a target: it asks for the extensions when it starts."""
+    sources = [SOURCES / name for name in ("main.c", "team.c", f"{target.arch}.c")]
+    return build_program(sources, target, flags=["-pthread", f"-I{HARNESS}"])
+
 
 Measured = tuple[Ceilings, ...]
 

@@ -1,9 +1,9 @@
 """The least time that a kernel can take on a machine, and the roof that sets it."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from itertools import pairwise
 
-from orchestrator.schema.base import DType
+from orchestrator.schema.base import DType, grouped
 from orchestrator.schema.kernel import Buffer, Kernel
 from orchestrator.schema.roofline import MIX_STREAMS, Ceilings, Figure, Level, Prediction, Workload
 
@@ -21,9 +21,7 @@ _MOST_FOR_ONE_F32: dict[DType, float] = {
 
 def workload_of(kernel: Kernel) -> Workload:
     """Counts each byte once, however many buffers share it."""
-    sharing: dict[str, list[Buffer]] = defaultdict(list)
-    for buffer in kernel.signature.buffers:
-        sharing[buffer.alias or buffer.name].append(buffer)
+    sharing = grouped(kernel.signature.buffers, lambda buffer: buffer.alias or buffer.name)
     use = sum(map(_bytes_by_use, sharing.values()), Counter[str]())
     return Workload(
         dtype=kernel.dtype,

@@ -18,8 +18,8 @@ from orchestrator.schema.errors import (
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.inventory import Device, Inventory
 from orchestrator.schema.results import DeviceRecord
-from orchestrator.system.awake import staying_awake
 from orchestrator.system.operation import Operation, once_an_operation, operation
+from orchestrator.system.process import staying_awake
 from orchestrator.toolchain.emulator import qemu_launcher
 from orchestrator.workspace.profiles import load_profile, profile_names
 

@@ -6,6 +6,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
+from string import ascii_lowercase
 
 from pydantic_core import to_jsonable_python
 from tabulate import tabulate
@@ -146,3 +147,21 @@ def _csv_cell(cell: Cell) -> Cell:
         text = printable(cell)
         return f"'{text}" if _FORMULA.match(text) else text
     return cell
+
+
+class Footnotes:
+    def __init__(self) -> None:
+        self._marks: dict[str, str] = {}
+
+    def marks(self, texts: Iterable[str]) -> str:
+        """`a,c`: what a cell shows to point to these notes."""
+        marks = {self._marks.setdefault(text, _letters(len(self._marks))) for text in texts}
+        return ",".join(sorted(marks, key=lambda mark: (len(mark), mark)))
+
+    def render(self, format: str) -> str:
+        return render_notes((f"({mark}) {text}" for text, mark in self._marks.items()), format)
+
+
+def _letters(index: int) -> str:
+    rest, last = divmod(index, len(ascii_lowercase))
+    return (_letters(rest - 1) if rest else "") + ascii_lowercase[last]

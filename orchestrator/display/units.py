@@ -60,10 +60,8 @@ def percent(share: float | None, signed: bool = False) -> str:
 
 def margin(value: float | None, low: float | None, high: float | None) -> str:
     """`±1.2%`: the longer arm of an interval, so that it never looks tighter than it is."""
-    if not value or low is None or high is None:
-        return ""
-    share = max(value - low, high - value) / value
-    return f"±{percent(max(share, 0.001))}"
+    share = Estimate(value, low, high).margin if value else None
+    return "" if share is None else f"±{percent(max(share, 0.001))}"
 
 
 def whole_margin(value: float | None, low: float | None, high: float | None) -> str:
@@ -72,6 +70,15 @@ def whole_margin(value: float | None, low: float | None, high: float | None) -> 
         return ""
     share = Estimate(value, low, high).margin
     return "±?" if share is None else f"±{max(1, ceil(round(100 * share, 6)))}%"
+
+
+def counted(count: int, noun: str, separator: str = ",") -> str:
+    return f"{count:{separator}} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def _scaled(value: float | None, step: int, units: Sequence[str]) -> str:

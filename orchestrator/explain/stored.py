@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 from orchestrator.explain.code import explain_assembly, explain_build
 from orchestrator.explain.models import Code, Errand, Gain, Split
 from orchestrator.results.selection import Selection
-from orchestrator.results.statistics import paired_ratio, usable
+from orchestrator.results.statistics import paired_ratio, time_of
 from orchestrator.runner.kernel import stored_code
-from orchestrator.schema.base import Estimate, with_params
+from orchestrator.schema.base import Estimate, grouped, with_params
 from orchestrator.schema.errors import (
     BuildError,
     InputError,
@@ -46,12 +45,9 @@ def stored_jobs(
 
 
 def split_speedups(run: Run, selection: Selection) -> tuple[Split, ...]:
-    groups: dict[object, dict[str, CaseResult]] = {}
-    for result in run.results:
-        if selection.admits_kernel(result.case):
-            key = result.case.model_copy(update={"variant": ""}).key
-            groups.setdefault(key, {})[result.case.variant] = result
-    return tuple(_split(group) for group in groups.values())
+    chosen = (result for result in run.results if selection.admits_kernel(result.case))
+    groups = grouped(chosen, lambda each: each.case.model_copy(update={"variant": ""}).key)
+    return tuple(_split({each.case.variant: each for each in own}) for own in groups.values())
 
 
 def _split(by_variant: Mapping[str, CaseResult]) -> Split:
@@ -60,9 +56,7 @@ def _split(by_variant: Mapping[str, CaseResult]) -> Split:
     if some.emulated:
         return Split(**subject, message="Emulated times say nothing of the real device.")
     needed = (BASELINE, SCALAR, FULL)
-    timed = {
-        name for name, result in by_variant.items() if result.status == "ok" and result.launches
-    }
+    timed = {name for name, result in by_variant.items() if result.is_timed}
     if missing := [name for name in needed if name not in timed]:
         return Split(**subject, message=f"The run has no time for {' or '.join(missing)}.")
     baseline, scalar, full = (by_variant[name] for name in needed)
@@ -84,12 +78,10 @@ def _gain(slow: CaseResult, fast: CaseResult) -> Gain:
     same_rounds = slow.series is not None and slow.series == fast.series
     ratio = paired_ratio(slow.launches, fast.launches) if same_rounds else None
     # A resumed run measured them apart, and drift between the two would escape an interval.
-    ratio = ratio or Estimate(_median_ns(slow) / _median_ns(fast), None, None)
+    ratio = ratio or Estimate(
+        time_of(slow.launches).value / time_of(fast.launches).value, None, None
+    )
     return Gain(value=ratio.value, low=ratio.low, high=ratio.high)
-
-
-def _median_ns(result: CaseResult) -> float:
-    return median(launch.call_ns for launch in usable(result.launches))
 
 
 def _explain_case(

@@ -14,7 +14,7 @@ from orchestrator.display.tables import (
     render_text,
 )
 from orchestrator.explain.models import Explanation, Findings, Gain, Reason, Split
-from orchestrator.schema.base import with_params
+from orchestrator.schema.base import grouped, kernel_label, params_text
 from orchestrator.schema.results import Case
 from orchestrator.toolchain.code.loops import HotLoop
 
@@ -69,7 +69,7 @@ def _csv(explanations: Sequence[Explanation], splits: Sequence[Split]) -> str:
     for explanation in explanations:
         row = _row(explanation)
         del row["assembly"]
-        row["params"] = with_params("", explanation.case.params).strip()
+        row["params"] = params_text(explanation.case.params)
         row["reasons"] = " ".join(map(_reason, explanation.reasons))
         row["notes"] = " ".join(explanation.notes)
         if splits:
@@ -154,26 +154,19 @@ def _reason(reason: Reason) -> str:
 
 
 def _listings(group: Sequence[Explanation], format: str) -> Iterator[str]:
-    alike: dict[tuple[str, ...], list[Explanation]] = {}
-    for explanation in group:
-        if explanation.loop:
-            alike.setdefault(explanation.loop.lines, []).append(explanation)
-    for lines, same in alike.items():
+    for same in grouped(group, lambda each: each.loop and each.loop.lines).values():
         loop, estimate = same[0].loop, same[0].estimate
-        assert loop
+        if loop is None:
+            continue
         kind = "hot loop" if loop.depth else "unrolled code"
         names = ", ".join(explanation.case.variant for explanation in same)
-        cost = (
-            f", an estimated {units.number(estimate.cycles_per_iteration)} cycles"
-            if estimate
-            else ""
-        )
+        cycles = estimate and units.number(estimate.cycles_per_iteration)
+        cost = f", an estimated {cycles} cycles" if cycles else ""
         title = render_text(f"{names}: {kind}, {loop.instructions} instructions{cost}", format)
-        shown = [printable(line) for line in lines]
+        shown = [printable(line) for line in loop.lines]
         if len(group) > 1 and len(shown) > _LISTING_LINES + 1:
-            more = (
-                f"    ... {len(shown) - _LISTING_LINES} more lines: choose one --variant to see all"
-            )
+            hidden = len(shown) - _LISTING_LINES
+            more = f"    ... {hidden} more lines: choose one --variant to see all"
             shown[_LISTING_LINES - 4 : -4] = [more]
         if format == "markdown":
             yield "\n".join([title, "", *(f"    {line}" for line in shown)])
@@ -208,5 +201,4 @@ def _gain(gain: Gain | None) -> str:
 
 
 def _kernel(subject: Case | Split) -> str:
-    name = with_params(subject.kernel, subject.params)
-    return name if subject.dtype == "f32" else f"{name} {subject.dtype}"
+    return kernel_label(subject.kernel, subject.params, subject.dtype)

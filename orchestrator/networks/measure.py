@@ -38,7 +38,8 @@ def measure_model(
     machines = [profile_machine(profile) for profile in dict.fromkeys(profiles)]
     network = load_network(source, what_if)
     folders = layer_kernels(network, convention)
-    request = request.model_copy(update={"kernels": _distinct(source, folders, listen)})
+    kernels = _distinct(source, folders, listen)
+    request = request.model_copy(update={"kernels": kernels, "subject": "layers"})
     if request.resume:
         _check_same_layers(source, request)
     else:

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from orchestrator.display import units
-from orchestrator.page.shell import counted
+from orchestrator.display.units import counted
 from orchestrator.results.models import Row
 from orchestrator.schema.base import grouped
 from orchestrator.schema.results import Case
 from orchestrator.tracking.compare.models import Change
+from orchestrator.tracking.compare.table import ratio_cells
 from orchestrator.tracking.history.models import History
 from orchestrator.tracking.history.table import day, describe_differences, describe_step
 
@@ -64,18 +64,14 @@ def concerns_of(
 
 
 def _subject(case: Case, with_llvm: bool) -> str:
-    llvm = f" / LLVM {case.llvm}" * with_llvm
-    return f"{case.device} / {case.kernel_label} / {case.variant}{llvm}"
+    return case.label + f" / LLVM {case.llvm}" * with_llvm
 
 
 def _changed(change: Change, with_llvm: bool) -> Entry:
     sentences = []
     if change.ratio:
-        size, low, high = (
-            units.percent(ratio and ratio - 1, signed=True)
-            for ratio in (change.ratio, change.ratio_low, change.ratio_high)
-        )
-        interval = f" ({low} to {high})" if change.ratio_low and change.ratio_high else ""
+        size, ends = ratio_cells(change.ratio, change.ratio_low, change.ratio_high)
+        interval = f" ({ends})" if ends else ""
         basis = f", {_BASES[change.basis]}" if change.basis else ""
         sentences.append(f"Time {size}{interval}{basis}.")
     if change.reason:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from orchestrator.display import units
 from orchestrator.results import warnings
+from orchestrator.schema.base import grouped
 from orchestrator.schema.results import CaseResult, DeviceRecord
 
 
@@ -26,9 +27,7 @@ def health_of(
     results: Sequence[CaseResult], devices: Mapping[str, DeviceRecord]
 ) -> list[DeviceHealth]:
     """Devices in trouble come first."""
-    by_device: dict[str, list[CaseResult]] = {}
-    for result in results:
-        by_device.setdefault(result.case.device, []).append(result)
+    by_device = grouped(results, lambda result: result.case.device)
     states = [_health(name, devices.get(name), own) for name, own in by_device.items()]
     return sorted(states, key=lambda state: not state.troubles)
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from orchestrator.results.models import Row
+from orchestrator.runner.kernel import stored_code
 from orchestrator.schema.build import Build
-from orchestrator.schema.results import CaseResult
-from orchestrator.toolchain.code.loops import HotLoop
+from orchestrator.schema.errors import StoreError
+from orchestrator.schema.results import Artifacts, CaseResult, Run
+from orchestrator.toolchain.code.loops import HotLoop, hot_loop
 
 Loops = Mapping[str, HotLoop | str]
 """By the assembly's hash: its hot loop, or a sentence on why there is none to show."""
@@ -32,3 +35,22 @@ def listings_of(
             key = row.variant, row.llvm, build.object_sha256
             group.setdefault(key, Listing(row, build, loop)).devices.append(row.device)
     return {title: list(group.values()) for title, group in groups.items()}
+
+
+def loops_of(results: Path, runs: Sequence[Run]) -> Loops:
+    builds = {
+        result.artifacts.assembly: (result.artifacts, result.build.triple)
+        for run in runs
+        for result in run.results
+        if result.artifacts and result.build
+    }
+    return {sha256: _loop(results, *build) for sha256, build in builds.items()}
+
+
+def _loop(results: Path, artifacts: Artifacts, triple: str) -> HotLoop | str:
+    try:
+        kernel, assembly = stored_code(results, artifacts)
+    except (StoreError, OSError):
+        return "The assembly is no longer stored: it was pruned, damaged, or left out of a copy."
+    loop = hot_loop(assembly, triple, kernel.signature.function)
+    return loop or "The code has no loop and no arithmetic of its own."

@@ -1,25 +1,90 @@
-"""The page about runs: its sections' contents, handed to the template."""
+"""The page about runs: what it gathers for each section, and hands to the template."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC
+from pathlib import Path
 
 from markupsafe import Markup
 
 from orchestrator.display.plots.style import figure_of
 from orchestrator.page.attention import concerns_of
+from orchestrator.page.files import check_page_path, save_page
 from orchestrator.page.health import health_of
 from orchestrator.page.history import charts_of
-from orchestrator.page.loops import Loops, listings_of
+from orchestrator.page.loops import Loops, listings_of, loops_of
 from orchestrator.page.shell import inline_figure, render_template
+from orchestrator.results.merge import lined_up
 from orchestrator.results.plots.runs import panels_of
 from orchestrator.results.rows import rows_of
+from orchestrator.results.store.runs import list_runs
 from orchestrator.schema.base import grouped
-from orchestrator.schema.events import Listener, Progress
-from orchestrator.schema.results import Run
+from orchestrator.schema.events import Listener, Notice, Progress
+from orchestrator.schema.results import Case, Run
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.table import by_urgency, outcome_of
 from orchestrator.tracking.history import table as wording
-from orchestrator.tracking.history.models import History
+from orchestrator.tracking.history.models import History, RunSummary
+from orchestrator.tracking.history.summaries import iter_summaries
+from orchestrator.tracking.history.tracks import histories_of
+from orchestrator.tracking.nightly.marks import stored_changes
+from orchestrator.tracking.nightly.night import Judged
+
+NIGHT_RUNS = 90
+"""In a night's history, so that it costs no more in the tenth year than in the first."""
+_NUMBERED = re.compile(r" \(\d+\)$")
+
+
+def write_report_page(path: Path, results: Path, runs: Sequence[Run], listen: Listener) -> None:
+    """Their history and objects are sought beside the runs, if all lie in one folder."""
+    home = runs[0].home if len({run.home for run in runs}) == 1 else results
+    write_page(path, home, runs, stored_changes(runs, listen), listen)
+
+
+def write_night_page(path: Path, night: Judged, listen: Listener) -> None:
+    run, changes = night.run, night.comparison.changes
+    write_page(path, run.path.parent, [run], changes, listen, NIGHT_RUNS)
+    listen(Notice(f"Wrote {path}"))
+
+
+def write_page(
+    path: Path,
+    results: Path,
+    runs: Sequence[Run],
+    changes: Sequence[Change],
+    listen: Listener,
+    most_runs: int | None = None,
+) -> None:
+    """One file about `runs`, with the history in `results` up to the newest of them.
+
+    `most_runs` bounds that history, and with it what is read.
+    """
+    check_page_path(path)
+    runs = lined_up(runs)
+    notices: list[str] = []
+
+    def noting(event: Progress | Notice) -> None:
+        if isinstance(event, Notice):
+            notices.append(event.text)
+        listen(event)
+
+    cut_to = most_runs if most_runs and len(list_runs(results)) > most_runs else None
+    histories = _histories(iter_summaries(results, noting, cut_to), runs, noting)
+    loops = loops_of(results, runs)
+    save_page(path, render_runs_page(runs, changes, histories, cut_to, loops, notices, listen))
+
+
+def _histories(
+    summaries: Iterable[RunSummary], runs: Sequence[Run], listen: Listener
+) -> list[History]:
+    def stored_key(case: Case) -> object:
+        return _NUMBERED.sub("", case.device), case.key[1:]
+
+    shown = {stored_key(result.case) for run in runs for result in run.results}
+    newest = runs[-1].info.started_at
+    until_then = (run for run in summaries if run.started_at <= newest)
+    return histories_of(until_then, lambda case: stored_key(case) in shown, listen)
+
 
 _STILL = ("unchanged", "emulated", "skipped")
 

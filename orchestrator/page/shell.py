@@ -6,7 +6,6 @@ A page extends `templates/base.html` and builds on `templates/macros.html`.
 import base64
 import hashlib
 import re
-from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -38,15 +37,6 @@ def inline_figure(figure: "Figure") -> Markup:
     return Markup(_SPACE_IN_PATH.sub(" ", svg))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def listed(names: Sequence[str], most: int = 3) -> str:
-    rest = len(names) - most
-    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
-
-
 @cache
 def _environment() -> Environment:
     loader = PackageLoader("orchestrator.page")
@@ -60,7 +50,7 @@ def _environment() -> Environment:
     )
     filters = (
         units.count, units.duration, units.margin, units.number, units.percent, units.rate,
-        units.ratio, units.size, counted, listed,
+        units.ratio, units.size, units.counted, units.listed,
     )  # fmt: skip
     environment.filters |= {each.__name__: each for each in filters}
     script = loader.get_source(environment, "filter.js")[0]

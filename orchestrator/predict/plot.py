@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from matplotlib.figure import Figure
 
 from orchestrator.display.plots.style import Panel, figure_of
-from orchestrator.predict.forecast import Forecast, Outlook
+from orchestrator.predict.outlooks import Forecast, Outlook
 from orchestrator.predict.table import label_of
 from orchestrator.results.plots.roofline import Point, roofline_panel
 from orchestrator.results.plots.runs import panels_of

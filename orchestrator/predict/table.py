@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from orchestrator.display import tables, units
-from orchestrator.predict.forecast import Forecast, Outlook
-from orchestrator.schema.base import with_params
+from orchestrator.predict.outlooks import Forecast, Outlook
+from orchestrator.schema.base import kernel_label, params_text
 from orchestrator.schema.roofline import Figure
 
 _HEADERS = (
@@ -27,8 +27,7 @@ def render_outlooks(outlooks: Sequence[Outlook], format: str) -> str:
 
 
 def label_of(forecast: Forecast) -> str:
-    name = with_params(forecast.kernel or "any kernel", forecast.params)
-    return name if forecast.dtype == "f32" else f"{name} {forecast.dtype}"
+    return kernel_label(forecast.kernel or "any kernel", forecast.params, forecast.dtype)
 
 
 def _section(outlook: Outlook, format: str) -> Iterator[str]:
@@ -69,7 +68,7 @@ def _row(forecast: Forecast) -> tuple[str, ...]:
 
 
 def _csv_row(forecast: Forecast) -> tuple[tables.Cell, ...]:
-    case = (forecast.kernel, with_params("", forecast.params).strip(), forecast.dtype)
+    case = (forecast.kernel, params_text(forecast.params), forecast.dtype)
     return (forecast.machine, *case, *(getattr(forecast, field) for field in _CSV_FIELDS))
 
 

@@ -3,15 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from orchestrator.schema.results import Case, DeviceRecord, Run
-
-Hardware = dict[str, str]
+from orchestrator.results.descriptions import Description, hardware_of, told_apart
+from orchestrator.schema.results import Case, Run
 
 
 def lined_up(runs: Sequence[Run]) -> list[Run]:
     """Oldest first. A name that stood for unlike hardware becomes `NAME (1)`, `NAME (2)`, ..."""
     ordered = sorted(runs, key=lambda run: (run.info.started_at, run.info.run_id))
-    kinds: dict[str, list[Hardware]] = defaultdict(list)
+    kinds: dict[str, list[Description]] = defaultdict(list)
     for run in ordered:
         for name, record in run.devices.items():
             if hardware_of(record) not in kinds[name]:
@@ -22,25 +21,8 @@ def lined_up(runs: Sequence[Run]) -> list[Run]:
     return ordered
 
 
-def hardware_of(record: DeviceRecord) -> Hardware:
-    """What must agree for two devices' times to be comparable."""
-    facts = record.facts
-    return {
-        "emulation": (record.profile or record.target.arch) if record.emulated else "none",
-        "CPU": facts.cpu_name,
-        "model": facts.model or "unknown",
-        "architecture": facts.arch,
-        "system": facts.os,
-        "cores": str(facts.cores),
-    }
-
-
-def _kept_apart(runs: list[Run], name: str, unlike: list[Hardware]) -> list[Run]:
-    differing = [key for key in unlike[0] if any(each[key] != unlike[0][key] for each in unlike)]
-    described = "; ".join(
-        f"({number}) has " + ", ".join(f"{key} {each[key]}" for key in differing)
-        for number, each in enumerate(unlike, 1)
-    )
+def _kept_apart(runs: list[Run], name: str, unlike: list[Description]) -> list[Run]:
+    described = told_apart(unlike)
     warning = f"The runs give the name {name} to unlike hardware, kept apart here: {described}."
     renamed, number = [], 1
     for run in runs:

@@ -9,7 +9,12 @@ from orchestrator.ceilings.roofs import predict
 from orchestrator.results import warnings
 from orchestrator.results.merge import lined_up
 from orchestrator.results.models import Caution, Roofline, Row
-from orchestrator.results.statistics import median_interval, paired_launches, paired_ratio, usable
+from orchestrator.results.statistics import (
+    paired_launches,
+    paired_ratio,
+    time_of,
+    usable,
+)
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.results import CaseResult, DeviceRecord, Launch, Run
@@ -68,8 +73,7 @@ class _RunRows:
         return self._measured(row, result, device)
 
     def _measured(self, row: Row, result: CaseResult, device: DeviceRecord | None) -> Row:
-        launches = usable(result.launches)
-        time = median_interval(launch.call_ns for launch in launches)
+        launches, time = usable(result.launches), time_of(result.launches)
         base = self._sibling(result, variant=self._baseline)
         base_launches = self._baseline_launches(result, base)
         speedup = paired_ratio(base_launches, result.launches)

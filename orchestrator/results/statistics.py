@@ -56,6 +56,11 @@ def usable(launches: Sequence[Launch]) -> list[Launch]:
     return sorted(clean if len(clean) >= MIN_ROUNDS else launches, key=lambda each: each.round)
 
 
+def time_of(launches: Sequence[Launch], confidence: float = 0.95) -> Estimate:
+    """A case's time for one call, in nanoseconds."""
+    return median_interval((launch.call_ns for launch in usable(launches)), confidence)
+
+
 def shift(values: Sequence[float]) -> float | None:
     """The later half's median over the earlier half's, if their intervals are apart."""
     half = len(values) // 2

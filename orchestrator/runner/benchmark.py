@@ -15,7 +15,7 @@ from orchestrator.schema.results import Artifacts, Case
 from orchestrator.schema.roofline import Workload
 from orchestrator.schema.variant import Variant
 from orchestrator.system.operation import once_each, workers
-from orchestrator.toolchain.eviction import evict_unused
+from orchestrator.toolchain.cache import evict_unused
 from orchestrator.toolchain.llvm import Llvm
 
 

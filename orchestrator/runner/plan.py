@@ -16,6 +16,7 @@ from orchestrator.schema.inventory import Inventory
 from orchestrator.schema.kernel import DEFAULT_KERNEL
 from orchestrator.schema.results import Case, Request
 from orchestrator.schema.variant import BASELINE
+from orchestrator.system.files import storable
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.harness.layout import lay_out
 from orchestrator.toolchain.llvm import DEFAULT_VERSION, Llvm, name_without_download, open_llvms
@@ -50,7 +51,9 @@ def preview(request: Request, listen: Listener) -> list[Case]:
 def make_plan(request: Request) -> Plan:
     inventory = inventory_of(request)
     if request.hosts:
-        request = request.model_copy(update={"hosts": str(Path(request.hosts).absolute())})
+        request = request.model_copy(
+            update={"hosts": storable(str(Path(request.hosts).absolute()))}
+        )
     names = request.kernels or inventory.kernels or (DEFAULT_KERNEL,)
     kernels = load_kernels(names, request.params, request.dtypes)
     # As they can be found again from another folder.

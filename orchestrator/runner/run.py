@@ -1,9 +1,15 @@
 """From a request to a stored run: plan, build, visit every device, and store each case."""
 
+import importlib.metadata
+import platform
 import shlex
+import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
 
+from orchestrator import __version__
 from orchestrator.devices.jobs import Job, Limits, Outcome
 from orchestrator.devices.lab import Visit, ready_devices, visit_all
 from orchestrator.results.store.folder import RunFolder
@@ -11,14 +17,15 @@ from orchestrator.results.store.runs import create_run, find_run, read_info, rea
 from orchestrator.runner.benchmark import building
 from orchestrator.runner.jobs import Workshop
 from orchestrator.runner.plan import Plan, make_plan
-from orchestrator.runner.provenance import describe_run
 from orchestrator.runner.resume import Backlog, backlog_of, missing_cases, resumed_request
 from orchestrator.schema.errors import InputError, StoreError
 from orchestrator.schema.events import Listener, Notice, ignore
 from orchestrator.schema.inventory import Device
-from orchestrator.schema.results import DeviceRecord, Request, Run
+from orchestrator.schema.results import DeviceRecord, GitState, Request, Run, RunInfo, new_run_id
+from orchestrator.system.git import git_or_nothing
 from orchestrator.system.operation import operation
 from orchestrator.toolchain.llvm import Llvm, open_llvms
+from orchestrator.toolchain.zig import zig_version
 
 
 @operation()
@@ -107,3 +114,36 @@ def _was_interrupted(shop: Workshop, devices: Sequence[Device]) -> bool:
             Notice(f"No cycle counts from {names}: perf_event_open does not give them there.")
         )
     return False
+
+
+def describe_run(
+    plan: Plan, devices: Sequence[str], llvms: Sequence[Llvm], notices: Sequence[str]
+) -> RunInfo:
+    now = datetime.now(UTC)
+    origins = (Path(benchmark.origin) for benchmark in plan.benchmarks)
+    own_kernel = next((origin for origin in origins if origin.is_absolute()), None)
+    return RunInfo(
+        run_id=new_run_id(now),
+        started_at=now,
+        controller=socket.gethostname(),
+        versions={
+            "orch": __version__,
+            "python": platform.python_version(),
+            "zig": zig_version(),
+            "numpy": importlib.metadata.version("numpy"),
+        },
+        toolchains=tuple(llvm.info for llvm in llvms),
+        git=(own_kernel and git_state(own_kernel)) or git_state(Path.cwd()),
+        request=plan.request,
+        planned=tuple(plan.cases(devices, [llvm.info.name for llvm in llvms])),
+        notices=tuple(notices),
+    )
+
+
+def git_state(place: Path) -> GitState | None:
+    """None outside a repository, and where git is missing."""
+    folder = place if place.is_dir() else place.parent
+    lines = git_or_nothing(folder, "status", "--porcelain=v2", "--branch", "-uno").splitlines()
+    commit = next((line.split()[2] for line in lines if line.startswith("# branch.oid ")), "")
+    dirty = any(not line.startswith("#") for line in lines)
+    return GitState(commit=commit, dirty=dirty) if commit.isalnum() else None

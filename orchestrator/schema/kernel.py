@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from orchestrator.schema.base import DTYPE_BYTES, DType, Model, Params, with_params
+from orchestrator.schema.base import DTYPE_BYTES, DType, Model, Params, kernel_label
 from orchestrator.schema.variant import Variant
 
 DEFAULT_KERNEL = "vec_add"
@@ -111,5 +111,4 @@ class Kernel(Model):
 
     @property
     def label(self) -> str:
-        name = with_params(self.name, self.params)
-        return name if self.dtype == "f32" else f"{name} {self.dtype}"
+        return kernel_label(self.name, self.params, self.dtype)

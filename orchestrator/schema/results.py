@@ -115,6 +115,10 @@ class CaseResult(Model):
     health: tuple[Health, ...] = ()
     """Readings from before the first round to after the last."""
 
+    @property
+    def is_timed(self) -> bool:
+        return self.status == "ok" and bool(self.launches)
+
 
 class DeviceRecord(Model):
     format_version: Literal[1] = 1
@@ -143,6 +147,8 @@ class Request(Model):
     baseline: str = BASELINE
     budget_s: PositiveFloat | None = None
     """Sampling time for each variant; None is the default."""
+    subject: Literal["kernels", "layers"] = "kernels"
+    """`layers` are generated from a network, and would crowd the user's own out of a history."""
     results: Path = Field(default=Path("results"), exclude=True)
     timeout_s: PositiveFloat | None = Field(default=None, exclude=True)
     resume: str | None = Field(default=None, exclude=True)
@@ -155,7 +161,7 @@ class GitState(Model):
 
 
 class RunInfo(Model):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     run_id: str
     started_at: AwareDatetime
     controller: str

@@ -85,3 +85,13 @@ def explained(error: OrchError | OSError) -> str:
         places = "there" if subject else f"where the output goes, or in the cache ({cache_dir()})"
         return f"{subject}the disk is full. Free some space {places}."
     return f"{subject}{error.strerror or error}. Check the path, its rights and the disk."
+
+
+def storable(name: str) -> str:
+    """Runs are JSON, which has no way to hold a name that is not text."""
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        shown = os.fsencode(name).decode(errors="backslashreplace")
+        raise InputError(f"{shown}: a name in this path is not UTF-8. Rename it.") from None
+    return name

@@ -9,6 +9,7 @@ from pathlib import Path
 from orchestrator.schema.build import LlvmInfo
 from orchestrator.schema.errors import BuildError, InputError, ToolchainError, UnsupportedBuildError
 from orchestrator.schema.events import Listener, ignore
+from orchestrator.system.files import storable
 from orchestrator.toolchain.cache import digest, hash_of, is_file
 from orchestrator.toolchain.conda import prefixes as conda
 from orchestrator.toolchain.stages import ask
@@ -58,7 +59,7 @@ def open_llvm(spec: str | None, listen: Listener = ignore) -> Llvm:
         return _identify(name or "system", _system_tools())
     folder = Path(os.path.abspath(os.path.expanduser(where)))  # noqa: PTH100, PTH111
     own_name = (folder.parent if folder.name == "bin" else folder).name
-    return _identify(name or own_name or "system", _folder_tools(folder, where))
+    return _identify(name or storable(own_name) or "system", _folder_tools(folder, where))
 
 
 def open_llvms(specs: Sequence[str] | None, listen: Listener = ignore) -> tuple[Llvm, ...]:
@@ -94,7 +95,7 @@ def _download(version: str) -> tuple[str, list[str]]:
 
 
 def _split(spec: str) -> tuple[str | None, str]:
-    name, equals, where = spec.partition("=")
+    name, equals, where = storable(spec).partition("=")
     if spec and (not equals or "/" in name):
         return None, spec
     if not (name.strip() and name.isprintable() and len(name) <= 64 and where):

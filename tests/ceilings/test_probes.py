@@ -14,7 +14,7 @@ import unicorn
 from unicorn import arm64_const as arm
 
 from orchestrator.ceilings.answers import ceilings_from
-from orchestrator.ceilings.probes import SOURCES, build_probes
+from orchestrator.ceilings.calibrate import SOURCES, build_probes
 from orchestrator.schema.build import Target
 from orchestrator.schema.facts import Cache
 from orchestrator.schema.roofline import MIX_STREAMS

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from orchestrator.ceilings.cache_sizes import cache_sizes
+from orchestrator.ceilings.answers import cache_sizes
 from orchestrator.ceilings.roofs import predict, workload_of
 from orchestrator.schema.kernel import Buffer, Kernel, Signature, Source
 from orchestrator.schema.roofline import MIX_STREAMS, Ceilings, Figure, Level, Workload

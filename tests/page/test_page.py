@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.page.write import write_page
+from orchestrator.page.runs import write_page
+from orchestrator.results.store.runs import read_run
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import ignore
 from orchestrator.tracking.compare.models import Change
-from orchestrator.tracking.nightly.marks import save_night, stored_changes
-from orchestrator.tracking.nightly.models import Night
+from orchestrator.tracking.nightly.marks import Night, save_night, stored_changes
 from tests.support import synthetic
 from tests.support.command import need
 
@@ -122,9 +122,10 @@ def test_an_old_runs_page_knows_nothing_of_later_runs(tmp_path):
 def test_report_shows_a_nights_verdicts_until_a_later_run_replaces_the_result(tmp_path):
     night, later = synthetic.run(), synthetic.run(day=1)
     change = regression()
-    save_night(synthetic.save(tmp_path, night), Night(threshold=0.03, changes=(change,)))
-    assert stored_changes(tmp_path, [night], ignore) == [change]
-    assert stored_changes(tmp_path, [night, later], ignore) == []
+    night, later = (read_run(synthetic.save(tmp_path, each)) for each in (night, later))
+    save_night(night.path, Night(threshold=0.03, changes=(change,)))
+    assert stored_changes([night], ignore) == [change]
+    assert stored_changes([night, later], ignore) == []
 
 
 def test_with_many_kernels_each_is_still_on_the_page(tmp_path):

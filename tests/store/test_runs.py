@@ -71,7 +71,7 @@ def test_a_damaged_case_costs_only_that_case(tmp_path, content):
 def test_damaged_and_newer_runs_are_reported_and_skipped(tmp_path):
     good, cut, newer, headless = (save(tmp_path, run(day=day)) for day in range(4))
     (cut / "run.json").write_text("{")
-    (newer / "run.json").write_text('{"format_version": 2}')
+    (newer / "run.json").write_text('{"format_version": 99}')
     (headless / "run.json").unlink()
     notices = []
     runs = read_runs(list_runs(tmp_path), notices.append)

@@ -15,8 +15,7 @@ import pytest
 
 from orchestrator.schema.errors import BuildError
 from orchestrator.system import process
-from orchestrator.toolchain.cache import cached, steps_built
-from orchestrator.toolchain.eviction import evict_unused
+from orchestrator.toolchain.cache import cached, evict_unused, steps_built
 from orchestrator.toolchain.harness.data import data_path, save_data
 from tests.toolchain.samples import wait_until
 

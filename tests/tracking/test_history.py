@@ -8,15 +8,14 @@ import sys
 import pytest
 
 from orchestrator.display.tables import width_of
-from orchestrator.networks.kernels.names import kernel_name
-from orchestrator.page.write import write_page
+from orchestrator.page.runs import write_page
 from orchestrator.results.selection import Selection
 from orchestrator.results.store.runs import list_runs, read_run
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import ignore
-from orchestrator.schema.results import GitState, Health
-from orchestrator.tracking.history.read import read_histories
+from orchestrator.schema.results import GitState, Health, Request
 from orchestrator.tracking.history.table import render_histories
+from orchestrator.tracking.history.tracks import read_histories
 from tests.support import synthetic
 
 
@@ -127,7 +126,8 @@ def test_a_case_that_never_had_a_time_is_shown_as_failed(tmp_path):
 
 
 def test_a_networks_layers_are_left_out_unless_named(tmp_path):
-    layer = kernel_name("conv_3x3", {})
-    synthetic.save(tmp_path, synthetic.run([synthetic.result(), synthetic.result(kernel=layer)]))
+    layer, request = "conv_3x3_0123abcd", Request(subject="layers")
+    synthetic.save(tmp_path, synthetic.run([synthetic.result()]))
+    synthetic.save(tmp_path, synthetic.run([synthetic.result(kernel=layer)], request=request))
     assert layer not in {history.case.kernel for history in read(tmp_path)}
     assert [history.case.kernel for history in read(tmp_path, kernels=(layer,))] == [layer]

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from orchestrator.page.write import NIGHT_RUNS
+from orchestrator.page.runs import NIGHT_RUNS
 from orchestrator.results.store import documents, runs
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.results.store.objects import list_objects, put_bytes
@@ -17,8 +17,7 @@ from orchestrator.schema.errors import OrchError, StoreError
 from orchestrator.schema.events import ignore
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.rerun import Rules
-from orchestrator.tracking.nightly.marks import save_night
-from orchestrator.tracking.nightly.models import Night
+from orchestrator.tracking.nightly.marks import Night, save_night
 from orchestrator.tracking.nightly.night import run_nightly
 from orchestrator.tracking.nightly.prune import prune_objects
 from orchestrator.tracking.nightly.webhook import post

@@ -8,12 +8,12 @@ import pytest
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.results import Health
-from orchestrator.tracking.bisect.halving import narrow
+from orchestrator.tracking.bisect.trials import narrow
 from orchestrator.tracking.compare.cases import match_cases, refuse_unlike, sides_of
 from orchestrator.tracking.compare.stored import stored_changes
 from orchestrator.tracking.compare.verdicts import fewest_rounds, final_verdict, running_interval
 from orchestrator.tracking.nightly.baselines import Baselines, pin_of
-from orchestrator.tracking.nightly.models import Mark
+from orchestrator.tracking.nightly.marks import Mark
 from tests.support import synthetic
 from tests.support.synthetic import build, device, digest, result, run
 

@@ -72,7 +72,7 @@ def report(
         plot_runs(chosen, plot)
         say(f"Drew {plot}.")
     if html:
-        from orchestrator.page.write import write_report_page
+        from orchestrator.page.runs import write_report_page
 
         with watching() as listen:
             write_report_page(html, results, chosen, listen)

@@ -33,7 +33,7 @@ def accept(
     """Accept a known change: make a run the baseline of the cases that raised an alarm."""
     from orchestrator.display.tables import printable, render_json, render_table
     from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
-    from orchestrator.tracking.nightly.accept import accept_run
+    from orchestrator.tracking.nightly.baselines import accept_run
     from orchestrator.workspace.kernels.lookup import name_of
 
     names = [

@@ -7,7 +7,7 @@ import typer
 from orchestrator.cli import options
 from orchestrator.cli.console import show, watching
 from orchestrator.cli.options import Format
-from orchestrator.cli.track.compare import DEFAULT_THRESHOLD, RerunBudget, Threshold, rules_of
+from orchestrator.cli.track.compare import DEFAULT_THRESHOLD, RerunBudget, Threshold
 
 
 def bisect(
@@ -32,6 +32,7 @@ def bisect(
     """Find the first slow commit after --good, or the first slow of several --llvm, good first."""
     from orchestrator.tracking.bisect.search import bisect as search
     from orchestrator.tracking.bisect.table import render_bisection
+    from orchestrator.tracking.compare.rerun import rules_of
 
     rules = rules_of(threshold, rerun_budget, timeout)
     request = options.request_of(hosts, devices, kernels, [variant], params, dtypes, llvms)

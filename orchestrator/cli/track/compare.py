@@ -1,17 +1,12 @@
 """`orch compare`: each case's change between two runs, with a verdict."""
 
-import math
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import show, watching
 from orchestrator.cli.options import DEFAULT_RESULTS, Format
-from orchestrator.schema.errors import InputError
-
-if TYPE_CHECKING:
-    from orchestrator.tracking.compare.rerun import Rules
 
 DEFAULT_THRESHOLD = "3%"
 
@@ -43,6 +38,7 @@ def compare(
     format: options.FormatOption = Format.table,
 ) -> None:
     """Judge each case's change between two runs. Exits 3 on a regression."""
+    from orchestrator.tracking.compare.rerun import rules_of
     from orchestrator.tracking.compare.runs import compare_runs
     from orchestrator.tracking.compare.table import render_changes
 
@@ -51,26 +47,3 @@ def compare(
         comparison = compare_runs(old, new, results, hosts, rules, listen, rerun)
     show(render_changes(comparison.changes, format, threshold=rules.threshold))
     raise typer.Exit(comparison.exit_status)
-
-
-def rules_of(threshold: str, budget_s: float | None, timeout_s: float | None) -> "Rules":
-    from orchestrator.devices.jobs import Limits
-    from orchestrator.tracking.compare.rerun import Rules
-
-    if budget_s is not None and not 0 < budget_s <= 86_400:
-        raise InputError(f"--rerun-budget {budget_s:g}: give seconds above 0 and up to 86400.")
-    return Rules(_share(threshold), budget_s or Rules.budget_s, Limits.from_timeout(timeout_s))
-
-
-def _share(text: str) -> float:
-    try:
-        percent = float(text.removesuffix("%"))
-    except ValueError:
-        percent = math.nan
-    if not 0 < percent < math.inf:
-        raise InputError(f"--threshold {text}: give a percentage above 0, such as 5%.")
-    if percent < 1 and not text.endswith("%"):
-        raise InputError(
-            f"--threshold {text} could mean two things. Write {percent:g}% or {100 * percent:g}%."
-        )
-    return percent / 100

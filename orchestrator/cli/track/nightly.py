@@ -9,7 +9,7 @@ import typer
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
 from orchestrator.cli.options import DEFAULT_RESULTS, Format
-from orchestrator.cli.track.compare import DEFAULT_THRESHOLD, RerunBudget, Threshold, rules_of
+from orchestrator.cli.track.compare import DEFAULT_THRESHOLD, RerunBudget, Threshold
 
 
 def nightly(
@@ -42,6 +42,7 @@ def nightly(
     format: options.FormatOption = Format.table,
 ) -> None:
     """Run, compare with each case's baseline, and write the page. Exits 3 on a regression."""
+    from orchestrator.tracking.compare.rerun import rules_of
     from orchestrator.tracking.compare.table import render_changes
     from orchestrator.tracking.nightly.news import Audience, advice_on, news_of
     from orchestrator.tracking.nightly.night import run_nightly
@@ -57,7 +58,7 @@ def nightly(
         night = run_nightly(request, rules, listen)
 
     def write_page() -> None:
-        from orchestrator.page.write import write_night_page
+        from orchestrator.page.runs import write_night_page
 
         write_night_page(html or results / "index.html", night, listen)
 

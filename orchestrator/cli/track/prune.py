@@ -20,13 +20,13 @@ def prune(
 ) -> None:
     """Remove old runs' kernel objects and data. Samples and baselines stay."""
     from orchestrator.display.tables import printable
-    from orchestrator.display.units import size
+    from orchestrator.display.units import counted, size
     from orchestrator.tracking.nightly.prune import prune_objects
 
     with watching() as listen:
         pruned = prune_objects(results, keep, dry_run, listen)
     for path in pruned.removed if dry_run else ():
         show(printable(str(path)))
-    count, freed = len(pruned.removed), size(sum(pruned.removed.values()))
+    count, freed = counted(len(pruned.removed), "file", ""), size(sum(pruned.removed.values()))
     done = "Would remove" if dry_run else "Removed"
-    show(f"{done} {count} file{'s' * (count != 1)} ({freed}), leaving {pruned.kept}.")
+    show(f"{done} {count} ({freed}), leaving {pruned.kept}.")

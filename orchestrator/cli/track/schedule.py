@@ -10,12 +10,12 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
-from orchestrator.cli.track.compare import rules_of
 from orchestrator.cli.track.nightly import nightly
 from orchestrator.schema.errors import InputError
 
 if TYPE_CHECKING:
-    from orchestrator.tracking.schedule.models import Schedule, Workflow
+    from orchestrator.tracking.schedule.local import Schedule
+    from orchestrator.tracking.schedule.workflow import Workflow
 
 
 class Scheduler(StrEnum):
@@ -82,6 +82,8 @@ def _time_of(text: str) -> time:
 
 def _check_further(words: Sequence[str]) -> None:
     """A mistake should show now, and not in a log tomorrow."""
+    from orchestrator.tracking.compare.rerun import rules_of
+
     names = {word.partition("=")[0] for word in words}
     if "--webhook" in names:
         raise InputError(

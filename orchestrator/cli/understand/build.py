@@ -25,8 +25,7 @@ def build(
     format: options.FormatOption = Format.table,
 ) -> None:
     """Write each variant's executable, IR and assembly, for a profile or for this machine."""
-    from orchestrator.runner.products import build_all
-    from orchestrator.runner.products_table import render_products
+    from orchestrator.runner.products import build_all, render_products
     from orchestrator.schema.results import exit_status_of
     from orchestrator.toolchain.cache import steps_built
 

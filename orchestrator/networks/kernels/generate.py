@@ -1,12 +1,12 @@
 """Writes the kernel folder of a layer, or says why it has none."""
 
+import hashlib
 import json
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 
 from orchestrator.networks.kernels.draft import Draft, NoKernelError, Types
-from orchestrator.networks.kernels.names import kernel_name
 from orchestrator.networks.kernels.products import conv_draft, matmul_draft
 from orchestrator.networks.kernels.reductions import add_draft, pool_draft
 from orchestrator.networks.models import (
@@ -41,7 +41,8 @@ def write_kernel(layer: Layer, root: Path) -> Path:
         "layer.json": _description(layer, draft),
         "reference.py": _read("reference.py"),
     }
-    folder = root / kernel_name(draft.title, contents)
+    digest = hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:8]
+    folder = root / f"{draft.title}_{digest}"
     for name, text in contents.items():
         path = folder / name
         if not path.is_file() or path.read_bytes() != text.encode():

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from orchestrator.display.tables import printable
@@ -14,8 +14,6 @@ from orchestrator.results.statistics import usable
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.events import Listener, Notice, ignore
 from orchestrator.schema.results import Run
-
-EXPORTS = ("gbench", "bencher", "github-action", "junit")
 
 
 def export_runs(runs: Sequence[Run], format: str, listen: Listener = ignore) -> str:
@@ -31,16 +29,7 @@ def export_runs(runs: Sequence[Run], format: str, listen: Listener = ignore) -> 
     if omitted:
         counts = ", ".join(f"{count} {reason}" for reason, count in omitted.items())
         listen(Notice(f"Cases with no real time are left out: {counts}. --format junit has all."))
-    document: object
-    if format == "gbench":
-        document = _google_benchmark(timed, lined_up(runs))
-    elif format == "bencher":
-        document = {_name(row): {"latency": _bencher_metric(row)} for row in timed}
-    elif format == "github-action":
-        document = list(map(_github_action_entry, timed))
-    else:
-        raise ValueError(f"not an export format: {format}")
-    return json.dumps(document, indent=2, allow_nan=False)
+    return json.dumps(JSON_EXPORTS[format](timed, runs), indent=2, allow_nan=False)
 
 
 def _name(row: Row) -> str:
@@ -52,12 +41,8 @@ def _name(row: Row) -> str:
 
 def _google_benchmark(rows: Sequence[Row], runs: Sequence[Run]) -> dict[str, Any]:
     """A round is a repetition. The harness reads one clock, so `cpu_time` repeats `real_time`."""
-    results = {
-        (run.info.run_id, each.case.key): each
-        for run in runs
-        for each in run.results
-        if each.launches
-    }
+    runs = lined_up(runs)
+    results = {(run.info.run_id, each.case.key): each for run in runs for each in run.results}
     benchmarks = []
     for family, row in enumerate(rows):
         name, launches = _name(row), usable(results[row.run_id, row.key].launches)
@@ -113,3 +98,12 @@ def _github_action_entry(row: Row) -> dict[str, Any]:
 
 def _cautions(row: Row) -> str:
     return ", ".join(dict.fromkeys(caution.kind for caution in row.cautions))
+
+
+JSON_EXPORTS: dict[str, Callable[[Sequence[Row], Sequence[Run]], object]] = {
+    "gbench": _google_benchmark,
+    "bencher": lambda rows, _: {_name(row): {"latency": _bencher_metric(row)} for row in rows},
+    "github-action": lambda rows, _: list(map(_github_action_entry, rows)),
+}
+"""Each makes its document from the rows that have real times."""
+EXPORTS = (*JSON_EXPORTS, "junit")

@@ -1,10 +1,9 @@
 """Runs as a figure: each real device's roofline, and each of its sweeps of size."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from matplotlib.figure import Figure
 
@@ -15,11 +14,10 @@ from orchestrator.results.models import Row
 from orchestrator.results.plots.roofline import Point, roofline_panel
 from orchestrator.results.plots.sweep import sweep_panel
 from orchestrator.results.rows import rows_of
+from orchestrator.schema.base import grouped
 from orchestrator.schema.errors import OrchError
 from orchestrator.schema.results import Run
 from orchestrator.schema.roofline import Ceilings, Workload
-
-Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ def runs_figure(runs: Sequence[Run]) -> Figure | None:
 def panels_of(runs: Sequence[Run]) -> dict[str, list[Panel]]:
     """By device."""
     by_device: dict[str, list[Panel]] = {}
-    for (device, cpu, dtype), timed in _grouped(
+    for (device, cpu, dtype), timed in grouped(
         _timed(runs), lambda each: (each.row.device, each.row.cpu, each.row.dtype)
     ).items():
         panels = by_device.setdefault(device, [])
@@ -59,7 +57,7 @@ def panels_of(runs: Sequence[Run]) -> dict[str, list[Panel]]:
         if points := [*_points(timed)]:
             workloads = [each.workload for each in timed]
             panels.append(roofline_panel(title, ceilings, dtype, points, workloads))
-        for kernel, sweep in _grouped(timed, lambda each: each.row.kernel).items():
+        for kernel, sweep in grouped(timed, lambda each: each.row.kernel).items():
             if len({each.workload.working_set_bytes for each in sweep}) > 1:
                 name = f"{kernel} {dtype} on {title}"
                 panels.append(sweep_panel(name, ceilings, sweep[-1].workload, _curves(sweep)))
@@ -82,7 +80,7 @@ def _timed(runs: Sequence[Run]) -> Iterator[_Timed]:
 
 def _points(timed: Sequence[_Timed]) -> Iterator[Point]:
     """A sweep that keeps its intensity is one column of points, which gets one label."""
-    columns = _grouped(timed, lambda each: (each.row.kernel, _intensity(each.workload)))
+    columns = grouped(timed, lambda each: (each.row.kernel, _intensity(each.workload)))
     for (kernel, intensity), column in columns.items():
         labels = {each.row.kernel_label for each in column}
         label = labels.pop() if len(labels) == 1 else kernel
@@ -102,10 +100,3 @@ def _curves(sweep: Sequence[_Timed]) -> dict[str, dict[int, float]]:
         curve, size = curves[each.series], each.workload.working_set_bytes
         curve[size] = max(curve.get(size, 0), each.workload.moved_bytes / each.seconds)
     return curves
-
-
-def _grouped(timed: Iterable[_Timed], key: Callable[[_Timed], Key]) -> dict[Key, list[_Timed]]:
-    groups: dict[Key, list[_Timed]] = defaultdict(list)
-    for each in timed:
-        groups[key(each)].append(each)
-    return groups

@@ -1,19 +1,20 @@
 """One model in one JSON file, written whole or not at all."""
 
 import errno
-import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
+from pydantic_core import from_json, to_json
 
+from orchestrator.results.store.migrations import STEPS
 from orchestrator.schema.base import Model
-from orchestrator.schema.errors import StoreError
+from orchestrator.schema.errors import StoreError, first_problem
+from orchestrator.schema.events import Listener, Notice, ignore
 from orchestrator.system.files import write_atomically
 
-FORMAT_VERSION = 1
 Document = TypeVar("Document", bound=Model)
 
 
@@ -38,31 +39,42 @@ def write_document(path: Path, document: Model) -> None:
         write_atomically(path, document.model_dump_json().encode() + b"\n")
 
 
-def read_document(path: Path, model: type[Document]) -> Document:
+def read_document(path: Path, model: type[Document], listen: Listener = ignore) -> Document:
     try:
         content = path.read_bytes()
     except OSError as error:
         raise StoreError(
             f"{path}: cannot read it ({error.strerror}). Restore it from a copy or mend its rights."
         ) from error
-    try:
+    with suppress(ValidationError):
         return model.model_validate_json(content)
+    try:
+        return _of_another_release(path, content, model, listen)
     except ValidationError as error:
-        if (version := _version_of(content)) > FORMAT_VERSION:
-            raise StoreError(
-                f"{path}: written by a newer orch (format {version}; this one reads format "
-                f"{FORMAT_VERSION}). Upgrade orch to read it."
-            ) from None
-        first = error.errors()[0]
-        cause = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
         raise StoreError(
-            f"{path}: damaged ({cause[:200]}). Restore it from a copy, or measure again."
+            f"{path}: damaged ({first_problem(error)[:200]}). "
+            "Restore it from a copy, or measure again."
         ) from None
 
 
-def _version_of(content: bytes) -> int:
+def _of_another_release(
+    path: Path, content: bytes, model: type[Document], listen: Listener
+) -> Document:
+    # What cannot be migrated is left for validation to describe.
+    with suppress(ValueError, LookupError, TypeError):
+        parsed, known = from_json(content), model.model_fields["format_version"].default
+        while step := STEPS.get((model, parsed["format_version"])):
+            step(parsed)
+        if parsed["format_version"] > known:
+            raise StoreError(
+                f"{path}: written by a newer orch (format {parsed['format_version']}; this one "
+                f"reads format {known}). Upgrade orch to read it."
+            )
+        content = to_json(parsed)
     try:
-        version = json.loads(content)["format_version"]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return 0
-    return version if isinstance(version, int) else 0
+        return model.model_validate_json(content)
+    except ValidationError as error:
+        document = model.model_validate_json(content, extra="ignore")
+        for key in dict.fromkeys(problem["loc"][-1] for problem in error.errors()):
+            listen(Notice(f"Passed over the stored key '{key}'. A newer orch may know it."))
+        return document

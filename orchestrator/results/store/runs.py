@@ -10,6 +10,7 @@ from datetime import UTC
 from itertools import islice
 from pathlib import Path
 
+from orchestrator.display.tables import printable
 from orchestrator.results.store.documents import Document, read_document, storing
 from orchestrator.results.store.folder import CASES, DEVICES, INFO, RunFolder
 from orchestrator.schema.errors import InputError, StoreError
@@ -95,18 +96,19 @@ def open_run(results: Path, ref: str | None, listen: Listener) -> Run:
         raise InputError(str(error)) from None
 
 
-def read_info(path: Path) -> RunInfo:
+def read_info(path: Path, listen: Listener = ignore) -> RunInfo:
     """What was planned, without the cost of reading the samples."""
-    return read_document(path / INFO, RunInfo)
+    return read_document(path / INFO, RunInfo, listen)
 
 
 def read_run(path: Path, listen: Listener = ignore) -> Run:
     """Every planned case has a result: `interrupted` if missing, `invalid_output` if damaged."""
-    folder, info = RunFolder(path), read_info(path)
+    folder, info = RunFolder(path), read_info(path, listen)
+    resume = f"orch run --resume {printable(shlex.quote(str(path)))}"
     absence = (
         "not measured yet: the run is under way."
         if folder.is_under_way()
-        else f"the run ended first. Finish it with: orch run --resume {shlex.quote(str(path))}"
+        else f"the run ended first. Finish it with: {resume}"
     )
     records, _ = _read_all(path / DEVICES, DeviceRecord, listen)
     devices = {record.name: record for record in records}
@@ -161,7 +163,7 @@ def _read_all(
     # Hidden files are unfinished writes, or the `._` twins that macOS adds to copies.
     for path in sorted(folder.glob("[!.]*.json")):
         try:
-            documents.append(read_document(path, model))
+            documents.append(read_document(path, model, listen))
         except StoreError as error:
             damaged[path] = str(error)
             listen(Notice(str(error)))

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from orchestrator.display import units
-from orchestrator.display.footnotes import Footnotes
 from orchestrator.display.panels import Panel, render_panels
-from orchestrator.display.tables import render_heading
+from orchestrator.display.tables import Footnotes, render_heading
 from orchestrator.results.models import Roofline, Row
 from orchestrator.schema.base import grouped, with_params
 

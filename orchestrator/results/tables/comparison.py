@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from orchestrator.display.footnotes import Footnotes
-from orchestrator.display.tables import Cell, render_json, render_table, render_text
+from orchestrator.display.tables import Cell, Footnotes, render_json, render_table, render_text
 from orchestrator.results.models import Roofline, Row
 from orchestrator.results.rows import rows_of
 from orchestrator.results.sweeps import best_of
 from orchestrator.results.tables.block import render_block
 from orchestrator.results.tables.sweeps import render_sweeps
-from orchestrator.schema.base import grouped
+from orchestrator.schema.base import grouped, params_text
 from orchestrator.schema.results import Run
 
 
@@ -81,7 +80,7 @@ def _csv(rows: Sequence[Row]) -> str:
         flat = {
             **dict(row),
             **dict(row.roofline or {}),
-            "params": " ".join(f"{name}={value}" for name, value in row.params.items()),
+            "params": params_text(row.params),
             "warnings": " | ".join(row.warnings),
         }
         return [flat.get(name) for name in headers]

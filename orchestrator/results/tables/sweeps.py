@@ -8,8 +8,6 @@ from orchestrator.display.tables import render_heading
 from orchestrator.results.models import Best
 from orchestrator.schema.base import Params, with_params
 
-_TIES_NAMED = 2
-
 
 def render_sweeps(winners: Sequence[Best], format: str) -> list[str]:
     several_llvms = len({best.llvm for best in winners}) > 1
@@ -61,6 +59,4 @@ def _score(best: Best) -> str:
 
 
 def _ties(best: Best) -> str:
-    named = ", ".join(_choice(best, params) for params in best.ties[:_TIES_NAMED])
-    more = len(best.ties) - _TIES_NAMED
-    return f"{named} and {more} more" if more > 0 else named
+    return units.listed([_choice(best, params) for params in best.ties], most=2)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from orchestrator.schema.base import DType, is_float
 from orchestrator.schema.kernel import Buffer
 from orchestrator.system.files import cache_dir, write_atomically
-from orchestrator.toolchain.eviction import mark_used
+from orchestrator.toolchain.cache import mark_used
 
 Array = NDArray[Any]
 

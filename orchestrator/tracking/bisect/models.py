@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+from orchestrator.results.descriptions import Difference
 from orchestrator.schema.base import Model
 from orchestrator.schema.results import Case
-from orchestrator.tracking.compare.models import Difference
 
 State = Literal["fast", "slow", "skipped"]
 

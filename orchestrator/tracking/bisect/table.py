@@ -2,8 +2,8 @@
 
 import re
 
-from orchestrator.display.footnotes import Footnotes
 from orchestrator.display.tables import (
+    Footnotes,
     render_heading,
     render_json,
     render_notes,
@@ -21,8 +21,7 @@ def render_bisection(found: Bisection, format: str) -> str:
     if format == "csv":
         rows = ([*dict(t).values(), t.name in _candidates(found)] for t in found.trials)
         return render_table((*Trial.model_fields, "candidate"), rows, format)
-    case, notes = found.case, Footnotes()
-    label = f"{case.device} / {case.kernel_label} / {case.variant}"
+    notes = Footnotes()
     cells = [
         [
             _short(trial),
@@ -33,7 +32,7 @@ def render_bisection(found: Bisection, format: str) -> str:
         for trial in found.trials
     ]
     parts = [
-        render_heading(f"{label}, against {_named(found.good)}", format),
+        render_heading(f"{found.case.label}, against {_named(found.good)}", format),
         render_table(("tried", "", "time", "interval", "result"), cells, format, right=(2, 3)),
         notes.render(format),
         render_text(_answer(found), format),

@@ -3,20 +3,15 @@
 from collections.abc import Callable, Sequence
 
 from orchestrator.devices.lab import Visit
+from orchestrator.results.descriptions import Description, describe_build
 from orchestrator.runner.benchmark import Built
 from orchestrator.runner.kernel import KernelBenchmark
 from orchestrator.schema.errors import BuildError, DeviceError, InputError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.system.files import sha256_of
 from orchestrator.toolchain.code.loops import HotLoop, hot_loop
-from orchestrator.tracking.bisect.halving import narrow
 from orchestrator.tracking.bisect.models import Bisection, State, Suspect, Trial
-from orchestrator.tracking.compare.causes import (
-    Description,
-    build_differences,
-    describe_build,
-    loop_diff,
-)
+from orchestrator.tracking.compare.causes import build_differences, loop_diff
 from orchestrator.tracking.compare.models import Verdict
 from orchestrator.tracking.compare.rerun import Duel, Rules, settle
 
@@ -128,3 +123,30 @@ def _describe(built: Built) -> tuple[Description, HotLoop | None]:
         )
     params = {f"param {name}": str(value) for name, value in benchmark.params.items()}
     return params | describe_build(built.build, built.recipe.llvm.info, loop, signature), loop
+
+
+def narrow(parents: Sequence[Sequence[int]], test: Callable[[int], State]) -> list[int]:
+    """The points that may be the first slow one. Several are left only if some were skipped.
+
+    Points are numbered parents first, and the last is known to be slow.
+    """
+    ancestry: list[int] = []  # For each point, a bit for itself and for each of its ancestors.
+    for point, own_parents in enumerate(parents):
+        ancestry.append(1 << point)
+        for parent in own_parents:
+            ancestry[point] |= ancestry[parent]
+    suspects, tried = ancestry[-1], {len(parents) - 1}
+    while True:
+        left = [point for point in range(len(parents)) if suspects >> point & 1]
+        imbalance = {
+            point: abs(2 * (ancestry[point] & suspects).bit_count() - len(left))
+            for point in left
+            if point not in tried
+        }
+        if not imbalance:
+            return left
+        point = min(imbalance, key=imbalance.__getitem__)
+        tried.add(point)
+        state = test(point)
+        if state != "skipped":
+            suspects &= ancestry[point] if state == "slow" else ~ancestry[point]

@@ -1,11 +1,11 @@
 """Which case of one run stands against which of another, and when none may."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from orchestrator.results.merge import hardware_of
-from orchestrator.schema.base import with_params
+from orchestrator.results.descriptions import hardware_of, unlike_hardware
+from orchestrator.schema.base import params_text
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.results import Case, CaseResult, DeviceRecord, Run
 
@@ -21,7 +21,7 @@ class Side:
 
     @property
     def is_timed(self) -> bool:
-        return self.result.status == "ok" and bool(self.result.launches)
+        return self.result.is_timed
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ _KEYS: dict[str, Callable[[Case], str]] = {
     "device": lambda case: case.device,
     "kernel": lambda case: case.kernel,
     "dtype": lambda case: case.dtype,
-    "params": lambda case: with_params("", dict(sorted(case.params.items()))).strip() or "none",
+    "params": lambda case: params_text(dict(sorted(case.params.items()))) or "none",
     "variant": lambda case: case.variant,
     "llvm": lambda case: case.llvm,
 }
@@ -83,12 +83,6 @@ def refuse_unlike(old: Run, new: Run, matches: Sequence[Match]) -> None:
             f"{names} are unlike: {_unlike_cases(old, new)}. Compare runs that share a case, "
             "or see these side by side with orch report."
         )
-
-
-def unlike_hardware(old: Mapping[str, str], new: Mapping[str, str]) -> str:
-    """Each key that differs, with both values. Empty for the same hardware."""
-    keys = [key for key in new if key in old and old[key] != new[key]]
-    return "; ".join(f"{key} was {old[key]} and is {new[key]}" for key in keys)
 
 
 def _unlike_cases(old: Run, new: Run) -> str:

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from orchestrator.results.descriptions import Difference
 from orchestrator.schema.results import Case, Status
 
 Verdict = Literal["regression", "improvement", "unchanged", "drift", "undecided"]
@@ -9,9 +10,6 @@ Basis = Literal["rerun", "stored", "identical"]
 """Paired rounds run just now, the two runs' own samples, or the kernel objects being equal."""
 Presence = Literal["both", "new", "gone", "newly_failing", "failing", "fixed"]
 """Only `both` has a time on either side."""
-
-Difference = tuple[str, str, str]
-"""What differs, its old value and its new one: `("LLVM", "17.0.6", "18.1.8")`."""
 
 
 class Change(Case):

@@ -1,5 +1,6 @@
 """Old against new, now, in paired rounds: sampled in growing helpings until each is decided."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,6 +9,7 @@ from orchestrator.devices.jobs import Contender, Limits, Outcome, Sampling, Seri
 from orchestrator.devices.lab import Visit
 from orchestrator.results.statistics import paired_launches
 from orchestrator.schema.base import Estimate
+from orchestrator.schema.errors import InputError
 from orchestrator.tracking.compare.models import Verdict
 from orchestrator.tracking.compare.verdicts import (
     clear_verdict,
@@ -92,3 +94,23 @@ def _take(duel: Duel, result: SeriesResult) -> None:
         duel.mishap = Mishap(
             "device", Outcome("invalid_output", "it sent no round with both sides.")
         )
+
+
+def rules_of(threshold: str, budget_s: float | None, timeout_s: float | None) -> Rules:
+    if budget_s is not None and not 0 < budget_s <= 86_400:
+        raise InputError(f"--rerun-budget {budget_s:g}: give seconds above 0 and up to 86400.")
+    return Rules(_share(threshold), budget_s or Rules.budget_s, Limits.from_timeout(timeout_s))
+
+
+def _share(text: str) -> float:
+    try:
+        percent = float(text.removesuffix("%"))
+    except ValueError:
+        percent = math.nan
+    if not 0 < percent < math.inf:
+        raise InputError(f"--threshold {text}: give a percentage above 0, such as 5%.")
+    if percent < 1 and not text.endswith("%"):
+        raise InputError(
+            f"--threshold {text} could mean two things. Write {percent:g}% or {100 * percent:g}%."
+        )
+    return percent / 100

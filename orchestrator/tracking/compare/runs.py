@@ -7,7 +7,7 @@ from pathlib import Path
 from orchestrator.devices.jobs import Outcome
 from orchestrator.devices.lab import Visit, visit_all
 from orchestrator.devices.targets import is_this_machine
-from orchestrator.results.merge import hardware_of
+from orchestrator.results.descriptions import hardware_of, unlike_hardware
 from orchestrator.results.store.runs import find_run, open_run
 from orchestrator.runner.kernel import relink
 from orchestrator.schema.base import grouped
@@ -17,14 +17,7 @@ from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.inventory import Device
 from orchestrator.schema.results import DeviceRecord, Run
 from orchestrator.system.operation import workers
-from orchestrator.tracking.compare.cases import (
-    Match,
-    Pair,
-    match_cases,
-    refuse_unlike,
-    sides_of,
-    unlike_hardware,
-)
+from orchestrator.tracking.compare.cases import Match, Pair, match_cases, refuse_unlike, sides_of
 from orchestrator.tracking.compare.causes import build_differences, describe_stored, loop_diff
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.rerun import Duel, Mishap, Rules, settle

@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from statistics import median
 
-from orchestrator.results.statistics import usable
+from orchestrator.results.statistics import time_of
 from orchestrator.schema.base import Estimate
 from orchestrator.tracking.compare.cases import Match, Pair, Side
 from orchestrator.tracking.compare.causes import device_differences
@@ -103,9 +102,7 @@ def _unjudged(old: Side | None, new: Side | None) -> Change:
 
 
 def _time_ns(side: Side | None) -> float | None:
-    if side is None or not side.is_timed:
-        return None
-    return median(launch.call_ns for launch in usable(side.result.launches))
+    return time_of(side.result.launches).value if side and side.is_timed else None
 
 
 def _ratio(pair: Pair, cases: int = 1) -> Estimate:

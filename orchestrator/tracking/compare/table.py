@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from orchestrator.display.footnotes import Footnotes
 from orchestrator.display.tables import (
+    Footnotes,
     printable,
     render_heading,
     render_json,
@@ -14,9 +14,10 @@ from orchestrator.display.tables import (
     render_table,
     render_text,
 )
-from orchestrator.display.units import MISSING, duration, percent
+from orchestrator.display.units import MISSING, counted, duration, percent
+from orchestrator.results.descriptions import Difference
 from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
-from orchestrator.tracking.compare.models import Change, Difference
+from orchestrator.tracking.compare.models import Change
 
 # Most pressing first.
 _OUTCOMES = (
@@ -55,7 +56,7 @@ def headline(changes: Sequence[Change]) -> str:
         for name in _OUTCOMES
         if counts[name]
     )
-    return f"{len(changes)} case{'s' * (len(changes) != 1)}: {listed}"
+    return f"{counted(len(changes), 'case', '')}: {listed}"
 
 
 def in_brief(changes: Sequence[Change]) -> list[str]:

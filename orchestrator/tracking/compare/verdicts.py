@@ -5,7 +5,7 @@ from itertools import count
 from math import exp, lgamma, log
 from statistics import median
 
-from orchestrator.results.statistics import median_interval, usable
+from orchestrator.results.statistics import time_of
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.results import Launch
 from orchestrator.tracking.compare.models import Verdict
@@ -70,10 +70,7 @@ def identical_verdict(ratio: Estimate, threshold: float) -> Verdict:
 def stored_ratio(old: Sequence[Launch], new: Sequence[Launch], cases: int = 1) -> Estimate:
     """New over old, for unpaired runs. The interval covers their sampling error, not drift."""
     confidence = 1 - RISK / (2 * cases)
-    before, after = (
-        median_interval([launch.call_ns for launch in usable(side)], confidence)
-        for side in (old, new)
-    )
+    before, after = time_of(old, confidence), time_of(new, confidence)
     value = after.value / before.value
     if not (before.low and before.high and after.low and after.high):
         return Estimate(value, None, None)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from orchestrator.results.descriptions import Description, Difference
 from orchestrator.schema.base import Model
 from orchestrator.schema.results import Case, Status
-from orchestrator.tracking.compare.models import Difference
 
 Traits = tuple[tuple[str, str], ...]
 """Named facts, such as `("governor", "ondemand")`."""
@@ -29,7 +29,8 @@ class RunSummary(Model):
     run_id: str
     started_at: datetime
     commit: str | None
-    hardware: dict[str, Traits]
+    subject: str = "kernels"
+    hardware: dict[str, Description]
     """By device, for those that answered."""
     cases: tuple[CaseSummary, ...]
 

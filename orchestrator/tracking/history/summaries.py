@@ -1,4 +1,4 @@
-"""Summaries of runs, cached. Each is used only while its run's files are as they were."""
+"""Runs boiled down to what a history needs, each cached while its files stay as they were."""
 
 import hashlib
 import os
@@ -9,12 +9,19 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from orchestrator import __version__
+from orchestrator.results.descriptions import (
+    Description,
+    describe_build,
+    describe_device,
+    hardware_of,
+)
+from orchestrator.results.statistics import time_of, usable
 from orchestrator.results.store.folder import CASES, DEVICES, INFO
 from orchestrator.results.store.runs import list_runs, read_runs
 from orchestrator.schema.events import Listener, Notice, Progress
+from orchestrator.schema.results import CaseResult, Run
 from orchestrator.system.files import cache_dir
-from orchestrator.tracking.history.models import RunSummary
-from orchestrator.tracking.history.summarise import SUMMARY_VERSION, summarise
+from orchestrator.tracking.history.models import CaseSummary, RunSummary, Traits
 
 _RUNS_WORTH_A_BAR = 200
 
@@ -80,3 +87,69 @@ def _fingerprint(run: Path) -> str:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
+
+
+SUMMARY_VERSION = 2
+"""Raise it with any change to what a summary says, so that cached ones are made again."""
+
+
+def summarise(run: Run) -> RunSummary:
+    emulated = {name for name, record in run.devices.items() if record.emulated}
+    git = run.info.git
+    return RunSummary(
+        run_id=run.info.run_id,
+        started_at=run.info.started_at,
+        commit=git.commit[:10] + ("+edits" if git.dirty else "") if git else None,
+        subject=run.info.request.subject,
+        hardware={
+            name: hardware_of(each) for name, each in run.devices.items() if not each.emulated
+        },
+        cases=tuple(
+            _case_summary(result, run)
+            for result in run.results
+            if not result.emulated and result.case.device not in emulated
+        ),
+    )
+
+
+def _case_summary(result: CaseResult, run: Run) -> CaseSummary:
+    if result.status != "ok":
+        return CaseSummary(case=result.case, status=result.status)
+    if not result.launches:
+        return CaseSummary(case=result.case, status="invalid_output")
+    time, build, llvm = time_of(result.launches), result.build, run.info.toolchain(result.case.llvm)
+    return CaseSummary(
+        case=result.case,
+        status="ok",
+        median_ns=time.value,
+        low_ns=time.low,
+        high_ns=time.high,
+        object_sha256=build.object_sha256 if build else None,
+        build=_build_traits(describe_build(build, llvm)) if build else (),
+        device=_device_traits(describe_device(run, result), result),
+    )
+
+
+def _build_traits(build: Description) -> Traits:
+    """Under the names that a history's JSON has for them."""
+    tools = build.get("LLVM's tools", "")[:7]
+    return (
+        *([("LLVM", f"{build['LLVM']} ({tools})")] if tools else []),
+        ("source", build["source"][:7]),
+        ("CPU", build["CPU"]),
+        ("SIMD", build["vectorised"]),
+        *((name, flags) for name, flags in build.items() if name.endswith(" flags")),
+    )
+
+
+def _device_traits(device: Description, result: CaseResult) -> Traits:
+    spoiled = {launch.spoiled for launch in usable(result.launches) if launch.spoiled}
+    traits = {
+        "host": device.get("host"),
+        "system": device.get("kernel"),
+        "governor": device.get("governor"),
+        "spoiled rounds": ", ".join(sorted(spoiled)),
+        "Low Power Mode": "on" if device.get("Low Power Mode") == "True" else None,
+        "battery": "in use" if device.get("on battery") == "True" else None,
+    }
+    return tuple((name, value) for name, value in traits.items() if value)

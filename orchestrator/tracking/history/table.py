@@ -7,9 +7,10 @@ from math import log
 from statistics import median
 
 from orchestrator.display import tables, units
-from orchestrator.schema.base import with_params
+from orchestrator.results.descriptions import Difference
+from orchestrator.results.tables.cases import case_cells
+from orchestrator.schema.base import grouped, with_params
 from orchestrator.schema.results import Case
-from orchestrator.tracking.compare.models import Difference
 from orchestrator.tracking.history.change_points import MIN_CHANGE, MIN_RUNS
 from orchestrator.tracking.history.models import ChangePoint, History
 
@@ -41,12 +42,12 @@ def render_histories(histories: Sequence[History], format: str) -> str:
 
 def by_title(histories: Iterable[History]) -> dict[str, list[History]]:
     """The variants of one kernel on one device, together."""
-    groups: dict[str, list[History]] = {}
-    for history in histories:
-        case = history.case
-        title = f"{case.device} / {with_params(case.kernel, case.params)}"
-        groups.setdefault(f"{title} ({case.dtype}, LLVM {case.llvm})", []).append(history)
-    return groups
+    return grouped(histories, lambda history: _title(history.case))
+
+
+def _title(case: Case) -> str:
+    kernel = with_params(case.kernel, case.params)
+    return f"{case.device} / {kernel} ({case.dtype}, LLVM {case.llvm})"
 
 
 def buckets(count: int, most: int) -> list[slice]:
@@ -153,8 +154,7 @@ def _json(histories: Sequence[History]) -> str:
 
 def _csv_rows(histories: Iterable[History]) -> Iterator[Sequence[tables.Cell]]:
     for history in histories:
-        params = with_params("", history.case.params).strip()
-        case = tuple({**dict(history.case), "params": params}.values())
+        case = case_cells(history.case)
         steps = {step.index: (step.ratio, step.cause) for step in history.change_points}
         for index, point in enumerate(history.points):
             run = point.run_id, point.started_at.isoformat(), point.commit

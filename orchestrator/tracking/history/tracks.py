@@ -4,14 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from pathlib import Path
 from statistics import median
 from typing import TypeVar, cast
 
+from orchestrator.results.descriptions import Description, Difference, told_apart
+from orchestrator.results.selection import Selection
+from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.results import Case, Status
-from orchestrator.tracking.compare.models import Difference
 from orchestrator.tracking.history.change_points import MIN_RUNS, level_starts, scatter
-from orchestrator.tracking.history.models import ChangePoint, History, Point, RunSummary, Traits
+from orchestrator.tracking.history.models import ChangePoint, History, Point, RunSummary
+from orchestrator.tracking.history.summaries import iter_summaries
 
 Shared = TypeVar("Shared", bound=Hashable)
 _NOT_TRIED = ("skipped", "interrupted")
@@ -37,7 +41,8 @@ def histories_of(
     tracks, kinds = _tracks(summaries, admits)
     for name in dict.fromkeys(track.case.device for track in tracks):
         if len(kinds[name]) > 1:
-            listen(_unlike(name, kinds[name]))
+            each = told_apart(kinds[name])
+            listen(Notice(f"{name} has been unlike hardware, with a history for each: {each}."))
     histories = [_history(track, len(kinds[track.case.device]) > 1) for track in tracks]
     if not all(history.was_searched for history in histories):
         listen(Notice(_NO_RUPTURES))
@@ -46,10 +51,10 @@ def histories_of(
 
 def _tracks(
     summaries: Iterable[RunSummary], admits: Callable[[Case], bool]
-) -> tuple[list[_Track], dict[str, list[Traits]]]:
+) -> tuple[list[_Track], dict[str, list[Description]]]:
     tracks: dict[Hashable, _Track] = {}
     admitted: dict[Hashable, bool] = {}
-    kinds: dict[str, list[Traits]] = defaultdict(list)
+    kinds: dict[str, list[Description]] = defaultdict(list)
     # A device that did not answer is taken to be the one that last did.
     kind_of: dict[str, int] = defaultdict(int)
     pool: dict[Hashable, Hashable] = {}
@@ -89,15 +94,6 @@ def _each_once(summaries: Iterable[RunSummary]) -> Iterator[RunSummary]:
         if run.run_id not in seen:
             seen.add(run.run_id)
             yield run
-
-
-def _unlike(name: str, kinds: Sequence[Traits]) -> Notice:
-    common = set(kinds[0]).intersection(*kinds)
-    described = "; ".join(
-        f"({number}) has " + ", ".join(" ".join(trait) for trait in kind if trait not in common)
-        for number, kind in enumerate(kinds, 1)
-    )
-    return Notice(f"{name} has been unlike hardware, with a history for each: {described}.")
 
 
 def _history(track: _Track, numbered: bool) -> History:
@@ -160,3 +156,46 @@ def _differences(old: dict[str, str], new: dict[str, str]) -> Iterator[Differenc
     for name in old | new:
         if old.get(name) != new.get(name):
             yield name, old.get(name) or "none", new.get(name) or "none"
+
+
+def read_histories(results: Path, selection: Selection, listen: Listener) -> list[History]:
+    stored: list[Case] = []
+    users_own: set[str] = set()
+
+    def admits(case: Case) -> bool:
+        stored.append(case)
+        return selection.admits(case)
+
+    def noted(run: RunSummary) -> RunSummary:
+        users_own.update(each.case.kernel for each in run.cases if run.subject == "kernels")
+        return run
+
+    histories = histories_of(map(noted, iter_summaries(results, listen)), admits, listen)
+    if not stored:
+        raise InputError(
+            f"{results}: no readable run of a real device here, and emulated times have no "
+            "history. Make one with orch run, or name another folder with --results DIR."
+        )
+    _check_names(selection, stored)
+    if not histories:
+        raise InputError(f"{results}: no run has measured such a case. Leave out an option.")
+    own = [each for each in histories if each.case.kernel in users_own]
+    if selection.kernels or len(own) in (0, len(histories)):
+        return histories
+    listen(Notice("The layers that orch model measured are left out. Name one with -k to see it."))
+    return own
+
+
+def _check_names(selection: Selection, stored: Sequence[Case]) -> None:
+    choices = [
+        *(("-d", "device", name, Selection(devices=[name])) for name in selection.devices),
+        *(("-k", "kernel", name, Selection(kernels=[name])) for name in selection.kernels),
+        *(
+            ("--variant", "variant", name, Selection(variants=[name]))
+            for name in selection.variants
+        ),
+    ]
+    for option, kind, name, alone in choices:
+        if not any(map(alone.admits, stored)):
+            hint = suggest(name, {getattr(case, kind) for case in stored})
+            raise InputError(f"{option} {name}: no such {kind} has times on real hardware. {hint}")

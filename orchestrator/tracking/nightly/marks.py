@@ -1,14 +1,46 @@
-"""The marks under `RESULTS/baselines/`, and the verdicts in a nightly run's folder."""
+"""What `orch nightly` stores: marks under `RESULTS/baselines/`, and each night's verdicts."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, StringConstraints
 
 from orchestrator.results.store.documents import read_document, write_document
+from orchestrator.schema.base import Model
 from orchestrator.schema.errors import StoreError
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.results import Run, new_run_id
+from orchestrator.schema.results import Case, Run, new_run_id
 from orchestrator.tracking.compare.models import Change
-from orchestrator.tracking.nightly.models import Mark, Night
+
+Cause = Literal["first", "improved", "accepted"]
+
+
+class Pin(Model):
+    case: Case
+    hardware: dict[str, str]
+    """Two controllers may give one name to unlike devices, and each keeps its own baseline."""
+
+
+class Mark(Model):
+    """Makes one run the baseline of some cases. Marks are only ever added, so copies merge."""
+
+    format_version: Literal[1] = 1
+    made_at: AwareDatetime
+    cause: Cause
+    note: str | None = None
+    run: Annotated[str, StringConstraints(pattern=r"^[^/.][^/]*$")]
+    """The name of its folder."""
+    pins: tuple[Pin, ...]
+
+
+class Night(Model):
+    """Kept in the folder of the run that it judges."""
+
+    format_version: Literal[1] = 1
+    threshold: float
+    changes: tuple[Change, ...]
+
 
 _MARKS = "baselines"
 _NIGHT = "verdicts.json"

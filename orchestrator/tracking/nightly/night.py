@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from orchestrator.results.descriptions import unlike_hardware
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.results.store.runs import list_runs, read_run
 from orchestrator.runner.plan import Plan, make_plan
@@ -13,14 +14,24 @@ from orchestrator.schema.errors import StoppedError, StoreError
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.results import Request, Run
 from orchestrator.system.operation import operation
-from orchestrator.tracking.compare.cases import Side, sides_of, unlike_hardware, without_llvm
+from orchestrator.tracking.compare.cases import Side, sides_of, without_llvm
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.rerun import Rules
 from orchestrator.tracking.compare.runs import Comparison, compare_matches
-from orchestrator.tracking.nightly.accept import pin
-from orchestrator.tracking.nightly.baselines import Baseline, Baselines, can_be_baseline, pin_of
-from orchestrator.tracking.nightly.marks import is_nightly, read_marks, read_night, save_night
-from orchestrator.tracking.nightly.models import Night
+from orchestrator.tracking.nightly.baselines import (
+    Baseline,
+    Baselines,
+    can_be_baseline,
+    pin,
+    pin_of,
+)
+from orchestrator.tracking.nightly.marks import (
+    Night,
+    is_nightly,
+    read_marks,
+    read_night,
+    save_night,
+)
 
 _MOST_JOBS = 10
 

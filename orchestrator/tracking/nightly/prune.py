@@ -10,6 +10,7 @@ from orchestrator.results.store.documents import read_document
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.results.store.objects import list_objects
 from orchestrator.results.store.runs import list_runs, read_info, read_run
+from orchestrator.schema.base import grouped
 from orchestrator.schema.errors import InputError, StoreError
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.layout import Layout
@@ -59,11 +60,9 @@ def prune_objects(results: Path, keep: int, dry_run: bool, listen: Listener) -> 
 
 
 def _baseline_results(results: Path, listen: Listener) -> list[CaseResult]:
-    wanted: dict[str, set[object]] = {}
-    for baseline in Baselines(read_marks(results)):
-        wanted.setdefault(baseline.mark.run, set()).add(baseline.pin.case.key)
     found = []
-    for name, keys in wanted.items():
+    for name, pinned in grouped(Baselines(read_marks(results)), lambda b: b.mark.run).items():
+        keys = {baseline.pin.case.key for baseline in pinned}
         if not (results / name).exists():
             listen(Notice(f"{results / name}: missing, though it is a baseline."))
             continue

@@ -7,8 +7,10 @@ import shlex
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from orchestrator.schema.errors import InputError
-from orchestrator.tracking.schedule.models import JOB_NAME, Schedule, Workflow
+from orchestrator.tracking.schedule.local import Schedule
+from orchestrator.tracking.schedule.workflow import Workflow
 
+JOB_NAME = "orch-nightly"
 _LAUNCHD_LABEL = "local.orch.nightly"
 _LONGEST_CRON_COMMAND = 998
 _PLAIN = re.compile(r"[\w@+=:,./-]+", re.ASCII)

@@ -8,13 +8,32 @@ from dataclasses import dataclass
 from datetime import time
 from pathlib import Path
 
+from orchestrator.schema.base import Model
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.tracking.schedule.models import Schedule
+from orchestrator.system.files import storable
 from orchestrator.workspace.inventory.load import load_inventory
 from orchestrator.workspace.kernels.lookup import ALL, find_kernel, origin_of
 from orchestrator.workspace.yaml.document import read_document
 from orchestrator.workspace.yaml.node import Node
+
+
+class Schedule(Model):
+    """For this machine's own scheduler. Every path is absolute."""
+
+    at: time
+    command: tuple[str, ...]
+    folder: str
+    results: str
+    home: str
+    variables: dict[str, str]
+    secrets: tuple[str, ...]
+    """Variables that are set here, and whose values the job reads from `secrets_file`."""
+
+    @property
+    def secrets_file(self) -> str:
+        return f"{self.home}/.config/orch/nightly.env"
+
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)")
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|WEBHOOK|CREDENTIAL|AUTH", re.IGNORECASE)
@@ -76,7 +95,7 @@ def inventory_variables(hosts: Path | None) -> list[str]:
 
 def check_plain(texts: Iterable[str]) -> None:
     for text in texts:
-        if not text.isprintable():
+        if not storable(text).isprintable():
             raise InputError(
                 f"{text!r} holds a line break or another control character, which a scheduler's "
                 "file cannot carry. Rename it."

@@ -3,10 +3,11 @@
 import importlib.metadata
 import json
 import os
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from orchestrator.schema.base import Model
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.system.git import git_or_nothing
@@ -17,7 +18,20 @@ from orchestrator.tracking.schedule.local import (
     kernel_origin,
     nightly_arguments,
 )
-from orchestrator.tracking.schedule.models import Workflow
+
+
+class Workflow(Model):
+    """For a runner, which has a checkout of the repository and none of this environment."""
+
+    at_utc: time
+    requirement: str
+    """What `pip install` takes to get orch, from the repository's root."""
+    folder: str
+    """From the repository's root."""
+    arguments: tuple[str, ...]
+    results: str
+    """Absolute, or else within a folder that the runner keeps for this repository."""
+    secrets: tuple[str, ...]
 
 
 def plan_workflow(wish: Wish, requirement: str | None, listen: Listener) -> Workflow:
@@ -43,10 +57,7 @@ def plan_workflow(wish: Wish, requirement: str | None, listen: Listener) -> Work
         at_utc=datetime.combine(date.today(), wish.at).astimezone(UTC).time(),
         requirement=on_runner(source, root) if isinstance(source, Path) else source,
         folder=str(here.relative_to(root)) if git_or_nothing(here, "ls-files") else ".",
-        arguments=(
-            *nightly_arguments(hosts, kernels),
-            *wish.further,
-        ),
+        arguments=(*nightly_arguments(hosts, kernels), *wish.further),
         results=str(wish.results),
         secrets=tuple(secrets),
     )

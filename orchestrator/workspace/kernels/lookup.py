@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from orchestrator.schema.errors import InputError, suggest
-from orchestrator.system.files import bundled
+from orchestrator.system.files import bundled, storable
 from orchestrator.workspace.yaml.node import quote
 
 ALL = "all"
@@ -52,10 +52,10 @@ def name_of(path: Path) -> str:
 def origin_of(path: Path) -> str:
     """What finds this kernel again from any folder."""
     if path.name not in MANIFEST_NAMES:
-        return str(path)
+        return storable(str(path))
     is_bundled = path.parent.parent == bundled("kernels").resolve()
     is_hidden = _manifest_in(Path("kernels", path.parent.name)) not in (None, path)
-    return path.parent.name if is_bundled and not is_hidden else str(path.parent)
+    return path.parent.name if is_bundled and not is_hidden else storable(str(path.parent))
 
 
 def _kernels_in(folder: Path) -> dict[str, Path]:

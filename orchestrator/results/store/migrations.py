@@ -1,0 +1,24 @@
+"""From each released format of a document to the next. Files on disk are never rewritten.
+
+A document's `format_version` is that of the release in which its own fields last changed.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from orchestrator.schema.base import Model
+from orchestrator.schema.results import RunInfo
+
+_LAYER = re.compile(r"(conv|depthwise|matmul|add|\w+pool)_\d\w+_[0-9a-f]{8}")
+
+
+def _run_to_2(run: dict[str, Any]) -> None:
+    """In format 1, only its kernels' names tell that a run is of a network's layers."""
+    if run["planned"] and all(_LAYER.fullmatch(case["kernel"]) for case in run["planned"]):
+        run["request"]["subject"] = "layers"
+    run["format_version"] = 2
+
+
+STEPS: dict[tuple[type[Model], int], Callable[[dict[str, Any]], None]] = {(RunInfo, 1): _run_to_2}
+"""By model and the version that the step reads. It changes the parsed JSON in place."""
