@@ -1,8 +1,45 @@
 """Benchmark kernels on a lab of ARM devices.
 
-The public interface is the `orch` command, its files and its JSON. The only public Python name
-is `__version__`; every module below this package is internal.
+The names in `__all__` are the public Python interface; every module below this one is internal.
 """
 
-__all__ = ["__version__"]
+TYPE_CHECKING = False  # Importing `typing` would delay the command's handler of Ctrl-C.
+if TYPE_CHECKING:
+    from orchestrator.api import (
+        Change,
+        Comparison,
+        InputError,
+        OrchError,
+        Row,
+        Run,
+        compare,
+        load,
+        run,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        """The command starts without loading what only measuring needs."""
+        if name not in __all__:
+            raise AttributeError(f"module 'orchestrator' has no attribute '{name}'")
+        from orchestrator import api
+
+        return getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "Change",
+    "Comparison",
+    "InputError",
+    "OrchError",
+    "Row",
+    "Run",
+    "__version__",
+    "compare",
+    "load",
+    "run",
+]
 __version__ = "0.1.0"

@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -135,3 +136,44 @@ def test_objects_are_kept_once_checked_and_mended(tmp_path):
         object_path(tmp_path, sha256)
     with pytest.raises(StoreError, match="no hash"):
         object_path(tmp_path, "../kernel.o")
+
+
+def rewrite(path, change):
+    document = json.loads(path.read_text())
+    change(document)
+    path.write_text(json.dumps(document))
+
+
+def test_unknown_keys_are_passed_over_and_named(tmp_path):
+    made, notices = run(), []
+    path = save(tmp_path, made)
+    for file in path.rglob("*.json"):
+        rewrite(file, lambda document: document.update(joules=1))
+    rewrite(path / "run.json", lambda document: document["request"].update(threads=[2]))
+    assert read_run(path, notices.append) == made.model_copy(update={"path": path})
+    assert {notice.text.split("'")[1] for notice in notices} == {"joules", "threads"}
+
+
+def test_an_unknown_key_excuses_no_damage_and_no_newer_format(tmp_path):
+    path = save(tmp_path, run())
+    damaged, newer, *_ = sorted(path.glob("cases/*.json"))
+    rewrite(damaged, lambda document: document.update(joules=1, status="fine"))
+    rewrite(newer, lambda document: document.update(joules=1, format_version=99))
+    messages = " ".join(each.message or "" for each in read_run(path).results)
+    assert f"{damaged}: damaged (status" in messages
+    assert f"{newer}: written by a newer orch (format 99" in messages
+
+
+@pytest.mark.parametrize(
+    ("kernel", "subject"), [("conv_3x3_0123abcd", "layers"), ("conv2d", "kernels")]
+)
+def test_format_1_is_migrated_on_reading_and_stays_as_it_is_on_disk(tmp_path, kernel, subject):
+    def to_format_1(document):
+        del document["request"]["subject"]
+        document.update(format_version=1, joules=1)
+
+    path = save(tmp_path, run([result(kernel=kernel)]))
+    rewrite(path / "run.json", to_format_1)
+    before = (path / "run.json").read_bytes()
+    assert read_run(path).info.request.subject == subject
+    assert (path / "run.json").read_bytes() == before

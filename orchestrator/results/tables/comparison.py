@@ -12,6 +12,10 @@ from orchestrator.results.tables.sweeps import render_sweeps
 from orchestrator.schema.base import grouped, params_text
 from orchestrator.schema.results import Run
 
+_LAST = ("message", "warnings")
+_FIRST = [name for name in Row.model_fields if name not in ("cautions", "roofline", *_LAST)]
+_COLUMNS = (*_FIRST, *Roofline.model_fields, *_LAST)
+
 
 def render_runs(runs: Sequence[Run], format: str, baseline: str | None = None) -> str:
     """`table`, `markdown`, `csv` or `json`, with no final newline."""
@@ -27,7 +31,7 @@ def render_runs(runs: Sequence[Run], format: str, baseline: str | None = None) -
             notices=list(dict.fromkeys(notice for info in infos for notice in info.notices)),
         )
     if format == "csv":
-        return _csv(rows)
+        return render_table(_COLUMNS, ([*flattened(row).values()] for row in rows), format)
     return render_rows(rows, format)
 
 
@@ -71,18 +75,8 @@ def _legend(rows: Sequence[Row], baseline: str, format: str) -> list[str]:
     return paragraphs if format == "markdown" else ["\n".join(paragraphs)]
 
 
-def _csv(rows: Sequence[Row]) -> str:
-    last = ["message", "warnings"]
-    names = [name for name in Row.model_fields if name not in ("cautions", "roofline", *last)]
-    headers = [*names, *Roofline.model_fields, *last]
-
-    def cells(row: Row) -> list[Cell]:
-        flat = {
-            **dict(row),
-            **dict(row.roofline or {}),
-            "params": params_text(row.params),
-            "warnings": " | ".join(row.warnings),
-        }
-        return [flat.get(name) for name in headers]
-
-    return render_table(headers, map(cells, rows), "csv")
+def flattened(row: Row) -> dict[str, Cell]:
+    """The columns of the CSV."""
+    flat = dict(row) | dict(row.roofline or {})
+    flat |= {"params": params_text(row.params), "warnings": " | ".join(row.warnings)}
+    return {name: flat.get(name) for name in _COLUMNS}

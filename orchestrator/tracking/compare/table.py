@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from orchestrator.display.tables import (
+    Cell,
     Footnotes,
     printable,
     render_heading,
@@ -41,11 +42,17 @@ def render_changes(changes: Sequence[Change], format: str, **keys: object) -> st
     if format == "json":
         return render_json(**keys, rows=changes)
     if format == "csv":
-        rows = ([*case_cells(c), *(getattr(c, key) for key in _CSV)] for c in changes)
+        rows = ([*flattened(change).values()] for change in changes)
         return render_table((*CASE_HEADERS, *_CSV), rows, format)
     ordered = by_urgency(changes)
     parts = [render_heading(headline(changes), format), *_table(ordered, format)]
     return "\n\n".join(filter(None, [*parts, *_details(ordered, format)]))
+
+
+def flattened(change: Change) -> dict[str, Cell]:
+    """The columns of the CSV."""
+    case = zip(CASE_HEADERS, case_cells(change), strict=True)
+    return dict(case) | {key: getattr(change, key) for key in _CSV}
 
 
 def headline(changes: Sequence[Change]) -> str:

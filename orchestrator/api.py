@@ -1,0 +1,245 @@
+"""The Python interface: `orch run`, `orch report` and `orch compare` as functions."""
+
+import logging
+import os
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from markdown_it import MarkdownIt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    TypeAdapter,
+    ValidationError,
+)
+
+from orchestrator.display.tables import Cell, printable
+from orchestrator.results.models import Row
+from orchestrator.results.rows import rows_of
+from orchestrator.results.store.runs import open_run
+from orchestrator.results.tables import comparison as run_table
+from orchestrator.runner.run import run as measure
+from orchestrator.schema import results as schema
+from orchestrator.schema.base import DType
+from orchestrator.schema.errors import InputError, OrchError
+from orchestrator.schema.events import Listener, Notice, Progress
+from orchestrator.schema.variant import BASELINE
+from orchestrator.tracking.compare import table as change_table
+from orchestrator.tracking.compare.models import Change
+from orchestrator.tracking.compare.rerun import rules_of
+from orchestrator.tracking.compare.runs import compare_runs
+
+__all__ = [
+    "Change",
+    "Comparison",
+    "InputError",
+    "OrchError",
+    "Row",
+    "Run",
+    "compare",
+    "load",
+    "run",
+]
+
+Place = str | os.PathLike[str]
+Names = Place | Iterable[Place] | None
+"""One, or several."""
+_Value = TypeVar("_Value")
+_log = logging.getLogger("orchestrator")
+
+
+class _Table(ABC):
+    exit_status: int
+    """That of the command."""
+
+    @abstractmethod
+    def _render(self, format: str) -> str: ...
+
+    def __repr__(self) -> str:
+        return self._render("table")
+
+    def _repr_html_(self) -> str:
+        html = (
+            MarkdownIt("commonmark", {"html": False})
+            .enable("table")
+            .render(self._render("markdown"))
+        )
+        # Or a notebook would take what stands between two dollar signs for a formula.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+class Run(_Table):
+    """A stored run. It comes from `run` or `load`, and prints as its table."""
+
+    def __init__(self, stored: schema.Run, baseline: str | None = None) -> None:
+        self.id: str = stored.info.run_id
+        self.path: Path = stored.path.absolute()
+        self.rows: tuple[Row, ...] = rows_of([stored], baseline)
+        self.exit_status = stored.exit_status
+
+    def records(self) -> list[dict[str, Any]]:
+        """A flat dict for each row, as `pandas.DataFrame` takes."""
+        return _records(self.rows, map(run_table.flattened, self.rows))
+
+    def _render(self, format: str) -> str:
+        return run_table.render_rows(self.rows, format)
+
+
+class Comparison(_Table):
+    """Each case's change between two runs. It comes from `compare`, and prints as its table."""
+
+    def __init__(self, rows: Iterable[Change], exit_status: int) -> None:
+        self.rows: tuple[Change, ...] = tuple(rows)
+        self.exit_status = exit_status
+
+    def records(self) -> list[dict[str, Any]]:
+        """A flat dict for each row, as `pandas.DataFrame` takes."""
+        return _records(self.rows, map(change_table.flattened, self.rows))
+
+    def _render(self, format: str) -> str:
+        return change_table.render_changes(self.rows, format)
+
+
+def run(
+    hosts: Place | None = None,
+    *,
+    devices: Names = None,
+    kernels: Names = None,
+    variants: Names = None,
+    params: Mapping[str, float | Iterable[float]] | None = None,
+    dtypes: str | Iterable[str] | None = None,
+    llvm: Names = None,
+    baseline: str | None = None,
+    budget: float | None = None,
+    timeout: float | None = None,
+    resume: Run | Place | None = None,
+    results: Place = "results",
+) -> Run:
+    """Builds, measures and stores, as `orch run` does. A case that fails is a row."""
+    request = schema.Request(
+        hosts=None if hosts is None else _checked("hosts", _TEXT, hosts),
+        devices=_checked("devices", _TEXTS, devices),
+        kernels=_checked("kernels", _TEXTS, kernels),
+        variants=_checked("variants", _TEXTS, variants),
+        params=_checked("params", _SWEEPS, {} if params is None else params),
+        dtypes=_checked("dtypes", _DTYPES, dtypes),
+        llvm=_checked("llvm", _TEXTS, llvm),
+        baseline=_checked("baseline", _TEXT, baseline or BASELINE),
+        budget_s=_checked("budget", _SECONDS, budget),
+        timeout_s=_checked("timeout", _SECONDS, timeout),
+        resume=None if resume is None else _reference("resume", resume),
+        results=Path(_checked("results", _TEXT, results)),
+    )
+    finished = measure(request, _logging())
+    if finished.interrupted:
+        again = f"orch run --resume {shlex.quote(str(finished.path))}"
+        raise KeyboardInterrupt(f"What was measured is saved. To finish it: {again}")
+    return Run(finished)
+
+
+def load(run: Place = "latest", results: Place = "results", *, baseline: str | None = None) -> Run:
+    """A stored run: by its id or the start of it, its folder, `latest` or `previous`."""
+    folder = Path(_checked("results", _TEXT, results))
+    return Run(open_run(folder, _reference("run", run), _logging()), baseline)
+
+
+def compare(
+    old: Run | Place = "previous",
+    new: Run | Place = "latest",
+    *,
+    hosts: Place | None = None,
+    threshold: str | float = "3%",
+    rerun: bool = True,
+    rerun_budget: float | None = None,
+    timeout: float | None = None,
+    results: Place = "results",
+) -> Comparison:
+    """Judges each case's change, as `orch compare` does. `threshold` is a percentage."""
+    budget_s = _checked("rerun_budget", _SECONDS, rerun_budget)
+    found = compare_runs(
+        _reference("old", old),
+        _reference("new", new),
+        Path(_checked("results", _TEXT, results)),
+        None if hosts is None else Path(_checked("hosts", _TEXT, hosts)),
+        rules_of(str(threshold), budget_s, _checked("timeout", _SECONDS, timeout)),
+        _logging(),
+        rerun,
+    )
+    return Comparison(found.changes, found.exit_status)
+
+
+def _records(rows: Sequence[schema.Case], flat: Iterable[dict[str, Cell]]) -> list[dict[str, Any]]:
+    """Each param also gets a column of its own, to plot against."""
+    names = dict.fromkeys(name for row in rows for name in row.params)
+    return [
+        columns | {f"param_{name}": row.params.get(name) for name in names}
+        for row, columns in zip(rows, flat, strict=True)
+    ]
+
+
+def _logging() -> Listener:
+    stages: dict[str, str] = {}
+    seen: set[Notice] = set()
+
+    def listen(event: Progress | Notice) -> None:
+        if isinstance(event, Progress) and stages.get(event.subject) != event.stage:
+            stages[event.subject] = event.stage
+            _log.info("%s", printable(f"{event.subject}: {event.stage}"))
+        elif isinstance(event, Notice) and event not in seen:
+            seen.add(event)
+            _log.warning("%s", "\n".join(map(printable, event.text.splitlines())))
+
+    return listen
+
+
+def _reference(name: str, run: Run | Place) -> str:
+    return _checked(name, _TEXT, run.path if isinstance(run, Run) else run)
+
+
+def _checked(name: str, kind: TypeAdapter[_Value], value: object) -> _Value:
+    try:
+        return kind.validate_python(value)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"{name}: {problem['msg']}, and got {problem['input']!r:.80}.") from None
+
+
+def _several(value: object) -> list[object]:
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return [] if value is None else [value]
+    return list(value)
+
+
+def _as_text(value: object) -> object:
+    """A notebook has no shell to expand a `~`."""
+    if isinstance(value, str | os.PathLike):
+        return os.path.expanduser(value)  # noqa: PTH111 (Path's would drop a leading `./`)
+    return value
+
+
+def _as_typed(numbers: tuple[float, ...]) -> tuple[float, ...]:
+    """1024.0 and 1024 are one case, as they are to `--param`."""
+    return tuple(dict.fromkeys(int(each) if each.is_integer() else each for each in numbers))
+
+
+_Text = Annotated[str, Field(min_length=1), BeforeValidator(_as_text)]
+_Sweep = Annotated[
+    tuple[FiniteFloat, ...],
+    Field(min_length=1),
+    BeforeValidator(_several),
+    AfterValidator(_as_typed),
+]
+_TEXT: TypeAdapter[str] = TypeAdapter(_Text)
+_TEXTS: TypeAdapter[tuple[str, ...]] = TypeAdapter(
+    Annotated[tuple[_Text, ...], BeforeValidator(_several)]
+)
+_DTYPES: TypeAdapter[tuple[DType, ...]] = TypeAdapter(
+    Annotated[tuple[DType, ...], BeforeValidator(_several)]
+)
+_SWEEPS = TypeAdapter(dict[str, _Sweep])
+_SECONDS: TypeAdapter[float | None] = TypeAdapter(Annotated[float, Field(gt=0, le=86_400)] | None)
