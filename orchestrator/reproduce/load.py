@@ -25,8 +25,9 @@ from orchestrator.workspace.kernels.load import load_kernels
 from orchestrator.workspace.kernels.lookup import bundled_kernel_names, find_kernel
 from orchestrator.workspace.profiles import load_profile
 from orchestrator.workspace.variants import check_variant_names, read_variants, variants_for
-from orchestrator.workspace.yaml.document import Document, read_document
+from orchestrator.workspace.yaml.document import read_document
 from orchestrator.workspace.yaml.node import Node, quote
+from orchestrator.workspace.yaml.validation import validated
 
 _BUNDLED = "results/published"
 _SUFFIXES = (".yaml", ".yml")
@@ -92,17 +93,16 @@ def _find(name: str, known: dict[str, Path]) -> Path:
 
 def _read(path: Path) -> TimeTable | CountTable:
     document = read_document(path)
-    keys = document.root.value if isinstance(document.root.value, dict) else {}
-    if "network" not in keys and "counts" not in keys:
+    if "network" not in document.entries and "counts" not in document.entries:
         return _time_table(document, path)
-    written = document.parse(_Counts)
+    written = validated(document, _Counts)
     is_file = "/" in written.network or written.network.endswith(".onnx")
     network = str(path.parent / written.network) if is_file else written.network
     return CountTable(**{**dict(written), "name": path.stem, "network": network})
 
 
-def _time_table(document: Document, path: Path) -> TimeTable:
-    written = document.parse(_Times)
+def _time_table(document: Node, path: Path) -> TimeTable:
+    written = validated(document, _Times)
     own_variants = read_variants(written.variants)
     with _blaming(document, "kernel"):
         kernel = _kernel(written, path)
@@ -154,9 +154,9 @@ def _column(device: _Device, folder: Path) -> Column:
 
 
 @contextmanager
-def _blaming(document: Document, *steps: str | int) -> Iterator[None]:
+def _blaming(document: Node, *steps: str | int) -> Iterator[None]:
     """Gives an error the line of the table that led to it."""
     try:
         yield
     except InputError as error:
-        raise document.error(str(error), *steps) from None
+        raise document.find(*steps).error(str(error)) from None

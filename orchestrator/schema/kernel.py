@@ -3,7 +3,13 @@
 from math import prod
 from typing import Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import (
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    field_serializer,
+    field_validator,
+)
 
 from orchestrator.schema.base import DTYPE_BYTES, DType, Model, Params, kernel_label
 from orchestrator.schema.variant import Variant
@@ -76,7 +82,24 @@ class Source(Model):
     path: str
     """Where it was read, for messages and `#include`; a bare name if it was generated."""
     text: str
-    """With `${...}` filled in, unless it is C."""
+    """With `${...}` filled in, unless it is C. A byte that is not UTF-8 is a surrogate escape."""
+
+    @property
+    def content(self) -> bytes:
+        return self.text.encode(errors="surrogateescape")
+
+    @field_serializer("text", when_used="json")
+    def _stored(self, text: str) -> str | dict[str, str]:
+        """JSON has no place for such a byte, so a text with one is stored as its bytes."""
+        is_utf8 = self.content.decode(errors="replace") == text
+        return text if is_utf8 else {"hex": self.content.hex()}
+
+    @field_validator("text", mode="before")
+    @classmethod
+    def _restored(cls, text: object) -> object:
+        if isinstance(text, dict):
+            return bytes.fromhex(str(text.get("hex"))).decode(errors="surrogateescape")
+        return text
 
 
 class Flags(Model):

@@ -9,6 +9,7 @@ from orchestrator.schema.facts import DeviceFacts
 from orchestrator.schema.profile import Profile
 from orchestrator.schema.roofline import Machine
 from orchestrator.workspace.yaml.document import read_document
+from orchestrator.workspace.yaml.validation import validated
 
 _BUNDLED = Path(__file__).with_name("profiles")
 
@@ -21,7 +22,7 @@ def load_profile(name_or_path: str) -> Profile:
     if name_or_path in profile_names():
         return _bundled(name_or_path)
     if "/" in name_or_path or name_or_path.endswith((".yaml", ".yml")):
-        return read_document(Path(name_or_path).expanduser()).parse(Profile)
+        return validated(read_document(Path(name_or_path).expanduser()), Profile)
     raise InputError(
         f"There is no profile '{name_or_path}'. {suggest(name_or_path, profile_names())} "
         "For one of your own, give the path of its .yaml file."
@@ -40,7 +41,7 @@ def match_profile(facts: DeviceFacts) -> Profile | None:
 
 @cache
 def _bundled(name: str) -> Profile:
-    return read_document(_BUNDLED / f"{name}.yaml").parse(Profile)
+    return validated(read_document(_BUNDLED / f"{name}.yaml"), Profile)
 
 
 def profile_machine(name_or_path: str) -> Machine:

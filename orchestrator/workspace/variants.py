@@ -2,26 +2,18 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from orchestrator.schema.base import Model
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
 from orchestrator.workspace.words import check_name, text_of, words_of
-from orchestrator.workspace.yaml.conform import to_model
 from orchestrator.workspace.yaml.node import Node, quote
+from orchestrator.workspace.yaml.validation import read_keys
 
 MAX_NAMED_VARIANTS = 64
 
 _CHOOSES_PASSES = re.compile(r"--?(O=?([0-9sgz]|fast)?|(passes|p)(=.*)?)")
-
-
-class _Entry(Model):
-    opt: Node | None = None
-    llc: Node | None = None
-    clang: Node | None = None
-    mlir_passes: Node | None = None
-    cpu: Node | None = None
 
 
 def read_variants(
@@ -75,19 +67,15 @@ def what_it_lacks(kernel: Kernel, variant: Variant) -> str | None:
 def _variant(name: str, node: Node, fill: Callable[[Node], str]) -> Variant:
     if check_name(name, node).lower() in (variant.name.lower() for variant in STANDARD_VARIANTS):
         raise node.error("a standard variant has this name. Choose another.")
-    entry = to_model(node, _Entry)
-    cpu = text_of(entry.cpu) if entry.cpu else None
-    if entry.clang is None:
-        return Variant(
-            name=name,
-            mlir_passes=words_of(entry.mlir_passes, fill),
-            opt=_with_level(words_of(entry.opt, fill)),
-            llc=_with_level(words_of(entry.llc, fill)),
-            cpu=cpu,
+    words = partial(words_of, fill=fill)
+    keys = read_keys(node, opt=words, llc=words, clang=words, mlir_passes=words, cpu=text_of)
+    if "clang" in keys and (unused := [key for key in keys if key not in ("clang", "cpu")]):
+        raise node.find(unused[0]).error(
+            "with 'clang', clang alone builds the variant. Remove one of the two."
         )
-    if unused := entry.opt or entry.llc or entry.mlir_passes:
-        raise unused.error("with 'clang', clang alone builds the variant. Remove one of the two.")
-    return Variant(name=name, clang=_with_level(words_of(entry.clang, fill)), cpu=cpu)
+    for tool in ["clang"] if "clang" in keys else ["opt", "llc"]:
+        keys[tool] = _with_level(keys.get(tool, ()))
+    return Variant(name=name, **keys)
 
 
 def _with_level(flags: tuple[str, ...]) -> tuple[str, ...]:

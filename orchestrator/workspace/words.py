@@ -1,8 +1,9 @@
-"""Names and command-line words, as users give them."""
+"""Names, paths and command-line words, as users give them."""
 
 import re
 import shlex
 from collections.abc import Callable
+from pathlib import Path
 
 from orchestrator.workspace.yaml.node import Node, quote
 
@@ -11,22 +12,30 @@ MAX_NAME_LENGTH = 100
 
 def text_of(node: Node) -> str:
     if not isinstance(node.value, str) or not node.value.strip():
-        raise node.error(f"found {node.description}. Give one value.")
+        raise node.mismatch("one value")
     if re.search(r"[\x00-\x1f\x7f-\x9f]", node.value.strip()):
         raise node.error("this holds a line break or control character. Keep it to one line.")
     return node.value.strip()
 
 
-def items_of(node: Node | None) -> tuple[Node, ...]:
-    if node is None or node.is_null:
-        return ()
-    return node.value if isinstance(node.value, tuple) else (node,)
+def path_of(node: Node) -> str:
+    """No shell reads it, so `$HOME` becomes `~`, which orch reads on either machine."""
+    return re.sub(r"^\$HOME(?=/|$)", "~", text_of(node))
+
+
+def controller_path(node: Node) -> Path:
+    """An absolute path from one that may start at `~` or at the file that holds it."""
+    try:
+        return (node.path.absolute().parent / Path(path_of(node)).expanduser()).resolve()
+    except (RuntimeError, OSError) as error:
+        cause = str(error).rstrip(".")
+        raise node.error(f"this path leads nowhere: {cause}. Give the full path.") from None
 
 
 def words_of(node: Node | None, fill: Callable[[Node], str] = text_of) -> tuple[str, ...]:
     """A list's items are words as they are. One string is split as a shell would split it."""
     if node is None or not isinstance(node.value, str) or node.is_null:
-        return tuple(map(fill, items_of(node)))
+        return tuple(map(fill, node.items if node else ()))
     try:
         return tuple(shlex.split(fill(node)))
     except ValueError as error:

@@ -8,6 +8,7 @@ from tests.support.kernels import DOUBLE, DOUBLED, VECTORS, write_kernel
 BRIEF = ("--budget", "0.001", "--format", "json")
 A, C = VECTORS
 SUM = 'def reference(a):\n    return {"return": a.astype("f8").sum()}\n'
+RETURNS_E_ACUTE = 'def reference():\n    return {"return": 0xE9}\n'
 
 # name: the function's body, and what the message must say
 WRONG = {
@@ -127,6 +128,15 @@ def test_a_wrong_kernel_gets_no_time(rows, kernel, cause):
 )
 def test_a_right_kernel_passes(rows, kernel):
     assert (rows[kernel]["status"], rows[kernel]["message"]) == ("ok", None)
+
+
+def test_a_latin_1_source_is_built_from_its_bytes_and_its_run_opens_again(orch, tmp_path):
+    write_kernel(tmp_path, "old", args=[], returns="i32", reference=RETURNS_E_ACUTE)
+    [source] = (tmp_path / "old").glob("*.c")
+    source.write_bytes(b'/* caf\xe9 */ int old(void) { return (unsigned char)"\xe9"[0]; }')
+    [row] = orch("run", "-k", "old", "--variant", "opt3_llc3", *BRIEF).rows
+    assert row["status"] == "ok"
+    assert "old" in orch("explain", "latest").stdout
 
 
 def test_without_a_reference_opt0_llc0_is_taken_as_right(orch, tmp_path):

@@ -6,6 +6,7 @@ from pydantic import PositiveInt
 from orchestrator.schema.base import Model
 from orchestrator.schema.errors import InputError
 from orchestrator.workspace.yaml.document import MAX_FILE_BYTES, read_document
+from orchestrator.workspace.yaml.validation import validated
 
 
 class Part(Model):
@@ -27,7 +28,7 @@ BOARD = Board(parts=(Part(name="L1", size_bytes=64),), notes={"a": "b"})
 
 @pytest.fixture
 def parse(write):
-    return lambda content: read_document(write("board.yaml", content)).parse(Board)
+    return lambda content: validated(read_document(write("board.yaml", content)), Board)
 
 
 @pytest.mark.parametrize(
@@ -51,6 +52,39 @@ def test_any_editors_encoding_and_line_ends_give_the_same_model(parse, encoding,
 )
 def test_tabs_letter_case_quotes_and_merges_give_the_same_model(parse, text):
     assert parse(text.encode()) == BOARD
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ('"a,\u3000b:\xa0c"', "a,\u3000b:\xa0c"),
+        ("'x -\u3000y'", "x -\u3000y"),
+        ("注意:\u3000a,\u3000b", "注意:\u3000a,\u3000b"),
+        ("|\n    all:\n    \tcc a.c\n", "all:\n\tcc a.c\n"),
+        ("|\n    \tfirst\n    \u3000second\n", "\tfirst\n\u3000second\n"),
+        ('"a\n```\n    b"', "a ``` b"),
+    ],
+)
+def test_valid_yaml_is_read_as_it_stands(parse, written, meant):
+    assert parse(f"notes:\n  a: {written}\n".encode()).notes == {"a": meant}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "notes:\n\xa0\xa0a: b\n\xa0\xa0c: d\n",
+        "notes:\n  a:\u3000b\n  c:\u3000d\n",
+        "notes: {a: b,\xa0c: d}",
+        'notes:\n  a: \xa0"b"\n  c: d',
+    ],
+)
+def test_a_pasted_space_that_stands_for_structure_is_a_plain_one(parse, text):
+    assert parse(text.encode()).notes == {"a": "b", "c": "d"}
+
+
+@pytest.mark.parametrize("indentation", ["\t", "\xa0\xa0"])
+def test_repairs_leave_quoted_text_alone(parse, indentation):
+    assert parse(f'notes:\n{indentation}a: "b,\u3000c"'.encode()).notes == {"a": "b,\u3000c"}
 
 
 @pytest.mark.parametrize("name", ["no", "01", "1e3", "null", "12:30", "2025-01-31", "라즈베리"])
@@ -77,6 +111,12 @@ def test_numbers_are_read_as_people_mean_them(parse):
         ("parts:\n- name: a\n  rate: nan", r":3: .*Give a number"),
         ("parts:\n- name: a\n  rate: true", r":3: .*Give a number"),
         ("parts:\n- name: a\n  rate: 1,5", r":3: .*Give a number"),
+        ("parts:\n- name: a\n  shared: perhaps", r":3: shared: .*Give true or false"),
+        ("parts:\n- name: a\n  kind: [dram]", r":3: kind: found a list. Give cache, or dram"),
+        ("parts:\n- name: [a]", r":2: name: found a list. Give text"),
+        ("parts:\n- name:", r":2: name: found nothing. Give text"),
+        ("parts:\n  name: a", r":1: parts: found a map. Give a list"),
+        ("parts: []\nnotes: [a]", r":2: notes: found a list. Give a map"),
         ("parts: [{name:a}]", r":1: name: no space follows the colon"),
         ("parts: [{name: ${A}}]", r":1: .*put quotes around"),
         ("parts: [{name: \u201ca\u201d}]", r":1: .*curly quotes"),
@@ -93,6 +133,11 @@ def test_numbers_are_read_as_people_mean_them(parse):
 def test_an_error_names_the_file_the_line_and_the_cause(parse, text, message):
     with pytest.raises(InputError, match=r"board\.yaml" + message):
         parse(text)
+
+
+def test_a_cut_utf16_file_is_refused(parse):
+    with pytest.raises(InputError, match=r"board\.yaml: this is not utf-16"):
+        parse(TEXT.encode("utf-16")[:-1])
 
 
 def test_a_missing_file_gets_its_neighbour_suggested(write):

@@ -80,6 +80,21 @@ def test_every_key_reaches_the_device(load, tmp_path, monkeypatch):
     )
 
 
+def test_home_in_a_path_is_the_home_folder_of_the_machine_that_has_the_path(
+    load, write, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    kernel = write("home/mine/kernel.yaml", "").parent
+    inventory = load("""
+        kernels: [$HOME/mine]
+        devices:
+          a: {host: pi, workdir: $HOME/up, lock: $HOME/a$b, identity_file: $HOME/id}
+    """)
+    [device] = inventory.devices
+    assert (device.workdir, device.lock) == ("~/up", "~/a$b")
+    assert (device.ssh.identity_file, inventory.kernels) == (f"{tmp_path}/home/id", (str(kernel),))
+
+
 def test_devices_can_be_a_list(load):
     inventory = load("""
         devices:
@@ -167,6 +182,15 @@ def test_a_password_is_refused_and_not_repeated(load, text):
 @pytest.mark.parametrize(
     ("second_line", "message"),
     [
+        ("  a: {hostname: pi}", "Did you mean 'host'"),
+        ("  a: {IP: pi}", "Did you mean 'host'"),
+        ("  a: {host: pi, username: me}", "Did you mean 'user'"),
+        ("  a: {host: pi, ssh_key: id}", "Did you mean 'identity_file'"),
+        ("  a: {host: pi, workdir: /scratch/$USER/up}", r"\$USER is not read.* from ~/"),
+        ("  a: {host: pi, lock: $TMPDIR/lock}", r"\$TMPDIR is not read"),
+        ("  a: {host: pi, pin: first}", "Give a whole number, or true or false"),
+        ("  a: {host: '${ORCH_TEST_UNSET}', optional: true, port: ssh}", "a whole number"),
+        ("  a: {host: '${PI'}", "no closing }"),
         ("  a: {hots: pi}", "Did you mean 'host'"),
         ("  a: {host: pi, profile: rasberry-pi-5}", "Did you mean 'raspberry-pi-5'"),
         ("  a: {host: '${ORCH_TEST_UNSET}', optional: true, profile: m55}", "no profile"),

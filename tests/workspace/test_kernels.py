@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.schema.errors import InputError
-from orchestrator.schema.kernel import Buffer, Init, Scalar, Tolerance
+from orchestrator.schema.kernel import Buffer, Init, Kernel, Scalar, Tolerance
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
 from orchestrator.system.files import bundled
 from orchestrator.workspace.kernels.load import load_kernels
@@ -168,6 +168,8 @@ def test_a_name_that_is_no_kernel_is_explained(write, name, message):
         ("name: a, dtype: f32, shape: [N.real]", "not arithmetic"),
         ("name: a, dtype: f32, shape: [exit(1)]", "not arithmetic"),
         ("name: a, dtype: f32, shape: [1, 1, 1, 1, 1, 1, 1, 1, 1]", "over 8 dimensions"),
+        ("name: a, type: f32, shape: [N]", "Did you mean 'dtype'"),
+        ("name: a, dtype: f32, size: N", "Did you mean 'shape'"),
         ("name: a, dtype: f32", "give a a 'shape'"),
         ("name: y, dtype: f32, shape: [N]", "'y' is taken"),
         ("name: a, dtype: f32, shape: [N], offset: 2", "multiple of 4"),
@@ -221,6 +223,22 @@ def test_args_must_agree_with_the_mlir_function(load, arguments, message):
     assert load(manifest, mlir="func.func @f(%y: memref<?xf32>) { return }")
     with pytest.raises(InputError, match=rf"kernel\.yaml:3: .*{message}"):
         load(manifest, mlir=f"func.func @f({arguments}) {{ return }}")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_unicode_source_is_stored_as_plain_text(write, encoding):
+    write("k/kernel.yaml", IN_C)
+    path = write("k/k.c", "// café \ufffd\r\n".encode(encoding))
+    stored = f'{{"language":"c","path":"{path}","text":"// café \ufffd\\n"}}'
+    assert load_kernels(["k"])[0].source.model_dump_json() == stored
+
+
+def test_a_source_in_another_encoding_keeps_its_bytes_when_stored(write):
+    write("k/kernel.yaml", IN_C)
+    write("k/k.c", b"// caf\xe9\n")
+    [kernel] = load_kernels(["k"])
+    assert kernel.source.content == b"// caf\xe9\n"
+    assert Kernel.model_validate_json(kernel.model_dump_json()) == kernel
 
 
 def test_a_wrong_placeholder_is_refused_with_the_sources_line(load):

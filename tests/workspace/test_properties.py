@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from pathlib import Path
 
 import pytest
 import yaml
@@ -10,8 +11,9 @@ from hypothesis import strategies as st
 
 from orchestrator.schema.errors import InputError
 from orchestrator.workspace.inventory.load import load_inventory
-from orchestrator.workspace.kernels.arithmetic import ExpressionError, evaluate
+from orchestrator.workspace.kernels.arithmetic import evaluate
 from orchestrator.workspace.kernels.load import load_kernels
+from orchestrator.workspace.yaml.node import Node
 
 seeded = settings(
     derandomize=True,
@@ -100,6 +102,7 @@ def _joined(left, sign, right):
     return f"({left[0]} {sign} {right[0]})", results[sign]
 
 
+AT = Node("", Path("kernel.yaml"), 1)
 EXPRESSIONS = st.recursive(
     st.integers(-99, 99).map(lambda n: (str(n), Fraction(n))) | st.just(("N", Fraction(7))),
     lambda inner: st.builds(
@@ -113,7 +116,7 @@ EXPRESSIONS = st.recursive(
 @given(EXPRESSIONS)
 def test_arithmetic_is_exact(expression):
     text, exact = expression
-    value = evaluate(text, {"N": 7})
+    value = evaluate(text, {"N": 7}, AT)
     assert (value, isinstance(value, int)) == (float(exact), exact.denominator == 1)
 
 
@@ -121,8 +124,8 @@ def test_arithmetic_is_exact(expression):
 @given(st.lists(st.sampled_from([*"N9.+-*/%() ej_", "**", "99", " if ", "True", "0.5"])))
 def test_any_expression_gives_a_bounded_number_or_a_refusal(pieces):
     try:
-        value = evaluate("".join(pieces), {"N": 7})
-    except ExpressionError as error:
+        value = evaluate("".join(pieces), {"N": 7}, AT)
+    except InputError as error:
         assert str(error).endswith((".", "?"))
     else:
         assert abs(value) <= 2**64 if type(value) is int else abs(value) < float("inf")

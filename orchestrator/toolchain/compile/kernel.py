@@ -58,7 +58,7 @@ def compile_kernel(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target)
         cpu=target.cpus[0],
         convention=convention,
         flags=steps.flags,
-        source_sha256=hashlib.sha256(steps.source.text.encode()).hexdigest(),
+        source_sha256=hashlib.sha256(steps.source.content).hexdigest(),
         object_sha256=digest(object_file),
         vectorized=_is_vectorized(assembly, triple_of(target)),
         notes=tuple(dict.fromkeys(steps.notes)),

@@ -2,11 +2,15 @@
 
 import inspect
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_loader
 from math import prod
 from pathlib import Path
+from typing import TextIO, cast
 
 import numpy as np
 
@@ -17,13 +21,21 @@ from orchestrator.toolchain.harness.data import NUMPY_TYPES, Array
 OutputShapes = Mapping[str, tuple[DType, tuple[int, ...]]]
 
 
+# sys.modules, sys.path and sys.stdout belong to the whole process.
+_ONE_AT_A_TIME = threading.RLock()
+
+
 class Reference:
     def __init__(self, path: str) -> None:
         self._path = path
-        names: dict[str, object] = {"__name__": "reference", "__file__": path}
+        spec = spec_from_loader("reference", SourceFileLoader("reference", path))
+        assert spec
+        module = module_from_spec(spec)
+        self._modules = {"reference": module}
         with self._as_users_code():
-            exec(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True), names)
-        function = names.get("reference")
+            # Not by the loader, whose bytecode would hide an edit made within the same second.
+            exec(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True), vars(module))
+        function = vars(module).get("reference")
         if not callable(function):
             raise InputError(f"{path}: no function `reference`. Define reference(**inputs).")
         self._function: Callable[..., object] = function
@@ -63,7 +75,7 @@ class Reference:
     def _as_users_code(self) -> Iterator[None]:
         """What it prints stays out of the results, and what it raises names its own line."""
         try:
-            with redirect_stdout(sys.stderr):
+            with _ONE_AT_A_TIME, self._importable(), redirect_stdout(cast(TextIO, _Aside())):
                 yield
         except (Exception, SystemExit) as error:
             frames = traceback.extract_tb(error.__traceback__)
@@ -73,3 +85,34 @@ class Reference:
                 f"{where}: {type(error).__name__}: {error}. Mend the reference; it gets each "
                 "input of the manifest by name."
             ) from None
+
+    @contextmanager
+    def _importable(self) -> Iterator[None]:
+        """It and the modules beside it, only for now: other kernels have theirs, named alike."""
+        folder, before = Path(self._path).parent, dict(sys.modules)
+        sys.modules.update(self._modules)
+        sys.path.append(str(folder))
+        try:
+            yield
+        finally:
+            with suppress(ValueError):
+                sys.path.remove(str(folder))
+            for name in sys.modules.keys() - before.keys():
+                file = getattr(sys.modules[name], "__file__", None) or ""
+                if file.startswith(str(folder / name.partition(".")[0])):
+                    self._modules[name] = sys.modules[name]
+            for name in self._modules:
+                sys.modules.pop(name, None)
+            sys.modules.update({name: before[name] for name in self._modules if name in before})
+
+
+class _Aside:
+    """Standard error for this thread and those it starts. The others keep standard output."""
+
+    def __init__(self) -> None:
+        self._stdout = sys.stdout
+        self._others = set(threading.enumerate()) - {threading.current_thread()}
+
+    def __getattr__(self, name: str) -> object:
+        is_other = threading.current_thread() in self._others
+        return getattr(self._stdout if is_other else sys.stderr, name)

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import time
 from pathlib import Path
@@ -14,8 +14,8 @@ from orchestrator.schema.events import Listener, Notice
 from orchestrator.system.files import storable
 from orchestrator.workspace.inventory.load import load_inventory
 from orchestrator.workspace.kernels.lookup import ALL, find_kernel, origin_of
+from orchestrator.workspace.placeholders import variables_in
 from orchestrator.workspace.yaml.document import read_document
-from orchestrator.workspace.yaml.node import Node
 
 
 class Schedule(Model):
@@ -35,7 +35,6 @@ class Schedule(Model):
         return f"{self.home}/.config/orch/nightly.env"
 
 
-_VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)")
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|WEBHOOK|CREDENTIAL|AUTH", re.IGNORECASE)
 _ORCH_READS = re.compile(r"ORCH_\w+|XDG_CACHE_HOME|SSL_CERT_(FILE|DIR)|(?i:(https?|no)_proxy)")
 
@@ -90,7 +89,7 @@ def kernel_origin(name: str) -> str:
 
 
 def inventory_variables(hosts: Path | None) -> list[str]:
-    return list(dict.fromkeys(_variables_in(read_document(hosts).root))) if hosts else []
+    return variables_in(read_document(hosts)) if hosts else []
 
 
 def check_plain(texts: Iterable[str]) -> None:
@@ -100,14 +99,6 @@ def check_plain(texts: Iterable[str]) -> None:
                 f"{text!r} holds a line break or another control character, which a scheduler's "
                 "file cannot carry. Rename it."
             )
-
-
-def _variables_in(node: Node) -> Iterator[str]:
-    if isinstance(node.value, str):
-        yield from filter(None, _VARIABLE.findall(node.value))
-        return
-    for child in node.value.values() if isinstance(node.value, dict) else node.value:
-        yield from _variables_in(child)
 
 
 def _may_be_secret(name: str, value: str) -> bool:

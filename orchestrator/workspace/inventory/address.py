@@ -2,8 +2,8 @@
 
 import ipaddress
 import re
-from typing import NamedTuple
 
+from orchestrator.schema.inventory import SshAddress
 from orchestrator.workspace.words import text_of
 from orchestrator.workspace.yaml.node import Node
 
@@ -17,13 +17,7 @@ _HOST = re.compile(r"\w[\w.+-]*")
 _USER = re.compile(r"\w[\w.@+-]*(\\[\w.@+-]+)?")
 
 
-class Address(NamedTuple):
-    host: str
-    user: str | None
-    port: int | None
-
-
-def parse_address(node: Node) -> Address:
+def parse_address(node: Node) -> SshAddress:
     """No error repeats the text, which may have come from a secret variable."""
     user, at, place = text_of(node).removeprefix("ssh://").removesuffix("/").rpartition("@")
     if ":" in user:
@@ -38,9 +32,8 @@ def parse_address(node: Node) -> Address:
             "this is not an ssh alias, name or address. Write it like pi5, bench@pi5:2222 "
             "or [::1]:2222."
         )
-    return Address(
-        host, check_user(user, node) if at else None, check_port(int(port), node) if port else None
-    )
+    number = check_port(int(port), node) if port else None
+    return SshAddress(host=host, user=check_user(user, node) if at else None, port=number)
 
 
 def check_user(user: str, at: Node) -> str:

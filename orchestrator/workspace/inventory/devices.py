@@ -2,8 +2,9 @@
 
 import re
 import shlex
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -11,112 +12,108 @@ from orchestrator.schema.base import Model
 from orchestrator.schema.build import Libc
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.inventory import Device, SshAddress
-from orchestrator.workspace.environment import UnsetVariableError, controller_path, expand
 from orchestrator.workspace.inventory.address import (
     NO_PASSWORDS,
     check_port,
     check_user,
     parse_address,
 )
+from orchestrator.workspace.placeholders import UnsetVariableError, expand
 from orchestrator.workspace.profiles import load_profile, profile_names
-from orchestrator.workspace.words import text_of, words_of
-from orchestrator.workspace.yaml.conform import known_entries, to_model
+from orchestrator.workspace.words import controller_path, path_of, text_of, words_of
 from orchestrator.workspace.yaml.node import Node, fold
+from orchestrator.workspace.yaml.validation import known_entries, validated
 
 QEMU_PROFILE = "raspberry-pi-5"
 
 _PASSWORD = re.compile(r"pass(word|wd|phrase|$)")
-_SSH_KEYS = {"host", "user", "port", "identity_file", "known_hosts", "ssh_config"}
+_SSH_KEYS = set(SshAddress.model_fields)
 _DEFAULTS_LEFT_OUT = {
-    "ssh": set(),
     "local": _SSH_KEYS,
     "qemu": _SSH_KEYS | {"launcher", "governor", "max_temp_c"},
 }
+_READERS: dict[str, Callable[[Node], Any]] = {
+    "host": parse_address,
+    "user": lambda node: check_user(text_of(node), node),
+    "port": lambda node: check_port(validated(node, int), node),
+    "identity_file": lambda node: str(controller_path(node)),
+    "known_hosts": lambda node: str(controller_path(node)),
+    "ssh_config": lambda node: str(controller_path(node)),
+    "workdir": lambda node: _device_path(node),
+    "lock": lambda node: _device_path(node),
+    "launcher": words_of,
+    "cpu": text_of,
+    "governor": lambda node: text_of(node).lower(),
+}
 
 
-class _Transport(Model):
+class _Settings(Model):
+    """What is checked even in a device that is left out."""
+
     transport: Literal["ssh", "local", "qemu"] = "ssh"
-
-
-class _Entry(_Transport):
-    name: str | None = None
-    host: Node | None = None
-    user: Node | None = None
     port: int | None = None
-    identity_file: Node | None = None
-    known_hosts: Node | None = None
-    ssh_config: Node | None = None
+    name: str | None = None
     profile: Node | None = None
     optional: bool = False
-    workdir: Node | None = None
-    lock: Node | None = None
-    launcher: Node | None = None
-    cpu: Node | None = None
-    pin: bool | int = True
+    pin: int | bool = True
     libc: Libc | None = None
     max_temp_c: Annotated[float, Field(gt=0, le=150)] | None = None
-    governor: Node | None = None
 
 
-def device_keys(node: Node | None) -> dict[str, Node]:
-    if node is None:
-        return {}
+_KEYS = (*_READERS, *_Settings.model_fields)
+
+
+def device_keys(node: Node) -> dict[str, Node]:
     if isinstance(node.value, str) and not node.is_null:
         return {"host": node}
     refuse_passwords(node)
-    return known_entries(node, _Entry.model_fields)
+    return known_entries(node, _KEYS)
 
 
 def is_device_key(word: str) -> bool:
-    return fold(word) in map(fold, _Entry.model_fields) or bool(_PASSWORD.search(fold(word)))
+    return fold(word) in map(fold, _KEYS) or bool(_PASSWORD.search(fold(word)))
 
 
 def refuse_passwords(node: Node) -> None:
-    for key, child in node.value.items() if isinstance(node.value, dict) else ():
+    for key, child in node.entries.items():
         if _PASSWORD.search(fold(key)):
             raise replace(child, key="password").error(NO_PASSWORDS)
 
 
 def read_device(name: str, node: Node, defaults: dict[str, Node], wanted: bool) -> Device | str:
-    """The device, or why it is left out. What can be checked is checked in either case."""
+    """The device, or why it is left out."""
     own = device_keys(node)
     keys, unset = _expanded(defaults | own)
-    chosen = {key: keys[key] for key in keys if key == "transport"}
-    transport = to_model(replace(node, value=chosen), _Transport).transport
-    for key in _DEFAULTS_LEFT_OUT[transport] - own.keys():
+    transport = _settings(node, keys, ["transport"]).transport
+    for key in _DEFAULTS_LEFT_OUT.get(transport, set()) - own.keys():
         keys.pop(key, None)
         unset.pop(key, None)
-    entry = to_model(replace(node, value=keys), _Entry)
-    profile = _profile(entry.profile) if entry.profile else None
+    settings = _settings(node, keys, _Settings.model_fields)
+    profile = _profile(settings.profile) if settings.profile else None
     if missing := next(iter(unset.values()), None):
-        if wanted and not entry.optional:
+        if wanted and not settings.optional:
             raise missing.node.error(
                 f"{missing.variable} is not set. Set it, or give {name} 'optional: true'."
             )
         return f"{missing.variable} is not set"
-    if entry.pin < 0:
+    if settings.pin < 0:
         raise keys["pin"].error("cores count from 0. Give a core's number, true or false.")
-    if transport != "ssh" and (
-        stray := [k for k in keys if k in _SSH_KEYS and not keys[k].is_null]
-    ):
-        raise keys[stray[0]].error(
-            f"a {transport} device has no {stray[0]}. Remove it, or use ssh."
-        )
+    given = {key: keys[key] for key in _READERS if key in keys and not keys[key].is_null}
+    if transport != "ssh" and (stray := next((key for key in given if key in _SSH_KEYS), None)):
+        raise keys[stray].error(f"a {transport} device has no {stray}. Remove it, or use ssh.")
+    values = {key: _READERS[key](given[key]) for key in given}
+    ssh = {key: values.pop(key) for key in given if key in _SSH_KEYS}
     return Device(
         name=name,
-        transport=transport,
-        ssh=_ssh_address(entry, node, own) if transport == "ssh" else None,
+        ssh=_ssh_address(ssh, node, own) if transport == "ssh" else None,
         profile=profile or (QEMU_PROFILE if transport == "qemu" else None),
-        optional=entry.optional,
-        workdir=text_of(entry.workdir) if entry.workdir else None,
-        lock=text_of(entry.lock) if entry.lock else None,
-        launcher=words_of(entry.launcher),
-        cpu=text_of(entry.cpu) if entry.cpu else None,
-        pin=entry.pin,
-        libc=entry.libc,
-        max_temp_c=entry.max_temp_c,
-        governor=text_of(entry.governor).lower() if entry.governor else None,
+        **settings.model_dump(exclude={"name", "port", "profile"}),
+        **values,
     )
+
+
+def _settings(device: Node, keys: dict[str, Node], names: Iterable[str]) -> _Settings:
+    return validated(replace(device, value={n: keys[n] for n in names if n in keys}), _Settings)
 
 
 def _expanded(keys: dict[str, Node]) -> tuple[dict[str, Node], dict[str, UnsetVariableError]]:
@@ -129,27 +126,23 @@ def _expanded(keys: dict[str, Node]) -> tuple[dict[str, Node], dict[str, UnsetVa
     return expanded, unset
 
 
-def _ssh_address(entry: _Entry, node: Node, own: dict[str, Node]) -> SshAddress:
-    if entry.host is None:
+def _ssh_address(ssh: dict[str, Any], node: Node, own: dict[str, Node]) -> SshAddress:
+    if "host" not in ssh:
         raise node.error("'host' is missing. Add it, or 'transport: local' for this machine.")
-    address = parse_address(entry.host)
-    user = check_user(text_of(entry.user), entry.user) if entry.user else None
-    port = None if entry.port is None else check_port(entry.port, own.get("port", node))
-    for key, in_host, given in (("user", address.user, user), ("port", address.port, port)):
-        if key in own and in_host and given and in_host != given:
-            raise own[key].error(f"this is {given}, but 'host' says {in_host}. Keep one of them.")
-    return SshAddress(
-        host=address.host,
-        user=address.user or user,
-        port=address.port or port,
-        identity_file=_path(entry.identity_file),
-        known_hosts=_path(entry.known_hosts),
-        ssh_config=_path(entry.ssh_config),
-    )
+    in_host = ssh.pop("host").model_dump(exclude_none=True)
+    for key, value in in_host.items():
+        if key in own and ssh.get(key, value) != value:
+            raise own[key].error(f"this is {ssh[key]}, but 'host' says {value}. Keep one of them.")
+    return SshAddress(**ssh | in_host)
 
 
-def _path(node: Node | None) -> str | None:
-    return str(controller_path(node)) if node else None
+def _device_path(node: Node) -> str:
+    if variable := re.search(r"(?<![^/])\$([A-Za-z_]\w*)(?![^/])", path := path_of(node)):
+        raise node.error(
+            f"the device's {variable[0]} is not read. Write the path out, from / or from ~/, or "
+            f"take this machine's variable with ${{{variable[1]}}}."
+        )
+    return path
 
 
 def _profile(node: Node) -> str:

@@ -4,13 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pydantic import Field
-
 from orchestrator.schema.base import Model
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.inventory import THIS_MACHINE, Device, Inventory
 from orchestrator.schema.results import Request
-from orchestrator.workspace.environment import UnsetVariableError, expand
 from orchestrator.workspace.inventory.address import parse_address
 from orchestrator.workspace.inventory.devices import (
     device_keys,
@@ -19,10 +16,12 @@ from orchestrator.workspace.inventory.devices import (
     refuse_passwords,
 )
 from orchestrator.workspace.kernels.lookup import ALL, find_kernel, origin_of
+from orchestrator.workspace.placeholders import UnsetVariableError, expand
 from orchestrator.workspace.variants import read_variants
-from orchestrator.workspace.words import check_name, items_of, text_of
+from orchestrator.workspace.words import check_name, path_of, text_of
 from orchestrator.workspace.yaml.document import read_document
 from orchestrator.workspace.yaml.node import Node, quote
+from orchestrator.workspace.yaml.validation import validated
 
 MAX_DEVICES = 1000
 
@@ -30,8 +29,8 @@ MAX_DEVICES = 1000
 class _File(Model):
     devices: Node
     defaults: Node | None = None
-    kernels: Node | None = None
-    variants: dict[str, Node] = Field(default_factory=dict)
+    kernels: tuple[Node, ...] = ()
+    variants: dict[str, Node] = {}
 
 
 def load_inventory(path: Path | None, only: Sequence[str] = ()) -> Inventory:
@@ -39,12 +38,12 @@ def load_inventory(path: Path | None, only: Sequence[str] = ()) -> Inventory:
     if path is None:
         _check_chosen(only, [device.name for device in THIS_MACHINE.devices], "Without --hosts")
         return THIS_MACHINE
-    document = read_document(path)
-    refuse_passwords(document.root)
-    file = document.parse(_File)
+    root = read_document(path)
+    refuse_passwords(root)
+    file = validated(root, _File)
     entries = _device_entries(file.devices)
     _check_chosen(only, list(entries), f"In {path}")
-    defaults = device_keys(file.defaults)
+    defaults = device_keys(file.defaults) if file.defaults else {}
     devices = {
         name: read_device(name, node, defaults, wanted=not only or name in only)
         for name, node in entries.items()
@@ -54,7 +53,7 @@ def load_inventory(path: Path | None, only: Sequence[str] = ()) -> Inventory:
         path=str(path.absolute()),
         devices=tuple(device for device in chosen.values() if isinstance(device, Device)),
         skipped={name: reason for name, reason in chosen.items() if isinstance(reason, str)},
-        kernels=tuple(map(_kernel, items_of(file.kernels))),
+        kernels=tuple(map(_kernel, file.kernels)),
         variants=read_variants(file.variants),
     )
 
@@ -88,13 +87,11 @@ def _named(devices: Node) -> Iterator[tuple[str, Node]]:
                 raise node.error("this key belongs to a device. Indent it under a device's name.")
             yield name, node
         return
-    for item in items_of(devices):
-        if isinstance(item.value, dict) and len(item.value) == 1:
-            [(name, node)] = item.value.items()
-            if isinstance(node.value, dict):
-                yield name, node
-                continue
-        yield _name_in(item), item
+    for item in devices.items:
+        if [type(node.value) for node in item.entries.values()] == [dict]:
+            yield from item.entries.items()
+        else:
+            yield _name_in(item), item
 
 
 def _name_in(item: Node) -> str:
@@ -108,10 +105,10 @@ def _name_in(item: Node) -> str:
 
 def _kernel(node: Node) -> str:
     try:
-        name = text_of(expand(node))
+        node = expand(node)
     except UnsetVariableError as unset:
         raise node.error(f"{unset.variable} is not set. Set it, or write the kernel out.") from None
-    if name.lower() == ALL:
+    if (name := path_of(node)).lower() == ALL:
         return ALL
     try:
         return origin_of(find_kernel(name, node.path.absolute().parent))

@@ -6,9 +6,9 @@ from orchestrator.schema.base import DTYPE_BYTES, DType, Model, is_float
 from orchestrator.schema.errors import suggest
 from orchestrator.schema.kernel import RETURNED, Buffer, Init, Role, Scalar
 from orchestrator.workspace.kernels.scope import Scope
-from orchestrator.workspace.words import check_identifier, items_of, text_of
-from orchestrator.workspace.yaml.conform import to_model
+from orchestrator.workspace.words import check_identifier, text_of
 from orchestrator.workspace.yaml.node import Node, quote
+from orchestrator.workspace.yaml.validation import validated
 
 MAX_ARGS = 64
 MAX_RANK = 8
@@ -43,7 +43,7 @@ class _Range(Model):
 def read_arguments(nodes: Sequence[Node], scope: Scope) -> tuple[Buffer | Scalar, ...]:
     args: dict[str, Buffer | Scalar] = {}
     for node in nodes:
-        entry = to_model(node, _Entry)
+        entry = validated(node, _Entry)
         name = check_identifier(text_of(entry.name), entry.name)
         if name in args or name == RETURNED:
             raise entry.name.error(f"{quote(name)} is taken. Give each argument its own name.")
@@ -104,7 +104,7 @@ def _buffer(name: str, entry: _Entry, scope: Scope, earlier: dict[str, Buffer]) 
     return Buffer(
         name=name,
         dtype=dtype,
-        shape=tuple(scope.whole_number(size, 1) for size in items_of(entry.shape)),
+        shape=tuple(scope.whole_number(size, 1) for size in entry.shape.items),
         role=entry.role,
         init=_init(entry.init, dtype, scope) if entry.init else Init(),
         offset=offset,
@@ -125,7 +125,7 @@ def _aliased(node: Node, earlier: dict[str, Buffer]) -> Buffer:
 
 def _init(node: Node, dtype: DType, scope: Scope) -> Init:
     if isinstance(node.value, dict):
-        ends = to_model(node, _Range)
+        ends = validated(node, _Range)
         low, high = _element(ends.low, dtype, scope), _element(ends.high, dtype, scope)
         if low >= high:
             raise node.error(f"low is {low} and high is {high}. Make low the smaller.")

@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Any
 
 from orchestrator.schema.errors import suggest
-from orchestrator.workspace.yaml.node import quote
+from orchestrator.workspace.yaml.node import Node, quote
 
 MAX_LENGTH = 200
 MAX_EXPONENT = 64
@@ -25,28 +25,27 @@ _NOT_ARITHMETIC = "is not arithmetic. Use numbers, params, + - * / // % ** and p
 _TOO_LARGE = "is too large. Keep whole numbers within 2**64, and exponents within 64."
 
 
-class ExpressionError(Exception):
-    """The cause and the fix; whoever catches it knows the file and the line."""
-
-
-def evaluate(text: str, names: Mapping[str, int | float]) -> int | float:
+def evaluate(text: str, names: Mapping[str, int | float], at: Node) -> int | float:
     """Exact over whole numbers, so `N / 3 * 3` is N. Only a float or a fraction gives a float."""
+    if len(text) > MAX_LENGTH:
+        raise at.error(f"an expression can have {MAX_LENGTH} characters. Shorten it.")
     try:
         value = _value(_parse(text), names)
+    except KeyError as unknown:
+        hint = suggest(unknown.args[0], names) if names else "Give a number, or add it to 'params'."
+        raise at.error(f"there is no param {unknown}. {hint}") from None
     except ZeroDivisionError:
-        raise ExpressionError(f"{quote(text)} divides by zero. Change it or the params.") from None
+        raise at.error(f"{quote(text)} divides by zero. Change it or the params.") from None
     except OverflowError:
-        raise ExpressionError(f"{quote(text)} {_TOO_LARGE}") from None
+        raise at.error(f"{quote(text)} {_TOO_LARGE}") from None
     except (SyntaxError, ValueError):
-        raise ExpressionError(f"{quote(text)} {_NOT_ARITHMETIC}") from None
+        raise at.error(f"{quote(text)} {_NOT_ARITHMETIC}") from None
     return int(value) if isinstance(value, Fraction) and value.denominator == 1 else float(value)
 
 
 def _parse(text: str) -> ast.expr:
-    if len(text) > MAX_LENGTH:
-        raise ExpressionError(f"an expression can have {MAX_LENGTH} characters. Shorten it.")
-    text = text.strip().replace("×", "*").replace("−", "-")
-    if not re.fullmatch(r"[\w.+\-*/%() \t]+", text):
+    text = " ".join(text.split()).replace("×", "*").replace("−", "-")
+    if not re.fullmatch(r"[\w.+\-*/%() ]+", text):
         raise ValueError(text)
     with warnings.catch_warnings(action="error"):
         return ast.parse(text, mode="eval").body
@@ -56,11 +55,8 @@ def _value(node: ast.expr, names: Mapping[str, int | float]) -> Fraction | float
     match node:
         case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
             return _bounded(number)
-        case ast.Name(id=name) if name in names:
-            return _bounded(names[name])
         case ast.Name(id=name):
-            hint = suggest(name, names) if names else "Give a number, or add it to 'params'."
-            raise ExpressionError(f"there is no param '{name}'. {hint}")
+            return _bounded(names[name])
         case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
             return _bounded(_OPERATORS[type(sign)](_value(operand, names)))
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:

@@ -10,16 +10,8 @@ from orchestrator.schema.base import DType, Params
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.kernel import Kernel
 from orchestrator.workspace.kernels.bare_mlir import MlirFile
-from orchestrator.workspace.kernels.lookup import (
-    ALL,
-    bundled_kernel_names,
-    find_kernel,
-    known_kernels,
-    name_of,
-)
+from orchestrator.workspace.kernels.lookup import ALL, find_kernel, known_kernels, name_of
 from orchestrator.workspace.kernels.manifest import Manifest
-
-__all__ = ["bundled_kernel_names", "load_kernels"]
 
 MAX_KERNELS = 1000
 """Each size and dtype counts as one."""

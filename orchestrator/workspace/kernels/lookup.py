@@ -5,6 +5,7 @@ from pathlib import Path
 
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.system.files import bundled, storable
+from orchestrator.workspace.text import suggest_file
 from orchestrator.workspace.yaml.node import quote
 
 ALL = "all"
@@ -32,10 +33,7 @@ def find_kernel(name: str, base: Path) -> Path:
         return found
     if not name or not os.access(path, os.F_OK):
         if "/" in name or path.suffix:
-            near = path.parent.glob("*") if os.access(path.parent, os.R_OK) else ()
-            hint = suggest(path.name, [sibling.name for sibling in near])
-            fix = hint if hint.endswith("?") else "Check the path."
-            raise InputError(f"There is no kernel at {path}. {fix}")
+            raise InputError(f"There is no kernel at {path}. {suggest_file(path)}")
         raise InputError(f"There is no kernel {quote(name)}. {suggest(name, [*known, ALL])}")
     if path.is_dir():
         raise InputError(f"{path} has no kernel.yaml. Write one; `orch init` gives an example.")

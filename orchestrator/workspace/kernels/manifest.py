@@ -2,9 +2,8 @@
 
 import keyword
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-
-from pydantic import Field
 
 from orchestrator.schema.base import DType, Model, Params
 from orchestrator.schema.kernel import Flags, Kernel, Signature, Source, Tolerance
@@ -12,35 +11,19 @@ from orchestrator.workspace.kernels.arguments import read_arguments
 from orchestrator.workspace.kernels.lookup import name_of, origin_of
 from orchestrator.workspace.kernels.mlir_match import check_matches_function
 from orchestrator.workspace.kernels.scope import Scope
-from orchestrator.workspace.kernels.sources import (
-    check_defines,
-    filled,
-    read_source,
-    reference_path,
-)
+from orchestrator.workspace.kernels.sources import check_defines, read_source, reference_path
 from orchestrator.workspace.variants import read_variants, what_it_lacks
-from orchestrator.workspace.words import check_identifier, check_name, items_of, text_of, words_of
-from orchestrator.workspace.yaml.conform import to_model
+from orchestrator.workspace.words import check_identifier, check_name, text_of, words_of
 from orchestrator.workspace.yaml.document import read_document
 from orchestrator.workspace.yaml.node import Node
-
-
-class _Flags(Model):
-    opt: Node | None = None
-    llc: Node | None = None
-    clang: Node | None = None
-
-
-class _Tolerance(Model):
-    rel: Node | None = None
-    abs: Node | None = None
+from orchestrator.workspace.yaml.validation import read_keys, validated
 
 
 class _File(Model):
     source: Node
     c_source: Node | None = None
     function: Node | None = None
-    params: dict[str, Node] = Field(default_factory=dict)
+    params: dict[str, Node] = {}
     dtypes: Node | None = None
     args: tuple[Node, ...]
     returns: Node | None = None
@@ -48,22 +31,21 @@ class _File(Model):
     reference: Node | None = None
     tolerance: Node | None = None
     mlir_passes: Node | None = None
-    flags: _Flags = _Flags()
-    variants: dict[str, Node] = Field(default_factory=dict)
+    flags: Node | None = None
+    variants: dict[str, Node] = {}
 
 
 class Manifest:
     def __init__(self, path: Path) -> None:
-        document = read_document(path)
-        self._root = document.root
-        self._file = file = document.parse(_File)
+        self._root = read_document(path)
+        self._file = file = validated(self._root, _File)
         self._name = check_name(name_of(path), self._root)
         self._origin = origin_of(path)
         self._source = read_source(file.source)
         self._c_source = _c_source(file, self._source)
         self._reference = reference_path(file.reference) if file.reference else None
         self.params: Params = {name: _param(name, node) for name, node in file.params.items()}
-        self._bindings = _bindings(file.dtypes, self.params)
+        self._bindings = _bindings(file.dtypes, self.params) if file.dtypes else {}
 
     @property
     def dtypes(self) -> tuple[DType, ...]:
@@ -78,20 +60,21 @@ class Manifest:
         if self._bindings:
             bound = {name: scope.word(node) for name, node in self._bindings[dtype].items()}
             scope = Scope(params, bound | {"T": dtype})
+        words = partial(words_of, fill=scope.word)
         kernel = Kernel(
             name=self._name,
             origin=self._origin,
             params=params,
             dtype=dtype,
             signature=self._signature(scope),
-            source=filled(self._source, scope),
+            source=scope.filled(self._source),
             c_source=self._c_source,
             macros=scope.macros(),
             work=scope.whole_number(file.work, 0) if file.work else None,
             reference=self._reference,
             tolerance=_tolerance(file.tolerance, scope) if file.tolerance else None,
-            mlir_passes=words_of(file.mlir_passes, scope.word),
-            flags=Flags(**{tool: words_of(node, scope.word) for tool, node in file.flags}),
+            mlir_passes=words(file.mlir_passes),
+            flags=Flags(**read_keys(file.flags, opt=words, llc=words, clang=words)),
             variants=read_variants(file.variants, scope.word),
         )
         self._check(kernel)
@@ -149,16 +132,16 @@ def _param(name: str, node: Node) -> int | float:
     if keyword.iskeyword(check_identifier(name, node)):
         raise node.error("expressions cannot use this word as a name. Rename it.")
     if isinstance(node.value, tuple):
-        raise node.error(f"found a list. Give one number, and sweep with --param {name}=1,2.")
+        raise node.mismatch(f"one number, and sweep with --param {name}=1,2")
     number = Scope().number(node)
     return int(number) if number == int(number) and "." not in text_of(node) else number
 
 
-def _bindings(node: Node | None, params: Params) -> dict[DType, dict[str, Node]]:
-    if node and isinstance(node.value, dict):
+def _bindings(node: Node, params: Params) -> dict[DType, dict[str, Node]]:
+    if isinstance(node.value, dict):
         entries = [(replace(names, value=key), names) for key, names in node.value.items()]
     else:
-        entries = [(item, replace(item, value={})) for item in items_of(node)]
+        entries = [(item, replace(item, value={})) for item in node.items]
     bindings: dict[DType, dict[str, Node]] = {}
     for key, names in entries:
         if (dtype := Scope().dtype(key)) in bindings:
@@ -166,8 +149,8 @@ def _bindings(node: Node | None, params: Params) -> dict[DType, dict[str, Node]]
         if "T" in params:
             raise key.error("T stands for the dtype, but is also a param. Rename the param.")
         if not (isinstance(names.value, dict) or names.is_null):
-            raise names.error(f"found {names.description}. Give names and values: {{ACC: f32}}.")
-        bindings[dtype] = names.value if isinstance(names.value, dict) else {}
+            raise names.mismatch("names and values: {ACC: f32}")
+        bindings[dtype] = names.entries
         for name, value in bindings[dtype].items():
             if check_identifier(name, value) in (*params, "T"):
                 raise value.error("a param or the dtype itself has this name. Choose another.")
@@ -175,12 +158,11 @@ def _bindings(node: Node | None, params: Params) -> dict[DType, dict[str, Node]]
 
 
 def _tolerance(node: Node, scope: Scope) -> Tolerance:
-    def bound(part: Node | None) -> float:
-        if part and scope.number(part) < 0:
+    def bound(part: Node) -> float:
+        if scope.number(part) < 0:
             raise part.error(f"{scope.show(part)}. Give 0 or more.")
-        return float(scope.number(part)) if part else 0.0
+        return float(scope.number(part))
 
     if not isinstance(node.value, dict):
         return Tolerance(rel=bound(node), abs=bound(node))
-    parts = to_model(node, _Tolerance)
-    return Tolerance(rel=bound(parts.rel), abs=bound(parts.abs))
+    return Tolerance(**read_keys(node, rel=bound, abs=bound))

@@ -2,16 +2,19 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from itertools import starmap
+from pathlib import Path
 
 from orchestrator.schema.base import C_TYPES, DTYPE_BYTES, DType, Params, with_params
 from orchestrator.schema.errors import suggest
-from orchestrator.workspace.kernels.arithmetic import ExpressionError, evaluate
+from orchestrator.schema.kernel import Source
+from orchestrator.workspace.kernels.arithmetic import evaluate
+from orchestrator.workspace.placeholders import fill
 from orchestrator.workspace.words import text_of
 from orchestrator.workspace.yaml.node import Node, quote
-from orchestrator.workspace.yaml.scalars import read_number
+from orchestrator.workspace.yaml.validation import read_number
 
-_PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^}\n]*)(\}?)")
 _INLINE_ASSEMBLY_OPERAND = re.compile(r"\d+(:\w+)?|:\w+")
 _C_TOKENS = re.compile(r"[A-Za-z_]\w*( \w+)*|[-+]?\.?\d([eEpP][-+]|[\w.])*", re.ASCII)
 _DTYPE_NAMES: dict[str, DType] = {dtype: dtype for dtype in DTYPE_BYTES}
@@ -56,22 +59,24 @@ class Scope:
         raise node.error(f"{quote(name)} is not a supported dtype. {suggest(name, known)}")
 
     def word(self, node: Node) -> str:
-        return _PLACEHOLDER.sub(lambda found: self._filling(found, node), text_of(node))
+        return fill(text_of(node), node, lambda inside: self._value_of(inside, node))
 
-    def fill_source(self, source: Node) -> str:
-        text = str(source.value)
-
-        def fill_line(line: str, number: int) -> str:
-            def filling(found: re.Match[str]) -> str:
-                if "asm" in line and _INLINE_ASSEMBLY_OPERAND.fullmatch(found[1] or ""):
-                    return found[0]
-                value = self._filling(found, replace(source, line=number))
+    def filled(self, source: Source) -> Source:
+        def fill_line(number: int, line: str) -> str:
+            def value_of(inside: str) -> str:
+                if "asm" in line and _INLINE_ASSEMBLY_OPERAND.fullmatch(inside):
+                    return "${" + inside + "}"
+                value = self._value_of(inside, at)
                 # The integers of MLIR's arithmetic and of LLVM have no sign.
                 return "i8" if value == "u8" else value
 
-            return _PLACEHOLDER.sub(filling, line)
+            at = Node(line, path, number)
+            return fill(line, at, value_of)
 
-        return "\n".join(fill_line(line, n) for n, line in enumerate(text.split("\n"), start=1))
+        if source.language == "c":
+            return source
+        path, lines = Path(source.path), enumerate(source.text.split("\n"), start=1)
+        return source.model_copy(update={"text": "\n".join(starmap(fill_line, lines))})
 
     def macros(self) -> dict[str, str]:
         macros = {name: _literal(value) for name, value in self.params.items()}
@@ -82,12 +87,8 @@ class Scope:
                 macros[name] = value
         return macros | ({f"DTYPE_{self.bound['T'].upper()}": "1"} if self.bound else {})
 
-    def _filling(self, found: re.Match[str], at: Node) -> str:
-        if found[0] == "$${":
-            return "${"
-        if not found[2]:
-            raise at.error("this ${ has no closing }. Close it, or write $${ for a plain ${.")
-        inside = found[1].strip()
+    def _value_of(self, inside: str, at: Node) -> str:
+        inside = inside.strip()
         return self.bound[inside] if inside in self.bound else _literal(self._evaluate(inside, at))
 
     def _evaluate(self, text: str, at: Node) -> int | float:
@@ -95,10 +96,7 @@ class Scope:
         for name, value in self.bound.items():
             with suppress(ValueError):
                 numbers[name] = read_number(value)
-        try:
-            return evaluate(text, numbers)
-        except ExpressionError as error:
-            raise at.error(str(error)) from None
+        return evaluate(text, numbers, at)
 
 
 def _literal(number: int | float) -> str:

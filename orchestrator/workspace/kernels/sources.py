@@ -6,9 +6,8 @@ from typing import Literal
 
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.kernel import Source
-from orchestrator.workspace.environment import controller_path
-from orchestrator.workspace.kernels.scope import Scope
 from orchestrator.workspace.text import read_text
+from orchestrator.workspace.words import controller_path
 from orchestrator.workspace.yaml.node import Node
 
 MAX_SOURCE_BYTES = 16 << 20
@@ -23,13 +22,6 @@ def read_source(node: Node) -> Source:
     if path.suffix.lower() not in _LANGUAGES:
         raise node.error(f"{path.name} is in no known language. Give an .mlir, .ll or .c file.")
     return Source(language=_LANGUAGES[path.suffix.lower()], path=str(path), text=_read(path, node))
-
-
-def filled(source: Source, scope: Scope) -> Source:
-    if source.language == "c":
-        return source
-    text = scope.fill_source(Node(source.text, Path(source.path), 1))
-    return source.model_copy(update={"text": text})
 
 
 def check_defines(source: Source, function: str, at: Node) -> None:

@@ -1,5 +1,6 @@
 """A piece of a YAML file that remembers where it stood."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +30,15 @@ class Node:
         return not self.quoted and self.value in ("", "~", "null", "Null", "NULL")
 
     @property
+    def items(self) -> "tuple[Node, ...]":
+        """One value can stand for a list of one."""
+        return self.value if isinstance(self.value, tuple) else () if self.is_null else (self,)
+
+    @property
+    def entries(self) -> "dict[str, Node]":
+        return self.value if isinstance(self.value, dict) else {}
+
+    @property
     def description(self) -> str:
         if isinstance(self.value, str):
             return quote(self.value) if self.value else "nothing"
@@ -37,6 +47,14 @@ class Node:
     def error(self, message: str) -> InputError:
         subject = f"{self.key[:_LONGEST_QUOTE]}: " if self.key and self.key.isprintable() else ""
         return InputError(f"{self.path}:{self.line}: {subject}{message}")
+
+    def mismatch(self, wanted: str) -> InputError:
+        return self.error(f"found {self.description}. Give {wanted}.")
+
+    def walk(self, depth: int = 0) -> "Iterator[tuple[Node, int]]":
+        yield self, depth
+        for child in self.value if isinstance(self.value, tuple) else self.entries.values():
+            yield from child.walk(depth + 1)
 
     def find(self, *steps: str | int) -> "Node":
         """The node at these keys and indices, or the last one on the way that exists."""
