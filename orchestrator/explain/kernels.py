@@ -15,6 +15,7 @@ from orchestrator.schema.events import Listener, Progress
 from orchestrator.schema.kernel import DEFAULT_KERNEL
 from orchestrator.schema.results import Request
 from orchestrator.system.operation import operation, workers
+from orchestrator.toolchain.compile.lowering import normaliser
 from orchestrator.workspace.inventory.load import load_inventory
 from orchestrator.workspace.kernels.load import load_kernels
 from orchestrator.workspace.variants import check_variant_names, variants_for
@@ -43,7 +44,7 @@ def explain(request: Request, profile: str | None, ref: str | None, listen: List
 def _jobs(request: Request, profile: str | None, listen: Listener) -> list[Errand]:
     inventory = load_inventory(Path(request.hosts) if request.hosts else None)
     names = request.kernels or inventory.kernels or [DEFAULT_KERNEL]
-    kernels = load_kernels(names, request.params, request.dtypes)
+    kernels = load_kernels(names, request.params, request.dtypes, normaliser(request.llvm, listen))
     check_variant_names(kernels, inventory.variants, request.variants)
     name, target, llvms = without_device(profile, request.llvm, listen)
     return [

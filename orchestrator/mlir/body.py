@@ -1,129 +1,90 @@
 """What an MLIR function does with its arguments, and how much work, where that is plain to see."""
 
-import re
-from dataclasses import dataclass
-from math import isqrt, prod
+from itertools import takewhile
+from math import prod
 
-from orchestrator.mlir.text import bracketed, split
+from orchestrator.mlir.text import Op, items, shaped, split, walk
 from orchestrator.schema.kernel import Role
 
-_LINALG = re.compile(r"\blinalg\.(?!yield|index)(\w+)")
-_OPERANDS = re.compile(r"\b(ins|outs)\s*(?=\()")
-_ARITHMETIC = re.compile(r"\b(?:arith\.(?!constant)|math\.)(\w+)")
-_MOVES = {"fill", "copy", "transpose", "broadcast"}
-_ELEMENTWISE = {"add", "sub", "mul", "div", "max", "min", "elemwise_binary"}
-_MATMULS = {"matmul", "matmul_transpose_a", "matmul_transpose_b"}
-_FILTER_AXES_SUMMED = {
-    "conv_1d": slice(None), "conv_2d": slice(None), "conv_3d": slice(None),
-    "conv_1d_nwc_wcf": slice(-1), "conv_2d_nhwc_hwcf": slice(-1),
-    "conv_1d_ncw_fcw": slice(1, None), "conv_2d_nchw_fchw": slice(1, None),
-    "conv_2d_nhwc_fhwc": slice(1, None), "depthwise_conv_2d_nhwc_hwc": slice(2),
-    "depthwise_conv_2d_nhwc_hwcm": slice(2), "depthwise_conv_2d_nchw_chw": slice(1, None),
-}  # fmt: skip
-_CONTROL_FLOW = re.compile(r"\b(scf\.|cf\.|affine\.(for|if|parallel)|(func\.)?call\b)")
-_READ_BEFORE = re.compile(
-    r"(\b(memref\.(load|dim|copy)|affine\.(vector_)?load|vector\.(load|transfer_read))\s+"
-    r"|\bins\s*\([^():]*)$"
-)
+PREPARATION = ("--linalg-generalize-named-ops",)
+"""The passes that a function must have been through: they give each linalg op its maps."""
+
+_READS_FIRST_OPERAND = (
+    "linalg.", "memref.load", "memref.dim", "memref.copy", "affine.load", "affine.vector_load",
+    "vector.load", "vector.transfer_read",
+)  # fmt: skip
+_CONTROL_FLOW = ("scf.", "cf.", "affine.for", "affine.if", "affine.parallel", "func.call")
+_NO_WORK = (
+    "tensor.", "memref.", "bufferization.", "affine.apply", "affine.load", "affine.store",
+    "arith.constant", "func.return", "linalg.index", "linalg.yield",
+)  # fmt: skip
+_CASTS = ("arith.ext", "arith.trunc", "arith.sitofp", "arith.uitofp", "arith.fpto")
+_LONE_STEPS = (["add"], ["sub"], ["mul"], ["div"], ["max"], ["min"])
 
 
-@dataclass(frozen=True)
-class _Op:
-    name: str
-    attributes: str
-    ins: str
-    outs: str
-    region: str
-    outs_at: int
-
-
-def role_of(argument: str, body: str) -> Role:
-    """`inout` is always safe; `in` and `out` are given only where the text proves them."""
-    uses = [use.start() for use in re.finditer(re.escape(argument) + r"(?![\w$.-])", body)]
-    if all(_READ_BEFORE.search(body, max(use - 500, 0), use) for use in uses):
+def role_of(argument: str, function: Op) -> Role:
+    """`inout` is always safe; `in` and `out` are given only where the body proves them."""
+    users = [op for op in walk(function.children) if argument in op.operands]
+    if not any(argument in op.operands[_inputs(op) :] for op in users):
         return "in"
-    if _CONTROL_FLOW.search(body, 0, uses[0]):
-        return "inout"
-    for op in _ops(body):
-        if op.outs_at <= uses[0] < op.outs_at + len(op.outs) and _overwrites(op):
-            return "out"
-    return "inout"
+    always_run = takewhile(lambda op: not op.name.startswith(_CONTROL_FLOW), function.children)
+    return "out" if users[0] in always_run and _overwrites(users[0], argument) else "inout"
 
 
-def work_of(body: str) -> int | None:
+def work_of(function: Op) -> int | None:
     """None unless all the arithmetic is in linalg ops whose count is known, each run once."""
-    ops = _ops(body)
-    outside = len(_ARITHMETIC.findall(body)) - sum(len(_ARITHMETIC.findall(o.region)) for o in ops)
-    if not ops or outside or _CONTROL_FLOW.search(body) or "vector." in body:
+    generics = [op for op in function.children if op.name == "linalg.generic"]
+    others = walk(op for op in function.children if op not in generics)
+    if not generics or not all(op.name.startswith(_NO_WORK) for op in others):
         return None
-    counts = [_work(op) for op in ops]
+    counts = [_work(op) for op in generics]
     return None if None in counts else sum(count or 0 for count in counts)
 
 
-def _ops(body: str) -> list[_Op]:
-    ops = []
-    starts = list(_LINALG.finditer(body))
-    for op, end in zip(starts, [*(op.start() for op in starts[1:]), len(body)], strict=False):
-        lists = {found[1]: found.end() for found in _OPERANDS.finditer(body, op.end(), end)}
-        if "outs" not in lists:
-            ops.append(_Op("unknown", "", "", "", "", op.end()))
-            continue
-        outs, after = bracketed(body, lists["outs"])
-        opening = re.compile(r"\s*(?=\{\s*\^)").match(body, after)
-        ops.append(
-            _Op(
-                name=op[1],
-                attributes=body[op.end() : min(lists.values())],
-                ins=bracketed(body, lists["ins"])[0] if "ins" in lists else "",
-                outs=outs,
-                region=bracketed(body, opening.end())[0] if opening else "",
-                outs_at=lists["outs"] + 1,
-            )
-        )
-    return ops
+def _inputs(op: Op) -> int:
+    """How many of its first operands it only reads."""
+    if op.name == "linalg.generic":
+        return len(op.operands) - len(op.children[-1].operands)
+    if op.name == "linalg.map":
+        return len(op.operands) - 1
+    return int(op.name.startswith(_READS_FIRST_OPERAND))
 
 
-def _overwrites(op: _Op) -> bool:
-    if op.name != "generic":
-        return op.name in _MOVES | _ELEMENTWISE
-    block = re.match(r"\s*\^\w+\(([^)]*)\)", op.region)
-    if not (block and _is_elementwise(op) and (values := re.findall(r"%[\w$.]+", block[1]))):
+def _overwrites(op: Op, output: str) -> bool:
+    if op.name != "linalg.generic" or (index := op.operands.index(output)) < _inputs(op):
         return False
-    return values[-1] not in re.findall(r"%[\w$.]+", op.region[block.end() :])
+    used = {name for inner in walk(op.children) for name in inner.operands}
+    return used.isdisjoint([output, list(op.arguments)[index]]) and _visits_once(op, index)
 
 
-def _is_elementwise(op: _Op) -> bool:
-    """Whether a generic op visits each element of its one output exactly once."""
-    maps = re.findall(r"affine_map<\s*\(([^)]*)\)\s*->\s*\(([^)]*)\)\s*>", op.attributes)
-    every_map_is_plain = len(maps) == (op.ins + op.outs).count("%") > 0
-    return (
-        every_map_is_plain
-        and op.outs.count("%") == 1
-        and sorted(split(maps[-1][0])) == sorted(split(maps[-1][1]))
-    )
+def _visits_once(generic: Op, operand: int) -> bool:
+    """Whether it comes to each element of this operand exactly once."""
+    loops, indices = _maps(generic)[operand]
+    return sorted(loops) == sorted(indices)
 
 
-def _work(op: _Op) -> int | None:
-    if op.name in _MOVES:
-        return 0
-    shapes = [
-        [int(size) for size in sizes.split("x")[:-1]]
-        for sizes in re.findall(r"(?:tensor|memref)<((?:\d{1,19}x)*)[a-z]", op.ins + op.outs)
-    ]
-    if not shapes or "?" in op.ins + op.outs:
-        return None
-    elements = [prod(shape) for shape in shapes]
-    if op.name == "generic":
-        steps = [name[:3] for name in _ARITHMETIC.findall(op.region)]
-        counts_one = steps in (["add"], ["sub"], ["mul"], ["mul", "add"])
-        return elements[-1] if counts_one and _is_elementwise(op) else None
-    if op.name in _ELEMENTWISE:
-        return elements[-1]
-    if len(shapes) != 3 or "indexing_maps" in op.attributes:
-        return None
-    if op.name in _FILTER_AXES_SUMMED:
-        return elements[2] * prod(shapes[1][_FILTER_AXES_SUMMED[op.name]])
-    if op.name.removeprefix("batch_") in _MATMULS:
-        # The operands hold MK, KN and MN elements, each times the batch.
-        return isqrt(prod(elements) // (prod(shapes[2][:-2]) or 1))
-    return max(elements) if op.name in ("dot", "matvec", "vecmat") else None
+def _work(generic: Op) -> int | None:
+    names = [op.name for op in walk(generic.children) if not op.name.startswith(_NO_WORK + _CASTS)]
+    steps = [name.removeprefix("arith.")[:3] for name in names]
+    if steps == ["mul", "add"] or (steps in _LONE_STEPS and _visits_once(generic, -1)):
+        return _iterations(generic)
+    return None if steps else 0
+
+
+def _iterations(generic: Op) -> int | None:
+    maps = _maps(generic)
+    sizes = {
+        index: int(size)
+        for kind, (_, indices) in zip(generic.operand_types, maps, strict=True)
+        for index, size in zip(indices, shaped(kind)[0] or (), strict=False)
+        if size.isdigit()
+    }
+    loops = maps[0][0]
+    return prod(sizes[loop] for loop in loops) if sizes.keys() >= set(loops) else None
+
+
+def _maps(generic: Op) -> list[tuple[list[str], list[str]]]:
+    """For each operand, the loops and the expressions that index it."""
+    maps = items(generic.attributes["indexing_maps"])
+    sides = (split(each.removeprefix("affine_map<")[:-1], " ") for each in maps)
+    return [(items(loops), items(indices)) for loops, _, indices in sides]

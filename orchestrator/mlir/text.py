@@ -1,95 +1,161 @@
-"""Just enough of MLIR's syntax to find functions and the types of their arguments."""
+"""MLIR as operations, read from the one form that `mlir-opt` prints when given `NORMAL_FORM`.
+
+It has a line for each alias, and for each operation but those with regions:
+
+    %0:2 = "dialect.op"(%a, %b)[^successor] <{properties}> ({
+    ^block(%x: type loc(...)):
+      ...
+    }) {attributes} : (operand types) -> (result types) loc(...)
+"""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 
-_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*')
+NORMAL_FORM = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+
+_ALIAS = re.compile(r"^([#!][\w$.-]+) = (?:loc\((.*)\)|(.*))$", re.MULTILINE)
+_HEAD = re.compile(r'(?:%\S+ = )?"([^"]+)"\(([^)]*)\)(?:\[[^]]*\])?(.*)')
 # The arrow and the comparisons of affine sets come first, so that they are no brackets.
-_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|->|[<>]=|[()\[\]{}<>,]')
-_HEADER = re.compile(r'\bfunc\.func\s+(?:(\w+)\s+)?@("[^"\n]*"|[\w$.]+)\s*(?=\()')
-_ALIAS = re.compile(r"^[ \t]*([!#][\w$.]+)\s*=\s*([!#\w$.]*)", re.MULTILINE)
-_LONGEST_ALIAS = 500
-_OPENERS, _CLOSERS = tuple("([{<"), tuple(")]}>")
+_TOKEN = re.compile(rf"{_STRING}|->|[<>]=|[][(){{}}<>, ]")
+_LOCATION_TOKEN = re.compile(rf"//.*|{_STRING}|([=[(<,]\s*)?(?<![\w$.%@#!^])(loc)\s*\(|[()]")
+_DEPTH = dict.fromkeys("([{<", 1) | dict.fromkeys(")]}>", -1)
 
 
-@dataclass(frozen=True)
-class Function:
+@dataclass(eq=False)
+class Op:
     name: str
-    line: int
-    is_public: bool
-    arguments: tuple[tuple[str, str], ...]
-    """Each one's name, with its `%`, and its type."""
-    results: tuple[str, ...]
-    body: str
+    operands: list[str]
+    rest: str
+    """All that follows the operands, but for the regions."""
+    span: range
+    """Its lines in the normal form, from 0."""
+    arguments: dict[str, str] = field(default_factory=dict)
+    """The names and locations of those of its first block that has any."""
+    children: list["Op"] = field(default_factory=list)
+
+    @cached_property
+    def attributes(self) -> dict[str, str]:
+        """With its properties: versions differ in which is which."""
+        dictionaries = self._words[: self._words.index(":")]
+        return {k: v for each in dictionaries for k, v in entries(each.strip("<>")).items()}
+
+    @property
+    def operand_types(self) -> list[str]:
+        return items(self._words[self._words.index(":") + 1])
+
+    @property
+    def location(self) -> str:
+        return self._words[-1]
+
+    @property
+    def line(self) -> int:
+        """In the user's file, or 0 if a pass lost it."""
+        return _place(self.location)[0]
+
+    @cached_property
+    def _words(self) -> list[str]:
+        return split(self.rest, " ")
 
 
-def functions_in(source: str) -> Iterator[Function]:
-    """Those with a body, with aliases written out. ValueError if a bracket is left open."""
-    text = _STRING_OR_COMMENT.sub(lambda found: "" if found[0][0] == "/" else found[0], source)
+def without_locations(source: str) -> str:
+    """So that mlir-opt locates all in this file, not in the one that it was exported from."""
+    kept, depth, start = [], 0, 0
+    for token in _LOCATION_TOKEN.finditer(source):
+        if depth:
+            depth += (token[0] == "(" or bool(token[2])) - (token[0] == ")")
+            if not depth:
+                kept.append(re.sub(r"\S", " ", source[start : token.end()]))
+                start = token.end()
+        elif token[2] and not token[1]:
+            kept.append(source[start : token.start()])
+            depth, start = 1, token.start()
+    return "".join(kept) + source[start:]
+
+
+def read(normal: str) -> Op:
+    """The outermost module, with aliases written out."""
     aliases: dict[str, str] = {}
 
-    def expanded(part: str) -> str:
-        return re.sub(r"[!#][\w$.]+", lambda name: aliases.get(name[0], name[0]), part)
+    def expanded(text: str) -> str:
+        return re.sub(rf"{_STRING}|[#!][\w$.-]+", lambda name: aliases.get(name[0], name[0]), text)
 
-    position = 0
-    while alias := _ALIAS.search(text, position):
-        position = alias.end()
-        if text.startswith(_OPENERS, position):
-            _, position = bracketed(text, position)
-        if len(value := expanded(text[alias.start(2) : position])) <= _LONGEST_ALIAS:
-            aliases[alias[1]] = value
-
-    position = 0
-    while header := _HEADER.search(text, position):
-        arguments, position = bracketed(text, header.end())
-        results, position = _results(text, position)
-        if attributes := re.compile(r"\s*attributes\s*(?=\{)").match(text, position):
-            _, position = bracketed(text, attributes.end())
-        if opening := re.compile(r"\s*(?=\{)").match(text, position):
-            body, position = bracketed(text, opening.end())
-            named = [argument.partition(":") for argument in split(arguments)]
-            yield Function(
-                name=header[2].strip('"'),
-                line=text.count("\n", 0, header.start()) + 1,
-                is_public=header[1] in (None, "public"),
-                arguments=tuple((name.strip(), _type(expanded(rest))) for name, _, rest in named),
-                results=tuple(_type(expanded(result)) for result in results),
-                body=expanded(body),
-            )
+    for name, location, other in _ALIAS.findall(normal):
+        aliases[name] = expanded(location or other)
+    around = [Op("", [], "", range(0))]
+    for number, line in enumerate(map(str.strip, expanded(normal).split("\n"))):
+        parent = around[-1]
+        if head := _HEAD.match(line):
+            op = Op(head[1], split(head[2]), head[3].removesuffix("({"), range(number, number + 1))
+            parent.children.append(op)
+            if line.endswith("({"):
+                around.append(op)
+        elif (block := re.match(r"\^\w+(\(.*\)):", line)) and not parent.arguments:
+            parent.arguments = {a.partition(":")[0]: split(a, " ")[-1] for a in items(block[1])}
+        elif line.startswith("})"):
+            parent.rest += line.removeprefix("})")
+            parent.span = range(parent.span.start, number + 1)
+            around.pop()
+    return around[0].children[0]
 
 
-def bracketed(text: str, start: int) -> tuple[str, int]:
-    """What the bracket at `start` encloses, and where it ends."""
-    depth = 0
-    for token in _TOKEN.finditer(text, start):
-        depth += (token[0] in _OPENERS) - (token[0] in _CLOSERS)
-        if depth == 0:
-            return text[start + 1 : token.start()], token.end()
-    raise ValueError(text.count("\n", 0, start) + 1)
+def walk(ops: Iterable[Op]) -> Iterator[Op]:
+    """Each operation, then those inside it."""
+    for op in ops:
+        yield op
+        yield from walk(op.children)
 
 
-def split(text: str) -> list[str]:
-    """At the commas outside any bracket."""
+def functions_in(module: Op) -> dict[str, Op]:
+    """Of any dialect, by name."""
+    functions = (op for op in walk([module]) if op.name.endswith(".func"))
+    return {op.attributes.get("sym_name", "").strip('"'): op for op in functions}
+
+
+def types_of(function: Op) -> tuple[list[str], list[str]]:
+    """What a `func.func` takes, and what it gives."""
+    takes, _, gives = split(function.attributes["function_type"], " ")
+    return items(takes), items(gives) if gives.startswith("(") else [gives]
+
+
+def names_as_written(function: Op, source: str) -> Iterator[str]:
+    """Of its arguments, which mlir-opt renames. Its columns count bytes."""
+    lines = without_locations(source).encode(errors="surrogateescape").split(b"\n")
+    for line, column in map(_place, function.arguments.values()):
+        name = re.match(rb"%[\w$.-]+", lines[line - 1][column - 1 :])
+        yield name[0].decode() if name else ""
+
+
+def shaped(kind: str) -> tuple[list[str] | None, str, list[str]]:
+    """Its sizes if it is a tensor or a memref, its element, and its layout, space or encoding."""
+    if not (found := re.fullmatch(r"(?:tensor|memref)<((?:(?:\d+|[?*])x)*)(.*)>", kind)):
+        return None, kind, []
+    element, *extras = split(found[2])
+    return found[1].split("x")[:-1], element, extras
+
+
+def entries(dictionary: str) -> dict[str, str]:
+    pairs = (entry.partition(" = ") for entry in items(dictionary))
+    return {name: value or "unit" for name, _, value in pairs}
+
+
+def items(bracketed: str) -> list[str]:
+    return split(bracketed[1:-1])
+
+
+def split(text: str, separator: str = ",") -> list[str]:
+    """At the commas, or the spaces, outside any bracket."""
     parts, depth, start = [], 0, 0
     for token in _TOKEN.finditer(text):
-        depth += (token[0] in _OPENERS) - (token[0] in _CLOSERS)
-        if token[0] == "," and depth == 0:
+        depth += _DEPTH.get(token[0], 0)
+        if token[0] == separator and depth == 0:
             parts.append(text[start : token.start()])
             start = token.end()
     return [part.strip() for part in (*parts, text[start:]) if part.strip()]
 
 
-def _results(text: str, position: int) -> tuple[list[str], int]:
-    arrow = re.compile(r"\s*->\s*([!\w$.]*)").match(text, position)
-    if arrow is None:
-        return [], position
-    if not text.startswith(("(", "<"), arrow.end()):
-        return [arrow[1]], arrow.end()
-    inside, end = bracketed(text, arrow.end())
-    return [f"{arrow[1]}<{inside}>"] if arrow[1] else split(inside), end
-
-
-def _type(text: str) -> str:
-    """Without the attributes and the location that may follow it."""
-    return re.split(r"\{|\bloc\(", text)[0].strip()
+def _place(location: str) -> tuple[int, int]:
+    found = re.search(r'":(\d+):(\d+)', location)
+    return (int(found[1]), int(found[2])) if found else (0, 0)

@@ -22,6 +22,8 @@ from orchestrator.schema.inventory import THIS_MACHINE
 from orchestrator.schema.kernel import DEFAULT_KERNEL
 from orchestrator.schema.results import Request, Run
 from orchestrator.schema.roofline import Ceilings, Figure, Level, Machine, Origin, Workload
+from orchestrator.toolchain.compile.lowering import normaliser
+from orchestrator.toolchain.llvm import downloaded_llvms
 from orchestrator.workspace.kernels.load import load_kernels
 from orchestrator.workspace.profiles import profile_names
 
@@ -121,7 +123,10 @@ def predict_for(
         run = _narrowed(read_run(find_run(request.results, ref), listen), request, machine, listen)
         return _for_run(run), run
     if intensity is None:
-        kernels = load_kernels(request.kernels or [DEFAULT_KERNEL], request.params, request.dtypes)
+        # Nothing is built, so any LLVM will do, and only a bare .mlir file is worth a download.
+        names, llvms = request.kernels or [DEFAULT_KERNEL], downloaded_llvms()
+        normalise = normaliser(llvms, listen)
+        kernels = load_kernels(names, request.params, request.dtypes, normalise, bool(llvms))
         machine = machine or _this_machine()
         rows = [forecast(machine, each.name, each.params, workload_of(each)) for each in kernels]
     else:

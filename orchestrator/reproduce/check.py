@@ -33,7 +33,7 @@ def reproduce_tables(
     """Tables of times come first. No device is visited until every file has been read."""
     if len(request.llvm) > 1:
         raise InputError("--llvm: a table is reproduced with one toolchain at a time. Give one.")
-    tables = load_tables(names, request.results)
+    tables = load_tables(names, request.results, request.llvm, listen)
     inventory = inventory_of(request)
     counted = [_count(table, listen) for table in tables if isinstance(table, CountTable)]
     override = {"tolerance_percent": tolerance_percent} if tolerance_percent else {}

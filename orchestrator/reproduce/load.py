@@ -18,11 +18,14 @@ from orchestrator.reproduce.published import (
 )
 from orchestrator.schema.base import DType, Model, Params
 from orchestrator.schema.errors import InputError, suggest
+from orchestrator.schema.events import Listener, ignore
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import BASELINE
 from orchestrator.system.files import bundled
+from orchestrator.toolchain.compile.lowering import normaliser
 from orchestrator.workspace.kernels.load import load_kernels
 from orchestrator.workspace.kernels.lookup import bundled_kernel_names, find_kernel
+from orchestrator.workspace.kernels.sources import Normalise
 from orchestrator.workspace.profiles import load_profile
 from orchestrator.workspace.variants import check_variant_names, read_variants, variants_for
 from orchestrator.workspace.yaml.document import read_document
@@ -64,11 +67,13 @@ class _Counts(_Heading):
     counts: tuple[PublishedCount, ...] = Field(min_length=1)
 
 
-def load_tables(names: Sequence[str], results: Path) -> list[TimeTable | CountTable]:
+def load_tables(
+    names: Sequence[str], results: Path, llvm: Sequence[str] = (), listen: Listener = ignore
+) -> list[TimeTable | CountTable]:
     """By name or path; with no names, all. Those in `results` hide bundled ones of their name."""
     known = _tables_in(bundled(_BUNDLED)) | _tables_in(results / "published")
     paths = [_find(name, known).resolve() for name in names] or known.values()
-    return [_read(path) for path in dict.fromkeys(paths)]
+    return [_read(path, llvm, listen) for path in dict.fromkeys(paths)]
 
 
 def bundled_kernel(name: str) -> Kernel:
@@ -91,21 +96,21 @@ def _find(name: str, known: dict[str, Path]) -> Path:
     )
 
 
-def _read(path: Path) -> TimeTable | CountTable:
+def _read(path: Path, llvm: Sequence[str], listen: Listener) -> TimeTable | CountTable:
     document = read_document(path)
     if "network" not in document.entries and "counts" not in document.entries:
-        return _time_table(document, path)
+        return _time_table(document, path, llvm, listen)
     written = validated(document, _Counts)
     is_file = "/" in written.network or written.network.endswith(".onnx")
     network = str(path.parent / written.network) if is_file else written.network
     return CountTable(**{**dict(written), "name": path.stem, "network": network})
 
 
-def _time_table(document: Node, path: Path) -> TimeTable:
+def _time_table(document: Node, path: Path, llvm: Sequence[str], listen: Listener) -> TimeTable:
     written = validated(document, _Times)
     own_variants = read_variants(written.variants)
     with _blaming(document, "kernel"):
-        kernel = _kernel(written, path)
+        kernel = _kernel(written, path, normaliser(llvm or [written.method.llvm], listen))
     with _blaming(document, "baseline"):
         check_variant_names([kernel], own_variants, [written.baseline])
     columns = []
@@ -131,14 +136,15 @@ def _time_table(document: Node, path: Path) -> TimeTable:
     )
 
 
-def _kernel(written: _Times, table: Path) -> Kernel:
+def _kernel(written: _Times, table: Path, normalise: Normalise) -> Kernel:
     ships = table.parent.resolve() == bundled(_BUNDLED).resolve()
     if ships and written.kernel in bundled_kernel_names():
         found = bundled("kernels") / written.kernel
     else:
         found = find_kernel(written.kernel, table.parent)
     sweeps = {name: (value,) for name, value in written.params.items()}
-    return load_kernels([str(found)], sweeps, [written.dtype] if written.dtype else [])[0]
+    dtypes = [written.dtype] if written.dtype else []
+    return load_kernels([str(found)], sweeps, dtypes, normalise)[0]
 
 
 def _column(device: _Device, folder: Path) -> Column:

@@ -26,7 +26,6 @@ from orchestrator.toolchain.llvm import Llvm
 
 class KernelBenchmark(Benchmark):
     def __init__(self, kernel: Kernel, variants: tuple[Variant, ...], layout: Layout) -> None:
-        results = [buffer for buffer in kernel.signature.buffers if buffer.role == "result"]
         super().__init__(
             name=kernel.name,
             params=kernel.params,
@@ -35,7 +34,7 @@ class KernelBenchmark(Benchmark):
             origin=kernel.origin,
             definition=kernel.model_dump_json().encode(),
             workload=workload_of(kernel),
-            memory_bytes=sum(b.size_bytes for b in results)
+            memory_bytes=sum(b.size_bytes for b in kernel.signature.results)
             + sum(region.size_bytes for region in layout.regions),
         )
         self.kernel, self.layout = kernel, layout

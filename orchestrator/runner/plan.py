@@ -11,15 +11,16 @@ from orchestrator.runner.benchmark import Benchmark, case_of
 from orchestrator.runner.kernel import KernelBenchmark
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import InputError
-from orchestrator.schema.events import Listener, Notice
+from orchestrator.schema.events import Listener, Notice, ignore
 from orchestrator.schema.inventory import Inventory
 from orchestrator.schema.kernel import DEFAULT_KERNEL
 from orchestrator.schema.results import Case, Request
 from orchestrator.schema.variant import BASELINE
 from orchestrator.system.files import storable
+from orchestrator.toolchain.compile.lowering import normaliser
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.harness.layout import lay_out
-from orchestrator.toolchain.llvm import DEFAULT_VERSION, Llvm, name_without_download, open_llvms
+from orchestrator.toolchain.llvm import Llvm, name_without_download, open_llvms, version_to_download
 from orchestrator.workspace.inventory.load import inventory_of
 from orchestrator.workspace.kernels.load import load_kernels
 from orchestrator.workspace.variants import check_variant_names, variants_for
@@ -40,22 +41,24 @@ class Plan:
 
 
 def preview(request: Request, listen: Listener) -> list[Case]:
-    """The cases of a request, with no download."""
-    plan = make_plan(request)
+    """The cases of a request. Only a bare .mlir file is worth a download."""
+    specs = request.llvm or (None,)
+    plan = make_plan(request, listen, match=not any(map(version_to_download, specs)))
     for name, reason in plan.inventory.skipped.items():
         listen(Notice(f"{name}: skipped: {reason}"))
-    llvms = [name_without_download(spec) for spec in request.llvm or [DEFAULT_VERSION]]
+    llvms = [name_without_download(spec) for spec in specs]
     return list(plan.cases([device.name for device in plan.inventory.devices], llvms))
 
 
-def make_plan(request: Request) -> Plan:
+def make_plan(request: Request, listen: Listener = ignore, match: bool = True) -> Plan:
     inventory = inventory_of(request)
     if request.hosts:
         request = request.model_copy(
             update={"hosts": storable(str(Path(request.hosts).absolute()))}
         )
     names = request.kernels or inventory.kernels or (DEFAULT_KERNEL,)
-    kernels = load_kernels(names, request.params, request.dtypes)
+    normalise = normaliser(request.llvm, listen)
+    kernels = load_kernels(names, request.params, request.dtypes, normalise, match)
     # As they can be found again from another folder.
     origins = names if "all" in names else tuple(dict.fromkeys(k.origin for k in kernels))
     request = request.model_copy(update={"kernels": origins})

@@ -30,7 +30,7 @@ class Product:
 
 
 def build_all(request: Request, profile: str | None, out: Path, listen: Listener) -> list[Product]:
-    plan = make_plan(request)
+    plan = make_plan(request, listen)
     name, target, llvms = without_device(profile, request.llvm, listen)
     recipes = [recipe for benchmark in plan.benchmarks for recipe in benchmark.recipes(llvms)]
     products: list[Product] = []

@@ -31,7 +31,9 @@ from orchestrator.toolchain.zig import zig_version
 @operation()
 def run(request: Request, listen: Listener = ignore) -> Run:
     """An interrupt while devices are at work is no error: the run so far is returned."""
-    return _resume(request, listen) if request.resume else run_plan(make_plan(request), listen)
+    if request.resume:
+        return _resume(request, listen)
+    return run_plan(make_plan(request, listen), listen)
 
 
 def run_plan(plan: Plan, listen: Listener) -> Run:
@@ -78,7 +80,7 @@ def carry_out(
 
 def _resume(given: Request, listen: Listener) -> Run:
     with RunFolder(find_run(given.results, given.resume or "")).writing() as folder:
-        plan = make_plan(resumed_request(read_info(folder.path).request, given))
+        plan = make_plan(resumed_request(read_info(folder.path).request, given), listen)
         devices, _ = _devices(plan, listen)
         llvms = open_llvms(plan.request.llvm, listen)
         stored = read_run(folder.path, listen)

@@ -69,6 +69,19 @@ class Signature(Model):
     def buffers(self) -> tuple[Buffer, ...]:
         return tuple(arg for arg in self.args if isinstance(arg, Buffer))
 
+    @property
+    def passed(self) -> tuple[Buffer | Scalar, ...]:
+        return tuple(a for a in self.args if isinstance(a, Scalar) or a.role != "result")
+
+    @property
+    def results(self) -> tuple[Buffer, ...]:
+        return tuple(buffer for buffer in self.buffers if buffer.role == "result")
+
+    @property
+    def dtype(self) -> DType:
+        """What stands for the kernel's, where it names none."""
+        return next((arg.dtype for arg in (*self.buffers, *self.args)), self.returns or "f32")
+
 
 class Tolerance(Model):
     """An element is right if |got - expected| <= abs + rel * |expected|."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator.schema.build import LlvmInfo
 from orchestrator.schema.errors import BuildError, InputError, ToolchainError, UnsupportedBuildError
 from orchestrator.schema.events import Listener, ignore
-from orchestrator.system.files import storable
+from orchestrator.system.files import storable, tools_dir
 from orchestrator.toolchain.cache import digest, hash_of, is_file
 from orchestrator.toolchain.conda import prefixes as conda
 from orchestrator.toolchain.stages import ask
@@ -48,7 +48,7 @@ class Llvm:
 
 def open_llvm(spec: str | None, listen: Listener = ignore) -> Llvm:
     """`spec` is `[NAME=]VERSION`, `[NAME=]DIR` or `[NAME=]system`."""
-    name, where = _split(DEFAULT_VERSION if spec is None else spec)
+    name, where = _split(spec)
     if _VERSION.fullmatch(where):
         prefix = conda.install(*_download(where), listen)
         paths = _tools_in(prefix / "bin")
@@ -77,24 +77,30 @@ def open_llvms(specs: Sequence[str] | None, listen: Listener = ignore) -> tuple[
     return tuple(opened[spec] for spec in specs)
 
 
-def name_without_download(spec: str) -> str:
+def name_without_download(spec: str | None) -> str:
     """What a toolchain will be called, as far as that is known before it is fetched."""
     name, where = _split(spec)
     return (name or where) if _VERSION.fullmatch(where) else open_llvm(spec).info.name
 
 
-def version_to_download(spec: str) -> str | None:
+def version_to_download(spec: str | None) -> str | None:
     """The version that opening `spec` would have to download first, if any."""
     where = _split(spec)[1]
     is_missing = _VERSION.fullmatch(where) and not conda.prefix_of(*_download(where)).is_dir()
     return where if is_missing else None
 
 
+def downloaded_llvms() -> list[str]:
+    """Their folders, as `open_llvm` takes them."""
+    return sorted(str(tool.parents[1]) for tool in tools_dir().glob("llvm-*/bin/mlir-opt"))
+
+
 def _download(version: str) -> tuple[str, list[str]]:
     return f"llvm-{version}", [f"{name}={version}" for name in ("mlir", "llvm-tools", "clang")]
 
 
-def _split(spec: str) -> tuple[str | None, str]:
+def _split(spec: str | None) -> tuple[str | None, str]:
+    spec = DEFAULT_VERSION if spec is None else spec
     name, equals, where = storable(spec).partition("=")
     if spec and (not equals or "/" in name):
         return None, spec

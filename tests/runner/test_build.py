@@ -8,6 +8,7 @@ import pytest
 
 from orchestrator.runner.record import Record
 from orchestrator.toolchain.emulator import qemu_launcher
+from orchestrator.toolchain.llvm import open_llvm
 from tests.support.kernels import write_kernel
 
 # Linux prints `fadd v0.4s, ...` and Apple `fadd.4s v0, ...`.
@@ -80,3 +81,19 @@ def test_the_kernel_starts_on_a_page_border(orch, tmp_path, profile):
     address, linked = code_of(executable)
     _, kernel = code_of(executable.with_suffix(".o"))
     assert (address + linked.index(kernel)) % 4096 == 0
+
+
+@pytest.mark.parametrize(
+    "command", [("run", "--dry-run"), ("roofline", "--profile", "raspberry-pi-5")]
+)
+def test_a_manifest_is_checked_against_its_mlir_but_not_at_the_cost_of_a_download(
+    orch, tmp_path, monkeypatch, command
+):
+    (tmp_path / "k.mlir").write_text("func.func @k(%y: memref<9xf32>) { return }")
+    manifest = "source: k.mlir\nargs: [{name: y, dtype: f32, shape: [8], role: out}]"
+    (tmp_path / "k.yaml").write_text(manifest)
+    open_llvm(None)
+    assert "Make the two agree" in orch(*command, "-k", "k.yaml", status=2).stderr
+    monkeypatch.setenv("ORCH_TOOLS_DIR", str(tmp_path / "tools"))
+    orch(*command, "-k", "k.yaml")
+    assert not list(tmp_path.glob("tools/*"))

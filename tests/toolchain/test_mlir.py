@@ -1,5 +1,6 @@
 """MLIR of many styles lowers, computes the right thing, and frees what it allocates."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -32,9 +33,9 @@ def llvm(request):
     return open_llvm(request.param)
 
 
-def check(llvm, name, variant=VARIANTS["opt0_llc0"], **fields):
+def check(llvm, name, variant=VARIANTS["opt0_llc0"], text=None, **fields):
     """Runs the kernel's IR with malloc and free renamed, so that the driver can count them."""
-    kernel = kernel_from(SOURCES / f"{name}.mlir", roles=ROLES, **fields)
+    kernel = kernel_from(SOURCES / f"{name}.mlir", text, roles=ROLES, **fields)
     compiled = compile_kernel(llvm, kernel, variant, HOST)
     assert compiled.build.convention == "memref"
     ir = compiled.ir.read_text()
@@ -52,6 +53,58 @@ def check(llvm, name, variant=VARIANTS["opt0_llc0"], **fields):
 @pytest.mark.parametrize("name", ["matmul", "into_input", "padded", "math", "contract"])
 def test_the_standard_lowering_is_right_and_leaks_nothing(llvm, name):
     check(llvm, name)
+
+
+PLAIN = (SOURCES / "into_input.mlir").read_text()
+ALIASED = "!t = tensor<16x16xf32>\n" + PLAIN.replace("tensor<16x16xf32>", "!t")
+SPELLINGS = {
+    "type alias": ALIASED,
+    "alias of an alias": ALIASED.replace(
+        "!t = tensor<16x16xf32>", "!e = f32 !u = tensor<16x16x!e> !t = !u"
+    ),
+    "attribute alias": "#u = [1]\n" + ALIASED.replace(": !t,", ": !t {a.b = #u, a.c},", 1),
+    "own attributes": ALIASED.replace("-> !t {", '-> !t attributes {a.b = "}) loc({"} {', 1),
+    "one line": " ".join(re.sub("//.*", "", ALIASED).split()),
+    "comments": re.sub("//.*", "", ALIASED).replace(" ", " // func.func @kernel(%x) {\n"),
+    "quoted name": ALIASED.replace("@kernel", '@"kernel"'),
+    "names": ALIASED.replace("%a", "%loc").replace("%b", "%tensor-1.$"),
+    "locations": ALIASED.rstrip() + ' loc(#at)\n#at = loc("net.py":70:1)',
+}
+
+
+@pytest.mark.parametrize("spelling", [*SPELLINGS, "generic form"])
+def test_no_spelling_of_a_function_lets_it_overwrite_an_input(llvm, spelling):
+    command = [llvm.tool("mlir-opt"), "--mlir-print-op-generic"]
+    text = SPELLINGS.get(spelling) or subprocess.check_output(command, input=PLAIN, text=True)
+    assert text != ALIASED or spelling == "type alias"
+    expected = check(llvm, "into_input").build.object_sha256
+    assert check(llvm, "into_input", text=text).build.object_sha256 == expected
+
+
+def test_a_copy_whose_layout_is_an_alias_needs_no_runtime_library(llvm):
+    text = """#odd = affine_map<(i) -> (2 * i + 1)>
+    !spread = memref<4xf32, #odd>
+    func.func @kernel(%a: !spread, %b: memref<4xf32>) {
+      memref.copy %a, %b
+        : !spread to memref<4xf32>
+      return
+    }"""
+    compiled = compile_kernel(llvm, kernel_from("m.mlir", text), VARIANTS["opt0_llc0"], PI)
+    assert "store float" in compiled.ir.read_text()
+
+
+def test_the_data_of_a_resource_reaches_the_code():
+    text = """memref.global "private" constant @w : memref<1xi32> = dense_resource<blob>
+    func.func @kernel(%a: memref<1xi32>) {
+      %w = memref.get_global @w : memref<1xi32>
+      memref.copy %w, %a : memref<1xi32> to memref<1xi32>
+      return
+    }
+    {-# dialect_resources: {builtin: {blob: "0x0400000039300000"}} #-}"""
+    kernel = kernel_from("m.mlir", text, ["out"])
+    assert (
+        "12345" in compile_kernel(open_llvm("21"), kernel, VARIANTS["opt0_llc0"], PI).ir.read_text()
+    )
 
 
 def test_every_spelling_of_a_pass_tiles_a_tensor_kernel_alike(llvm):
@@ -94,15 +147,16 @@ def test_a_call_into_the_runtime_library_is_refused(llvm):
         compile_kernel(llvm, kernel_from("m.mlir", text, ["in"]), VARIANTS["opt0_llc0"], PI)
 
 
-def test_an_operation_that_is_not_lowered_is_named_with_its_line(llvm):
+@pytest.mark.parametrize("location", ["", 'loc("net.py":70:1)'])
+def test_an_operation_that_is_not_lowered_is_named_with_its_line(llvm, location):
     text = """func.func @kernel(%a: memref<4xf32>) {
       %i = arith.constant 0 : index
       %x = vector.load %a[%i] : memref<4xf32>, vector<4xf32>
       %zero = arith.constant dense<0.0> : vector<f32>
       %y:2 = vector.scan <add>, %x, %zero {inclusive = true, reduction_dim = 0}
-          : vector<4xf32>, vector<f32>
+          : vector<4xf32>, vector<f32> LOCATION
       vector.store %y#0, %a[%i] : memref<4xf32>, vector<4xf32>
       return
-    }"""
+    }""".replace("LOCATION", location)
     with pytest.raises(BuildError, match=r"m\.mlir:5: .* leaves vector\.scan"):
         compile_kernel(llvm, kernel_from("m.mlir", text, ["in"]), VARIANTS["opt0_llc0"], PI)

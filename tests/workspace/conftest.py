@@ -2,6 +2,13 @@ import textwrap
 
 import pytest
 
+from orchestrator.toolchain.compile.lowering import normaliser
+
+
+@pytest.fixture(scope="session", params=["17.0.6", "21"])
+def normalise(request):
+    return normaliser([request.param])
+
 
 @pytest.fixture
 def write(tmp_path, monkeypatch):

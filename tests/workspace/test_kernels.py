@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -26,11 +27,11 @@ TYPED = """
 
 @pytest.fixture
 def load(write):
-    def load_manifest(manifest, sweeps=(), dtypes=(), mlir=""):
+    def load_manifest(manifest, sweeps=(), dtypes=(), mlir="", normalise=None):
         write("k/k.c", "void k(void) {}")
-        write("k/k.mlir", "func.func @k()\n" + mlir)
+        write("k/k.mlir", "func.func private @k()\n" + mlir)
         write("k/kernel.yaml", manifest)
-        return load_kernels(["k"], dict(sweeps), dtypes)
+        return load_kernels(["k"], dict(sweeps), dtypes, normalise)
 
     return load_manifest
 
@@ -204,9 +205,9 @@ def test_a_wrong_argument_is_refused_with_its_line(load, argument, message):
         (IN_C.replace("k.c", "k.mlir") + "function: kk", ":4: .*Did you mean 'k'"),
     ],
 )
-def test_a_wrong_manifest_is_refused_with_its_line(load, manifest, message):
+def test_a_wrong_manifest_is_refused_with_its_line(load, normalise, manifest, message):
     with pytest.raises(InputError, match=r"kernel\.yaml" + message):
-        load(manifest)
+        load(manifest, normalise=normalise)
 
 
 @pytest.mark.parametrize(
@@ -216,13 +217,21 @@ def test_a_wrong_manifest_is_refused_with_its_line(load, manifest, message):
         ("%y: memref<16xf32>", r"y is f32 of shape \[8\], but .* has 'memref<16xf32>'"),
         ("%y: memref<8xi32>", "has 'memref<8xi32>'"),
         ("%y: f32", "has 'f32'"),
+        ("%y: !long", r"k\.mlir:3 has 'memref<16xf32>'"),
     ],
 )
-def test_args_must_agree_with_the_mlir_function(load, arguments, message):
+def test_args_must_agree_with_the_mlir_function(load, normalise, arguments, message):
     manifest = IN_C.replace("k.c", "k.mlir") + "function: f"
-    assert load(manifest, mlir="func.func @f(%y: memref<?xf32>) { return }")
+    assert load(manifest, mlir="func.func @f(%y: memref<?xf32>) { return }", normalise=normalise)
     with pytest.raises(InputError, match=rf"kernel\.yaml:3: .*{message}"):
-        load(manifest, mlir=f"func.func @f({arguments}) {{ return }}")
+        mlir = f"!long = memref<16xf32>\nfunc.func @f({arguments}) {{ return }}"
+        load(manifest, mlir=mlir, normalise=normalise)
+
+
+def test_the_bundled_kernels_agree_with_their_functions(write, normalise):
+    """Only copies are checked as they load."""
+    shutil.copytree(bundled("kernels"), "kernels")
+    assert all(Path(k.origin).is_absolute() for k in load_kernels(["all"], normalise=normalise))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -1,9 +1,14 @@
+import subprocess
+
 import pytest
 
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.kernel import Buffer, Scalar
+from orchestrator.toolchain.compile.lowering import normaliser
+from orchestrator.toolchain.llvm import open_llvm
 from orchestrator.workspace.kernels.load import load_kernels
 
+GIVES_F32 = "-> f32 { %x = arith.constant 0.0 : f32 return %x : f32 }"
 GENERIC = """
     #each = affine_map<(i) -> (i)>
     #trait = {
@@ -22,8 +27,8 @@ GENERIC = """
 
 
 @pytest.fixture
-def load(write):
-    return lambda text: load_kernels([str(write("my kernel.mlir", text))])[0]
+def load(write, normalise):
+    return lambda text: load_kernels([str(write("my kernel.mlir", text))], normalise=normalise)[0]
 
 
 def roles(kernel):
@@ -37,7 +42,9 @@ def test_the_signature_is_read_from_the_one_public_function(load):
           func.func private @helper() { return }
           func.func @scale(%0: tensor<2x3xf16> {a.b = "c, (d"}, // the input
                            %by: f32) -> (tensor<6xi8>, f64) attributes {llvm.emit_c_interface} {
-            return
+            %t = tensor.empty() : tensor<6xi8>
+            %x = arith.constant 0.0 : f64
+            return %t, %x : tensor<6xi8>, f64
           }
         }
     """)
@@ -99,19 +106,55 @@ def test_work_is_counted_for_named_ops(load, op, a, b, c, work):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        ("@f(%a: tensor<?xf32>) -> f32 {}", "no static shape"),
-        ("@f(%a: tensor<${N}xf32>) -> f32 {}", "takes its value from a kernel.yaml"),
-        ("@f(%a: memref<4xf32, strided<[2]>>) -> f32 {}", "no layout"),
-        ("@f(%a: tensor<4xbf16>) -> f32 {}", "cannot be passed"),
-        ("@f(%n: index) -> f32 {}", "may be a size"),
-        ("@f(%a: tensor<4xf32>) {}", "nothing could be checked"),
-        ("@f(%a: tensor<65536x65536xf32>) -> f32 {}", "limit of 4 GiB"),
-        ("@f() -> (f32, f32) {}", "one scalar"),
-        ("@f() {} func.func @g() {}", "several functions: f, g"),
-        ("@f() {", "never closed"),
-        ("@f() { linalg.add outs(%a }", "never closed"),
+        (f"@f(%a: tensor<?xf32>) {GIVES_F32}", "no static shape"),
+        (f"@f(%a: tensor<*xf32>) {GIVES_F32}", "no static shape"),
+        (f"@f(%a: tensor<${{N}}xf32>) {GIVES_F32}", "takes its value from a kernel.yaml"),
+        (f"@f(%a: memref<4xf32, strided<[2]>>) {GIVES_F32}", "no layout"),
+        (f"@f(%a: tensor<4xbf16>) {GIVES_F32}", "cannot be passed"),
+        (f"@f(%a: tensor<0xf32>) {GIVES_F32}", "cannot be passed"),
+        (f"@f(%n: index) {GIVES_F32}", "%n may be a size"),
+        ("@f(%a: tensor<4xf32>) { return }", "nothing could be checked"),
+        ('@f(%a: tensor<4xf32>) { return } loc("net.py":70:1)', "nothing could be checked"),
+        (f"@f(%a: tensor<65536x65536xf32>) {GIVES_F32}", "limit of 4 GiB"),
+        ("@f(%x: f32) -> (f32, f32) { return %x, %x : f32, f32 }", "one scalar"),
+        ("@f() { return } func.func @g() { return }", "several functions: f, g"),
+        ("@f() {", "mlir-opt failed: expected"),
+        ("@f() { linalg.add outs(%a }", "mlir-opt failed: expected"),
+        ('@f() -> f32 { return loc("net.py":70:1) }', "mlir-opt failed: .*has 0 operands"),
     ],
 )
 def test_what_cannot_be_inferred_is_refused_with_its_line(load, function, message):
     with pytest.raises(InputError, match=rf"my kernel\.mlir:2: .*{message}"):
         load(f"// first line\nfunc.func {function}")
+
+
+def test_layout_comments_locations_and_the_generic_form_change_nothing(load, write):
+    plain = GENERIC.replace("OPERAND", "%x")
+    expected = load(plain)
+    command = [
+        open_llvm(None).tool("mlir-opt"),
+        "--mlir-print-op-generic",
+        "--mlir-print-debuginfo",
+    ]
+    generic = subprocess.check_output([*command, write("other.mlir", plain)], text=True)
+    for text in (
+        " ".join(plain.split()),
+        plain.replace(" ", " // outs(%a) scf.for é {\n"),
+        plain.replace("%a: !v", '%a: !v {a.b = "é loc("} loc(callsite("é)" at "net.py":9:1))'),
+        generic.replace("%arg0", "%a").replace("%arg1", "%ab"),
+    ):
+        kernel = load(text)
+        assert (kernel.signature, kernel.work) == (expected.signature, 8)
+
+
+def test_a_file_need_suit_only_one_of_the_chosen_llvms(write):
+    text = """
+        func.func @f(%a: memref<4xf32>, %b: memref<4xf32>) {
+          linalg.square ins(%a : memref<4xf32>) outs(%b : memref<4xf32>)
+          return
+        }
+    """
+    names = [str(write("new.mlir", text))]
+    with pytest.raises(InputError, match=r"new\.mlir:2: .*linalg\.square"):
+        load_kernels(names, normalise=normaliser([]))
+    assert roles(load_kernels(names, normalise=normaliser(["17.0.6", "21"]))[0]) == ["in", "out"]

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from orchestrator.schema.errors import InputError
+from orchestrator.toolchain.compile.lowering import normaliser
 from orchestrator.workspace.inventory.load import load_inventory
 from orchestrator.workspace.kernels.arithmetic import evaluate
 from orchestrator.workspace.kernels.load import load_kernels
@@ -49,7 +50,9 @@ flags: {opt: "-n=${N}"}
 !v = memref<4x4xf32>
 func.func @k(%a: !v, %c: memref<4x4xf32>, %s: f32) -> (tensor<4xf32>, f32) {
   linalg.matmul ins(%a, %a : !v, !v) outs(%c : !v)
-  linalg.generic {m = affine_map<(i) -> (i)>} outs(%c : !v) { ^bb0(%x: f32): }
+  linalg.fill {m = affine_map<(i) -> (i)>} ins(%s : f32) outs(%c : !v)
+  %t = tensor.empty() : tensor<4xf32> loc("a.py":1:2)
+  return %t, %s : tensor<4xf32>, f32
 }
 """,
 }
@@ -70,7 +73,11 @@ def test_a_damaged_file_loads_or_is_refused_with_its_line(write, name, edits):
     write("k.c", "")
     path = write(name, "".join(tokens).encode())
     try:
-        loaded = load_inventory(path).devices if name == "lab.yaml" else load_kernels([name])
+        loaded = (
+            load_inventory(path).devices
+            if name == "lab.yaml"
+            else load_kernels([name], normalise=normaliser([]))
+        )
     except InputError as error:
         assert edits
         assert re.match(rf"{re.escape(str(path))}:\d+: ", str(error))

@@ -19,8 +19,6 @@ from orchestrator.toolchain.compile.steps import SOURCE_STEM, Steps, read_text
 from orchestrator.toolchain.cpus import known_cpus, triple_of, with_cpus
 from orchestrator.toolchain.llvm import Llvm
 
-_GENERIC_SYNTAX = "-aarch64-neon-syntax=generic"
-
 
 @dataclass(frozen=True)
 class Compiled:
@@ -39,20 +37,25 @@ def compile_kernel(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target)
     steps = Steps(llvm, _source_of(kernel, variant))
     if variant.clang is None:
         ir = _optimise(steps, kernel, variant, target)
+        flags = [*_target_flags(target), "-relocation-model=pic", *kernel.flags.llc, *variant.llc]
+        steps.record("llc", flags)
     else:
         flags = clang_flags(kernel, target, variant.clang)
         steps.record("clang", flags)
         ir = run_clang(steps, kernel, target, flags, "kernel.ll")
     optimised = read_text(ir)
     convention = llvm_ir.convention_of(optimised, kernel.signature, steps.source.path)
-    if variant.clang is None:
-        assembly, object_file = _generate_code(steps, kernel, variant, target, optimised)
-    else:
-        assembly = run_clang(steps, kernel, target, flags, "kernel.s")
-        if _lacks_operands(assembly):
-            generic = [*flags, "-mllvm", _GENERIC_SYNTAX]
-            assembly = run_clang(steps, kernel, target, generic, "kernel.s")
-        object_file = run_clang(steps, kernel, target, flags, "kernel.o")
+
+    def emit(output: str, *own: str) -> Path:
+        if variant.clang is not None:
+            passed_on = [word for flag in own for word in ("-mllvm", flag)]
+            return run_clang(steps, kernel, target, [*flags, *passed_on], output)
+        form = "-filetype=obj" if output == "kernel.o" else "-filetype=asm"
+        return steps.run("llc", [*flags, form, *own], {"optimised.ll": optimised}, output)
+
+    if _lacks_operands(assembly := emit("kernel.s")):
+        assembly = emit("kernel.s", "-aarch64-neon-syntax=generic")
+    object_file = emit("kernel.o")
     build = Build(
         triple=triple_of(target),
         cpu=target.cpus[0],
@@ -124,18 +127,6 @@ def _optimise(steps: Steps, kernel: Kernel, variant: Variant, target: Target) ->
                 f"all that newer ones write. Try --llvm {writer}, or give the C source."
             ) from None
         raise
-
-
-def _generate_code(
-    steps: Steps, kernel: Kernel, variant: Variant, target: Target, ir: str
-) -> tuple[Path, Path]:
-    flags = [*_target_flags(target), "-relocation-model=pic", *kernel.flags.llc, *variant.llc]
-    steps.record("llc", flags)
-    files = {"optimised.ll": ir}
-    assembly = steps.run("llc", [*flags, "-filetype=asm"], files, "kernel.s")
-    if _lacks_operands(assembly):
-        assembly = steps.run("llc", [*flags, "-filetype=asm", _GENERIC_SYNTAX], files, "kernel.s")
-    return assembly, steps.run("llc", [*flags, "-filetype=obj"], files, "kernel.o")
 
 
 @lru_cache(maxsize=1024)

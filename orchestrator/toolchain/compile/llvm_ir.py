@@ -2,6 +2,7 @@
 
 import re
 
+from orchestrator.mlir.text import items, split
 from orchestrator.schema.build import Convention
 from orchestrator.schema.errors import BuildError, suggest
 from orchestrator.schema.kernel import Scalar, Signature
@@ -14,7 +15,7 @@ _TYPES = {
     "ptr": _POINTER, "void": "nothing", "half": "f16", "float": "f32", "double": "f64",
     "i8": "i8", "i16": "i16", "i32": "i32", "i64": "i64",
 }  # fmt: skip
-_DEFINITION = re.compile(r'^\s*define\b([^@]*)@(?:"([^"]+)"|([\w.$-]+))\s*\(', re.MULTILINE)
+_DEFINITION = re.compile(r'^\s*define\b([^@]*)@(?:"([^"]+)"|([\w.$-]+))(\(.*)', re.MULTILINE)
 _TARGET_LINE = re.compile(r'^[ \t]*target (?:triple|datalayout)\s*=\s*"[^"]*"', re.MULTILINE)
 _TARGET_ATTRIBUTE = re.compile(r'"(?:target-cpu|target-features|tune-cpu)"="[^"]*"')
 _UNOPTIMISED = re.compile(r"^(?:attributes|define)\b.* optnone\b.*$", re.MULTILINE)
@@ -52,9 +53,9 @@ def convention_of(ir: str, signature: Signature, path: str) -> Convention:
     if re.search(r"\b(internal|private)\b", entry[1]):
         raise BuildError(f"{path}: '{function}' is private to its file. Remove `static`.")
     convention: Convention = "memref" if C_INTERFACE + function in defined else "pointer"
-    results = sum(buffer.role == "result" for buffer in signature.buffers)
-    passed = len(signature.args) - results
-    parameters = _parameters(ir, entry.end())
+    passed, results = len(signature.passed), len(signature.results)
+    # An LLVM tool printed this line, with the brackets that MLIR has.
+    parameters = items(split(entry[4], " ")[0])
     # MLIR hands results back through one more pointer, and so does C for a large struct.
     allowed = (
         {passed + bool(results)} if convention == "memref" else {passed, passed + (results > 1)}
@@ -83,15 +84,14 @@ def written_by(ir: str) -> int | None:
 
 def _check_types(head: str, parameters: list[str], signature: Signature, path: str) -> None:
     """A float read as a double is garbage, and the same garbage in every variant."""
-    passed = [a for a in signature.args if isinstance(a, Scalar) or a.role != "result"]
-    results = len(signature.args) - len(passed)
+    passed = signature.passed
     # A pointer for the results comes first.
     own = parameters[len(parameters) - len(passed) :]
     uses = [
         (f"takes '{arg.name}' as", text, arg.dtype if isinstance(arg, Scalar) else _POINTER)
         for arg, text in zip(passed, own, strict=True)
     ]
-    if results + bool(signature.returns) == 1:
+    if len(signature.results) + bool(signature.returns) == 1:
         uses.append(("returns", head.split()[-1], signature.returns or _POINTER))
     for verb, text, listed in uses:
         word = "".join(text.split()[:1])
@@ -101,15 +101,3 @@ def _check_types(head: str, parameters: list[str], signature: Signature, path: s
                 f"{path}: '{signature.function}' {verb} {actual}, but kernel.yaml says {listed}. "
                 "Make the two agree."
             )
-
-
-def _parameters(ir: str, start: int) -> list[str]:
-    depth, found = 0, []
-    for token in re.compile(r'"[^"]*"|;.*|[][(){}<>,]').finditer(ir, start):
-        if depth == 0 and token[0] in (",", ")"):
-            found.append(ir[start : token.start()].strip())
-            start = token.end()
-            if token[0] == ")":
-                break
-        depth += (token[0] in ("(", "[", "{", "<")) - (token[0] in (")", "]", "}", ">"))
-    return [parameter for parameter in found if parameter]

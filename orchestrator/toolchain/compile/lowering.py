@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from itertools import groupby
 
-from orchestrator.mlir import edits as mlir_text
+from orchestrator.mlir import edits
+from orchestrator.mlir.text import NORMAL_FORM, functions_in, read, walk, without_locations
 from orchestrator.schema.errors import BuildError, UnsupportedBuildError
-from orchestrator.schema.kernel import Kernel
+from orchestrator.schema.events import Listener, ignore
+from orchestrator.schema.kernel import Kernel, Source
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.compile.steps import SOURCE_STEM, Steps, read_text
-from orchestrator.toolchain.llvm import Llvm
+from orchestrator.toolchain.llvm import Llvm, open_llvms
+from orchestrator.workspace.kernels.sources import Normalise
 
 # A version that lacks one of these does its work in another.
 _LOWERING = (
@@ -40,43 +44,58 @@ _LOWERING = (
     "--convert-ub-to-llvm",
     "--reconcile-unrealized-casts",
 )
+_NOT_TRANSLATED = {
+    "affine", "arith", "bufferization", "linalg", "math", "memref", "scf", "tensor", "tosa",
+    "vector",
+}  # fmt: skip
 _NEEDS_BUFFERS = re.compile(r"convert-linalg-to-(affine-|parallel-)?loops")
-_RUNTIME_CALL = re.compile(
-    r"^declare .*@(memrefCopy|(?:_mlir_ciface_)?print[A-Z]\w*|rtclock)\(", re.M
-)
+_RUNTIME_CALL = re.compile(r"(?m)^declare.*@(memrefCopy|(?:_mlir_ciface_)?print[A-Z]\w*|rtclock)\(")
+
+
+def normaliser(specs: Sequence[str], listen: Listener = ignore) -> Normalise:
+    """The toolchains are opened, or downloaded, only when it is first called."""
+    opened = cache(lambda: open_llvms(specs, listen))
+
+    def normalise(source: Source, flags: Sequence[str]) -> str:
+        # Syntax differs between versions, and a source need suit only one of those compared.
+        for llvm in opened()[:-1]:
+            with suppress(BuildError):
+                return _mlir_opt(Steps(llvm, source), flags)
+        return _mlir_opt(Steps(opened()[-1], source), flags)
+
+    return normalise
 
 
 def lower(steps: Steps, kernel: Kernel, variant: Variant) -> str:
     llvm = steps.llvm
     own = [_as_flag(entry) for entry in (*kernel.mlir_passes, *variant.mlir_passes)]
-    code = mlir_text.without_comments(kernel.source.text)
-    if any(_name(f) == "--transform-interpreter" for f in own) and not _offered(
-        llvm, ["--transform-interpreter"]
-    ):
+    if "--transform-interpreter" in {_name(flag) for flag in own} - _options(llvm):
         raise UnsupportedBuildError(
             f"LLVM '{llvm.info.name}' has no transform-interpreter pass. Use --llvm 21."
         )
-    passes = _with_bufferization(own, _bufferization(llvm, kernel)) if "tensor<" in code else own
-    text = mlir_text.with_entry(kernel.source.text, kernel.signature)
-    if text is None:
-        text, passes = kernel.source.text, ["--llvm-request-c-wrappers", *passes]
-    plugins = [flag for flag in passes if flag.startswith("--load-")]
-    name = f"{SOURCE_STEM}.mlir"
-    for flags in _invocations([flag for flag in passes if flag not in plugins]):
-        text, name = _mlir_opt(steps, [*plugins, *flags], name, text), "passed.mlir"
-    if "transform.sequence" in code or "transform.named_sequence" in code:
-        text = mlir_text.without_schedule(text)
-        if not any("interpreter" in flag for flag in own):
-            steps.notes.append(
-                "The transform script did not run: add the pass transform-interpreter."
-            )
-    freeing = _freeing(llvm) if "memref.alloc(" in text and "memref.dealloc" not in code else []
-    text = mlir_text.with_copies_as_loops(text)
-    text = _to_llvm_dialect(steps, [*plugins, *freeing, *_offered(llvm, _LOWERING)], text)
-    steps.record("mlir-translate", ["--mlir-to-llvmir"])
-    ir = read_text(
-        steps.run("mlir-translate", ["--mlir-to-llvmir"], {"lowered.mlir": text}, "kernel.ll")
-    )
+    plugins = [flag for flag in own if flag.startswith("--load-")]
+    text = _mlir_opt(steps, plugins)
+    written = list(walk([read(text)]))
+    passes = [flag for flag in own if flag not in plugins]
+    # A global's first value is a tensor only in name.
+    if any("tensor<" in op.rest for op in written if op.name != "memref.global"):
+        passes = _with_bufferization(passes, _bufferization(llvm, kernel))
+    function = functions_in(written[0]).get(kernel.signature.function)
+    if function and function.name == "func.func":
+        text = edits.with_entry(text, function, kernel.signature)
+    else:
+        passes = ["--llvm-request-c-wrappers", *passes]
+    for flags in _invocations(passes):
+        steps.record("mlir-opt", [*plugins, *flags])
+        text = _mlir_opt(steps, [*plugins, *flags], text)
+    has_script = any(op.name.startswith("transform.") for op in written)
+    if has_script and not any("interpreter" in flag for flag in own):
+        steps.notes.append("The transform script did not run: add the pass transform-interpreter.")
+    allocates = any(op.name == "memref.alloc" for op in walk([read(text)]))
+    frees = any(op.name == "memref.dealloc" for op in written)
+    freeing = _offered(llvm, ["--buffer-deallocation-pipeline"]) or ["--buffer-deallocation"]
+    flags = [*plugins, *(freeing if allocates and not frees else ()), *_offered(llvm, _LOWERING)]
+    ir = _to_llvm_ir(steps, flags, edits.lowerable(text))
     if call := _RUNTIME_CALL.search(ir):
         raise BuildError(
             f"{kernel.source.path} calls {call[1]} of MLIR's run-time library, which devices do "
@@ -85,33 +104,34 @@ def lower(steps: Steps, kernel: Kernel, variant: Variant) -> str:
     return ir
 
 
-def _to_llvm_dialect(steps: Steps, flags: Sequence[str], text: str) -> str:
-    try:
-        lowered = _mlir_opt(steps, flags, "buffers.mlir", text)
-    except BuildError as error:
-        # The last pass of MLIR 17 blames the cast around a leftover operation, not the operation.
-        if "unrealized_conversion_cast" in str(error):
-            _refuse_leftovers(steps, _mlir_opt(steps, flags[:-1], "buffers.mlir", text))
-        raise
-    _refuse_leftovers(steps, lowered)
-    return lowered
-
-
-def _refuse_leftovers(steps: Steps, lowered: str) -> None:
-    if leftover := mlir_text.first_unlowered(lowered):
-        operation, line = leftover
-        place = f"{steps.source.path}:{line}" if line else steps.source.path
-        raise BuildError(
-            f"{place}: the standard lowering of LLVM '{steps.llvm.info.name}' leaves {operation}. "
-            "Add a pass that lowers it to `mlir_passes`, or try a newer --llvm."
-        )
-
-
-def _mlir_opt(steps: Steps, flags: Sequence[str], name: str, text: str) -> str:
+def _to_llvm_ir(steps: Steps, flags: Sequence[str], text: str) -> str:
     steps.record("mlir-opt", flags)
-    # With locations kept, a late error still names the user's line.
-    output = steps.run("mlir-opt", [*flags, "--mlir-print-debuginfo"], {name: text}, "out.mlir")
-    return read_text(output)
+    steps.record("mlir-translate", ["--mlir-to-llvmir"])
+    try:
+        files = {"lowered.mlir": _mlir_opt(steps, flags, text)}
+        return read_text(steps.run("mlir-translate", ["--mlir-to-llvmir"], files, "kernel.ll"))
+    except BuildError:
+        # The last pass of MLIR 17 blames the cast around a leftover operation, not the operation.
+        for op in walk([read(_mlir_opt(steps, flags[:-1], text))]):
+            if op.name.partition(".")[0] in _NOT_TRANSLATED:
+                place = f"{steps.source.path}:{op.line}".removesuffix(":0")
+                raise BuildError(
+                    f"{place}: the standard lowering of LLVM '{steps.llvm.info.name}' leaves "
+                    f"{op.name}. Add a pass that lowers it to `mlir_passes`, or try a newer --llvm."
+                ) from None
+        raise
+
+
+def _mlir_opt(steps: Steps, flags: Sequence[str], stage: str | None = None) -> str:
+    """The normal form of the source, or of this later stage of it, after `flags`."""
+    # Beside a later stage, the source lets an error quote the user's line.
+    files = {f"{SOURCE_STEM}.mlir": without_locations(steps.source.text)}
+    if stage is None:
+        # Whether a dialect may stay unknown is for the user's passes to say.
+        flags = [*flags, "--allow-unregistered-dialect"]
+    else:
+        files = {"passed.mlir": stage} | files
+    return read_text(steps.run("mlir-opt", [*flags, *NORMAL_FORM], files, "out.mlir"))
 
 
 def _as_flag(entry: str) -> str:
@@ -150,7 +170,6 @@ def _bufferization(llvm: Llvm, kernel: Kernel) -> list[str]:
         options += " allow-return-allocs create-deallocs=false"
     else:
         options += " allow-return-allocs-from-loops"
-    returns_buffer = any(buffer.role == "result" for buffer in kernel.signature.buffers)
     return [
         "--convert-elementwise-to-linalg",
         "--empty-tensor-to-alloc-tensor",
@@ -158,12 +177,8 @@ def _bufferization(llvm: Llvm, kernel: Kernel) -> list[str]:
         "--canonicalize",
         "--cse",
         "--canonicalize",
-        *([] if returns_buffer else ["--drop-equivalent-buffer-results"]),
+        *([] if kernel.signature.results else ["--drop-equivalent-buffer-results"]),
     ]
-
-
-def _freeing(llvm: Llvm) -> list[str]:
-    return _offered(llvm, ["--buffer-deallocation-pipeline"]) or ["--buffer-deallocation"]
 
 
 def _offered(llvm: Llvm, flags: Sequence[str]) -> list[str]:

@@ -77,7 +77,7 @@ class _Call:
         self._signature = signature
         self._memref = convention == "memref"
         self.passed = [buffer for buffer in signature.buffers if buffer.role != "result"]
-        self._results = [buffer for buffer in signature.buffers if buffer.role == "result"]
+        self._results = signature.results
 
     def declarations(self) -> list[str]:
         returns = self._signature.returns

@@ -71,7 +71,7 @@ def _bisect_commits(
 
 
 def _bisect_llvms(request: Request, rules: Rules, listen: Listener) -> Bisection:
-    plan = make_plan(request)
+    plan = make_plan(request, listen)
     benchmark = _only_benchmark(plan)
     with _bench(plan.inventory, request, rules, listen) as (visit, target, llvms):
         recipes = {

@@ -48,7 +48,7 @@ class Judged:
 
 @operation()
 def run_nightly(request: Request, rules: Rules, listen: Listener) -> Judged:
-    plan = make_plan(request)
+    plan = make_plan(request, listen)
     run = run_plan(plan, listen)
     if run.interrupted:
         raise StoppedError(f"Interrupted, so nothing was judged. The run is in {run.path}.")

@@ -12,6 +12,7 @@ from orchestrator.schema.kernel import Kernel
 from orchestrator.workspace.kernels.bare_mlir import MlirFile
 from orchestrator.workspace.kernels.lookup import ALL, find_kernel, known_kernels, name_of
 from orchestrator.workspace.kernels.manifest import Manifest
+from orchestrator.workspace.kernels.sources import Normalise
 
 MAX_KERNELS = 1000
 """Each size and dtype counts as one."""
@@ -20,12 +21,19 @@ Sweeps = Mapping[str, Sequence[int | float]]
 
 
 def load_kernels(
-    names: Sequence[str], sweeps: Sweeps = MappingProxyType({}), dtypes: Sequence[DType] = ()
+    names: Sequence[str],
+    sweeps: Sweeps = MappingProxyType({}),
+    dtypes: Sequence[DType] = (),
+    normalise: Normalise | None = None,
+    match: bool = True,
 ) -> tuple[Kernel, ...]:
+    """A bare .mlir file needs `normalise`. With `match`, it also checks manifests' `args`."""
     chosen: list[tuple[Manifest | MlirFile, DType]] = []
     offered: list[DType] = []
     for path, every_dtype in _find(names).items():
-        recipe = MlirFile(path) if path.suffix.lower() == ".mlir" else Manifest(path)
+        is_bare = path.suffix.lower() == ".mlir"
+        matching = normalise if match else None
+        recipe = MlirFile(path, normalise) if is_bare and normalise else Manifest(path, matching)
         own = recipe.dtypes
         offered += own
         wanted = dtypes or (own if every_dtype else own[:1])

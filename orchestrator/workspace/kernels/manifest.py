@@ -11,7 +11,12 @@ from orchestrator.workspace.kernels.arguments import read_arguments
 from orchestrator.workspace.kernels.lookup import name_of, origin_of
 from orchestrator.workspace.kernels.mlir_match import check_matches_function
 from orchestrator.workspace.kernels.scope import Scope
-from orchestrator.workspace.kernels.sources import check_defines, read_source, reference_path
+from orchestrator.workspace.kernels.sources import (
+    Normalise,
+    check_defines,
+    read_source,
+    reference_path,
+)
 from orchestrator.workspace.variants import read_variants, what_it_lacks
 from orchestrator.workspace.words import check_identifier, check_name, text_of, words_of
 from orchestrator.workspace.yaml.document import read_document
@@ -36,11 +41,13 @@ class _File(Model):
 
 
 class Manifest:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, normalise: Normalise | None) -> None:
         self._root = read_document(path)
         self._file = file = validated(self._root, _File)
         self._name = check_name(name_of(path), self._root)
         self._origin = origin_of(path)
+        # A bundled kernel, whose origin is its name, is known to fit its function.
+        self._normalise = normalise if Path(self._origin).is_absolute() else None
         self._source = read_source(file.source)
         self._c_source = _c_source(file, self._source)
         self._reference = reference_path(file.reference) if file.reference else None
@@ -49,11 +56,7 @@ class Manifest:
 
     @property
     def dtypes(self) -> tuple[DType, ...]:
-        if self._bindings:
-            return tuple(self._bindings)
-        signature = self._signature(Scope(self.params))
-        first = [arg.dtype for arg in (*signature.buffers, *signature.args)]
-        return (first[0] if first else signature.returns or "f32",)
+        return tuple(self._bindings) or (self._signature(Scope(self.params)).dtype,)
 
     def kernel(self, params: Params, dtype: DType) -> Kernel:
         file, scope = self._file, Scope(params)
@@ -93,21 +96,22 @@ class Manifest:
 
     def _check(self, kernel: Kernel) -> None:
         file, signature = self._file, kernel.signature
-        check_defines(kernel.source, signature.function, file.function or file.source)
+        is_mlir, name = kernel.source.language == "mlir", file.function or file.source
+        if not is_mlir:
+            check_defines(kernel.source, signature.function, name)
         roles = [buffer.role for buffer in signature.buffers]
         if set(roles) == {"in"} and not signature.returns:
             raise self._root.find("args").error(
                 "no argument is an output, so nothing could be checked. Give one the role out, "
                 "inout or result, or add 'returns'."
             )
-        is_mlir = kernel.source.language == "mlir"
         if roles.count("result") + bool(signature.returns) > 1 and (kernel.c_source or not is_mlir):
             raise self._root.find("args").error(
                 "C and LLVM IR return one value, and this kernel returns several. Give the other "
                 "buffers 'role: out'."
             )
-        if is_mlir:
-            check_matches_function(kernel, self._root.find("args"))
+        if is_mlir and self._normalise:
+            check_matches_function(kernel, self._normalise, name, self._root.find("args"))
         if file.mlir_passes and kernel.mlir_passes and not is_mlir:
             raise file.mlir_passes.error("the source is not MLIR. Remove this, or use 'flags'.")
         for variant in kernel.variants:

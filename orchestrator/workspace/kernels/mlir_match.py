@@ -3,36 +3,34 @@
 import re
 from math import prod
 
-from orchestrator.mlir.text import functions_in
+from orchestrator.mlir.text import functions_in, read, shaped, types_of
+from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Buffer, Kernel, Scalar
+from orchestrator.workspace.kernels.sources import Normalise, check_defines
 from orchestrator.workspace.yaml.node import Node, quote
 
-_TYPE = re.compile(r"((?:tensor|memref)<)?((?:(?:\d{1,19}|\?)x)*)([su]?i\d+|b?f\d+|index)\b")
 
-
-def check_matches_function(kernel: Kernel, args: Node) -> None:
-    """What cannot be read for certain is left to mlir-opt."""
-    signature = kernel.signature
+def check_matches_function(kernel: Kernel, normalise: Normalise, name: Node, args: Node) -> None:
+    signature, passed = kernel.signature, kernel.signature.passed
+    flags = [f"--{entry.strip().lstrip('-')}" for entry in kernel.mlir_passes]
     try:
-        found = [f for f in functions_in(kernel.source.text) if f.name == signature.function]
-    except ValueError:
+        normal = normalise(kernel.source, [flag for flag in flags if flag.startswith("--load-")])
+    except BuildError:
+        # Its own builds will fail with this, at no cost to other cases.
         return
-    if len(found) != 1 or any("results-to-out-params" in each for each in kernel.mlir_passes):
+    functions = functions_in(read(normal))
+    check_defines(kernel.source, signature.function, name, list(functions))
+    function = functions[signature.function]
+    if function.name != "func.func" or any("results-to-out-params" in flag for flag in flags):
         return
-    function = found[0]
-    where = f"@{function.name} at {kernel.source.path}:{function.line}"
-    results = [buffer for buffer in signature.buffers if buffer.role == "result"]
-    passed = [arg for arg in signature.args if arg not in results]
-    if len(passed) != len(function.arguments):
+    where = f"@{signature.function} at {kernel.source.path}:{function.line}"
+    takes, gives = types_of(function)
+    if len(passed) != len(takes):
         raise args.error(
-            f"{len(passed)} to pass here, but {where} takes {len(function.arguments)}. List each "
+            f"{len(passed)} to pass here, but {where} takes {len(takes)}. List each "
             "argument, and give what it returns 'role: result'."
         )
-    pairs = [
-        *zip(passed, (kind for _, kind in function.arguments), strict=True),
-        *zip(results, function.results, strict=False),
-    ]
-    for arg, kind in pairs:
+    for arg, kind in zip([*passed, *signature.results], [*takes, *gives], strict=False):
         if not _fits(arg, kind):
             shape = f"of shape {list(arg.shape)}" if isinstance(arg, Buffer) else "scalar"
             raise args.find(signature.args.index(arg)).error(
@@ -42,15 +40,12 @@ def check_matches_function(kernel: Kernel, args: Node) -> None:
 
 
 def _fits(arg: Buffer | Scalar, kind: str) -> bool:
-    parts = _TYPE.match("".join(kind.split()))
-    if parts is None:
+    """A type of which no dtype says anything, such as a pointer or a vector, passes."""
+    sizes, element, _ = shaped(kind)
+    if sizes == ["*"] or not re.fullmatch(r"[su]?i\d+|b?f\d+|index", element):
         return True
-    element = "i64" if parts[3] == "index" else parts[3].lstrip("su")
-    if element != arg.dtype.replace("u", "i") or bool(parts[1]) != isinstance(arg, Buffer):
+    if ("i64" if element == "index" else element.lstrip("su")) != arg.dtype.replace("u", "i"):
         return False
-    if isinstance(arg, Scalar):
-        return True
-    sizes = parts[2].split("x")[:-1]
-    if "?" in sizes:
-        return len(sizes) == len(arg.shape)
-    return prod(map(int, sizes)) == arg.elements
+    if sizes is None or isinstance(arg, Scalar):
+        return sizes is None and isinstance(arg, Scalar)
+    return len(sizes) == len(arg.shape) if "?" in sizes else prod(map(int, sizes)) == arg.elements

@@ -1,6 +1,7 @@
 """The files that a manifest names: sources and the reference."""
 
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -12,8 +13,11 @@ from orchestrator.workspace.yaml.node import Node
 
 MAX_SOURCE_BYTES = 16 << 20
 
+Normalise = Callable[[Source, Sequence[str]], str]
+"""Gives an MLIR source's normal form after these flags, or BuildError. That takes a toolchain."""
+
 _LANGUAGES: dict[str, Literal["mlir", "ll", "c"]] = {".mlir": "mlir", ".ll": "ll", ".c": "c"}
-_DEFINITION = re.compile(r'\b(?:func|define)\b[^@\n]{0,200}\s*@"?([\w$.]+)')
+_IR_DEFINITION = re.compile(r'\bdefine\b[^@\n]{0,200}\s*@"?([\w$.]+)')
 
 
 def read_source(node: Node) -> Source:
@@ -24,9 +28,10 @@ def read_source(node: Node) -> Source:
     return Source(language=_LANGUAGES[path.suffix.lower()], path=str(path), text=_read(path, node))
 
 
-def check_defines(source: Source, function: str, at: Node) -> None:
-    """C is left to the linker: a macro or a header may define the function."""
-    if source.language != "c" and function not in (names := _DEFINITION.findall(source.text)):
+def check_defines(source: Source, function: str, at: Node, names: Sequence[str] = ()) -> None:
+    """`names` are an MLIR source's. C is left to the linker: a macro may define the function."""
+    names = _IR_DEFINITION.findall(source.text) if source.language == "ll" else names
+    if source.language != "c" and function not in names:
         raise at.error(
             f"{Path(source.path).name} has no function '{function}'. Name the one to measure "
             f"with 'function'. {suggest(function, names)}"
