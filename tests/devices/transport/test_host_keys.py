@@ -7,7 +7,7 @@ import paramiko
 import pytest
 
 from orchestrator.devices.transport.ssh.budget import Budget
-from orchestrator.devices.transport.ssh.config import resolve
+from orchestrator.devices.transport.ssh.config import Settings
 from orchestrator.devices.transport.ssh.host_keys import HostKeyPolicy
 from orchestrator.schema.errors import AccessError
 from tests.support.ssh.link import Link
@@ -26,6 +26,21 @@ def test_an_unknown_key_is_refused_once_and_the_advice_mends_it(server, stack, c
     advice = str(refusal.value).partition("with: ")[2]
     subprocess.run(advice.replace("=ask", "=accept-new"), shell=True, check=True)
     connect(server.address_at(link.port))
+
+
+@pytest.mark.parametrize("nowhere", ["/dev/null", "none"])
+def test_where_ssh_keeps_no_keys_the_advice_is_the_inventorys_file(
+    board, connect, tmp_path, nowhere
+):
+    address = board(f"UserKnownHostsFile {nowhere}", "StrictHostKeyChecking no")
+    with pytest.raises(AccessError, match=r"is unknown.*Set `known_hosts` in the inventory"):
+        connect(address)
+    address = address.model_copy(update={"known_hosts": f"{tmp_path}/lab hosts"})
+    with pytest.raises(AccessError, match="is unknown") as refusal:
+        connect(address)
+    advice = str(refusal.value).partition("with: ")[2]
+    subprocess.run(advice.replace("=ask", "=accept-new"), shell=True, check=True)
+    connect(address)
 
 
 def test_a_changed_key_is_refused_and_the_advice_removes_it(server, connect, tmp_path):
@@ -134,7 +149,7 @@ def test_a_damaged_certificate_is_refused(certified, tmp_path):
     # sshd will not serve such a certificate, so the policy is asked directly.
     server = certified("-n", "127.0.0.1")
     blob = base64.b64decode((tmp_path / "host_key-cert.pub").read_text().split()[1])
-    policy = HostKeyPolicy(resolve(server.address, Budget(30, threading.Event())))
+    policy = HostKeyPolicy(Settings(server.address, Budget(30, threading.Event())))
     policy.missing_host_key(None, "", paramiko.Ed25519Key(data=blob))
     with pytest.raises(AccessError, match="no valid signature"):
         policy.missing_host_key(

@@ -1,12 +1,14 @@
+import math
 import os
+import socket
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 
-from orchestrator.devices.transport.ssh import SshTransport
+from orchestrator.devices.transport.ssh import SshTransport, budget
 from orchestrator.schema.errors import LinkError, StoppedError
 from tests.support.ssh.link import Link
 
@@ -32,12 +34,13 @@ def test_a_visit_takes_at_most_15_round_trips(server, stack, connect, tmp_path):
     assert link.bytes_up > 140_000
 
 
-def test_a_refused_port_is_given_up_long_before_the_deadline(link, address, connect):
+def test_a_refused_port_is_given_up_after_four_attempts(link, address, connect, monkeypatch):
     link.refuse()
-    started = time.monotonic()
+    look_up = Mock(wraps=socket.getaddrinfo)
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
     with pytest.raises(LinkError, match=f"127.0.0.1 port {link.port} was refused"):
         connect(address, 120)
-    assert time.monotonic() - started < 30
+    assert look_up.call_count == 4
 
 
 def test_a_port_that_opens_late_is_reached(link, address, connect):
@@ -134,16 +137,27 @@ def test_simultaneous_logins_share_no_state(server, stack, connect):
     assert len({each.run("echo $SSH_CLIENT", 30).stdout for each in transports}) == 24
 
 
-def test_at_most_eight_logins_are_under_way_at_one_server(link, address, connect, eventually):
+def test_at_most_eight_logins_are_under_way_at_one_server(
+    link, address, connect, eventually, monkeypatch
+):
+    waiting = set()
+
+    class Watched(threading.Condition):
+        def wait(self, timeout):
+            if link.connections >= 8:
+                waiting.add(threading.get_ident())
+            return super().wait(timeout)
+
+    monkeypatch.setattr(budget, "_turn_ended", Watched())
+    monkeypatch.setattr(budget, "_LEASE_S", math.inf)
     link.freeze()
     with ThreadPoolExecutor(12) as pool:
-        attempts = [pool.submit(connect, address, 60) for _ in range(12)]
-        eventually(lambda: link.connections)
-        first_at = time.monotonic()
-        eventually(lambda: link.connections >= 8)
-        time.sleep(0.3)
-        at_once, waited_s = link.connections, time.monotonic() - first_at
+        attempts = [pool.submit(connect, address, 120) for _ in range(12)]
+        eventually(lambda: len(waiting) == 4 or link.connections > 8)
+        at_once = link.connections
+        # A login that has stalled for its whole lease no longer counts.
+        monkeypatch.setattr(budget, "_LEASE_S", 0)
+        eventually(lambda: link.connections >= 12)
         link.thaw()
         assert all(attempt.result().run("true", 30).status == 0 for attempt in attempts)
-    # After five seconds a stalled login no longer counts.
-    assert at_once == 8 or waited_s > 4
+    assert at_once == 8

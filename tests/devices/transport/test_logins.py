@@ -1,10 +1,14 @@
+import re
+import socket
 import subprocess
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import pytest
 
-from orchestrator.schema.errors import AccessError
+from orchestrator.schema.errors import AccessError, DeviceError
+from tests.support.ssh.dropbear import Dropbear
 from tests.support.ssh.link import Link
 from tests.support.ssh.sshd import Sshd, make_key, openssh
 
@@ -15,7 +19,8 @@ def agent(eventually):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "agent"
         command = [openssh() / "bin" / "ssh-agent", "-D", "-a", path]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        declining = {"SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "force"}
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=declining) as process:
             process.stdout.readline()
             eventually(path.exists)
             yield str(path)
@@ -30,7 +35,10 @@ def test_a_refused_key_is_named_and_not_retried(server, stack, connect):
     assert link.connections == 1
 
 
-@pytest.mark.parametrize(("kind", "form"), [("rsa", "PEM"), ("rsa", "RFC4716"), ("ecdsa", "PEM")])
+@pytest.mark.parametrize(
+    ("kind", "form"),
+    [*product(["rsa", "ecdsa"], ["PEM", "PKCS8", "RFC4716"]), ("ed25519", "PKCS8")],
+)
 def test_missing_broken_and_wrong_keys_do_not_hide_the_good_one(
     server, board, connect, tool, tmp_path, kind, form
 ):
@@ -41,6 +49,63 @@ def test_missing_broken_and_wrong_keys_do_not_hide_the_good_one(
     make_key(tmp_path / "wrong")
     names = ("missing", "broken", "wrong", "good")
     connect(board(*(f"IdentityFile {tmp_path}/{name}" for name in names)))
+
+
+@pytest.mark.parametrize("form", ["PEM", "PKCS8", "RFC4716"])
+def test_only_a_key_with_a_passphrase_is_said_to_have_one(board, connect, tool, tmp_path, form):
+    make_key(tmp_path / "locked", "ecdsa")
+    tool("ssh-keygen", "-p", "-a", "1", "-m", form, "-N", "sesame", "-f", tmp_path / "locked")
+    (tmp_path / "broken").write_text("not a key")
+    with pytest.raises(AccessError, match=r"locked has a passphrase.*broken is not a key"):
+        connect(board(*(f"IdentityFile {tmp_path}/{n}" for n in ("locked", "broken")), keys=False))
+
+
+@pytest.mark.parametrize("kind", ["one try", "dropbear"])
+def test_wrong_keys_beyond_the_servers_patience(kind, tmp_path, stack, connect):
+    folder = tmp_path / "server"
+    server = Dropbear(folder) if kind == "dropbear" else Sshd(folder, options=["MaxAuthTries 1"])
+    stack.enter_context(server)
+    wrong = [tmp_path / f"wrong{number}" for number in range(12)]
+    for path in wrong:
+        make_key(path)
+    lines = "".join(f"IdentityFile {path}\n" for path in wrong)
+    server.ssh_config.write_text(lines + server.ssh_config.read_text())
+    connect(server.address, 120)
+    server.client_key.unlink()
+    with pytest.raises(AccessError, match=r"did not accept .*wrong3 and 8 more"):
+        connect(server.address, 120)
+
+
+def test_a_server_that_wants_two_keys(tmp_path, stack, connect):
+    server = Sshd(tmp_path, options=["AuthenticationMethods publickey,publickey"])
+    with pytest.raises(AccessError, match="accepted, but is not enough"):
+        connect(stack.enter_context(server).address)
+    with server.authorized_keys.open("a") as authorized:
+        authorized.write(make_key(tmp_path / "second"))
+    connect(server.address.model_copy(update={"identity_file": f"{tmp_path}/second"}))
+
+
+@pytest.mark.parametrize(
+    "only",
+    [
+        "Ciphers chacha20-poly1305@openssh.com",
+        "KexAlgorithms sntrup761x25519-sha512@openssh.com",
+        "MACs umac-128-etm@openssh.com",
+    ],
+)
+def test_the_advice_for_no_common_algorithm_mends_it(only, tmp_path, stack, connect):
+    with pytest.raises(DeviceError, match="no algorithm in common") as refusal:
+        connect(stack.enter_context(Sshd(tmp_path / "before", options=[only])).address)
+    algorithm, keyword = re.search(r"Add (\S+) to `(\w+)`", str(refusal.value)).groups()
+    assert keyword == only.split()[0]
+    connect(stack.enter_context(Sshd(tmp_path / "after", options=[f"{only},{algorithm}"])).address)
+
+
+def test_a_server_that_signs_only_with_sha1_needs_another_host_key(tmp_path, stack, connect):
+    make_key(tmp_path / "rsa", "rsa")
+    options = [f"HostKey {tmp_path}/rsa", "HostKeyAlgorithms ssh-rsa"]
+    with pytest.raises(DeviceError, match="Give it an Ed25519 host key"):
+        connect(stack.enter_context(Sshd(tmp_path, options=options)).address)
 
 
 def test_the_inventorys_key_and_tokens_in_paths(server, board, connect, tmp_path):
@@ -77,6 +142,20 @@ def test_a_dead_agent_does_not_stop_a_key_file(board, connect):
     connect(board("IdentityAgent /nonexistent"))
 
 
+def test_a_silent_agent_does_not_stop_a_key_file(board, connect, agent):
+    with socket.create_server(f"{agent}-silent", family=socket.AF_UNIX):
+        connect(board(f"IdentityAgent {agent}-silent"))
+
+
+def test_an_agent_that_does_not_sign(server, board, connect, tool, agent, tmp_path):
+    make_key(tmp_path / "guarded")
+    tool("ssh-add", "-c", tmp_path / "guarded", SSH_AUTH_SOCK=agent)
+    lines = (f"IdentityAgent {agent}", f"IdentityFile {tmp_path}/guarded")
+    connect(board(*lines))
+    with pytest.raises(AccessError, match="The agent did not sign"):
+        connect(board(*lines, keys=False))
+
+
 @pytest.mark.parametrize("kind", ["ed25519", "rsa"])
 def test_user_certificates(server, board, connect, tool, agent, tmp_path, kind):
     server.authorized_keys.write_text(f"cert-authority {make_key(tmp_path / 'ca')}")
@@ -84,6 +163,7 @@ def test_user_certificates(server, board, connect, tool, agent, tmp_path, kind):
     make_key(key, kind)
     tool("ssh-keygen", "-s", tmp_path / "ca", "-I", "me", "-n", server.user, f"{key}.pub")
     connect(board(f"IdentityFile {key}"))
+    connect(board(f"IdentityFile {key}-cert.pub"))
     tool("ssh-add", key, SSH_AUTH_SOCK=agent)
     moved = Path(f"{key}-cert.pub").rename(tmp_path / "elsewhere")
     connect(board(f"IdentityFile {key}", f"CertificateFile {moved}"))

@@ -1,25 +1,36 @@
-"""Decides whether a server is the one the user means. Nothing is ever accepted on first use."""
+"""Decides whether a server is the one the user means. Nothing is ever accepted on first use.
+
+paramiko's reader of known_hosts fails on `@cert-authority` and `@revoked`, and has no wildcards.
+"""
 
 import base64
 import hashlib
+import hmac
+import os
 import shlex
+import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
 
 import paramiko
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.serialization import SSHCertificate, SSHCertificateType
+from cryptography.hazmat.primitives.serialization import SSHCertificateType
 
+from orchestrator.devices.transport.ssh import keys
 from orchestrator.devices.transport.ssh.config import Settings
-from orchestrator.devices.transport.ssh.known_hosts import (
-    Entry,
-    entries_for,
-    is_revoked,
-    matches_pattern,
-)
-from orchestrator.devices.transport.ssh.public_keys import public_line
 from orchestrator.schema.errors import AccessError
+
+
+class _Entry(NamedTuple):
+    marker: str
+    """`@cert-authority`, `@revoked`, or empty for the host's own key."""
+    key: bytes
+    file: Path
+    line: int
 
 
 class HostKeyPolicy(paramiko.MissingHostKeyPolicy):
@@ -27,100 +38,132 @@ class HostKeyPolicy(paramiko.MissingHostKeyPolicy):
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        alias = settings.get("hostkeyalias")
-        self._host = (alias or settings.host).lower()
-        plain = alias or settings.port == 22
+        self._host = (settings["hostkeyalias"] or settings.host).lower()
+        plain = settings["hostkeyalias"] or settings.port == 22
         self._name = self._host if plain else f"[{self._host}]:{settings.port}"
-        self._entries = entries_for(self._name, settings.known_hosts_files)
-        self._own_keys = self._marked("")
+        given = settings.address.known_hosts
+        self._user_files = [Path(given)] if given else settings.paths("userknownhostsfile")
+        files = self._user_files + settings.paths("globalknownhostsfile")
+        entries = [entry for file in files for entry in _entries(self._name, file)]
+        self._own = [entry for entry in entries if not entry.marker]
         if not plain:
             # ssh falls back on what is known of the host without its port.
-            portless = entries_for(self._host, settings.known_hosts_files)
-            self._entries += [e for e in portless if e.marker == "@revoked" or not self._own_keys]
+            portless = (entry for file in files for entry in _entries(self._host, file))
+            entries += [entry for entry in portless if entry.marker == "@revoked" or not self._own]
+        self._known = {entry.key for entry in entries if not entry.marker}
+        self._authorities = {entry.key for entry in entries if entry.marker == "@cert-authority"}
+        self._revoked = [entry for entry in entries if entry.marker == "@revoked"]
 
-    def order(self, algorithms: Sequence[str]) -> tuple[str, ...]:
-        """Puts first the key types that can be checked: a server shows only one of its keys."""
-        known_types = {entry.key_type for entry in self._marked("")}
+    def rank(self, algorithm: str) -> int:
+        """Lowest for the key types that can be checked: a server shows only one of its keys."""
+        if "-cert-" in algorithm:
+            return 0 if self._authorities else 3
+        key_type = "ssh-rsa" if "rsa" in algorithm else algorithm
+        return 1 if key_type in map(keys.key_type, self._known) else 2
 
-        def rank(algorithm: str) -> int:
-            if "-cert-" in algorithm:
-                return 0 if self._marked("@cert-authority") else 3
-            return 1 if ("ssh-rsa" if "rsa" in algorithm else algorithm) in known_types else 2
-
-        return tuple(sorted(algorithms, key=rank))
-
-    def missing_host_key(
-        self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey
-    ) -> None:
-        plain = key.asbytes()
-        certificate = key.public_blob.key_blob if key.public_blob else None
-        self._refuse_if_revoked(plain)
-        if any(entry.key == plain for entry in self._marked("")):
+    def missing_host_key(self, client: object, hostname: str, key: paramiko.PKey) -> None:
+        self._refuse_if_revoked(key.asbytes())
+        if key.asbytes() in self._known:
             return
-        if not (certificate and self._marked("@cert-authority")):
-            raise self._changed(plain) if self._own_keys else self._unknown(plain)
-        self._check_certificate(certificate)
-
-    def _marked(self, marker: str) -> list[Entry]:
-        return [entry for entry in self._entries if entry.marker == marker]
+        if not (key.public_blob and self._authorities):
+            raise self._refusal(key.fingerprint)
+        if fault := self._certificate_fault(key.public_blob.key_blob):
+            raise AccessError(
+                f"The host certificate of {self._name} {fault}. "
+                f"Have the host key signed again (ssh-keygen -s CA -h -n {self._host} ...)."
+            )
 
     def _refuse_if_revoked(self, key: bytes) -> None:
-        places = [f"{e.file}:{e.line}" for e in self._marked("@revoked") if e.key == key]
-        places += [str(f) for f in self._settings.paths("revokedhostkeys") if is_revoked(key, f)]
+        places = [f"{entry.file}:{entry.line}" for entry in self._revoked if entry.key == key]
+        places += [str(f) for f in self._settings.paths("revokedhostkeys") if _revokes(f, key)]
         if places:
+            digest = base64.b64encode(hashlib.sha256(key).digest()).decode().rstrip("=")
             raise AccessError(
-                f"The host key of {self._name} ({_fingerprint(key)}) is revoked by {places[0]}. "
+                f"The host key of {self._name} (SHA256:{digest}) is revoked by {places[0]}. "
                 "Give the device a new host key."
             )
 
-    def _check_certificate(self, blob: bytes) -> None:
+    def _certificate_fault(self, blob: bytes) -> str | None:
+        if not (certificate := keys.certificate_in(blob)):
+            return "has no valid signature"
         try:
-            certificate = serialization.load_ssh_public_identity(public_line(blob))
-            assert isinstance(certificate, SSHCertificate)
             certificate.verify_cert_signature()
         except (ValueError, InvalidSignature, UnsupportedAlgorithm):
-            raise self._bad_certificate("has no valid signature") from None
-        signer = certificate.signature_key().public_bytes(
-            serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
-        )
-        authority = base64.b64decode(signer.split()[1])
+            return "has no valid signature"
+        authority = keys.blob_of(certificate.signature_key())
         self._refuse_if_revoked(authority)
         self._refuse_if_revoked(blob)
         names = [name.decode(errors="replace") for name in certificate.valid_principals]
-        if all(entry.key != authority for entry in self._marked("@cert-authority")):
-            raise self._bad_certificate("is signed by an unknown authority")
+        if authority not in self._authorities:
+            return "is signed by an unknown authority"
         if certificate.type != SSHCertificateType.HOST or certificate.critical_options:
-            raise self._bad_certificate("is not meant for a host")
+            return "is not meant for a host"
         if not certificate.valid_after <= time.time() < certificate.valid_before:
-            raise self._bad_certificate("has expired or is not yet valid")
-        if names and not any(matches_pattern(self._host, name) for name in names):
-            raise self._bad_certificate("is for another host")
+            return "has expired or is not yet valid"
+        if names and not any(_fits(self._host, name) for name in names):
+            return "is for another host"
+        return None
 
-    def _bad_certificate(self, fault: str) -> AccessError:
-        return AccessError(
-            f"The host certificate of {self._name} {fault}. "
-            f"Have the host key signed again (ssh-keygen -s CA -h -n {self._host} ...)."
-        )
-
-    def _unknown(self, key: bytes) -> AccessError:
-        return AccessError(
-            f"The host key of {self._name} is unknown ({_fingerprint(key)}). "
-            f"Check and accept it with: {self._accept_command()}"
-        )
-
-    def _changed(self, key: bytes) -> AccessError:
-        old = self._own_keys[0]
-        removal = shlex.join(["ssh-keygen", "-R", self._name, "-f", str(old.file)])
-        return AccessError(
-            f"The host key of {self._name} has changed: it is now {_fingerprint(key)}, unlike "
-            f"{old.file}:{old.line}. Someone may be posing as the device. "
-            f"If it was reinstalled, run: {removal} && {self._accept_command()}"
-        )
-
-    def _accept_command(self) -> str:
-        asks = self._settings.get("stricthostkeychecking") == "ask"
-        return self._settings.command(*([] if asks else ["-o", "StrictHostKeyChecking=ask"]))
+    def _refusal(self, fingerprint: str) -> AccessError:
+        asks = self._settings["stricthostkeychecking"] == "ask"
+        accept = self._settings.command(*([] if asks else ["-o", "StrictHostKeyChecking=ask"]))
+        subject = f"The host key of {self._name}"
+        if self._own:
+            old = self._own[0]
+            removal = shlex.join(["ssh-keygen", "-R", self._name, "-f", str(old.file)])
+            return AccessError(
+                f"{subject} has changed: it is now {fingerprint}, unlike {old.file}:{old.line}. "
+                "Someone may be posing as the device. "
+                f"If it was reinstalled, run: {removal} && {accept}"
+            )
+        advice = f"Check and accept it with: {accept}"
+        # ssh saves a new key in the first of these files.
+        if self._user_files[:1] in ([], [Path(os.devnull)]):
+            advice = (
+                "ssh has no file to keep it in (see `UserKnownHostsFile`). Set `known_hosts` in "
+                "the inventory to a file, and run again for the command that accepts the key."
+            )
+        return AccessError(f"{subject} is unknown ({fingerprint}). {advice}")
 
 
-def _fingerprint(key: bytes) -> str:
-    return "SHA256:" + base64.b64encode(hashlib.sha256(key).digest()).decode().rstrip("=")
+def _entries(name: str, file: Path) -> Iterator[_Entry]:
+    """`name` is a host, or `[host]:port`. As in OpenSSH, a malformed line is passed over."""
+    try:
+        text = file.read_text(errors="replace")
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError as error:
+        raise AccessError(f"Cannot read the host keys in {file}: {error.strerror}.") from None
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        words = line.split()
+        with suppress(ValueError):
+            marker, hosts, _type, key, *_ = words if line.startswith("@") else ["", *words]
+            if not line.startswith("#") and _is_among(name, hosts):
+                yield _Entry(marker, base64.b64decode(key), file, number)
+
+
+def _is_among(name: str, hosts: str) -> bool:
+    if hosts.startswith("|1|"):
+        salt, digest = map(base64.b64decode, hosts[3:].split("|"))
+        return hmac.digest(salt, name.encode(), "sha1") == digest
+    hits = [p for p in hosts.lower().split(",") if _fits(name, p.removeprefix("!"))]
+    return bool(hits) and not any(pattern.startswith("!") for pattern in hits)
+
+
+def _fits(name: str, pattern: str) -> bool:
+    if "*" not in pattern and "?" not in pattern:
+        return name == pattern
+    return fnmatchcase(name, pattern.replace("[", "[[]"))  # `[host]:port` is no character class.
+
+
+def _revokes(file: Path, key: bytes) -> bool:
+    """A `RevokedHostKeys` file is a list of keys, or a binary revocation list."""
+    try:
+        content = file.read_bytes()
+        if not content.startswith(b"SSHKRL"):
+            return base64.b64encode(key) in content.split()
+        query = ["ssh-keygen", "-Q", "-f", str(file), "/dev/stdin"]
+        done = subprocess.run(query, input=keys.public_line(key), capture_output=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired):
+        raise AccessError(f"Cannot read {file}. Correct `RevokedHostKeys`.") from None
+    return done.returncode != 0

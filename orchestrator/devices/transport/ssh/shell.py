@@ -1,19 +1,35 @@
-"""Shells on SSH channels, started ahead of need so that a request costs one round trip."""
+"""A shell on an SSH channel."""
 
-import queue
+import signal
 import threading
 import time
 from contextlib import suppress
 
-from paramiko import Channel
+import paramiko
+from paramiko.packet import Packetizer
 
-from orchestrator.devices.transport.exchange import ConnectionLostError, OverdueError
+from orchestrator.devices.transport.exchange import ConnectionLostError
 from orchestrator.devices.transport.framing import BOOTSTRAP
-from orchestrator.devices.transport.ssh.protocol import LINK_ERRORS, Peer
 from orchestrator.schema.errors import DeviceError
 
+LINK_ERRORS = (OSError, EOFError, paramiko.SSHException)
 _READ_BYTES = 256 << 10
-_MAX_REFUSALS = 8
+
+
+class SignalsAsStatuses(Packetizer):
+    """paramiko passes over the server's report of a death by signal."""
+
+    def read_message(self) -> tuple[int, paramiko.Message]:
+        kind, message = super().read_message()
+        if kind == paramiko.common.MSG_CHANNEL_REQUEST:
+            request = paramiko.Message(message.get_remainder())
+            channel, name, _wants_reply = request.get_int(), request.get_text(), request.get_byte()
+            if name == "exit-signal":
+                status = 128 + getattr(signal, f"SIG{request.get_text()}", 127)
+                message = paramiko.Message()
+                message.add(channel, "exit-status", False, status)
+                message.rewind()
+        return kind, message
 
 
 class _Doorbell(threading.Event):
@@ -28,19 +44,15 @@ class _Doorbell(threading.Event):
 
 
 class ChannelShell:
-    def __init__(self, peer: Peer) -> None:
+    def __init__(self, peer: paramiko.Transport) -> None:
         self._peer = peer
-        self._channel: Channel = peer.open_session()
+        self._channel = _start(peer)
         self._channel.settimeout(0.05)
         self._sent_bytes = 0
+        # Waiting on `Channel.fileno` would cost each device two more open files.
         self._doorbell = _Doorbell()
         self._channel.in_buffer.set_event(self._doorbell)
         self._channel.in_stderr_buffer.set_event(self._doorbell)
-        peer.start_command(self._channel, f"exec /bin/sh -c '{BOOTSTRAP}'")
-
-    @property
-    def ended(self) -> bool:
-        return self._channel.closed
 
     def send(self, data: memoryview) -> int:
         try:
@@ -62,10 +74,10 @@ class ChannelShell:
 
     def receive(self, wait_s: float) -> tuple[bytes, bytes] | None:
         channel = self._channel
-        if not (channel.recv_ready() or channel.recv_stderr_ready() or self.ended):
+        if not (channel.recv_ready() or channel.recv_stderr_ready() or channel.closed):
             # The close that follows an end of file may ring no bell.
             self._doorbell.wait_and_reset(min(wait_s, 0.01) if channel.eof_received else wait_s)
-        ended = self.ended
+        ended = channel.closed
         try:
             stdout = channel.recv(_READ_BYTES) if channel.recv_ready() else b""
             stderr = channel.recv_stderr(_READ_BYTES) if channel.recv_stderr_ready() else b""
@@ -74,8 +86,8 @@ class ChannelShell:
         return None if ended and not stdout and not stderr else (stdout, stderr)
 
     def exit_status(self) -> int:
-        if self._channel.exit_status >= 0:
-            return self._channel.exit_status
+        if (status := self._channel.recv_exit_status()) >= 0:
+            return status
         # paramiko closes the channels of a lost link just before it admits to the loss.
         self._peer.join(0.5)
         if not self._peer.is_active():
@@ -87,43 +99,17 @@ class ChannelShell:
             self._channel.close()
 
 
-class ShellPool:
-    def __init__(self, peer: Peer, spares: int) -> None:
-        self._peer = peer
-        self._ready: queue.SimpleQueue[ChannelShell | None] = queue.SimpleQueue()
-        self._ordered = 0
-        for _ in range(spares):
-            self._order()
-
-    def take(self, deadline: float) -> ChannelShell:
-        refusals = 0
-        while True:
-            fresh = not self._ordered
-            if fresh:
-                self._order()
-            try:
-                shell = self._ready.get(timeout=max(0, deadline - time.monotonic()))
-            except queue.Empty:
-                raise OverdueError from None
-            self._ordered -= 1
-            if not self._peer.is_active():
-                raise ConnectionLostError
-            # A spare may have timed out. A new shell that has ended has a reason to show.
-            if shell and (fresh or not shell.ended):
-                return shell
-            if fresh:
-                # Under `MaxSessions 1` the last session may not be quite gone.
-                refusals += 1
-                if refusals == _MAX_REFUSALS:
-                    raise DeviceError("The server refuses a session. Check its `MaxSessions`.")
-                time.sleep(0.02 * refusals)
-
-    def _order(self) -> None:
-        self._ordered += 1
-        threading.Thread(target=self._start, daemon=True).start()
-
-    def _start(self) -> None:
-        try:
-            self._ready.put(ChannelShell(self._peer))
-        except LINK_ERRORS:
-            self._ready.put(None)
+def _start(peer: paramiko.Transport) -> paramiko.Channel:
+    # The last session may not be quite gone. It still counts against `MaxSessions`, and as it
+    # ends, dropbear closes any channel that has no command yet.
+    for refusals in range(8):
+        time.sleep(0.02 * refusals)
+        with suppress(*LINK_ERRORS):
+            channel = peer.open_session()
+            channel.exec_command(f"exec /bin/sh -c '{BOOTSTRAP}'")
+            return channel
+        if not peer.is_active():
+            raise ConnectionLostError
+    raise DeviceError(
+        "The server refuses a session. Check its `MaxSessions`, and that it lets commands run."
+    )
