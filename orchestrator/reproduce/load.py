@@ -1,7 +1,6 @@
 """Finding and reading published tables: the bundled ones, and users' own."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import Field, PositiveFloat
@@ -28,7 +27,7 @@ from orchestrator.workspace.kernels.lookup import bundled_kernel_names, find_ker
 from orchestrator.workspace.kernels.sources import Normalise
 from orchestrator.workspace.profiles import load_profile
 from orchestrator.workspace.variants import check_variant_names, read_variants, variants_for
-from orchestrator.workspace.yaml.document import read_document
+from orchestrator.workspace.yaml.document import is_yaml_path, read_document
 from orchestrator.workspace.yaml.node import Node, quote
 from orchestrator.workspace.yaml.validation import validated
 
@@ -88,7 +87,7 @@ def _tables_in(folder: Path) -> dict[str, Path]:
 def _find(name: str, known: dict[str, Path]) -> Path:
     if name in known:
         return known[name]
-    if "/" in name or name.endswith(_SUFFIXES):
+    if is_yaml_path(name):
         return Path(name)
     raise InputError(
         f"There is no published table {quote(name)}. {suggest(name, known)} "
@@ -109,16 +108,16 @@ def _read(path: Path, llvm: Sequence[str], listen: Listener) -> TimeTable | Coun
 def _time_table(document: Node, path: Path, llvm: Sequence[str], listen: Listener) -> TimeTable:
     written = validated(document, _Times)
     own_variants = read_variants(written.variants)
-    with _blaming(document, "kernel"):
+    with document.find("kernel").blamed():
         kernel = _kernel(written, path, normaliser(llvm or [written.method.llvm], listen))
-    with _blaming(document, "baseline"):
+    with document.find("baseline").blamed():
         check_variant_names([kernel], own_variants, [written.baseline])
     columns = []
     for index, device in enumerate(written.devices):
         for name in device.figures:
-            with _blaming(document, "devices", index, "figures", name):
+            with document.find("devices", index, "figures", name).blamed():
                 check_variant_names([kernel], own_variants, [name])
-        with _blaming(document, "devices", index, "profile"):
+        with document.find("devices", index, "profile").blamed():
             columns.append(_column(device, path.parent))
     names = [written.baseline, *(name for column in columns for name in column.figures)]
     return TimeTable(
@@ -148,7 +147,7 @@ def _kernel(written: _Times, table: Path, normalise: Normalise) -> Kernel:
 
 
 def _column(device: _Device, folder: Path) -> Column:
-    is_file = "/" in device.profile or device.profile.endswith(_SUFFIXES)
+    is_file = is_yaml_path(device.profile)
     profile = load_profile(str(folder.absolute() / device.profile) if is_file else device.profile)
     if not (profile.matches or device.cpu_name or device.model):
         raise InputError(
@@ -157,12 +156,3 @@ def _column(device: _Device, folder: Path) -> Column:
         )
     figures = {name: figure or PublishedFigure() for name, figure in device.figures.items()}
     return Column(**{**dict(device), "profile": profile, "figures": figures})
-
-
-@contextmanager
-def _blaming(document: Node, *steps: str | int) -> Iterator[None]:
-    """Gives an error the line of the table that led to it."""
-    try:
-        yield
-    except InputError as error:
-        raise document.find(*steps).error(str(error)) from None

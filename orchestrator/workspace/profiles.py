@@ -8,7 +8,7 @@ from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.facts import DeviceFacts
 from orchestrator.schema.profile import Profile
 from orchestrator.schema.roofline import Machine
-from orchestrator.workspace.yaml.document import read_document
+from orchestrator.workspace.yaml.document import is_yaml_path, read_document
 from orchestrator.workspace.yaml.validation import validated
 
 _BUNDLED = Path(__file__).with_name("profiles")
@@ -21,7 +21,7 @@ def profile_names() -> tuple[str, ...]:
 def load_profile(name_or_path: str) -> Profile:
     if name_or_path in profile_names():
         return _bundled(name_or_path)
-    if "/" in name_or_path or name_or_path.endswith((".yaml", ".yml")):
+    if is_yaml_path(name_or_path):
         return validated(read_document(Path(name_or_path).expanduser()), Profile)
     raise InputError(
         f"There is no profile '{name_or_path}'. {suggest(name_or_path, profile_names())} "

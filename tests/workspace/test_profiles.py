@@ -42,6 +42,11 @@ def test_a_misspelt_name_gets_a_suggestion():
         load_profile("raspberry-pi5")
 
 
+def test_a_files_suffix_can_be_in_capitals(write):
+    write("own.YAML", PI5_TEXT)
+    assert load_profile("own.YAML") == load_profile("raspberry-pi-5")
+
+
 def test_a_users_own_file_is_read(tmp_path):
     (tmp_path / "own.yaml").write_text(PI5_TEXT.replace("19.2e+9", "24e9"))
     assert load_profile(str(tmp_path / "own.yaml")).ceilings.peak_macs_per_s["f32"].value == 24e9

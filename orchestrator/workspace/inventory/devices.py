@@ -10,7 +10,6 @@ from pydantic import Field
 
 from orchestrator.schema.base import Model
 from orchestrator.schema.build import Libc
-from orchestrator.schema.errors import InputError
 from orchestrator.schema.inventory import Device, SshAddress
 from orchestrator.workspace.inventory.address import (
     NO_PASSWORDS,
@@ -21,6 +20,7 @@ from orchestrator.workspace.inventory.address import (
 from orchestrator.workspace.placeholders import UnsetVariableError, expand
 from orchestrator.workspace.profiles import load_profile, profile_names
 from orchestrator.workspace.words import controller_path, path_of, text_of, words_of
+from orchestrator.workspace.yaml.document import is_yaml_path
 from orchestrator.workspace.yaml.node import Node, fold
 from orchestrator.workspace.yaml.validation import known_entries, validated
 
@@ -146,12 +146,8 @@ def _device_path(node: Node) -> str:
 
 
 def _profile(node: Node) -> str:
-    profile = text_of(node)
-    if "/" in profile or profile.endswith((".yaml", ".yml")):
-        profile = str(controller_path(node))
+    profile = str(controller_path(node)) if is_yaml_path(text_of(node)) else text_of(node)
     profile = next((name for name in profile_names() if fold(name) == fold(profile)), profile)
-    try:
+    with node.blamed():
         load_profile(profile)
-    except InputError as error:
-        raise node.error(str(error)) from None
     return profile

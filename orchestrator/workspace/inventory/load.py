@@ -110,10 +110,8 @@ def _kernel(node: Node) -> str:
         raise node.error(f"{unset.variable} is not set. Set it, or write the kernel out.") from None
     if (name := path_of(node)).lower() == ALL:
         return ALL
-    try:
+    with node.blamed():
         return origin_of(find_kernel(name, node.path.absolute().parent))
-    except InputError as error:
-        raise node.error(str(error)) from None
 
 
 def inventory_of(request: Request) -> Inventory:

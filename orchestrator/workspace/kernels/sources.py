@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from orchestrator.schema.errors import InputError, suggest
+from orchestrator.schema.errors import suggest
 from orchestrator.schema.kernel import Source
 from orchestrator.workspace.text import read_text
 from orchestrator.workspace.words import controller_path
@@ -45,7 +45,5 @@ def reference_path(node: Node) -> str:
 
 
 def _read(path: Path, named_by: Node) -> str:
-    try:
+    with named_by.blamed():
         return read_text(path, MAX_SOURCE_BYTES)
-    except InputError as error:
-        raise named_by.error(str(error)) from None

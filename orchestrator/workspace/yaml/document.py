@@ -20,6 +20,7 @@ MAX_CHARACTERS = 4 << 20
 
 # Each refuses some valid YAML: libyaml a block scalar that starts with a tab, the other `a:<tab>b`.
 _LOADERS = (yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader, yaml.BaseLoader)
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _INDENTATION = re.compile(r"^(?:[ \t]|-(?=[ \t]))+", re.MULTILINE)
 _QUOTED = r"""(?<![^\s\[{,])("(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
 _PASTED_SPACES = re.compile(_QUOTED + r"|(?:^|(?<=[:,-]))[ \xa0\u3000]+", re.MULTILINE)
@@ -29,15 +30,21 @@ _PLAIN_TAGS = {"!"} | {
 }
 
 
+def is_yaml_path(word: str) -> bool:
+    """As against the name of something bundled."""
+    return "/" in word or word.lower().endswith((".yaml", ".yml"))
+
+
 def read_document(path: Path) -> Node:
     text = read_text(path, MAX_FILE_BYTES)
     if bad := yaml.reader.Reader.NON_PRINTABLE.search(text):
         at = Node("", path, text.count("\n", 0, bad.start()) + 1)
-        if "\ud800" <= bad[0] <= "\udfff":
+        if _SURROGATE.match(bad[0]):
             raise at.error("this is not UTF-8 text. Save the file as UTF-8.")
         raise at.error(f"control character U+{ord(bad[0]):04X} is not allowed. Delete it.")
     for loader in _LOADERS:
-        with suppress(InputError):
+        # PyYAML's own scanner lets these out for an escape such as \UFFFFFFFF.
+        with suppress(InputError, ValueError, OverflowError):
             composer = _Composer(text, path, loader)
             root = composer.document()
             if not composer.met_pasted_space:
@@ -118,6 +125,8 @@ class _Composer:
             raise here.error("YAML tags are not read. If this is text, put it in quotes.")
         if isinstance(event, yaml.ScalarEvent):
             here = replace(here, value=event.value, quoted=bool(event.style))
+            if _SURROGATE.search(event.value):
+                raise here.error("an escape here is half a character. Write the character itself.")
         if isinstance(event, yaml.ScalarEvent) and not event.style:
             if event.value.startswith(tuple("\u201c\u201d\u201e\u2018\u2019")):
                 raise here.error('these are curly quotes. Use straight ones: "...".')

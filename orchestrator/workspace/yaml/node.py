@@ -1,6 +1,8 @@
 """A piece of a YAML file that remembers where it stood."""
 
+import unicodedata
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,6 +53,14 @@ class Node:
     def mismatch(self, wanted: str) -> InputError:
         return self.error(f"found {self.description}. Give {wanted}.")
 
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Gives an error in another file the line that led to it."""
+        try:
+            yield
+        except InputError as error:
+            raise self.error(str(error)) from None
+
     def walk(self, depth: int = 0) -> "Iterator[tuple[Node, int]]":
         yield self, depth
         for child in self.value if isinstance(self.value, tuple) else self.entries.values():
@@ -73,8 +83,8 @@ class Node:
 
 
 def fold(word: str) -> str:
-    """One spelling for `identity_file`, `Identity-File` and `IdentityFile`."""
-    return "".join(c for c in word.casefold() if c not in "_- ")
+    """One spelling for `identity_file`, `Identity-File`, `IdentityFile` and full-width letters."""
+    return "".join(c for c in unicodedata.normalize("NFKC", word).casefold() if c not in "_- ")
 
 
 def quote(text: str) -> str:
