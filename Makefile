@@ -22,6 +22,8 @@ bench: .venv/has-test ## Check the speed targets. ARGS names some; see docs/benc
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
+	$(BIN)/ruff check --preview --select PLC2701 .
+	$(BIN)/ruff check --show-files . | $(BIN)/python .ci/private_names.py
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
