@@ -76,6 +76,16 @@ def test_wrong_keys_beyond_the_servers_patience(kind, tmp_path, stack, connect):
         connect(server.address, 120)
 
 
+def test_the_key_at_which_a_server_hangs_up_is_offered_again(tmp_path, stack, connect):
+    server = stack.enter_context(Sshd(tmp_path, options=["MaxAuthTries 2", "LogLevel VERBOSE"]))
+    for name in ("first", "second"):
+        make_key(tmp_path / name)
+    lines = f"IdentityFile {tmp_path}/first\nIdentityFile {tmp_path}/second\n"
+    server.ssh_config.write_text(lines + server.ssh_config.read_text())
+    connect(server.address)
+    assert server.log.read_text().count("Failed publickey") == 3
+
+
 def test_a_server_that_wants_two_keys(tmp_path, stack, connect):
     server = Sshd(tmp_path, options=["AuthenticationMethods publickey,publickey"])
     with pytest.raises(AccessError, match="accepted, but is not enough"):

@@ -52,10 +52,8 @@ def gather_identities(settings: Settings, budget: Budget, problems: list[str]) -
         for file, public in publics.items()
     ]
     # As in ssh, a key that is both configured and loaded is the likeliest.
-    plain = {
-        each.public: each
-        for each in sorted(filter(None, named), key=lambda i: i.public not in held)
-    }
+    usable = sorted(filter(None, named), key=lambda each: each.public not in held)
+    plain = {each.public: each for each in usable}
     certified = {}
     for path in settings.paths("certificatefile") or [Path(f"{f}{_CERT}") for f in files]:
         blob = keys.read_public(path)

@@ -57,9 +57,11 @@ def load_private(text: bytes) -> paramiko.PKey:
         formats.load_ssh_private_key if b"BEGIN OPENSSH" in text else formats.load_pem_private_key
     )
     key = load(text, None)
+    # This also refuses the kinds of key that SSH does not have.
+    form = (formats.Encoding.PEM, formats.PrivateFormat.OpenSSH, formats.NoEncryption())
+    rewritten = key.private_bytes(*form).decode()
     if isinstance(key, rsa.RSAPrivateKey):
         return paramiko.RSAKey(key=key)
     if isinstance(key, ec.EllipticCurvePrivateKey):
         return paramiko.ECDSAKey(vals=(key, key.public_key()))
-    form = (formats.Encoding.PEM, formats.PrivateFormat.OpenSSH, formats.NoEncryption())
-    return paramiko.Ed25519Key(file_obj=io.StringIO(key.private_bytes(*form).decode()))
+    return paramiko.Ed25519Key(file_obj=io.StringIO(rewritten))

@@ -1,4 +1,4 @@
-"""Logging in with keys. Nothing prompts, and no key that was refused is offered again."""
+"""Logging in with keys. Nothing prompts."""
 
 import threading
 
@@ -29,12 +29,13 @@ class Login:
                     return
             except BadAuthenticationType as error:
                 self._methods = error.allowed_types
+        first = self.untried[:1]
         while self.untried and "publickey" in self._methods:
-            if self._offer(transport):
+            if self._offer(transport, is_first=self.untried[0] in first):
                 return
         raise self._refusal()
 
-    def _offer(self, transport: paramiko.Transport) -> bool:
+    def _offer(self, transport: paramiko.Transport, is_first: bool) -> bool:
         # Left to wait by itself, paramiko reports a cut link as a refused key.
         answered = threading.Event()
         transport.auth_publickey(self._settings.user, self.untried[0], answered)
@@ -43,7 +44,8 @@ class Login:
         if transport.is_authenticated():
             return True
         match error := transport.get_exception():
-            case None:  # Also when the server takes its leave, after too many keys.
+            # A server that takes its leave at a later key may not have looked at it.
+            case None if is_first or transport.is_active():
                 self._refused.append(self.untried[0].label)
             case BadAuthenticationType():
                 self._methods = error.allowed_types
@@ -53,7 +55,7 @@ class Login:
             case paramiko.AuthenticationException():
                 self._problems.append(str(error))
             case _:
-                raise error
+                raise error or EOFError
         self.untried.pop(0)
         return False
 
