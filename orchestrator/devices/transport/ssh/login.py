@@ -29,9 +29,9 @@ class Login:
                     return
             except BadAuthenticationType as error:
                 self._methods = error.allowed_types
-        first = self.untried[:1]
+        at_start = len(self.untried)
         while self.untried and "publickey" in self._methods:
-            if self._offer(transport, is_first=self.untried[0] in first):
+            if self._offer(transport, is_first=len(self.untried) == at_start):
                 return
         raise self._refusal()
 
