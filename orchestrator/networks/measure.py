@@ -9,9 +9,8 @@ from orchestrator.networks.graph.load import load_network
 from orchestrator.networks.kernels.draft import NoKernelError
 from orchestrator.networks.kernels.generate import write_kernel
 from orchestrator.networks.models import Convention, Count, Layer, Network, WhatIf
-from orchestrator.networks.time_models import Measurement, PlannedLayer
-from orchestrator.networks.times import measurement_of
-from orchestrator.networks.traffic import floor_of, is_counted, traffic_of
+from orchestrator.networks.times import Measurement, PlannedLayer, measurement_of
+from orchestrator.networks.traffic import counted_layer, is_counted
 from orchestrator.results.store.runs import find_run, read_info
 from orchestrator.runner.run import run
 from orchestrator.schema.errors import InputError
@@ -94,11 +93,8 @@ def _check_same_layers(source: str, request: Request) -> None:
 def _planned(
     layer: Layer, folder: Path | str, convention: Convention, machines: Sequence[Machine]
 ) -> PlannedLayer:
-    known = machines if layer.kind != "unknown" else ()
     return PlannedLayer(
-        layer=layer,
-        traffic=traffic_of([layer]),
-        floors={machine.name: floor_of(layer, machine.ceilings) for machine in known},
+        **dict(counted_layer(layer, machines)),
         is_counted=is_counted(layer, convention),
         kernel=folder.name if isinstance(folder, Path) else None,
         reason=folder if isinstance(folder, str) else None,

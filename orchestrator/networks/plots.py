@@ -1,6 +1,5 @@
 """A network's layers on the roofline, and its traffic against depth."""
 
-from collections import defaultdict
 from functools import partial
 from pathlib import PurePath
 
@@ -11,10 +10,10 @@ from matplotlib.ticker import MaxNLocator
 from orchestrator.display import units
 from orchestrator.display.plots import style
 from orchestrator.networks.models import Count, CountedLayer
-from orchestrator.networks.time_models import Measurement
+from orchestrator.networks.times import Measurement
 from orchestrator.networks.traffic import layer_workload
 from orchestrator.results.plots.roofline import Point, roofline_panel
-from orchestrator.schema.base import DType
+from orchestrator.schema.base import grouped
 from orchestrator.schema.roofline import Machine
 
 _Times = list[tuple[CountedLayer, float]]
@@ -62,10 +61,7 @@ def _measured(measurement: Measurement, machine: Machine) -> dict[str, _Times]:
 
 
 def _panels(title: str, machine: Machine, times: _Times) -> list[style.Panel]:
-    by_dtype: dict[DType, _Times] = defaultdict(list)
-    for row, ns in times:
-        if row.traffic.macs:
-            by_dtype[row.layer.dtype].append((row, ns))
+    by_dtype = grouped((each for each in times if each[0].traffic.macs), lambda t: t[0].layer.dtype)
     return [
         roofline_panel(
             title,

@@ -1,12 +1,61 @@
-"""Joins a run's rows to a network's layers: the share of each roof, and the time to gain."""
+"""A network's measured layers: the share of each roof, and the time to gain."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
-from orchestrator.networks.time_models import LayerTime, Measurement, PlannedLayer, TimeSum, Timing
+from orchestrator.networks.models import CountedLayer
 from orchestrator.results.models import Row
 from orchestrator.results.rows import rows_of
+from orchestrator.schema.base import Model
 from orchestrator.schema.results import Run
+from orchestrator.schema.roofline import Prediction
+
+
+class PlannedLayer(CountedLayer):
+    is_counted: bool
+    """Pools are measured even under a convention that does not count them."""
+    kernel: str | None
+    reason: str | None = None
+    """Why it has no kernel."""
+
+
+class LayerTime(Model):
+    row: Row
+    """Of its kernel, which equal layers share."""
+    roof: Prediction | None
+    """For the layer as it is counted, with no padding. None on an emulated device."""
+    efficiency: float | None = None
+    gain_ns: float | None = None
+    """The time above the roof."""
+
+
+class TimeSum(Model):
+    """Over the layers that have a time, each measured alone. It is no end-to-end latency."""
+
+    layers: int
+    sum_ns: float | None
+    predicted_ns: float | None
+    efficiency: float | None
+    gain_ns: float | None
+
+
+class Timing(Model):
+    """The layers on one device, in one variant, by one toolchain."""
+
+    label: str
+    device: str
+    variant: str
+    llvm: str
+    emulated: bool
+    times: tuple[LayerTime | None, ...]
+    """One for each of the measurement's layers; None for one with no kernel."""
+    total: TimeSum
+
+
+class Measurement(Model):
+    run_id: str
+    layers: tuple[PlannedLayer, ...]
+    timings: tuple[Timing, ...]
 
 
 def measurement_of(layers: Sequence[PlannedLayer], run: Run) -> Measurement:
@@ -64,8 +113,6 @@ def _time(layer: PlannedLayer, row: Row | None) -> LayerTime | None:
     floor = None if row.emulated else layer.floors.get(row.device)
     roof = floor.cache_aware if floor else None
     if not (roof and row.median_ns):
-        return LayerTime(row=row, roof=roof, efficiency=None, gain_ns=None)
-    gain_ns = max(0.0, row.median_ns - roof.predicted_ns)
-    return LayerTime(
-        row=row, roof=roof, efficiency=roof.predicted_ns / row.median_ns, gain_ns=gain_ns
-    )
+        return LayerTime(row=row, roof=roof)
+    efficiency, gain_ns = roof.predicted_ns / row.median_ns, row.median_ns - roof.predicted_ns
+    return LayerTime(row=row, roof=roof, efficiency=efficiency, gain_ns=max(0.0, gain_ns))

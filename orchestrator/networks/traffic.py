@@ -1,10 +1,10 @@
-"""Counting a network: work and traffic by layer, by kind and in total, and the time they need."""
+"""Counting a network: its work, traffic and live memory, and the time that they need."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from orchestrator.ceilings.roofs import predict
-from orchestrator.networks.liveness import FUSED_KINDS, peak_activations
 from orchestrator.networks.models import (
     Convention,
     ConvGeometry,
@@ -15,43 +15,46 @@ from orchestrator.networks.models import (
     Kind,
     Layer,
     Network,
+    Peak,
     Subtotal,
     SummedFloor,
     Traffic,
 )
+from orchestrator.schema.base import grouped
 from orchestrator.schema.roofline import Ceilings, Machine, Workload
 
 _MAC_KINDS: set[Kind] = {"conv", "depthwise", "pointwise", "deconv", "fc", "matmul", "recurrent"}
+_FUSED_KINDS: set[Kind] = {"batchnorm", "activation"}
 
 
 def count(
     network: Network, convention: Convention = "fused", machines: Sequence[Machine] = ()
 ) -> Count:
     rows = [
-        CountedLayer(
-            layer=layer,
-            traffic=traffic_of([layer]),
-            floors={machine.name: floor_of(layer, machine.ceilings) for machine in machines},
-        )
-        for layer in network.layers
-        if is_counted(layer, convention)
+        counted_layer(each, machines) for each in network.layers if is_counted(each, convention)
     ]
-    kinds = dict.fromkeys(row.layer.kind for row in rows)
+    kinds = grouped(rows, lambda row: row.layer.kind)
     rest = [layer for layer in network.layers if not is_counted(layer, convention)]
-    left_out = [layer for layer in rest if layer.kind not in {*FUSED_KINDS, "unknown"}]
+    left_out = [layer for layer in rest if layer.kind not in {*_FUSED_KINDS, "unknown"}]
     return Count(
         network=network,
         convention=convention,
         machines=tuple(machines),
         layers=tuple(rows),
-        kinds={k: _subtotal([r for r in rows if r.layer.kind == k], machines) for k in kinds},
+        kinds={kind: _subtotal(own, machines) for kind, own in kinds.items()},
         total=_subtotal(rows, machines),
         crossover=_crossover(rows),
-        peak=peak_activations(network, fuse=convention != "all"),
-        fused_ops=dict(Counter(layer.op for layer in rest if layer.kind in FUSED_KINDS)),
+        peak=_peak_activations(network, fuse=convention != "all"),
+        fused_ops=dict(Counter(layer.op for layer in rest if layer.kind in _FUSED_KINDS)),
         left_out_ops=dict(Counter(layer.op for layer in left_out)),
         not_counted=tuple(layer for layer in rest if layer.kind == "unknown"),
     )
+
+
+def counted_layer(layer: Layer, machines: Sequence[Machine]) -> CountedLayer:
+    known = machines if layer.kind != "unknown" else ()
+    floors = {machine.name: floor_of(layer, machine.ceilings) for machine in known}
+    return CountedLayer(layer=layer, traffic=traffic_of([layer]), floors=floors)
 
 
 def is_counted(layer: Layer, convention: Convention) -> bool:
@@ -143,3 +146,39 @@ def _crossover(rows: Sequence[CountedLayer]) -> Crossover | None:
                 weight_share_after=after.weight_bytes / after.bytes,
             )
     return None
+
+
+def _peak_activations(network: Network, fuse: bool) -> Peak | None:
+    """A buffer lives from the layer that writes it to the last that reads it."""
+    layers = network.layers
+    if not layers:
+        return None
+    shared = _in_place(network) if fuse else {}
+    born = {tensor.name: (0, tensor.size_bytes) for tensor in network.inputs}
+    last_use: dict[str, int] = {}
+    for step, layer in enumerate(layers):
+        born |= {t.name: (step, t.size_bytes) for t in layer.outputs if t.name not in shared}
+        last_use |= {shared.get(t.name, t.name): step for t in (*layer.inputs, *layer.outputs)}
+    last_use |= {shared.get(name, name): len(layers) - 1 for name in network.output_names}
+
+    change = Counter[int]()
+    for name, (step, size_bytes) in born.items():
+        change[step] += size_bytes
+        change[last_use.get(name, step) + 1] -= size_bytes
+    live = list(accumulate(change[step] for step in range(len(layers))))
+    return Peak(size_bytes=max(live), layer=layers[live.index(max(live))].name)
+
+
+def _in_place(network: Network) -> dict[str, str]:
+    """The buffer that each fused layer overwrites: its input's, unless another layer needs it."""
+    needed = set(network.output_names)
+    for layer in network.layers:
+        if layer.kind not in _FUSED_KINDS:
+            needed.update(tensor.name for tensor in layer.inputs)
+    shared: dict[str, str] = {}
+    for layer in network.layers:
+        spare = [tensor.name for tensor in layer.inputs if tensor.name not in needed]
+        if layer.kind in _FUSED_KINDS and spare:
+            buffer = shared.get(spare[0], spare[0])
+            shared |= {tensor.name: buffer for tensor in layer.outputs}
+    return shared

@@ -7,7 +7,7 @@ from orchestrator.networks.plots import roofline_figures, traffic_figure
 from orchestrator.networks.tables.layers import tables_of
 from orchestrator.networks.tables.notes import findings_of, notes_of, title_of
 from orchestrator.networks.tables.times import measured_notes
-from orchestrator.networks.time_models import Measurement
+from orchestrator.networks.times import Measurement
 from orchestrator.page.shell import inline_figure, render_template
 
 

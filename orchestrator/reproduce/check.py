@@ -1,29 +1,40 @@
 """`orch reproduce`: measure or count what each published table gives, and check its claims."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from orchestrator.devices.jobs import DEFAULT_BUDGET_S, Sampling
+from orchestrator.devices.jobs import DEFAULT_BUDGET_S, Job, Sampling, Series
 from orchestrator.devices.lab import ready_devices
-from orchestrator.reproduce.claims import speed_order, weigh
-from orchestrator.reproduce.code_claims import CODE_CHECKS, Bench, check_code
+from orchestrator.reproduce.claims import (
+    CODE_CHECKS,
+    Bench,
+    check_code,
+    published_target,
+    speed_order,
+    weigh,
+)
 from orchestrator.reproduce.counts import recount
 from orchestrator.reproduce.load import load_tables
-from orchestrator.reproduce.measure import FOLDER, measure_both
 from orchestrator.reproduce.models import Claim, Counted, Sheet, Timed
 from orchestrator.reproduce.published import CountTable, TimeTable
-from orchestrator.reproduce.sheets import sheets_of
+from orchestrator.reproduce.sheets import column_of, sheets_of
 from orchestrator.results.store.runs import read_run
 from orchestrator.runner.kernel import KernelBenchmark
 from orchestrator.runner.plan import Plan
+from orchestrator.runner.run import carry_out, new_run
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.schema.inventory import THIS_MACHINE, Inventory
-from orchestrator.schema.results import Request
+from orchestrator.schema.inventory import THIS_MACHINE, Device, Inventory
+from orchestrator.schema.results import DeviceRecord, Request
 from orchestrator.system.operation import operation, workers
 from orchestrator.toolchain.harness.layout import lay_out
 from orchestrator.toolchain.llvm import Llvm, open_llvm
 from orchestrator.workspace.inventory.load import inventory_of
+
+_FOLDER = "reproduced"
+"""Within the results folder, where no list of runs looks."""
 
 
 @operation()
@@ -70,7 +81,7 @@ def _plan(table: TimeTable, request: Request, inventory: Inventory) -> Plan:
         "dtypes": (kernel.dtype,),
         "variants": tuple(variant.name for variant in table.variants),
         "baseline": table.baseline,
-        "results": request.results / FOLDER,
+        "results": request.results / _FOLDER,
         "llvm": request.llvm or (table.method.llvm,),
     }
     benchmark = KernelBenchmark(kernel, table.variants, lay_out(kernel))
@@ -83,7 +94,7 @@ def _time(table: TimeTable, plan: Plan, llvm: Llvm, listen: Listener) -> Timed:
     if not devices:
         listen(Notice("Every chosen device was skipped, so this machine is measured instead."))
         devices = THIS_MACHINE.devices
-    theirs, ours = measure_both(table, plan, devices, llvm, listen)
+    theirs, ours = _measure_both(table, plan, devices, llvm, listen)
     sheets = sheets_of(table, read_run(theirs, listen), read_run(ours, listen))
     return Timed(
         table=table,
@@ -109,3 +120,34 @@ def _claims(
             claims.append(weigh(check, text, evidence))
     listen(Progress(table.name, "done", finished=True))
     return tuple(claims)
+
+
+def _measure_both(
+    table: TimeTable, plan: Plan, devices: Sequence[Device], llvm: Llvm, listen: Listener
+) -> tuple[Path, Path]:
+    """The folders of the published method's run and of our own."""
+    calls = (table.method.warmup_calls, table.method.timed_calls)
+    # A toolchain's name is part of a case, so these cases never join ordinary ones, even if copied.
+    marked = replace(
+        llvm, info=llvm.info.model_copy(update={"name": f"{llvm.info.name}-published"})
+    )
+    notice = f"Measured by the method of '{table.title}', not by orch's own."
+    with (
+        new_run(plan, devices, [marked], [notice], listen) as theirs,
+        new_run(plan, devices, [llvm], [], listen) as ours,
+    ):
+
+        def jobs_for(record: DeviceRecord) -> list[Job]:
+            column = column_of(table, record)
+            untuned = partial(published_target, cpu=column.cpu if column else None)
+            rounds = {"min_rounds": 1, "max_rounds": 1} if record.emulated else {}
+            sampling = replace(plan.sampling, fixed_calls=calls, **rounds)
+            # Our own jobs measure the ceilings, if they are unknown.
+            return ours.jobs_for(record) + [
+                replace(job, label=f"{job.label} as published")
+                for job in theirs.jobs_for(record, sampling, untuned)
+                if isinstance(job, Series)
+            ]
+
+        carry_out([theirs, ours], devices, jobs_for)
+    return theirs.folder.path, ours.folder.path

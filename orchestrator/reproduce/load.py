@@ -120,19 +120,10 @@ def _time_table(document: Node, path: Path, llvm: Sequence[str], listen: Listene
         with document.find("devices", index, "profile").blamed():
             columns.append(_column(device, path.parent))
     names = [written.baseline, *(name for column in columns for name in column.figures)]
-    return TimeTable(
-        name=path.stem,
-        title=written.title,
-        source=written.source,
-        notes=written.notes,
-        kernel=kernel,
-        variants=variants_for(kernel, own_variants, names),
-        baseline=written.baseline,
-        method=written.method,
-        tolerance_percent=written.tolerance_percent,
-        columns=tuple(columns),
-        claims=written.claims,
-    )
+    variants = variants_for(kernel, own_variants, names)
+    as_written = {key: value for key, value in written if key in TimeTable.model_fields}
+    resolved = {"name": path.stem, "kernel": kernel, "variants": variants, "columns": (*columns,)}
+    return TimeTable.model_validate(as_written | resolved)
 
 
 def _kernel(written: _Times, table: Path, normalise: Normalise) -> Kernel:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.reproduce.code_claims import Bench, check_code
+from orchestrator.reproduce.claims import Bench, check_code
 from orchestrator.reproduce.load import bundled_kernel, load_tables
 from orchestrator.schema.kernel import Flags
 from orchestrator.toolchain.llvm import open_llvm

@@ -14,7 +14,7 @@ from orchestrator.schema.errors import InputError
 
 if TYPE_CHECKING:
     from orchestrator.networks.models import Convention, Count, WhatIf
-    from orchestrator.networks.time_models import Measurement
+    from orchestrator.networks.times import Measurement
 
 _LARGEST_SIZE = 10_000_000
 

@@ -7,8 +7,8 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper, shape_inference
 
-from orchestrator.networks.graph.dialects import dialect_of, is_standard, result_type
 from orchestrator.networks.graph.nodes import GraphError, Node, Value
+from orchestrator.networks.graph.operators import dialect_of, is_standard, result_type
 from orchestrator.networks.models import Shape
 
 Inferred = dict[str, tuple[int, Shape | None]]

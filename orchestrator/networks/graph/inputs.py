@@ -6,8 +6,8 @@ from collections import defaultdict
 
 from onnx import GraphProto, ValueInfoProto
 
-from orchestrator.networks.graph.dialects import plain_node
 from orchestrator.networks.graph.nodes import in_order
+from orchestrator.networks.graph.operators import plain_node
 from orchestrator.networks.models import Shape, WhatIf
 from orchestrator.schema.errors import InputError, suggest
 

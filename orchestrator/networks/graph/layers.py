@@ -5,9 +5,14 @@ from collections import Counter
 from typing import NamedTuple
 
 from orchestrator.networks.graph import geometry
-from orchestrator.networks.graph.dialects import is_standard
 from orchestrator.networks.graph.nodes import Graph, GraphError, Node
-from orchestrator.networks.graph.operators import KINDS, SELECTIONS, SHAPE_READERS, is_understood
+from orchestrator.networks.graph.operators import (
+    KINDS,
+    SELECTIONS,
+    SHAPE_READERS,
+    is_standard,
+    is_understood,
+)
 from orchestrator.networks.graph.storage import Storage, arithmetic_type
 from orchestrator.networks.models import AddGeometry, Geometry, Kind, Layer, Network, WhatIf
 

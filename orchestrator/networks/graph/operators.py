@@ -1,5 +1,10 @@
-"""What each plain ONNX operator is, as far as counting goes."""
+"""What each ONNX operator is, as far as counting goes."""
 
+from typing import NamedTuple
+
+from onnx import NodeProto, TensorProto, helper
+
+from orchestrator.networks.graph.nodes import GraphError, Node, captured
 from orchestrator.networks.models import Kind
 
 VIEWS = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout"}
@@ -34,6 +39,81 @@ _OPS: dict[Kind, str] = {
     "convert": "Cast CastLike QuantizeLinear DequantizeLinear DynamicQuantizeLinear",
 }
 KINDS: dict[str, Kind] = {op: kind for kind, ops in _OPS.items() for op in ops.split()}
+
+
+class Dialect(NamedTuple):
+    """A quantised operator, or one of ONNX Runtime's, as the plain one that it stands for."""
+
+    op: str
+    operands: tuple[int, ...] | slice = (0,)
+    type_from: int | None = 0
+    """The input whose element type the result has. Without that input, `type` holds."""
+    type: int = TensorProto.FLOAT
+
+
+_DIALECTS = {
+    "QLinearConv": Dialect("Conv", (0, 3), 7),
+    "ConvInteger": Dialect("Conv", (0, 1), None, TensorProto.INT32),
+    "FusedConv": Dialect("Conv", (0, 1, 2, 3)),
+    "QLinearMatMul": Dialect("MatMul", (0, 3), 7),
+    "MatMulInteger": Dialect("MatMul", (0, 1), None, TensorProto.INT32),
+    "MatMulIntegerToFloat": Dialect("MatMul", (0, 1), 2),
+    "DynamicQuantizeMatMul": Dialect("MatMul", (0, 1)),
+    "MatMulNBits": Dialect("MatMul", (0, 1)),
+    "FusedMatMul": Dialect("MatMul", (0, 1)),
+    "QGemm": Dialect("Gemm", (0, 3), 8),
+    "FusedGemm": Dialect("Gemm", (0, 1)),
+    "QLinearAdd": Dialect("Add", (0, 3)),
+    "QLinearMul": Dialect("Mul", (0, 3)),
+    "QLinearConcat": Dialect("Concat", slice(2, None, 3), 1),
+    "QLinearAveragePool": Dialect("AveragePool"),
+    "QLinearGlobalAveragePool": Dialect("GlobalAveragePool"),
+    "QLinearSigmoid": Dialect("Sigmoid"),
+    "QLinearLeakyRelu": Dialect("LeakyRelu"),
+    "QLinearSoftmax": Dialect("Softmax"),
+    "QuantizeLinear": Dialect("QuantizeLinear", (0,), 2, TensorProto.UINT8),
+    "DequantizeLinear": Dialect("DequantizeLinear", (0,), 1),
+    "SkipLayerNormalization": Dialect("Add", (0, 1)),
+    "SkipSimplifiedLayerNormalization": Dialect("Add", (0, 1)),
+    "LayerNormalization": Dialect("LayerNormalization", slice(None)),
+    "SimplifiedLayerNormalization": Dialect("LayerNormalization", slice(None)),
+    **dict.fromkeys(("Gelu", "FastGelu", "BiasGelu", "QuickGelu"), Dialect("Gelu")),
+}
+_OTHER_LAYOUTS = ("channels_last", "transBatchA", "transBatchB")
+
+
+def is_standard(proto: NodeProto) -> bool:
+    return proto.domain in ("", "ai.onnx")
+
+
+def dialect_of(proto: NodeProto) -> Dialect | None:
+    if any(each.name in _OTHER_LAYOUTS and each.i for each in proto.attribute):
+        return None
+    is_known = is_standard(proto) or proto.domain == "com.microsoft"
+    return _DIALECTS.get(proto.op_type) if is_known else None
+
+
+def plain_node(proto: NodeProto) -> Node:
+    name = proto.name or next(filter(None, proto.output), proto.op_type)
+    op = proto.op_type if is_standard(proto) else f"{proto.domain}.{proto.op_type}"
+    inputs = (*proto.input, *captured(proto))
+    if dialect := dialect_of(proto):
+        op, wanted = dialect.op, dialect.operands
+        if isinstance(wanted, slice):
+            inputs = inputs[wanted]
+        else:
+            inputs = tuple(inputs[number] for number in wanted if number < len(inputs))
+    if not any(proto.output):
+        raise GraphError(f"{proto.op_type} '{name}' has no output")
+    attributes = {each.name: helper.get_attribute_value(each) for each in proto.attribute}
+    return Node(name, op, inputs, tuple(proto.output), attributes, proto)
+
+
+def result_type(node: Node, dialect: Dialect, types: list[int | None]) -> int:
+    """`types` are those of the exported node's inputs."""
+    source = dialect.type_from
+    like = types[source] if source is not None and source < len(types) else None
+    return node.attributes.get("output_dtype") or like or dialect.type
 
 
 def is_understood(op: str) -> bool:

@@ -6,8 +6,8 @@ from fractions import Fraction
 
 from onnx import helper
 
-from orchestrator.networks.graph.dialects import plain_node
 from orchestrator.networks.graph.nodes import Graph, Node, Value
+from orchestrator.networks.graph.operators import plain_node
 from orchestrator.networks.models import Shape
 
 

@@ -13,10 +13,9 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from orchestrator.networks.graph import inference
-from orchestrator.networks.graph.dialects import plain_node
 from orchestrator.networks.graph.inputs import declared_dims
 from orchestrator.networks.graph.nodes import Graph, GraphError, Node, Value, in_order, is_small
-from orchestrator.networks.graph.operators import NOISE, SHAPE_READERS
+from orchestrator.networks.graph.operators import NOISE, SHAPE_READERS, plain_node
 from orchestrator.networks.graph.rescale import rescaled_shape, with_global_window
 from orchestrator.networks.models import Shape
 

@@ -7,8 +7,7 @@ from pathlib import Path
 from string import Template
 
 from orchestrator.networks.kernels.draft import Draft, NoKernelError, Types
-from orchestrator.networks.kernels.products import conv_draft, matmul_draft
-from orchestrator.networks.kernels.reductions import add_draft, pool_draft
+from orchestrator.networks.kernels.layers import add_draft, conv_draft, matmul_draft, pool_draft
 from orchestrator.networks.models import (
     AddGeometry,
     ConvGeometry,

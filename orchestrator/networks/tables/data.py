@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 from orchestrator.display import tables
 from orchestrator.networks.models import Count, CountedLayer, Floor, Subtotal, Traffic
-from orchestrator.networks.time_models import LayerTime, Measurement, PlannedLayer
-from orchestrator.networks.times import by_gain
+from orchestrator.networks.times import LayerTime, Measurement, PlannedLayer, by_gain
 
 _FLOOR_KEYS = ("level", "bound", "predicted_ns", "origin", "dram_only_bound", "dram_only_ns")
 _ROW_KEYS = ("status", "message", "emulated", "vectorized", "median_ns", "low_ns", "high_ns")

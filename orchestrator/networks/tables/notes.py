@@ -1,12 +1,12 @@
 """What a network's tables need said: the findings, the convention, and all that was left out."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from orchestrator.display import units
 from orchestrator.networks.models import Convention, Count
-from orchestrator.networks.time_models import Measurement, Timing
-from orchestrator.networks.times import by_gain, summed
+from orchestrator.networks.times import Measurement, Timing, by_gain, summed
+from orchestrator.schema.base import grouped
 
 CONVENTIONS: dict[Convention, str] = {
     "fused": "convolutions, fully connected layers, matrix products and residual adds (two reads "
@@ -118,10 +118,7 @@ def _predictions(count: Count) -> Iterator[str]:
 
 
 def _not_counted(count: Count) -> Iterator[str]:
-    by_reason = defaultdict(list)
-    for layer in count.not_counted:
-        by_reason[layer.reason].append(layer)
-    for reason, layers in by_reason.items():
+    for reason, layers in grouped(count.not_counted, lambda layer: layer.reason).items():
         named = ", ".join(f"{layer.op} '{layer.name}'" for layer in layers[:3])
         which = named if len(layers) <= 3 else _tally(Counter(layer.op for layer in layers))
         yield f"Not counted, because {reason}: {which}."

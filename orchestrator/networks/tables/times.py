@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator.display import units
 from orchestrator.networks.tables.fitting import Table, bound_text
-from orchestrator.networks.time_models import LayerTime, Measurement, TimeSum, Timing
-from orchestrator.networks.times import by_gain, summed
+from orchestrator.networks.times import LayerTime, Measurement, TimeSum, Timing, by_gain, summed
+from orchestrator.schema.base import grouped
 
 SUM_LABEL = "Sum of layers measured alone"
 _RANKED = 10
@@ -44,12 +44,9 @@ def measured_notes(measurement: Measurement) -> Iterator[str]:
             f"Emulated: {', '.join(emulated)}. Outputs are checked there, but the times say "
             "nothing of a real device, and get no share of the roof."
         )
-    by_reason = defaultdict(list)
-    for row in measurement.layers:
-        if row.reason:
-            by_reason[row.reason].append(row.layer.name)
-    for reason, names in by_reason.items():
-        yield f"Not measured, because {reason}: {_listed(names)}."
+    for reason, rows in grouped(measurement.layers, lambda row: row.reason).items():
+        if reason:
+            yield f"Not measured, because {reason}: {_listed([row.layer.name for row in rows])}."
     for timing in measurement.timings:
         yield from _troubles(measurement, timing)
 

@@ -11,6 +11,9 @@ _CSV = (
     "table", "kind", "device", "item", "unit", "published", "measured", "own_method", "deviation",
     "floor_ns", "verdict", "detail",
 )  # fmt: skip
+_HEADING = {
+    "name", "title", "source", "notes", "network", "baseline", "method", "tolerance_percent",
+}  # fmt: skip
 _MEASURED = {
     "run_id", "status", "message", "warnings", "rounds", "median_ns", "low_ns", "high_ns",
     "speedup", "speedup_low", "speedup_high",
@@ -41,17 +44,7 @@ def render_data(found: Sequence[Timed | Counted], format: str) -> str:
 
 
 def _heading(found: Timed | Counted) -> dict[str, object]:
-    keys = {
-        "name",
-        "title",
-        "source",
-        "notes",
-        "network",
-        "baseline",
-        "method",
-        "tolerance_percent",
-    }
-    heading = found.table.model_dump(include=keys)
+    heading = found.table.model_dump(include=_HEADING)
     if isinstance(found, Timed):
         heading |= {"llvm_version": found.llvm_version, "runs": found.runs}
     return heading

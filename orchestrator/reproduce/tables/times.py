@@ -15,6 +15,7 @@ from orchestrator.reproduce.models import Claim, Counted, Line, Sheet, Timed
 from orchestrator.reproduce.tables.counts import count_blocks
 from orchestrator.reproduce.tables.data import render_data
 from orchestrator.results.models import Row
+from orchestrator.schema.base import grouped
 
 _HEADERS = (
     "variant", "published", "their method", "speed-up", "deviation", "our method", "speed-up",
@@ -147,11 +148,11 @@ def _claim(number: int, claim: Claim, format: str) -> str:
     if claim.verdict == "holds" and untested and not claim.other_hardware:
         verdict += " where tested"
     # Targets that show the same share a line.
-    places: dict[tuple[str, str], list[str]] = {}
-    for each in claim.evidence:
-        where = each.where + (" (other hardware)" if each.other_hardware else "")
-        places.setdefault((each.verdict, each.text), []).append(where)
-    evidence = [f"{', '.join(where)}: {held}: {text}" for (held, text), where in places.items()]
+    alike = grouped(claim.evidence, lambda each: f"{each.verdict}: {each.text}")
+    evidence = [
+        ", ".join(e.where + " (other hardware)" * e.other_hardware for e in own) + f": {finding}"
+        for finding, own in alike.items()
+    ]
     statement = render_notes([f"Claim {number}: {verdict}. {claim.text}"], format)
     if format == "markdown":
         return f"{statement}\n{indent(render_notes(evidence, format), '  ')}"

@@ -1,4 +1,4 @@
-"""Convolutions and matrix products. A product is a 1 × 1 convolution, in groups if batched."""
+"""The draft of a kernel for each kind of layer."""
 
 from dataclasses import replace
 from itertools import zip_longest
@@ -16,7 +16,14 @@ from orchestrator.networks.kernels.draft import (
     in_two_axes,
     window_title,
 )
-from orchestrator.networks.models import ConvGeometry, MatMulGeometry, Window
+from orchestrator.networks.models import (
+    AddGeometry,
+    ConvGeometry,
+    MatMulGeometry,
+    PoolGeometry,
+    Window,
+)
+from orchestrator.schema.base import is_float
 
 # Half of the smallest L2 cache among the boards.
 _BLOCK_BYTES = 128 << 10
@@ -24,6 +31,10 @@ _FEW_COLUMNS = 8
 _ONE_PIXEL = Window(
     kernel=(1, 1), strides=(1, 1), dilations=(1, 1), pads_begin=(0, 0), pads_end=(0, 0)
 )
+_LOWEST = {"f32": "0xFF800000", "f16": "0xFC00", "i8": "-128"}
+# MLIR 17 and 21 have no name in common for the maximum of two floats.
+_FLOAT_MAXIMUM = """%is_larger = arith.cmpf ogt, %x, %sum : !Sum
+        %next = arith.select %is_larger, %x, %sum : vector<{lanes}xi1>, !Sum"""
 
 
 class _Conv(NamedTuple):
@@ -66,6 +77,7 @@ def conv_draft(geometry: ConvGeometry, types: Types) -> Draft:
 
 
 def matmul_draft(geometry: MatMulGeometry, types: Types) -> Draft:
+    """A product is a 1 × 1 convolution, in groups if batched."""
     a = geometry.a_shape if len(geometry.a_shape) > 1 else (1, *geometry.a_shape)
     b = geometry.b_shape if len(geometry.b_shape) > 1 else (*geometry.b_shape, 1)
     rows, depth = a[:-3:-1] if geometry.transpose_a else a[-2:]
@@ -143,3 +155,86 @@ def _completed(draft: Draft, conv: _Conv) -> Draft:
         divisor=divisor,
         for_reference={"window": conv.window.model_dump()},
     )
+
+
+def add_draft(geometry: AddGeometry, types: Types) -> Draft:
+    elements, count = prod(geometry.shape), geometry.operands
+    lanes = tiles.lanes_for(elements, types.sum)
+    operands = Memref((count, lanes.vectors, lanes.width), types.given)
+    output = Memref((lanes.vectors, lanes.width), types.result)
+    values = {
+        "LANES": lanes.width,
+        "VECTORS": lanes.vectors,
+        **operands.of_vectors("!In").subview("Column", count, 1),
+        **output.of_vectors("!Out").subview("Place", 1),
+    }
+    title = f"add_{'x'.join(map(str, (count, elements)))}"
+    buffers = {"operands": operands, "output": output}
+    divisor = 2 if types.finish == "requantise" else 1
+    return Draft("add", title, types, buffers, elements * (count - 1), values, divisor)
+
+
+def pool_draft(geometry: PoolGeometry, types: Types) -> Draft:
+    if geometry.pool == "lp":
+        raise NoKernelError("Lp pools have no kernel")
+    types = _pool_types(geometry, types)
+    window = flat_window(geometry.window)
+    batch, channels = geometry.input_shape[:2]
+    sides, results = in_two_axes(geometry.input_shape[2:]), in_two_axes(geometry.output_shape[2:])
+    lanes = tiles.lanes_for(channels, types.sum)
+    vectors = tiles.pool_vectors(lanes)
+    blocks = (lanes.vectors // vectors, vectors, lanes.width)
+    image = Memref((batch, *sides, *blocks), types.given)
+    output = Memref((batch, *results, *blocks), types.result)
+    values = {
+        "LANES": lanes.width,
+        "VECTORS": vectors,
+        "BLOCKS": blocks[0],
+        "BATCH": batch,
+        "HEIGHT": results[0],
+        "WIDTH": results[1],
+        "COUNT_PADDING": str(geometry.count_include_pad).lower(),
+        "Window": image.of_vectors("!In").part(
+            (1, "?", "?", 1, vectors), (1, *window.dilations, 1, 1)
+        ),
+        **output.of_vectors("!Out").subview("Place", 1, 1, 1, 1, vectors),
+        **_fold(geometry, types, lanes.width),
+        **by_axis(
+            IMAGE=sides,
+            PADDED=[side + pad for side, pad in zip(sides, window.pads_end, strict=True)],
+            PAD=window.pads_begin,
+            KERNEL=window.kernel,
+            STRIDE=window.strides,
+            DILATION=window.dilations,
+        ),
+    }
+    return Draft(
+        "pool",
+        f"{geometry.pool}pool_{sides[0]}x{sides[1]}x{channels}_{window_title(window)}",
+        types,
+        {"image": image, "output": output},
+        # The least that it does: windows are cut off at the edges.
+        work=prod(geometry.output_shape),
+        values=values,
+        for_reference={
+            **geometry.model_dump(include={"pool", "count_include_pad"}),
+            "window": window.model_dump(),
+        },
+    )
+
+
+def _pool_types(geometry: PoolGeometry, types: Types) -> Types:
+    given = types.given
+    if geometry.pool == "max":
+        return Types(given, given, given)
+    # An FP16 sum over a whole image would lose its later terms.
+    return Types(given, "f32", given, "divide") if is_float(given) else types
+
+
+def _fold(geometry: PoolGeometry, types: Types, lanes: int) -> dict[str, str]:
+    if geometry.pool == "average":
+        named = types.values()
+        return {"START": named["ZERO"], "COMBINE": f"%next = {named['ADD']} %sum, %x : !Sum"}
+    of_integers = "%next = arith.maxsi %sum, %x : !Sum"
+    combine = _FLOAT_MAXIMUM.format(lanes=lanes) if is_float(types.sum) else of_integers
+    return {"START": _LOWEST[types.sum], "COMBINE": combine}
