@@ -23,6 +23,13 @@ class Format(StrEnum):
     json = "json"
 
 
+def option(usage: str, help: str, **settings: Any) -> Any:
+    """`usage` has the flags, unless the parameter's name gives them, and then the metavar."""
+    flags = [word for word in usage.split() if word.startswith("-")]
+    metavar = " ".join(usage.split()[len(flags) :]) or None
+    return typer.Option(*flags, metavar=metavar, help=help, **settings)
+
+
 def _seconds(value: float | None) -> float | None:
     if value is not None and not 0 < value <= 86_400:
         raise typer.BadParameter("give a number of seconds above 0 and up to 86400.")
@@ -30,86 +37,67 @@ def _seconds(value: float | None) -> float | None:
 
 
 DEFAULT_RESULTS = Path("results")
+Texts = list[str] | None
 
-FormatOption = Annotated[Format, typer.Option("--format", help="How to print the table.")]
-Results = Annotated[Path, typer.Option("--results", metavar="DIR", help="The folder of runs.")]
+FormatOption = Annotated[Format, option("--format", "How to print the table.")]
+Results = Annotated[Path, option("--results DIR", "The folder of runs.")]
 Hosts = Annotated[
-    Path | None,
-    typer.Option("--hosts", metavar="FILE", help="The inventory. Default: this machine alone."),
+    Path | None, option("--hosts FILE", "The inventory. Default: this machine alone.")
 ]
-Devices = Annotated[
-    list[str] | None,
-    typer.Option("--device", "-d", metavar="NAME", help="Only this device. Repeatable."),
-]
+Devices = Annotated[Texts, option("--device -d NAME", "Only this device. Repeatable.")]
 Kernels = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--kernel",
-        "-k",
-        metavar="KERNEL",
-        help="A bundled name, a kernel folder, an .mlir file, or 'all'. Repeatable.",
+    Texts,
+    option(
+        "--kernel -k KERNEL",
+        "A bundled name, a kernel folder, an .mlir file, or 'all'. Repeatable.",
     ),
 ]
-Variants = Annotated[
-    list[str] | None,
-    typer.Option("--variant", metavar="NAME", help="Only this variant. Repeatable."),
-]
+Variants = Annotated[Texts, option("--variant NAME", "Only this variant. Repeatable.")]
 ParamSweeps = Annotated[
-    list[str] | None,
-    typer.Option("--param", metavar="N=1024,4096", help="Set or sweep a parameter. Repeatable."),
+    Texts, option("--param N=1024,4096", "Set or sweep a parameter. Repeatable.")
 ]
-DTypes = Annotated[
-    list[str] | None,
-    typer.Option("--dtype", metavar="f32,f16,i8", help="Element types, of kernels with several."),
-]
+DTypes = Annotated[Texts, option("--dtype f32,f16,i8", "Element types, of kernels with several.")]
 Llvms = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--llvm",
-        metavar="[NAME=]VERSION|DIR",
-        help="A version to download, an installed LLVM's folder, or 'system'. Default: 17.0.6.",
+    Texts,
+    option(
+        "--llvm [NAME=]VERSION|DIR",
+        "A version to download, an installed LLVM's folder, or 'system'. Default: 17.0.6.",
     ),
 ]
 Baseline = Annotated[
-    str | None,
-    typer.Option("--baseline", metavar="NAME", help="What speed-ups are over. Default: opt0_llc0."),
+    str | None, option("--baseline NAME", "What speed-ups are over. Default: opt0_llc0.")
 ]
 ProfileName = Annotated[
-    str | None,
-    typer.Option("--profile", metavar="NAME", help="A profile, such as raspberry-pi-5, or a file."),
+    str | None, option("--profile NAME", "A profile, such as raspberry-pi-5, or a file.")
 ]
 Timeout = Annotated[
     float | None,
-    typer.Option(
-        "--timeout",
-        metavar="SECONDS",
+    option(
+        "--timeout SECONDS",
+        "The longest wait for any one thing on a device. Default: 30, and 300 for its lock.",
         callback=_seconds,
-        help="The longest wait for any one thing on a device. Default: 30, and 300 for its lock.",
     ),
 ]
 Budget = Annotated[
     float | None,
-    typer.Option(
-        "--budget",
-        metavar="SECONDS",
+    option(
+        "--budget SECONDS",
+        "Sampling time for each variant, unless its intervals are tight sooner. Default: 0.6.",
         callback=_seconds,
-        help="Sampling time for each variant, unless its intervals are tight sooner. Default: 0.6.",
     ),
 ]
 
-RunPlot = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Also draw the rooflines, as .svg or .png.")
-]
+RunPlot = Annotated[Path | None, option("FILE", "Also draw the rooflines, as .svg or .png.")]
 
 
 def request_of(
     hosts: Path | None = None,
-    devices: list[str] | None = None,
-    kernels: list[str] | None = None,
-    variants: list[str] | None = None,
-    params: list[str] | None = None,
-    dtypes: list[str] | None = None,
-    llvms: list[str] | None = None,
+    devices: Texts = None,
+    kernels: Texts = None,
+    variants: Texts = None,
+    params: Texts = None,
+    dtypes: Texts = None,
+    llvms: Texts = None,
     **others: Any,
 ) -> "Request":
     """`others` are further fields of the request. What is None keeps its default."""
@@ -127,7 +115,7 @@ def request_of(
     )
 
 
-def parse_params(texts: list[str] | None) -> dict[str, tuple[int | float, ...]]:
+def parse_params(texts: Texts) -> dict[str, tuple[int | float, ...]]:
     sweeps: dict[str, tuple[int | float, ...]] = {}
     for text in texts or ():
         name, equals, values = (part.strip() for part in text.partition("="))
@@ -139,7 +127,7 @@ def parse_params(texts: list[str] | None) -> dict[str, tuple[int | float, ...]]:
     return sweeps
 
 
-def parse_dtypes(texts: list[str] | None) -> tuple[DType, ...]:
+def parse_dtypes(texts: Texts) -> tuple[DType, ...]:
     names = [name.strip().lower() for text in texts or () for name in text.split(",")]
     for name in names:
         if name not in DTYPE_BYTES:
@@ -170,9 +158,9 @@ def _number(text: str, option: str) -> int | float:
 
 def check_files(plot: Path | None = None, html: Path | None = None) -> None:
     from orchestrator.display.plots.files import check_plot_path
-    from orchestrator.page.files import check_page_path
+    from orchestrator.system.files import check_output_path
 
     if plot:
         check_plot_path(plot)
     if html:
-        check_page_path(html)
+        check_output_path(html, str(html), "the page", "page.html")

@@ -9,12 +9,7 @@ from orchestrator.devices.conductor.program import build_conductor
 from orchestrator.devices.jobs import Job, Limits, Outcome, outcome_of_error
 from orchestrator.devices.session import Session
 from orchestrator.devices.targets import identify, is_this_machine, native_target
-from orchestrator.schema.errors import (
-    OrchError,
-    StoppedError,
-    StoreError,
-    ToolchainError,
-)
+from orchestrator.schema.errors import OrchError, StoppedError, StoreError, ToolchainError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.inventory import Device, Inventory
 from orchestrator.schema.results import DeviceRecord

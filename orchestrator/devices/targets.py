@@ -12,11 +12,10 @@ from orchestrator.schema.errors import DeviceError
 from orchestrator.schema.events import Listener, Notice, ignore
 from orchestrator.schema.facts import DeviceFacts
 from orchestrator.schema.inventory import THIS_MACHINE, Device
-from orchestrator.schema.profile import Profile
 from orchestrator.schema.results import DeviceRecord
 from orchestrator.toolchain.host import cpu_identity
 from orchestrator.toolchain.zig import GLIBC
-from orchestrator.workspace.profiles import load_profile, match_profile
+from orchestrator.workspace.profiles import Profile, load_profile, match_profile
 
 # From the names in /proc/cpuinfo to LLVM's.
 _ARM_EXTENSIONS = {"asimd": "+neon", "asimdhp": "+fullfp16", "asimddp": "+dotprod", "i8mm": "+i8mm"}

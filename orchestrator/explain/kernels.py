@@ -1,22 +1,34 @@
 """Explaining each variant's code: for a profile or this machine, or as a run measured it."""
 
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from orchestrator.explain.code import explain_build
-from orchestrator.explain.models import Errand, Explanation, Findings
-from orchestrator.explain.stored import split_speedups, stored_jobs
+from orchestrator.explain.code import explain_assembly, explain_build
+from orchestrator.explain.models import Code, Errand, Explanation, Findings, Gain, Split
 from orchestrator.results.selection import Selection
+from orchestrator.results.statistics import paired_ratio, time_of
 from orchestrator.results.store.runs import find_run, read_run
 from orchestrator.runner.benchmark import case_of
+from orchestrator.runner.kernel import stored_code
 from orchestrator.runner.plan import without_device
-from orchestrator.schema.errors import BuildError, UnsupportedBuildError
-from orchestrator.schema.events import Listener, Progress
+from orchestrator.schema.base import Estimate, grouped, with_params
+from orchestrator.schema.errors import (
+    BuildError,
+    InputError,
+    StoreError,
+    ToolchainError,
+    UnsupportedBuildError,
+)
+from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.kernel import DEFAULT_KERNEL
-from orchestrator.schema.results import Request
+from orchestrator.schema.results import CaseResult, Request, Run
+from orchestrator.schema.variant import BASELINE, Variant
 from orchestrator.system.operation import operation, workers
 from orchestrator.toolchain.compile.lowering import normaliser
-from orchestrator.workspace.inventory.load import load_inventory
+from orchestrator.toolchain.llvm import Llvm, open_llvm
+from orchestrator.workspace.inventory.load import inventory_of, load_inventory
 from orchestrator.workspace.kernels.load import load_kernels
 from orchestrator.workspace.variants import check_variant_names, variants_for
 
@@ -42,7 +54,7 @@ def explain(request: Request, profile: str | None, ref: str | None, listen: List
 
 
 def _jobs(request: Request, profile: str | None, listen: Listener) -> list[Errand]:
-    inventory = load_inventory(Path(request.hosts) if request.hosts else None)
+    inventory = inventory_of(request.model_copy(update={"devices": ()}))
     names = request.kernels or inventory.kernels or [DEFAULT_KERNEL]
     kernels = load_kernels(names, request.params, request.dtypes, normaliser(request.llvm, listen))
     check_variant_names(kernels, inventory.variants, request.variants)
@@ -64,3 +76,112 @@ def _attempt(job: Errand) -> Explanation:
         return Explanation(case=case, status="skipped", message=str(error))
     except BuildError as error:
         return Explanation(case=case, status="build_failed", message=str(error))
+
+
+SCALAR, FULL = "opt3_novec", "opt3_llc3"
+
+
+def stored_jobs(
+    run: Run, selection: Selection, llvm: Sequence[str], listen: Listener
+) -> list[Errand]:
+    """`llvm` says where the run's toolchains are now, if they have moved."""
+    chosen = [result for result in run.results if selection.admits(result.case)]
+    if not chosen:
+        held = dict.fromkeys(with_params(r.case.kernel, r.case.params) for r in run.results)
+        raise InputError(
+            f"Run {run.info.run_id} has no such case. It measured {', '.join(list(held)[:10])}; "
+            "see its devices and variants with: orch report " + run.info.run_id
+        )
+    toolchains = [open_llvm(spec, listen) for spec in llvm] or _toolchains_of(run, listen)
+    explain = partial(_explain_case, run, toolchains, _inventory_variants(run))
+    return [(result.case, partial(explain, result)) for result in chosen]
+
+
+def split_speedups(run: Run, selection: Selection) -> tuple[Split, ...]:
+    chosen = (result for result in run.results if selection.admits_kernel(result.case))
+    groups = grouped(chosen, lambda each: each.case.model_copy(update={"variant": ""}).key)
+    return tuple(_split({each.case.variant: each for each in own}) for own in groups.values())
+
+
+def _split(by_variant: Mapping[str, CaseResult]) -> Split:
+    some = next(iter(by_variant.values()))
+    subject = some.case.model_dump(exclude={"variant"})
+    if some.emulated:
+        return Split(**subject, message="Emulated times say nothing of the real device.")
+    needed = (BASELINE, SCALAR, FULL)
+    timed = {name for name, result in by_variant.items() if result.is_timed}
+    if missing := [name for name in needed if name not in timed]:
+        return Split(**subject, message=f"The run has no time for {' or '.join(missing)}.")
+    baseline, scalar, full = (by_variant[name] for name in needed)
+    message = None
+    if full.build and not full.build.vectorized:
+        message = f"{FULL} has no SIMD arithmetic, so the SIMD column shows other effects or noise."
+    elif scalar.build and scalar.build.vectorized:
+        message = f"{SCALAR} has SIMD from the source itself, which the scalar column includes."
+    return Split(
+        **subject,
+        scalar=_gain(baseline, scalar),
+        simd=_gain(scalar, full),
+        total=_gain(baseline, full),
+        message=message,
+    )
+
+
+def _gain(slow: CaseResult, fast: CaseResult) -> Gain:
+    same_rounds = slow.series is not None and slow.series == fast.series
+    ratio = paired_ratio(slow.launches, fast.launches) if same_rounds else None
+    # A resumed run measured them apart, and drift between the two would escape an interval.
+    ratio = ratio or Estimate(
+        time_of(slow.launches).value / time_of(fast.launches).value, None, None
+    )
+    return Gain(value=ratio.value, low=ratio.low, high=ratio.high)
+
+
+def _explain_case(
+    run: Run,
+    toolchains: Sequence[Llvm],
+    inventory_variants: Sequence[Variant],
+    result: CaseResult,
+) -> Code:
+    """The stored assembly is the record. A rebuild that matches it adds what the IR tells."""
+    build, device = result.build, run.devices.get(result.case.device)
+    if build is None or result.artifacts is None:
+        failure = BuildError if result.status == "build_failed" else UnsupportedBuildError
+        raise failure(result.message or f"The run holds no code for this case: {result.status}.")
+    try:
+        kernel, assembly = stored_code(run.home, result.artifacts)
+    except StoreError as error:
+        raise BuildError(str(error)) from error
+    llvm = next((t for t in toolchains if t.info.name == result.case.llvm), None)
+    llvm = llvm or next(iter(toolchains), None)
+    with suppress(BuildError, InputError):
+        for variant in variants_for(kernel, inventory_variants, [result.case.variant]):
+            if llvm and device:
+                target = device.target.model_copy(update={"cpus": (build.cpu,)})
+                code = explain_build(llvm, kernel, variant, target)
+                if code.build and code.build.object_sha256 == build.object_sha256:
+                    return code
+    code = explain_assembly(llvm, kernel, assembly, build)
+    note = (
+        "This is the stored assembly. It no longer builds alike here, so the overlap check and "
+        "the vectoriser's reasons are unknown."
+    )
+    return code.model_copy(update={"notes": (*code.notes, note)})
+
+
+def _toolchains_of(run: Run, listen: Listener) -> list[Llvm]:
+    toolchains = []
+    for spec in run.info.request.llvm or [None]:
+        try:
+            toolchains.append(open_llvm(spec, listen))
+        except (InputError, ToolchainError) as error:
+            listen(Notice(f"A toolchain of this run is not at hand. {error}"))
+    return toolchains
+
+
+def _inventory_variants(run: Run) -> tuple[Variant, ...]:
+    hosts = run.info.request.hosts
+    try:
+        return load_inventory(Path(hosts)).variants if hosts else ()
+    except InputError:
+        return ()

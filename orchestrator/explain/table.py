@@ -3,16 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from orchestrator.display import units
-from orchestrator.display.tables import (
-    Cell,
-    printable,
-    render_heading,
-    render_json,
-    render_notes,
-    render_table,
-    render_text,
-)
+from orchestrator.display import tables, units
 from orchestrator.explain.models import Explanation, Findings, Gain, Reason, Split
 from orchestrator.schema.base import grouped, kernel_label, params_text
 from orchestrator.schema.results import Case
@@ -32,7 +23,9 @@ _LISTING_LINES = 40
 def render_findings(findings: Findings, format: str) -> str:
     explanations, splits, run_id = findings
     if format == "json":
-        return render_json(run_id=run_id, rows=[_row(e) for e in explanations], splits=splits)
+        return tables.render_json(
+            run_id=run_id, rows=[_row(e) for e in explanations], splits=splits
+        )
     if format == "csv":
         return _csv(explanations, splits)
     sections: list[str] = []
@@ -81,7 +74,7 @@ def _csv(explanations: Sequence[Explanation], splits: Sequence[Split]) -> str:
     cells = [
         [v if isinstance(v, str | int | float) else None for v in row.values()] for row in rows
     ]
-    return render_table(list(rows[0]), cells, "csv")
+    return tables.render_table(list(rows[0]), cells, "csv")
 
 
 def _is_split_of(split: Split, case: Case) -> bool:
@@ -93,10 +86,12 @@ def _section(group: Sequence[Explanation], format: str) -> Iterator[str]:
     case = group[0].case
     build = next((explanation.build for explanation in group if explanation.build), None)
     target = f" ({build.cpu}, {build.triple})" if build else ""
-    yield render_heading(f"{_kernel(case)} for {case.device}{target}, LLVM {case.llvm}", format)
-    yield render_table(_HEADERS, map(_cells, group), format, right=(2, 3, 6, 7))
+    yield tables.render_heading(
+        f"{_kernel(case)} for {case.device}{target}, LLVM {case.llvm}", format
+    )
+    yield tables.render_table(_HEADERS, map(_cells, group), format, right=(2, 3, 6, 7))
     if any(explanation.loop for explanation in group):
-        yield render_text(_legend(group), format)
+        yield tables.render_text(_legend(group), format)
     said: dict[str, list[str]] = {}
     for explanation in group:
         own_cpu = explanation.build and build and explanation.build.cpu != build.cpu
@@ -104,11 +99,13 @@ def _section(group: Sequence[Explanation], format: str) -> Iterator[str]:
         texts = [explanation.message, *map(_reason, explanation.reasons), *explanation.notes, *cpu]
         for text in filter(None, texts):
             said.setdefault(text, []).append(explanation.case.variant)
-    yield render_notes((f"{', '.join(names)}: {text}" for text, names in said.items()), format)
+    yield tables.render_notes(
+        (f"{', '.join(names)}: {text}" for text, names in said.items()), format
+    )
     yield from _listings(group, format)
 
 
-def _cells(explanation: Explanation) -> list[Cell]:
+def _cells(explanation: Explanation) -> list[tables.Cell]:
     loop, estimate = explanation.loop, explanation.estimate
     if loop is None:
         state = "no loop" if explanation.status == "ok" else explanation.status.replace("_", " ")
@@ -162,8 +159,10 @@ def _listings(group: Sequence[Explanation], format: str) -> Iterator[str]:
         names = ", ".join(explanation.case.variant for explanation in same)
         cycles = estimate and units.number(estimate.cycles_per_iteration)
         cost = f", an estimated {cycles} cycles" if cycles else ""
-        title = render_text(f"{names}: {kind}, {loop.instructions} instructions{cost}", format)
-        shown = [printable(line) for line in loop.lines]
+        title = tables.render_text(
+            f"{names}: {kind}, {loop.instructions} instructions{cost}", format
+        )
+        shown = [tables.printable(line) for line in loop.lines]
         if len(group) > 1 and len(shown) > _LISTING_LINES + 1:
             hidden = len(shown) - _LISTING_LINES
             more = f"    ... {hidden} more lines: choose one --variant to see all"
@@ -175,21 +174,21 @@ def _listings(group: Sequence[Explanation], format: str) -> Iterator[str]:
 
 
 def _split_section(splits: Sequence[Split], format: str) -> Iterator[str]:
-    yield render_heading("Where the measured speed-up of opt3_llc3 comes from", format)
+    yield tables.render_heading("Where the measured speed-up of opt3_llc3 comes from", format)
     if measured := [split for split in splits if split.total]:
         headers = ("device", "kernel", "LLVM", "scalar optimisation", "SIMD", "together")
         rows = [
             [s.device, _kernel(s), s.llvm, _gain(s.scalar), _gain(s.simd), _gain(s.total)]
             for s in measured
         ]
-        yield render_table(headers, rows, format, right=(3, 4, 5))
-        yield render_text(
+        yield tables.render_table(headers, rows, format, right=(3, 4, 5))
+        yield tables.render_text(
             "Scalar optimisation is opt0_llc0 to opt3_novec; SIMD is opt3_novec to opt3_llc3. "
             "Their product is close to the whole. Margins are 95% intervals.",
             format,
         )
     notes = (f"{s.device} / {_kernel(s)}: {s.message}" for s in splits if s.message)
-    yield render_notes(dict.fromkeys(notes), format)
+    yield tables.render_notes(dict.fromkeys(notes), format)
 
 
 def _gain(gain: Gain | None) -> str:

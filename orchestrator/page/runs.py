@@ -9,11 +9,10 @@ from markupsafe import Markup
 
 from orchestrator.display.plots.style import figure_of
 from orchestrator.page.attention import concerns_of
-from orchestrator.page.files import check_page_path, save_page
 from orchestrator.page.health import health_of
 from orchestrator.page.history import charts_of
 from orchestrator.page.loops import Loops, listings_of, loops_of
-from orchestrator.page.shell import inline_figure, render_template
+from orchestrator.page.shell import inline_figure, render_template, save_page
 from orchestrator.results.merge import lined_up
 from orchestrator.results.plots.runs import panels_of
 from orchestrator.results.rows import rows_of
@@ -59,7 +58,6 @@ def write_page(
 
     `most_runs` bounds that history, and with it what is read.
     """
-    check_page_path(path)
     runs = lined_up(runs)
     notices: list[str] = []
 

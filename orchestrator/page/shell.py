@@ -7,6 +7,7 @@ import base64
 import hashlib
 import re
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -16,6 +17,7 @@ from orchestrator import __version__
 from orchestrator.display import units
 from orchestrator.display.plots.files import svg_text
 from orchestrator.display.tables import printable
+from orchestrator.system.files import check_output_path, write_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -72,3 +74,8 @@ def _plain(value: object) -> object:
     if type(value) is str and not value.isprintable():
         return "\n".join(map(printable, value.split("\n")))
     return value
+
+
+def save_page(path: Path, html: str) -> None:
+    check_output_path(path, str(path), "the page", "page.html")
+    write_output(path, "the page", html.encode(errors="replace"))

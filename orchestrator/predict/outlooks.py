@@ -4,14 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
+from orchestrator.ceilings import roofs
 from orchestrator.ceilings.memory import remembered
-from orchestrator.ceilings.roofs import (
-    bandwidth_for,
-    is_compute_bound,
-    peak_of,
-    predict,
-    workload_of,
-)
 from orchestrator.devices.targets import this_machine
 from orchestrator.results.selection import Selection
 from orchestrator.results.store.runs import find_run, read_run
@@ -56,9 +50,9 @@ class Outlook(Model):
 
 
 def forecast(machine: Machine, kernel: str, params: Params, workload: Workload) -> Forecast:
-    prediction = predict(workload, machine.ceilings)
-    peak = peak_of(machine.ceilings, workload.dtype)
-    bandwidth = bandwidth_for(workload, machine.ceilings)
+    prediction = roofs.predict(workload, machine.ceilings)
+    peak = roofs.peak_of(machine.ceilings, workload.dtype)
+    bandwidth = roofs.bandwidth_for(workload, machine.ceilings)
     return Forecast(
         **dict(prediction),
         machine=machine.name,
@@ -79,11 +73,11 @@ def forecast(machine: Machine, kernel: str, params: Params, workload: Workload) 
 
 def forecasts_at(machine: Machine, intensity: float, dtype: DType) -> Iterator[Forecast]:
     """With no working set to pick a level by, one for each level, at its best mix."""
-    peak = peak_of(machine.ceilings, dtype)
+    peak = roofs.peak_of(machine.ceilings, dtype)
     for level in machine.ceilings.levels:
         bandwidth = max(level.bytes_per_s.values(), key=lambda figure: figure.value)
         slanted = bandwidth.value * intensity
-        binding = peak if peak and is_compute_bound(1 / peak.value, 1 / slanted) else None
+        binding = peak if peak and roofs.is_compute_bound(1 / peak.value, 1 / slanted) else None
         yield Forecast(
             machine=machine.name,
             kernel=None,
@@ -128,7 +122,9 @@ def predict_for(
         normalise = normaliser(llvms, listen)
         kernels = load_kernels(names, request.params, request.dtypes, normalise, bool(llvms))
         machine = machine or _this_machine()
-        rows = [forecast(machine, each.name, each.params, workload_of(each)) for each in kernels]
+        rows = [
+            forecast(machine, each.name, each.params, roofs.workload_of(each)) for each in kernels
+        ]
     else:
         machine, dtypes = machine or _this_machine(), request.dtypes or ("f32",)
         rows = [row for dtype in dtypes for row in forecasts_at(machine, intensity, dtype)]

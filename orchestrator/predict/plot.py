@@ -7,9 +7,8 @@ from matplotlib.figure import Figure
 from orchestrator.display.plots.style import Panel, figure_of
 from orchestrator.predict.outlooks import Forecast, Outlook
 from orchestrator.predict.table import label_of
-from orchestrator.results.plots.roofline import Point, roofline_panel
+from orchestrator.results.plots.roofline import Point, roofline_panel, sweep_panel
 from orchestrator.results.plots.runs import panels_of
-from orchestrator.results.plots.sweep import sweep_panel
 from orchestrator.schema.results import Run
 
 

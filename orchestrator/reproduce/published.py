@@ -7,8 +7,8 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 from orchestrator.networks.models import Convention
 from orchestrator.schema.base import Model
 from orchestrator.schema.kernel import Kernel
-from orchestrator.schema.profile import Profile
 from orchestrator.schema.variant import Variant
+from orchestrator.workspace.profiles import Profile
 
 Check = Literal[
     "neon-from-opt", "eight-an-iteration", "overlap-check", "three-conditions", "speed-order"

@@ -2,8 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 from orchestrator.results.descriptions import Description, hardware_of, told_apart
+from orchestrator.results.store.runs import find_run, read_runs
+from orchestrator.schema.errors import InputError
+from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.results import Case, Run
 
 
@@ -50,3 +54,15 @@ def _renamed(run: Run, old: str, new: str, warning: str) -> Run:
     info = run.info.model_copy(update={"planned": tuple(map(moved, run.info.planned))})
     devices = {record.name: record for record in records}
     return run.model_copy(update={"info": info, "devices": devices, "results": tuple(results)})
+
+
+def chosen_runs(results: Path, refs: Sequence[str], listen: Listener) -> list[Run]:
+    """Those of `refs` that can be read, oldest first; by default the latest that can."""
+    paths = [find_run(results, ref) for ref in refs] or [find_run(results, None, listen)]
+    runs = read_runs(dict.fromkeys(paths), listen)
+    if not runs:
+        raise InputError("No run could be read. Name another, or make one with orch run.")
+    for run in runs:
+        for notice in run.info.notices:
+            listen(Notice(notice))
+    return lined_up(runs)

@@ -1,8 +1,6 @@
 """A case's result with its statistics: what tables, JSON, exports and pages are made from."""
 
-from typing import Literal
-
-from orchestrator.schema.base import DType, Model, Params
+from orchestrator.schema.base import Model
 from orchestrator.schema.results import Case, Status
 from orchestrator.schema.roofline import Prediction
 
@@ -67,22 +65,3 @@ class Row(Case):
     llvm_speedup_high: float | None = None
     cautions: tuple[Caution, ...] = ()
     """`warnings` in parts. Left out of the JSON."""
-
-
-class Best(Model):
-    """The winner of a sweep, for one variant on one device."""
-
-    device: str
-    kernel: str
-    dtype: DType
-    variant: str
-    llvm: str
-    by: Literal["time", "rate"]
-    """`time` among params that leave the workload equal, `rate` among those that change it."""
-    among: tuple[Params, ...]
-    params: Params
-    median_ns: float
-    work_per_s: float | None
-    bytes_per_s: float
-    ties: tuple[Params, ...]
-    """Those whose intervals overlap the winner's, best first."""

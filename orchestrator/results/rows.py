@@ -9,12 +9,7 @@ from orchestrator.ceilings.roofs import predict
 from orchestrator.results import warnings
 from orchestrator.results.merge import lined_up
 from orchestrator.results.models import Caution, Roofline, Row
-from orchestrator.results.statistics import (
-    paired_launches,
-    paired_ratio,
-    time_of,
-    usable,
-)
+from orchestrator.results.statistics import paired_launches, paired_ratio, time_of, usable
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.results import CaseResult, DeviceRecord, Launch, Run

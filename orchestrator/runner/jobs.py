@@ -1,26 +1,72 @@
 """The jobs of a run on one device: its ceilings if unknown, then a series for each benchmark."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import partial
+from typing import Any
 
 from orchestrator.ceilings.calibrate import calibration, ceilings_at_hand
 from orchestrator.devices.jobs import Job, Outcome, Sampling, Series, SeriesResult, outcome_of_error
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.runner.benchmark import Benchmark, Built, Recipe
 from orchestrator.runner.plan import Plan
-from orchestrator.runner.recorder import Recorder
 from orchestrator.runner.resume import Backlog
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.schema.results import Artifacts, DeviceRecord
+from orchestrator.schema.results import Artifacts, CaseResult, DeviceRecord
 from orchestrator.schema.variant import Variant
 from orchestrator.system.operation import once_each
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.llvm import Llvm
+
+
+class Recorder:
+    """For one device, and used on its thread alone until the visit is over."""
+
+    def __init__(
+        self, folder: RunFolder, recipes: Iterable[Recipe], backlog: Backlog, device: str
+    ) -> None:
+        self._folder, self._device = folder, device
+        keys = {recipe: recipe.case(device).key for recipe in recipes}
+        self.awaited, self._judged, self.unpaired = (
+            {recipe for recipe, key in keys.items() if key in cases} for cases in backlog
+        )
+        self.record: DeviceRecord | None = None
+
+    def save_device(self, record: DeviceRecord) -> None:
+        if record != self.record:
+            self._folder.save_device(record)
+            self.record = record
+
+    def update_device(self, **changes: object) -> None:
+        if self.record:
+            self.save_device(self.record.model_copy(update=changes))
+
+    def save_unmeasured(self, recipe: Recipe, outcome: Outcome) -> None:
+        if recipe in self.awaited:
+            self.save(recipe, outcome)
+
+    def save_the_rest(self, outcome: Outcome) -> None:
+        for recipe in self.awaited - self._judged:
+            self.save(recipe, outcome)
+
+    def save(self, recipe: Recipe, outcome: Outcome, **measured: Any) -> None:
+        """`measured` are further fields of the result."""
+        result = CaseResult(
+            case=recipe.case(self._device),
+            emulated=bool(self.record and self.record.emulated),
+            finished_at=datetime.now(UTC),
+            workload=recipe.benchmark.workload,
+            **vars(outcome),
+            **measured,
+        )
+        self._folder.save_result(result)
+        self.awaited.discard(recipe)
+
 
 # An emulator's times mean nothing, so more rounds would only cost time.
 _EMULATED_ROUNDS = 6

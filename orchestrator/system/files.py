@@ -2,9 +2,12 @@
 
 import errno
 import hashlib
+import io
 import os
 import secrets
+import shutil
 from pathlib import Path
+from typing import BinaryIO
 
 from platformdirs import user_cache_path
 
@@ -34,13 +37,13 @@ def bundled(relative_path: str) -> Path:
     return (in_wheel if in_wheel.is_dir() else _PACKAGE.parent) / relative_path
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes | BinaryIO) -> None:
     """Readers see the old file or the whole new one, even after a crash or on a full disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content)
+            shutil.copyfileobj(io.BytesIO(content) if isinstance(content, bytes) else content, file)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

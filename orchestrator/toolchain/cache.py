@@ -56,15 +56,7 @@ def files_named_in(flags: Sequence[str]) -> dict[str, str]:
     """The digests of the pass plugins, profiles and the like that flags name by absolute path."""
     words = {word for flag in flags for word in (flag, flag.partition("=")[2])}
     words |= {word for flag in flags for word in re.findall(r"/[^\s,={}()\"']+", flag)}
-    return {w: digest(Path(w)) for w in sorted(words) if w.startswith("/") and is_file(Path(w))}
-
-
-def is_file(path: Path) -> bool:
-    """Also answers for text that no file system would take as a name."""
-    try:
-        return path.is_file()
-    except OSError:
-        return False
+    return {w: digest(Path(w)) for w in sorted(words) if w.startswith("/") and os.path.isfile(w)}
 
 
 def read_depfile(path: Path) -> list[Path]:

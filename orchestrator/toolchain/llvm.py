@@ -10,7 +10,7 @@ from orchestrator.schema.build import LlvmInfo
 from orchestrator.schema.errors import BuildError, InputError, ToolchainError, UnsupportedBuildError
 from orchestrator.schema.events import Listener, ignore
 from orchestrator.system.files import storable, tools_dir
-from orchestrator.toolchain.cache import digest, hash_of, is_file
+from orchestrator.toolchain.cache import digest, hash_of
 from orchestrator.toolchain.conda import prefixes as conda
 from orchestrator.toolchain.stages import ask
 
@@ -155,7 +155,7 @@ def _names_in(folder: Path) -> list[str]:
 
 
 def _is_program(path: Path) -> bool:
-    return is_file(path) and os.access(path, os.X_OK)
+    return os.path.isfile(path) and os.access(path, os.X_OK)
 
 
 def _identify(name: str | None, paths: dict[str, Path]) -> Llvm:
@@ -165,7 +165,7 @@ def _identify(name: str | None, paths: dict[str, Path]) -> Llvm:
         (folder / file).resolve()
         for folder in (root / lib for root in roots for lib in ("lib", "lib64"))
         for file in _names_in(folder)
-        if _LIBRARY.fullmatch(file) and is_file(folder / file)
+        if _LIBRARY.fullmatch(file) and os.path.isfile(folder / file)
     }
     tools = {tool: digest(path) for tool, path in paths.items()}
     contents = hash_of([tools, sorted(map(digest, libraries))])

@@ -1,15 +1,42 @@
-"""Finding and reading profiles: the bundled ones, and users' own files."""
+"""Profiles: what is known of a kind of device without asking one, bundled or the user's own."""
 
 import re
 from functools import cache
 from pathlib import Path
 
+from pydantic import field_validator
+
+from orchestrator.schema.base import Model
+from orchestrator.schema.build import Target
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.facts import DeviceFacts
-from orchestrator.schema.profile import Profile
-from orchestrator.schema.roofline import Machine
+from orchestrator.schema.roofline import Ceilings, Machine
 from orchestrator.workspace.yaml.document import is_yaml_path, read_document
 from orchestrator.workspace.yaml.validation import validated
+
+
+class Profile(Model):
+    name: str
+    title: str
+    matches: tuple[str, ...] = ()
+    """Regular expressions; one must be found in a probed device's model or CPU name."""
+    target: Target
+    qemu_cpu: str | None = None
+    mca_cpu: str | None = None
+    """The scheduling model for llvm-mca, where the CPU's own is known to be a poor one."""
+    ceilings: Ceilings
+    """For one fast core."""
+
+    @field_validator("matches")
+    @classmethod
+    def _are_regular_expressions(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        for pattern in patterns:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"'{pattern}' is no regular expression: {error}") from None
+        return patterns
+
 
 _BUNDLED = Path(__file__).with_name("profiles")
 

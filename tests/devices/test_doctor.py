@@ -6,9 +6,8 @@ import subprocess
 
 import pytest
 
-from orchestrator.doctor.findings import Checkup, Finding
+from orchestrator.doctor.findings import Checkup, Finding, render_checkups
 from orchestrator.doctor.lab import check_lab
-from orchestrator.doctor.table import render_checkups
 from orchestrator.schema.events import ignore
 from orchestrator.schema.results import Request
 from tests.support.board import arm_board

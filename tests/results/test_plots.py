@@ -5,7 +5,8 @@ import pytest
 from pytest import approx
 
 from orchestrator.display.plots.files import check_plot_path, svg_text
-from orchestrator.results.plots.roofline import Point, roofline_figure
+from orchestrator.display.plots.style import figure_of
+from orchestrator.results.plots.roofline import Point, roofline_panel
 from orchestrator.results.plots.runs import plot_runs, runs_figure
 from orchestrator.schema.errors import InputError, OrchError
 from tests.support import synthetic
@@ -40,7 +41,7 @@ def test_users_text_stays_text_whatever_their_matplotlib_settings():
     names = [r"$\broken{$", "_under", "<script>&", "라면"]
     points = [Point(name, 1.0, 1e9) for name in [*names, "bell\x07"]]
     with matplotlib.rc_context({"text.usetex": True}):
-        svg = svg_text(roofline_figure("$a^$", synthetic.ceilings(), "f32", points))
+        svg = svg_text(figure_of([roofline_panel("$a^$", synthetic.ceilings(), "f32", points)]))
     assert svg.startswith("<svg")
     assert {*names, "$a^$", "bell?"} <= set(ElementTree.fromstring(svg).itertext())
 

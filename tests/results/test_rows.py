@@ -1,7 +1,7 @@
 import pytest
 
 from orchestrator.results.rows import rows_of
-from orchestrator.results.sweeps import best_of
+from orchestrator.results.tables.sweeps import best_of
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.results import Health, Launch
 from tests.support import synthetic

@@ -18,9 +18,9 @@ from orchestrator.schema.events import ignore
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.rerun import Rules
 from orchestrator.tracking.nightly.marks import Night, save_night
+from orchestrator.tracking.nightly.news import post
 from orchestrator.tracking.nightly.night import run_nightly
 from orchestrator.tracking.nightly.prune import prune_objects
-from orchestrator.tracking.nightly.webhook import post
 from tests.support import synthetic
 from tests.support.command import ORCH
 from tests.support.slowdown import FAST, SLOW, measure, request_for, write_kernel

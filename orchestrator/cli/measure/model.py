@@ -10,6 +10,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, say_failures, show, watching
+from orchestrator.cli.options import Texts, option
 from orchestrator.schema.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,65 +34,34 @@ Source = Annotated[
 ]
 CountOption = Annotated[
     Counting,
-    typer.Option(
+    option(
         "--count",
-        help="fused: convolutions, fully connected layers and residual adds. "
+        "fused: convolutions, fully connected layers and residual adds. "
         "conv-fc: without the adds. all: every operator.",
     ),
 ]
 DTypeOption = Annotated[
-    str | None,
-    typer.Option("--dtype", metavar="f32|f16|i8", help="What if every tensor had this type."),
+    str | None, option("--dtype f32|f16|i8", "What if every tensor had this type.")
 ]
 Batch = Annotated[
-    str | None,
-    typer.Option(
-        "--batch", metavar="N", help="What if the batch were N. Default: the file's, or 1."
-    ),
+    str | None, option("--batch N", "What if the batch were N. Default: the file's, or 1.")
 ]
-Resolution = Annotated[
-    str | None,
-    typer.Option("--resolution", metavar="N|HxW", help="What if the image had this size."),
-]
-Dims = Annotated[
-    list[str] | None,
-    typer.Option("--dim", metavar="NAME=SIZE", help="Set a symbolic dimension. Repeatable."),
-]
+Resolution = Annotated[str | None, option("--resolution N|HxW", "What if the image had this size.")]
+Dims = Annotated[Texts, option("--dim NAME=SIZE", "Set a symbolic dimension. Repeatable.")]
 Profiles = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--profile",
-        metavar="NAME",
-        help="Predict for a profile, such as raspberry-pi-5. Repeatable.",
-    ),
+    Texts, option("--profile NAME", "Predict for a profile, such as raspberry-pi-5. Repeatable.")
 ]
 Hosts = Annotated[
-    Path | None,
-    typer.Option(
-        "--hosts", metavar="FILE", help="Predict for this inventory's devices, or measure on them."
-    ),
+    Path | None, option("--hosts FILE", "Predict for this inventory's devices, or measure on them.")
 ]
-Plot = Annotated[
-    Path | None,
-    typer.Option("--plot", metavar="FILE", help="Draw traffic and rooflines, as .svg or .png."),
-]
-Html = Annotated[
-    Path | None,
-    typer.Option("--html", metavar="FILE", help="Also write the tables and plots as one page."),
-]
+Plot = Annotated[Path | None, option("--plot FILE", "Draw traffic and rooflines, as .svg or .png.")]
+Html = Annotated[Path | None, option("--html FILE", "Also write the tables and plots as one page.")]
 Measure = Annotated[
-    bool,
-    typer.Option(
-        "--measure", help="Also build, check and time each distinct layer, on every device."
-    ),
+    bool, option("--measure", "Also build, check and time each distinct layer, on every device.")
 ]
-Variants = Annotated[
-    list[str] | None,
-    typer.Option("--variant", metavar="NAME", help="Measure this one. Default: opt3_llc3."),
-]
+Variants = Annotated[Texts, option("--variant NAME", "Measure this one. Default: opt3_llc3.")]
 Resume = Annotated[
-    str | None,
-    typer.Option(metavar="RUN", help="Measure only the layers that this run has no time for."),
+    str | None, option("RUN", "Measure only the layers that this run has no time for.")
 ]
 
 
@@ -163,8 +133,8 @@ def _write_files(
         hint = "" if counted.machines else " For the roofline too, add --profile or --hosts."
         say(f"Drew {plot}.{hint}")
     if html:
-        from orchestrator.page.files import save_page
         from orchestrator.page.network import render_network_page
+        from orchestrator.page.shell import save_page
 
         save_page(html, render_network_page(counted, failures, measurement))
         say(f"Wrote {html}.")

@@ -8,7 +8,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
-from orchestrator.cli.options import DEFAULT_RESULTS, Results
+from orchestrator.cli.options import DEFAULT_RESULTS, Results, Texts, option
 
 
 class ReportFormat(StrEnum):
@@ -24,7 +24,7 @@ class ReportFormat(StrEnum):
 
 def report(
     runs: Annotated[
-        list[str] | None,
+        Texts,
         typer.Argument(
             metavar="RUN",
             help="An id or its start, a folder, 'latest' or 'previous'. Default: the latest.",
@@ -33,34 +33,36 @@ def report(
     results: Results = DEFAULT_RESULTS,
     format: Annotated[
         ReportFormat,
-        typer.Option(
-            "--format",
-            metavar="FORMAT",
-            help="table, markdown, csv or json; or for other tools gbench (Google Benchmark), "
+        option(
+            "--format FORMAT",
+            "table, markdown, csv or json; or for other tools gbench (Google Benchmark), "
             "bencher, github-action or junit.",
         ),
     ] = ReportFormat.table,
     baseline: Annotated[
-        str | None,
-        typer.Option(metavar="VARIANT", help="What speed-ups are over. Default: the run's own."),
+        str | None, option("VARIANT", "What speed-ups are over. Default: the run's own.")
     ] = None,
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write to this file, not to stdout."),
+        Path | None, option("--output -o FILE", "Write to this file, not to stdout.")
     ] = None,
     plot: options.RunPlot = None,
     html: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Also write one page with everything; it works offline."),
+        Path | None, option("FILE", "Also write one page with everything; it works offline.")
     ] = None,
 ) -> None:
     """Print a stored run again, merge several, or export them. Needs no device."""
-    from orchestrator.results.report import chosen_runs, render_report
+    from orchestrator.results.exports.formats import EXPORTS, export_runs
+    from orchestrator.results.merge import chosen_runs
+    from orchestrator.results.tables.comparison import render_runs
 
     options.check_files(plot, html)
     with watching() as listen:
         chosen = chosen_runs(results, runs or (), listen)
-        text = render_report(chosen, format, baseline, listen)
+        text = (
+            export_runs(chosen, format, listen)
+            if format in EXPORTS
+            else render_runs(chosen, format, baseline)
+        )
     if output and str(output) != "-":
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(f"{text}\n", encoding="utf-8")

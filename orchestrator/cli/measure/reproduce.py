@@ -6,7 +6,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
-from orchestrator.cli.options import DEFAULT_RESULTS, Format
+from orchestrator.cli.options import DEFAULT_RESULTS, Format, Texts, option
 
 
 def _percent(text: str) -> float:
@@ -20,7 +20,7 @@ def _percent(text: str) -> float:
 
 def reproduce(
     tables: Annotated[
-        list[str] | None,
+        Texts,
         typer.Argument(
             metavar="TABLE",
             help="opt-llc, mobilenet-traffic, one in RESULTS/published, or a file. Default: all.",
@@ -29,15 +29,14 @@ def reproduce(
     hosts: options.Hosts = None,
     devices: options.Devices = None,
     llvms: Annotated[
-        list[str] | None,
-        typer.Option("--llvm", metavar="VERSION|DIR", help="Another LLVM than the table's own."),
+        Texts, option("--llvm VERSION|DIR", "Another LLVM than the table's own.")
     ] = None,
     tolerance: Annotated[
         float | None,
-        typer.Option(
-            metavar="PERCENT",
+        option(
+            "PERCENT",
+            "How far a time or speed-up may be off and agree. Default: the table's, or 15.",
             parser=_percent,
-            help="How far a time or speed-up may be off and agree. Default: the table's, or 15.",
         ),
     ] = None,
     budget: options.Budget = None,

@@ -7,7 +7,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
-from orchestrator.cli.options import DEFAULT_RESULTS, Format
+from orchestrator.cli.options import DEFAULT_RESULTS, Format, option
 from orchestrator.schema.errors import InputError
 
 
@@ -23,11 +23,10 @@ def run(
     budget: options.Budget = None,
     timeout: options.Timeout = None,
     resume: Annotated[
-        str | None,
-        typer.Option(metavar="RUN", help="Measure only what this run has no good result for."),
+        str | None, option("RUN", "Measure only what this run has no good result for.")
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check the files and list the cases; run nothing.")
+        bool, option("--dry-run", "Check the files and list the cases; run nothing.")
     ] = False,
     results: options.Results = DEFAULT_RESULTS,
     format: options.FormatOption = Format.table,

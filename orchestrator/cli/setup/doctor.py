@@ -15,8 +15,8 @@ def doctor(
     format: options.FormatOption = options.Format.table,
 ) -> None:
     """Check this machine and every device, and print each problem with its fix."""
+    from orchestrator.doctor.findings import render_checkups
     from orchestrator.doctor.lab import check_lab
-    from orchestrator.doctor.table import render_checkups
 
     request = options.request_of(hosts, devices, llvms=llvms, timeout_s=timeout, results=results)
     with watching() as listen:

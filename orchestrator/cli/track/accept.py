@@ -7,26 +7,18 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
-from orchestrator.cli.options import DEFAULT_RESULTS, Format
+from orchestrator.cli.options import DEFAULT_RESULTS, Format, Texts, option
 
 
 def accept(
     run: Annotated[
-        str | None,
-        typer.Argument(metavar="RUN", help="An id or folder. Default: the last night."),
+        str | None, typer.Argument(metavar="RUN", help="An id or folder. Default: the last night.")
     ] = None,
     devices: options.Devices = None,
-    kernels: Annotated[
-        list[str] | None,
-        typer.Option("--kernel", "-k", metavar="KERNEL", help="Only this kernel. Repeatable."),
-    ] = None,
+    kernels: Annotated[Texts, option("--kernel -k KERNEL", "Only this kernel. Repeatable.")] = None,
     variants: options.Variants = None,
-    everything: Annotated[
-        bool, typer.Option("--all", help="Also the cases that raised no alarm.")
-    ] = False,
-    note: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Why; kept with the new baseline.")
-    ] = None,
+    everything: Annotated[bool, option("--all", "Also the cases that raised no alarm.")] = False,
+    note: Annotated[str | None, option("TEXT", "Why; kept with the new baseline.")] = None,
     results: options.Results = DEFAULT_RESULTS,
     format: options.FormatOption = Format.table,
 ) -> None:

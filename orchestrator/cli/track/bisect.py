@@ -6,20 +6,16 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import show, watching
-from orchestrator.cli.options import Format
+from orchestrator.cli.options import Format, option
 from orchestrator.cli.track.compare import DEFAULT_THRESHOLD, RerunBudget, Threshold
 
 
 def bisect(
     kernels: options.Kernels = None,
-    good: Annotated[
-        str | None, typer.Option(metavar="COMMIT", help="A commit at which the kernel was fast.")
-    ] = None,
-    bad: Annotated[
-        str | None, typer.Option(metavar="COMMIT", help="A later, slow one. Default: HEAD.")
-    ] = None,
+    good: Annotated[str | None, option("COMMIT", "A commit at which the kernel was fast.")] = None,
+    bad: Annotated[str | None, option("COMMIT", "A later, slow one. Default: HEAD.")] = None,
     llvms: options.Llvms = None,
-    variant: Annotated[str, typer.Option(metavar="NAME", help="The one to follow.")] = "opt3_llc3",
+    variant: Annotated[str, option("NAME", "The one to follow.")] = "opt3_llc3",
     params: options.ParamSweeps = None,
     dtypes: options.DTypes = None,
     hosts: options.Hosts = None,

@@ -6,19 +6,16 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import show, watching
-from orchestrator.cli.options import DEFAULT_RESULTS, Format
+from orchestrator.cli.options import DEFAULT_RESULTS, Format, option
 
 DEFAULT_THRESHOLD = "3%"
 
-Threshold = Annotated[
-    str, typer.Option("--threshold", metavar="PERCENT", help="The least change that counts.")
-]
+Threshold = Annotated[str, option("--threshold PERCENT", "The least change that counts.")]
 RerunBudget = Annotated[
     float | None,
-    typer.Option(
-        "--rerun-budget",
-        metavar="SECONDS",
-        help="The most sampling time for each side of a rerun; clear cases take less. Default: 8.",
+    option(
+        "--rerun-budget SECONDS",
+        "The most sampling time for each side of a rerun; clear cases take less. Default: 8.",
     ),
 ]
 _RUN = "A run's id or folder, latest or previous."
@@ -30,7 +27,7 @@ def compare(
     hosts: options.Hosts = None,
     threshold: Threshold = DEFAULT_THRESHOLD,
     rerun: Annotated[
-        bool, typer.Option(help="Run changed kernels again, where their device is at hand.")
+        bool, option("", "Run changed kernels again, where their device is at hand.")
     ] = True,
     rerun_budget: RerunBudget = None,
     timeout: options.Timeout = None,

@@ -8,7 +8,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
-from orchestrator.cli.options import DEFAULT_RESULTS, Format
+from orchestrator.cli.options import DEFAULT_RESULTS, Format, option
 from orchestrator.cli.track.compare import DEFAULT_THRESHOLD, RerunBudget, Threshold
 
 
@@ -26,17 +26,14 @@ def nightly(
     threshold: Threshold = DEFAULT_THRESHOLD,
     rerun_budget: RerunBudget = None,
     html: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Where the page goes. Default: RESULTS/index.html."),
+        Path | None, option("FILE", "Where the page goes. Default: RESULTS/index.html.")
     ] = None,
-    page: Annotated[bool, typer.Option(help="Write the page.")] = True,
+    page: Annotated[bool, option("", "Write the page.")] = True,
     summary: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write Markdown here, as to $GITHUB_STEP_SUMMARY."),
+        Path | None, option("FILE", "Write Markdown here, as to $GITHUB_STEP_SUMMARY.")
     ] = None,
     webhook: Annotated[
-        str | None,
-        typer.Option(metavar="URL", envvar="ORCH_WEBHOOK", help="Post a short summary as JSON."),
+        str | None, option("URL", "Post a short summary as JSON.", envvar="ORCH_WEBHOOK")
     ] = None,
     results: options.Results = DEFAULT_RESULTS,
     format: options.FormatOption = Format.table,

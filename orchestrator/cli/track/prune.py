@@ -2,20 +2,14 @@
 
 from typing import Annotated
 
-import typer
-
 from orchestrator.cli import options
 from orchestrator.cli.console import show, watching
-from orchestrator.cli.options import DEFAULT_RESULTS
+from orchestrator.cli.options import DEFAULT_RESULTS, option
 
 
 def prune(
-    keep: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Keep what the newest N runs need.")
-    ] = 30,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List what would go; remove nothing.")
-    ] = False,
+    keep: Annotated[int, option("N", "Keep what the newest N runs need.", min=0)] = 30,
+    dry_run: Annotated[bool, option("--dry-run", "List what would go; remove nothing.")] = False,
     results: options.Results = DEFAULT_RESULTS,
 ) -> None:
     """Remove old runs' kernel objects and data. Samples and baselines stay."""

@@ -10,6 +10,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
+from orchestrator.cli.options import Texts, option
 from orchestrator.cli.track.nightly import nightly
 from orchestrator.schema.errors import InputError
 
@@ -28,22 +29,20 @@ class Scheduler(StrEnum):
 def schedule(
     scheduler: Annotated[Scheduler, typer.Argument(help="What is to start the run.")],
     further: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="-- OPTION", help="Further options for orch nightly."),
+        Texts, typer.Argument(metavar="-- OPTION", help="Further options for orch nightly.")
     ] = None,
-    at: Annotated[str, typer.Option(metavar="HH:MM", help="The local time to start.")] = "03:17",
+    at: Annotated[str, option("HH:MM", "The local time to start.")] = "03:17",
     hosts: options.Hosts = None,
     kernels: options.Kernels = None,
     results: options.Results = options.DEFAULT_RESULTS,
     out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Write the files into this folder, not to stdout."),
+        Path | None, option("DIR", "Write the files into this folder, not to stdout.")
     ] = None,
     install: Annotated[
         str | None,
-        typer.Option(
-            metavar="SOURCE",
-            help="For github: the folder, wheel or URL from which pip installs orch. "
+        option(
+            "SOURCE",
+            "For github: the folder, wheel or URL from which pip installs orch. "
             "Default: where this orch came from.",
         ),
     ] = None,

@@ -7,20 +7,19 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
-from orchestrator.cli.options import Format
+from orchestrator.cli.options import Format, option
 
 
 def build(
     kernels: options.Kernels = None,
     profile: options.ProfileName = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to put them.")] = Path("build"),
+    out: Annotated[Path, option("DIR", "Where to put them.")] = Path("build"),
     variants: options.Variants = None,
     params: options.ParamSweeps = None,
     dtypes: options.DTypes = None,
     llvms: options.Llvms = None,
     hosts: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="An inventory, for the kernels and variants it names."),
+        Path | None, option("FILE", "An inventory, for the kernels and variants it names.")
     ] = None,
     format: options.FormatOption = Format.table,
 ) -> None:

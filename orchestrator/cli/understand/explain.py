@@ -7,6 +7,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import show, watching
+from orchestrator.cli.options import option
 from orchestrator.schema.errors import InputError
 
 _RUN_HELP = "Explain the code that this run measured, and split its speed-up. An id, or 'latest'."
@@ -21,12 +22,9 @@ def explain(
     dtype: options.DTypes = None,
     llvm: options.Llvms = None,
     hosts: Annotated[
-        Path | None,
-        typer.Option("--hosts", metavar="FILE", help="An inventory, for the variants it names."),
+        Path | None, option("--hosts FILE", "An inventory, for the variants it names.")
     ] = None,
-    run_option: Annotated[
-        str | None, typer.Option("--run", metavar="RUN", help="The same as the argument.")
-    ] = None,
+    run_option: Annotated[str | None, option("--run RUN", "The same as the argument.")] = None,
     device: options.Devices = None,
     results: options.Results = options.DEFAULT_RESULTS,
     format: options.FormatOption = options.Format.table,

@@ -4,10 +4,9 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
+from orchestrator.cli.options import option
 from orchestrator.schema.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,25 +14,17 @@ if TYPE_CHECKING:
 
 _PREFIXES = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 
-Peak = Annotated[
-    str | None,
-    typer.Option("--peak", metavar="RATE", help="A bare π in MACs a second: 19.2G or 19.2e9."),
-]
+Peak = Annotated[str | None, option("--peak RATE", "A bare π in MACs a second: 19.2G or 19.2e9.")]
 Bandwidth = Annotated[
-    str | None,
-    typer.Option("--bandwidth", metavar="RATE", help="A bare β in bytes a second: 17G or 17e9."),
+    str | None, option("--bandwidth RATE", "A bare β in bytes a second: 17G or 17e9.")
 ]
 Intensity = Annotated[
-    float | None,
-    typer.Option("--intensity", metavar="MAC/BYTE", help="An intensity, in place of a kernel."),
+    float | None, option("--intensity MAC/BYTE", "An intensity, in place of a kernel.")
 ]
 RunRef = Annotated[
-    str | None,
-    typer.Option("--run", metavar="RUN", help="Take roofs and kernels from a run, and plot it."),
+    str | None, option("--run RUN", "Take roofs and kernels from a run, and plot it.")
 ]
-Plot = Annotated[
-    Path | None, typer.Option("--plot", metavar="FILE", help="Draw it, as .svg or .png.")
-]
+Plot = Annotated[Path | None, option("--plot FILE", "Draw it, as .svg or .png.")]
 
 
 def roofline(

@@ -11,8 +11,7 @@ from orchestrator.display.plots.files import save
 from orchestrator.display.plots.style import Panel, figure_of
 from orchestrator.results.merge import lined_up
 from orchestrator.results.models import Row
-from orchestrator.results.plots.roofline import Point, roofline_panel
-from orchestrator.results.plots.sweep import sweep_panel
+from orchestrator.results.plots.roofline import Point, roofline_panel, sweep_panel
 from orchestrator.results.rows import rows_of
 from orchestrator.schema.base import grouped
 from orchestrator.schema.errors import OrchError

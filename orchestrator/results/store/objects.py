@@ -3,10 +3,9 @@
 import hashlib
 import os
 import re
-import secrets
-import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from orchestrator.results.store.documents import storing
 from orchestrator.schema.errors import StoreError
@@ -16,28 +15,13 @@ _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
 def put_bytes(results: Path, content: bytes) -> str:
-    sha256 = hashlib.sha256(content).hexdigest()
-    target = _place(results, sha256)
-    with storing(target):
-        if not _renew(target):
-            write_atomically(target, content)
-    return sha256
+    return _put(results, hashlib.sha256(content).hexdigest(), content)
 
 
 def put_file(results: Path, path: Path) -> str:
     """Copies in pieces: a data file may be larger than the memory to spare."""
-    sha256 = sha256_of(path)
-    target = _place(results, sha256)
-    with storing(target):
-        if not _renew(target):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-            try:
-                shutil.copyfile(path, partial)
-                partial.replace(target)
-            finally:
-                partial.unlink(missing_ok=True)
-    return sha256
+    with path.open("rb") as file:
+        return _put(results, sha256_of(path), file)
 
 
 def object_path(results: Path, sha256: str) -> Path:
@@ -60,6 +44,14 @@ def list_objects(results: Path) -> dict[str, Path]:
     """By hash. A file's modification time is when a run last asked to keep it."""
     paths = (results / "objects").glob("*/*")
     return {path.name: path for path in paths if _SHA256.fullmatch(path.name)}
+
+
+def _put(results: Path, sha256: str, content: bytes | BinaryIO) -> str:
+    target = _place(results, sha256)
+    with storing(target):
+        if not _renew(target):
+            write_atomically(target, content)
+    return sha256
 
 
 def _place(results: Path, sha256: str) -> Path:

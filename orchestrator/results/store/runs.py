@@ -66,7 +66,7 @@ def find_run(results: Path, ref: str | None, skipping: Listener | None = None) -
     if ref and ref not in _FROM_THE_END:
         if found := next(filter(_holds_info, (results / ref, Path(ref))), None):
             return found
-        if os.path.isdir(ref) and list_runs(Path(ref)):  # noqa: PTH112 (never raises)
+        if os.path.isdir(ref) and list_runs(Path(ref)):
             return find_run(Path(ref), "latest", skipping)
     runs = list_runs(results)
     if not runs:
@@ -187,13 +187,6 @@ def _is_run(path: Path) -> bool:
     return path.is_dir() if _RUN_ID.fullmatch(path.name) else _holds_info(path)
 
 
-def _holds_info(path: Path) -> bool:
-    try:
-        return (path / INFO).is_file()
-    except OSError:
-        return False
-
-
 def _start_of(path: Path) -> str:
     if _RUN_ID.fullmatch(path.name):
         return path.name
@@ -201,3 +194,7 @@ def _start_of(path: Path) -> str:
         return f"{read_info(path).started_at.astimezone(UTC):{RUN_ID_TIME}}-{path.name}"
     except StoreError:
         return f"-{path.name}"
+
+
+def _holds_info(path: Path) -> bool:
+    return os.path.isfile(path / INFO)

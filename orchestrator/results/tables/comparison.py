@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from orchestrator.display.tables import Cell, Footnotes, render_json, render_table, render_text
 from orchestrator.results.models import Roofline, Row
 from orchestrator.results.rows import rows_of
-from orchestrator.results.sweeps import best_of
 from orchestrator.results.tables.block import render_block
-from orchestrator.results.tables.sweeps import render_sweeps
+from orchestrator.results.tables.sweeps import best_of, render_sweeps
 from orchestrator.schema.base import grouped, params_text
 from orchestrator.schema.results import Run
 

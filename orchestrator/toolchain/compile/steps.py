@@ -8,7 +8,7 @@ from pathlib import Path
 
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Source
-from orchestrator.toolchain.cache import cached, files_named_in, is_file, read_depfile
+from orchestrator.toolchain.cache import cached, files_named_in, read_depfile
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.stages import run_stage
 
@@ -69,7 +69,7 @@ class Steps:
         if name and not is_written and (names_folder or names_file):
             for base in (Path(self.source.path).parent, Path()):
                 path = (base / name).absolute()
-                if os.path.isdir(path) if names_folder else is_file(path):  # noqa: PTH112
+                if os.path.isdir(path) if names_folder else os.path.isfile(path):
                     return f"{option}{path}"
         return flag
 

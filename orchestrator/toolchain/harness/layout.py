@@ -1,16 +1,16 @@
 """Lays out a kernel's buffers, and works out its inputs and expected outputs."""
 
 import zlib
-from math import prod
+from math import prod, sqrt
 from typing import Literal
 
 import numpy as np
 
+from orchestrator.schema.base import DType, is_float
 from orchestrator.schema.kernel import RETURNED, Buffer, Kernel, Scalar, Tolerance
 from orchestrator.schema.layout import Layout, Output, Region
 from orchestrator.toolchain.harness.data import NUMPY_TYPES, Array, initial_values, save_data
 from orchestrator.toolchain.harness.reference import OutputShapes, Reference
-from orchestrator.toolchain.harness.tolerance import default_margin
 
 # An output with fewer elements may be small by chance, so its own size is no guide to the size
 # of its rounding errors. Further draws of the inputs are, or else a wider margin.
@@ -127,3 +127,31 @@ def _root_mean_square(draws: list[Array]) -> float:
     values = np.concatenate([np.zeros(0), *samples])
     values = values[np.abs(values) < 1e150]
     return float(f"{np.sqrt(np.mean(values**2)):.3g}") if values.size else 0.0
+
+
+_EPSILON: dict[DType, float] = {"f16": 2.0**-10, "f32": 2.0**-23, "f64": 2.0**-52}
+# In epsilons. The floors leave room for a reference that computes in a wider type.
+_FLOOR: dict[DType, int] = {"f16": 4, "f32": 128, "f64": 1024}
+_PER_ROOT_OF_TERMS = 4
+# However long an FP16 sum is, an error this large is not taken for rounding.
+_CEILING = 0.25
+
+
+def default_margin(kernel: Kernel, dtype: DType, output_elements: int) -> float:
+    """A share both of each expected value and of the expected values' root mean square.
+
+    Rounding errors in a sum of K terms, in any order, add up like a random walk: to about
+    epsilon * sqrt(K) of a typical result, also where one result happens to be near zero.
+    """
+    if not is_float(dtype):
+        return 0.0
+    buffers = kernel.signature.buffers
+    floats = [dtype, *(buffer.dtype for buffer in buffers if is_float(buffer.dtype))]
+    coarsest = max(floats, key=lambda each: _EPSILON[each])
+    if kernel.work is None:
+        terms = float(max((buffer.elements for buffer in buffers), default=1))
+        terms = max(sqrt(terms), terms / output_elements)
+    else:
+        terms = kernel.work / output_elements
+    epsilons = max(_PER_ROOT_OF_TERMS * sqrt(terms), _FLOOR[coarsest])
+    return min(epsilons * _EPSILON[coarsest], _CEILING)

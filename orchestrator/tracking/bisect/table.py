@@ -2,14 +2,7 @@
 
 import re
 
-from orchestrator.display.tables import (
-    Footnotes,
-    render_heading,
-    render_json,
-    render_notes,
-    render_table,
-    render_text,
-)
+from orchestrator.display import tables
 from orchestrator.tracking.bisect.models import Bisection, Suspect, Trial
 from orchestrator.tracking.compare.table import ratio_cells, render_causes
 
@@ -17,11 +10,11 @@ from orchestrator.tracking.compare.table import ratio_cells, render_causes
 def render_bisection(found: Bisection, format: str) -> str:
     if format == "json":
         keys = dict(found)
-        return render_json(rows=keys.pop("trials"), **keys)
+        return tables.render_json(rows=keys.pop("trials"), **keys)
     if format == "csv":
         rows = ([*dict(t).values(), t.name in _candidates(found)] for t in found.trials)
-        return render_table((*Trial.model_fields, "candidate"), rows, format)
-    notes = Footnotes()
+        return tables.render_table((*Trial.model_fields, "candidate"), rows, format)
+    notes = tables.Footnotes()
     cells = [
         [
             _short(trial),
@@ -32,11 +25,13 @@ def render_bisection(found: Bisection, format: str) -> str:
         for trial in found.trials
     ]
     parts = [
-        render_heading(f"{found.case.label}, against {_named(found.good)}", format),
-        render_table(("tried", "", "time", "interval", "result"), cells, format, right=(2, 3)),
+        tables.render_heading(f"{found.case.label}, against {_named(found.good)}", format),
+        tables.render_table(
+            ("tried", "", "time", "interval", "result"), cells, format, right=(2, 3)
+        ),
         notes.render(format),
-        render_text(_answer(found), format),
-        "" if found.first_slow else render_notes(map(_named, found.candidates), format),
+        tables.render_text(_answer(found), format),
+        "" if found.first_slow else tables.render_notes(map(_named, found.candidates), format),
         render_causes([("build", found.build_changes)], found.loop_diff, format),
     ]
     return "\n\n".join(filter(None, parts))

@@ -10,13 +10,8 @@ from orchestrator.devices.lab import Visit
 from orchestrator.results.statistics import paired_launches
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.errors import InputError
+from orchestrator.tracking.compare import verdicts
 from orchestrator.tracking.compare.models import Verdict
-from orchestrator.tracking.compare.verdicts import (
-    clear_verdict,
-    fewest_rounds,
-    final_verdict,
-    running_interval,
-)
 
 # Shares of the budget. Each helping doubles what was sampled before it.
 _HELPINGS = (1 / 32, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2)
@@ -62,14 +57,16 @@ def settle(visit: Visit, duels: Sequence[Duel], cases: int, rules: Rules) -> Non
     def deliver(duel: Duel, is_last: bool, result: SeriesResult) -> None:
         _take(duel, result)
         if duel.mishap is None:
-            duel.ratio = running_interval(duel.ratios, cases)
-            duel.verdict = (final_verdict if is_last else clear_verdict)(
+            duel.ratio = verdicts.running_interval(duel.ratios, cases)
+            duel.verdict = (verdicts.final_verdict if is_last else verdicts.clear_verdict)(
                 duel.ratio, rules.threshold
             )
             duel.is_over = is_last or duel.verdict != "undecided"
 
     for number, share in enumerate(_HELPINGS, 1):
-        sampling = Sampling(share * rules.budget_s, fewest_rounds(cases) if number == 1 else number)
+        sampling = Sampling(
+            share * rules.budget_s, verdicts.fewest_rounds(cases) if number == 1 else number
+        )
         helping = [
             Series(
                 f"rerunning {duel.label}",

@@ -5,16 +5,10 @@ from collections.abc import Sequence
 
 from orchestrator.results.statistics import time_of
 from orchestrator.schema.base import Estimate
+from orchestrator.tracking.compare import verdicts
 from orchestrator.tracking.compare.cases import Match, Pair, Side
 from orchestrator.tracking.compare.causes import device_differences
 from orchestrator.tracking.compare.models import Basis, Change, Presence, Verdict
-from orchestrator.tracking.compare.verdicts import (
-    clear_verdict,
-    drift_allowance,
-    identical_verdict,
-    stored_ratio,
-    widened,
-)
 
 _PRESENCE: dict[tuple[bool, bool], Presence] = {
     (True, True): "both",
@@ -63,16 +57,16 @@ def _judged(
 ) -> Change:
     if pair.is_identical:
         ratio = _ratio(pair)
-        return ruled(change, identical_verdict(ratio, threshold), "identical", ratio)
+        return ruled(change, verdicts.identical_verdict(ratio, threshold), "identical", ratio)
     # Controls of another series share one moment, which was not this case's: they count as one.
     series = pair.new.result.series
     witnesses = {
         each.case.key if each.series == series else each.series
         for each in (control.new.result for control, _ in controls)
     }
-    allowance = drift_allowance([moved for _, moved in controls], len(witnesses))
-    ratio = widened(_ratio(pair, cases), allowance)
-    verdict = clear_verdict(ratio, threshold)
+    allowance = verdicts.drift_allowance([moved for _, moved in controls], len(witnesses))
+    ratio = verdicts.widened(_ratio(pair, cases), allowance)
+    verdict = verdicts.clear_verdict(ratio, threshold)
     doubt = (
         "The runs have too few rounds for an interval."
         if ratio.low is None
@@ -106,7 +100,7 @@ def _time_ns(side: Side | None) -> float | None:
 
 
 def _ratio(pair: Pair, cases: int = 1) -> Estimate:
-    return stored_ratio(pair.old.result.launches, pair.new.result.launches, cases)
+    return verdicts.stored_ratio(pair.old.result.launches, pair.new.result.launches, cases)
 
 
 def _occasion(pair: Pair) -> tuple[str, str]:

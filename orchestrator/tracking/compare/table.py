@@ -5,16 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from orchestrator.display.tables import (
-    Cell,
-    Footnotes,
-    printable,
-    render_heading,
-    render_json,
-    render_notes,
-    render_table,
-    render_text,
-)
+from orchestrator.display import tables
 from orchestrator.display.units import MISSING, counted, duration, percent
 from orchestrator.results.descriptions import Difference
 from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
@@ -40,16 +31,16 @@ _MOST_IN_BRIEF = 8
 def render_changes(changes: Sequence[Change], format: str, **keys: object) -> str:
     """`keys` are further keys of the JSON."""
     if format == "json":
-        return render_json(**keys, rows=changes)
+        return tables.render_json(**keys, rows=changes)
     if format == "csv":
         rows = ([*flattened(change).values()] for change in changes)
-        return render_table((*CASE_HEADERS, *_CSV), rows, format)
+        return tables.render_table((*CASE_HEADERS, *_CSV), rows, format)
     ordered = by_urgency(changes)
-    parts = [render_heading(headline(changes), format), *_table(ordered, format)]
+    parts = [tables.render_heading(headline(changes), format), *_table(ordered, format)]
     return "\n\n".join(filter(None, [*parts, *_details(ordered, format)]))
 
 
-def flattened(change: Change) -> dict[str, Cell]:
+def flattened(change: Change) -> dict[str, tables.Cell]:
     """The columns of the CSV."""
     case = zip(CASE_HEADERS, case_cells(change), strict=True)
     return dict(case) | {key: getattr(change, key) for key in _CSV}
@@ -87,13 +78,13 @@ def render_causes(
     # Each stretch is cut on its own, so that a long old loop cannot crowd out the new one.
     stretches = (list(stretch) for _, stretch in groupby(diff, key=lambda line: line[:1]))
     lines = [line for stretch in stretches for line in _cut(stretch, _MOST_IN_A_STRETCH)]
-    lines = [printable(line.expandtabs(4)) for line in _cut(lines, _MOST_DIFF_LINES)]
+    lines = [tables.printable(line.expandtabs(4)) for line in _cut(lines, _MOST_DIFF_LINES)]
     if format != "markdown":
-        indented = [f"  {line}" for line in render_notes(notes, format).splitlines()]
+        indented = [f"  {line}" for line in tables.render_notes(notes, format).splitlines()]
         return "\n".join([*indented, *(f"    {line}" for line in lines)])
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", "\n".join(lines)))])
     block = "\n".join([f"{fence}diff", *lines, fence]) if lines else ""
-    return "\n\n".join(filter(None, [render_notes(notes, format), block]))
+    return "\n\n".join(filter(None, [tables.render_notes(notes, format), block]))
 
 
 def _cut(lines: list[str], most: int) -> list[str]:
@@ -115,7 +106,7 @@ def by_urgency(changes: Sequence[Change]) -> list[Change]:
 
 
 def _table(changes: Sequence[Change], format: str) -> list[str]:
-    notes = Footnotes()
+    notes = tables.Footnotes()
     name_llvm = len({change.llvm for change in changes}) > 1
     rows = []
     for change in changes:
@@ -135,10 +126,10 @@ def _table(changes: Sequence[Change], format: str) -> list[str]:
             ]
         )
     headers = ("device", "kernel", "variant", "old", "new", "time", "interval", "verdict", "by")
-    parts = [render_table(headers, rows, format, right=(3, 4, 5, 6)), notes.render(format)]
+    parts = [tables.render_table(headers, rows, format, right=(3, 4, 5, 6)), notes.render(format)]
     if any(change.basis == "rerun" for change in changes):
         legend = "Old and new are as stored. A rerun's change is from paired rounds, made just now."
-        parts.append(render_text(legend, format))
+        parts.append(tables.render_text(legend, format))
     return parts
 
 
@@ -164,17 +155,17 @@ def _details(changes: Sequence[Change], format: str) -> list[str]:
             groups = [("build", change.build_changes), ("device", change.device_changes)]
             causes = render_causes(groups, change.loop_diff, format)
             if change.verdict == "drift" and not (change.device_changes or change.reason):
-                unseen = render_text("The device reports no change in its state.", format)
+                unseen = tables.render_text("The device reports no change in its state.", format)
                 gap = "\n\n" if format == "markdown" else "\n  "
                 causes = f"{causes}{gap}{unseen}".lstrip("\n")
             if causes:
                 blocks.setdefault(causes, []).append(_title(change))
     parts = [
         ("\n\n" if format == "markdown" else "\n").join(
-            [*(render_heading(title, format) for title in titles), causes]
+            [*(tables.render_heading(title, format) for title in titles), causes]
         )
         for causes, titles in list(blocks.items())[:_MOST_DETAILS]
     ]
     if left := len(blocks) - len(parts):
-        parts.append(render_text(f"The causes of {left} more are in --format json.", format))
+        parts.append(tables.render_text(f"The causes of {left} more are in --format json.", format))
     return parts

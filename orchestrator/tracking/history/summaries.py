@@ -9,12 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from orchestrator import __version__
-from orchestrator.results.descriptions import (
-    Description,
-    describe_build,
-    describe_device,
-    hardware_of,
-)
+from orchestrator.results import descriptions
 from orchestrator.results.statistics import time_of, usable
 from orchestrator.results.store.folder import CASES, DEVICES, INFO
 from orchestrator.results.store.runs import list_runs, read_runs
@@ -102,7 +97,9 @@ def summarise(run: Run) -> RunSummary:
         commit=git.commit[:10] + ("+edits" if git.dirty else "") if git else None,
         subject=run.info.request.subject,
         hardware={
-            name: hardware_of(each) for name, each in run.devices.items() if not each.emulated
+            name: descriptions.hardware_of(each)
+            for name, each in run.devices.items()
+            if not each.emulated
         },
         cases=tuple(
             _case_summary(result, run)
@@ -125,12 +122,12 @@ def _case_summary(result: CaseResult, run: Run) -> CaseSummary:
         low_ns=time.low,
         high_ns=time.high,
         object_sha256=build.object_sha256 if build else None,
-        build=_build_traits(describe_build(build, llvm)) if build else (),
-        device=_device_traits(describe_device(run, result), result),
+        build=_build_traits(descriptions.describe_build(build, llvm)) if build else (),
+        device=_device_traits(descriptions.describe_device(run, result), result),
     )
 
 
-def _build_traits(build: Description) -> Traits:
+def _build_traits(build: descriptions.Description) -> Traits:
     """Under the names that a history's JSON has for them."""
     tools = build.get("LLVM's tools", "")[:7]
     return (
@@ -142,7 +139,7 @@ def _build_traits(build: Description) -> Traits:
     )
 
 
-def _device_traits(device: Description, result: CaseResult) -> Traits:
+def _device_traits(device: descriptions.Description, result: CaseResult) -> Traits:
     spoiled = {launch.spoiled for launch in usable(result.launches) if launch.spoiled}
     traits = {
         "host": device.get("host"),

@@ -1,13 +1,22 @@
 """Telling of a night, or of why there was none: in Markdown summaries and to a webhook."""
 
+import base64
+import html
+import json
 import shlex
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from http.client import HTTPException
 from pathlib import Path
+from urllib.error import HTTPError, URLError
+from urllib.parse import unquote, urlsplit
+from urllib.request import HTTPRedirectHandler, build_opener
+from urllib.request import Request as Posting
 
+from orchestrator import __version__
 from orchestrator.display.tables import markdown_text, printable
 from orchestrator.schema.errors import InputError, OrchError
 from orchestrator.schema.events import Listener, Notice
@@ -15,7 +24,6 @@ from orchestrator.schema.results import Request
 from orchestrator.system.files import explained
 from orchestrator.tracking.compare.table import headline, in_brief, render_changes
 from orchestrator.tracking.nightly.night import Judged
-from orchestrator.tracking.nightly.webhook import check_webhook, post
 
 _MOST_ERROR_LINES = 8
 
@@ -107,3 +115,52 @@ def _write(news: News, path: Path, mode: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open(mode, encoding="utf-8") as file:
         file.write("\n\n".join(filter(None, news.markdown)) + "\n\n")
+
+
+_TIMEOUT_S = 15.0
+
+
+class _NoRedirects(HTTPRedirectHandler):
+    """Following one would turn the POST into a GET, and report success with nothing delivered."""
+
+    def redirect_request(self, *_: object, **__: object) -> None:
+        return None
+
+
+def check_webhook(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        is_sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        is_sound = False
+    if not (is_sound and url.isascii() and url.isprintable() and " " not in url):
+        raise InputError("The webhook is no http:// or https:// URL. Check it; it is not shown.")
+
+
+def post(url: str, lines: Sequence[str], **keys: object) -> None:
+    """The URL is a secret, so no message holds any part of it.
+
+    Sends JSON with `keys`, and with the lines as `text`, the key that Slack's webhooks read.
+    """
+    # Chat services take `<!channel>` and `<url|words>` as markup.
+    text = html.escape("\n".join(lines), quote=False)
+    body = json.dumps({"format_version": 1, "text": text, **keys}).encode()
+    headers = {"Content-Type": "application/json", "User-Agent": f"orch/{__version__}"}
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    if login:
+        headers["Authorization"] = f"Basic {base64.b64encode(unquote(login).encode()).decode()}"
+    request = Posting(parts._replace(netloc=host).geturl(), body, headers)
+    try:
+        build_opener(_NoRedirects).open(request, timeout=_TIMEOUT_S).close()
+    except (OSError, HTTPException, ValueError) as error:
+        raise OrchError(
+            f"The webhook did not take the summary ({_cause(error)}). Check its URL and service."
+        ) from None
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, HTTPError):
+        return f"HTTP status {error.code}"
+    cause = error.reason if isinstance(error, URLError) else error
+    return type(cause).__name__

@@ -11,13 +11,7 @@ from orchestrator.schema.base import Model
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.system.git import git_or_nothing
-from orchestrator.tracking.schedule.local import (
-    Wish,
-    check_plain,
-    inventory_variables,
-    kernel_origin,
-    nightly_arguments,
-)
+from orchestrator.tracking.schedule import local
 
 
 class Workflow(Model):
@@ -34,7 +28,7 @@ class Workflow(Model):
     secrets: tuple[str, ...]
 
 
-def plan_workflow(wish: Wish, requirement: str | None, listen: Listener) -> Workflow:
+def plan_workflow(wish: local.Wish, requirement: str | None, listen: Listener) -> Workflow:
     here = Path.cwd()
     root = Path(git_or_nothing(here, "rev-parse", "--show-toplevel") or here)
 
@@ -49,19 +43,21 @@ def plan_workflow(wish: Wish, requirement: str | None, listen: Listener) -> Work
         return str(path)
 
     hosts = on_runner(wish.hosts) if wish.hosts else None
-    origins = map(kernel_origin, wish.kernels)
+    origins = map(local.kernel_origin, wish.kernels)
     kernels = [on_runner(Path(each)) if Path(each).is_absolute() else each for each in origins]
-    secrets = dict.fromkeys([*inventory_variables(wish.hosts), "ORCH_WEBHOOK"])
+    secrets = dict.fromkeys([*local.inventory_variables(wish.hosts), "ORCH_WEBHOOK"])
     source = requirement or _installed_from()
     workflow = Workflow(
         at_utc=datetime.combine(date.today(), wish.at).astimezone(UTC).time(),
         requirement=on_runner(source, root) if isinstance(source, Path) else source,
         folder=str(here.relative_to(root)) if git_or_nothing(here, "ls-files") else ".",
-        arguments=(*nightly_arguments(hosts, kernels), *wish.further),
+        arguments=(*local.nightly_arguments(hosts, kernels), *wish.further),
         results=str(wish.results),
         secrets=tuple(secrets),
     )
-    check_plain([workflow.requirement, workflow.folder, workflow.results, *workflow.arguments])
+    local.check_plain(
+        [workflow.requirement, workflow.folder, workflow.results, *workflow.arguments]
+    )
     return workflow
 
 

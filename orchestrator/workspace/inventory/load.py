@@ -8,10 +8,10 @@ from orchestrator.schema.base import Model
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.inventory import THIS_MACHINE, Device, Inventory
 from orchestrator.schema.results import Request
-from orchestrator.workspace.inventory.address import parse_address
 from orchestrator.workspace.inventory.devices import (
     device_keys,
     is_device_key,
+    parse_address,
     read_device,
     refuse_passwords,
 )
