@@ -17,7 +17,7 @@ test: .venv/has-test ## Run the tests. ARGS goes to pytest.
 demo: .venv/has-run ## Run the whole job over SSH, against a private server on this machine.
 	$(BIN)/python -m tests.support.demo $(ARGS)
 
-bench: .venv/has-test ## Check the speed targets. ARGS names some; see docs/benchmarks.md.
+bench: .venv/has-test ## Check the speed targets. ARGS names some; see docs/method/benchmarks.md.
 	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/has-lint
