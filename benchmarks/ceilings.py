@@ -17,7 +17,7 @@ from orchestrator.devices.targets import this_machine
 from orchestrator.display import units
 from orchestrator.display.tables import render_table
 from orchestrator.schema.build import Target
-from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.inventory import DeviceFacts
 from orchestrator.schema.roofline import Ceilings
 
 ROUNDS = 3

@@ -10,7 +10,7 @@ from orchestrator.ceilings.memory import calibration_is_quick
 from orchestrator.ceilings.roofs import FADE
 from orchestrator.schema.base import DType, Model
 from orchestrator.schema.errors import DeviceError, first_problem
-from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.inventory import DeviceFacts
 from orchestrator.schema.roofline import MIX_STREAMS, Ceilings, Figure, Level, Mix
 
 KIB, MIB = 1 << 10, 1 << 20

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from orchestrator.schema.base import Model
-from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.inventory import DeviceFacts
 from orchestrator.schema.roofline import Ceilings
 from orchestrator.system.files import cache_dir, write_atomically
 

@@ -2,9 +2,8 @@
 
 import math
 import re
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 import typer
 
@@ -14,13 +13,6 @@ from orchestrator.schema.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from orchestrator.schema.results import Request
-
-
-class Format(StrEnum):
-    table = "table"
-    markdown = "markdown"
-    csv = "csv"
-    json = "json"
 
 
 def option(usage: str, help: str, **settings: Any) -> Any:
@@ -39,7 +31,9 @@ def _seconds(value: float | None) -> float | None:
 DEFAULT_RESULTS = Path("results")
 Texts = list[str] | None
 
-FormatOption = Annotated[Format, option("--format", "How to print the table.")]
+FormatOption = Annotated[
+    Literal["table", "markdown", "csv", "json"], option("--format", "How to print the table.")
+]
 Results = Annotated[Path, option("--results DIR", "The folder of runs.")]
 Hosts = Annotated[
     Path | None, option("--hosts FILE", "The inventory. Default: this machine alone.")

@@ -18,8 +18,7 @@ from orchestrator.devices.transport.base import Completed
 from orchestrator.devices.transport.open import transport_for
 from orchestrator.schema.errors import DeviceError, LinkError, StoppedError
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.schema.facts import DeviceFacts
-from orchestrator.schema.inventory import Device
+from orchestrator.schema.inventory import Device, DeviceFacts
 from orchestrator.system.files import cache_dir, machine_lock
 
 _DEFAULT_WORKDIR = "~/.cache/orch/uploads"

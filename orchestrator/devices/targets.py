@@ -10,8 +10,7 @@ from orchestrator.devices.session import Session
 from orchestrator.schema.build import Libc, Target
 from orchestrator.schema.errors import DeviceError
 from orchestrator.schema.events import Listener, Notice, ignore
-from orchestrator.schema.facts import DeviceFacts
-from orchestrator.schema.inventory import THIS_MACHINE, Device
+from orchestrator.schema.inventory import THIS_MACHINE, Device, DeviceFacts
 from orchestrator.schema.results import DeviceRecord
 from orchestrator.toolchain.host import cpu_identity
 from orchestrator.toolchain.zig import GLIBC

@@ -6,14 +6,7 @@ from itertools import zip_longest
 
 from wcwidth import wrap
 
-from orchestrator.display.tables import (
-    WIDTH,
-    aligned,
-    printable,
-    render_notes,
-    render_table,
-    width_of,
-)
+from orchestrator.display import tables
 
 _LABEL_WIDTH = 32
 _TITLE_WIDTH = 36
@@ -37,12 +30,12 @@ def render_panels(
 ) -> list[str]:
     """As many tables as it takes. `corner` heads the row labels."""
     labels = list(dict.fromkeys(label for panel in panels for label in panel.rows))
-    label_width = min(_LABEL_WIDTH, max(map(width_of, [corner, footer_label, *labels])))
+    label_width = min(_LABEL_WIDTH, max(map(tables.width_of, [corner, footer_label, *labels])))
     strips: list[list[_Drawn]] = [[]]
     used = label_width
     for panel in panels:
-        drawn = _Drawn(panel, labels, WIDTH - label_width - len(_DIVIDER))
-        if strips[-1] and used + len(_DIVIDER) + drawn.width > WIDTH:
+        drawn = _Drawn(panel, labels, tables.WIDTH - label_width - len(_DIVIDER))
+        if strips[-1] and used + len(_DIVIDER) + drawn.width > tables.WIDTH:
             strips.append([])
             used = label_width
         strips[-1].append(drawn)
@@ -57,13 +50,13 @@ class _Drawn:
 
     def __init__(self, panel: Panel, labels: Sequence[str], room: int) -> None:
         cells = {label: row for label, row in panel.rows.items() if not isinstance(row, str)}
-        header, *lines = aligned([panel.headers, *cells.values()], panel.right)
+        header, *lines = tables.aligned([panel.headers, *cells.values()], panel.right)
         by_label = dict(zip(cells, lines, strict=True))
         self.panel = panel
         self.header = header if cells else ""
         self.lines = [by_label.get(label, str(panel.rows.get(label, ""))) for label in labels]
-        prose = max(map(width_of, [panel.name, panel.subtitle, *panel.footer]))
-        table = max(map(width_of, [self.header, *self.lines]))
+        prose = max(map(tables.width_of, [panel.name, panel.subtitle, *panel.footer]))
+        table = max(map(tables.width_of, [self.header, *self.lines]))
         self.width = min(room, max(table, min(prose, _TITLE_WIDTH), 1))
 
 
@@ -106,14 +99,14 @@ def _markdown(corner: str, labels: Sequence[str], strip: list[Panel], footer_lab
         footer = f"{footer_label} {'; '.join(panel.footer)}" if panel.footer else ""
         if facts := "; ".join(filter(None, [panel.subtitle, footer])):
             notes.append(f"{panel.name}: {facts}")
-    table = render_table(headers, rows, "markdown", right)
-    return f"{table}\n\n{render_notes(notes, 'markdown')}".rstrip()
+    table = tables.render_table(headers, rows, "markdown", right)
+    return f"{table}\n\n{tables.render_notes(notes, 'markdown')}".rstrip()
 
 
 def _folded(text: str, width: int) -> list[str]:
-    line = printable(text)
-    return [line] if width_of(line) <= width else wrap(line, width)
+    line = tables.printable(text)
+    return [line] if tables.width_of(line) <= width else wrap(line, width)
 
 
 def _padded(text: str, width: int) -> str:
-    return text + " " * (width - width_of(text))
+    return text + " " * (width - tables.width_of(text))

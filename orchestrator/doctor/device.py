@@ -11,8 +11,7 @@ from orchestrator.doctor.findings import Finding
 from orchestrator.doctor.health import check_health
 from orchestrator.schema.errors import DeviceError, OrchError
 from orchestrator.schema.events import Notice, Progress
-from orchestrator.schema.facts import DeviceFacts
-from orchestrator.schema.inventory import Device
+from orchestrator.schema.inventory import Device, DeviceFacts
 from orchestrator.schema.results import DeviceRecord
 from orchestrator.toolchain import emulator
 from orchestrator.toolchain.conda import prefixes as conda

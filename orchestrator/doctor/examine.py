@@ -9,8 +9,7 @@ from orchestrator.devices.probe.ask import SCRIPTS, probe
 from orchestrator.devices.session import lock_of, workdir_of
 from orchestrator.devices.transport.open import transport_for
 from orchestrator.schema.errors import DeviceError
-from orchestrator.schema.facts import DeviceFacts
-from orchestrator.schema.inventory import Device
+from orchestrator.schema.inventory import Device, DeviceFacts
 from orchestrator.schema.results import Health
 
 _CHECKS = Path(__file__).with_name("doctor.sh")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from orchestrator.networks.models import CountedLayer
 from orchestrator.results.models import Row
 from orchestrator.results.rows import rows_of
-from orchestrator.schema.base import Model
+from orchestrator.schema.base import Model, grouped
 from orchestrator.schema.results import Run
 from orchestrator.schema.roofline import Prediction
 
@@ -96,10 +96,8 @@ def summed(times: Sequence[LayerTime | None]) -> TimeSum:
 
 def by_gain(timing: Timing) -> list[list[int]]:
     """The places of layers that share a kernel, and so a fix, with the most time to gain first."""
-    sharing: dict[str, list[int]] = defaultdict(list)
-    for place, time in enumerate(timing.times):
-        if time and time.gain_ns is not None:
-            sharing[time.row.kernel].append(place)
+    kernels = {at: t.row.kernel for at, t in enumerate(timing.times) if t and t.gain_ns is not None}
+    sharing = grouped(kernels, kernels.__getitem__)
 
     def gain_ns(places: list[int]) -> float:
         return summed([timing.times[place] for place in places]).gain_ns or 0

@@ -5,38 +5,34 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 from orchestrator.ceilings.roofs import predict
-from orchestrator.networks.models import (
-    Convention,
-    ConvGeometry,
-    Count,
-    CountedLayer,
-    Crossover,
-    Floor,
-    Kind,
-    Layer,
-    Network,
-    Peak,
-    Subtotal,
-    SummedFloor,
-    Traffic,
-)
+from orchestrator.networks import models
 from orchestrator.schema.base import grouped
 from orchestrator.schema.roofline import Ceilings, Machine, Workload
 
-_MAC_KINDS: set[Kind] = {"conv", "depthwise", "pointwise", "deconv", "fc", "matmul", "recurrent"}
-_FUSED_KINDS: set[Kind] = {"batchnorm", "activation"}
+_MAC_KINDS: set[models.Kind] = {
+    "conv",
+    "depthwise",
+    "pointwise",
+    "deconv",
+    "fc",
+    "matmul",
+    "recurrent",
+}
+_FUSED_KINDS: set[models.Kind] = {"batchnorm", "activation"}
 
 
 def count(
-    network: Network, convention: Convention = "fused", machines: Sequence[Machine] = ()
-) -> Count:
+    network: models.Network,
+    convention: models.Convention = "fused",
+    machines: Sequence[Machine] = (),
+) -> models.Count:
     rows = [
         counted_layer(each, machines) for each in network.layers if is_counted(each, convention)
     ]
     kinds = grouped(rows, lambda row: row.layer.kind)
     rest = [layer for layer in network.layers if not is_counted(layer, convention)]
     left_out = [layer for layer in rest if layer.kind not in {*_FUSED_KINDS, "unknown"}]
-    return Count(
+    return models.Count(
         network=network,
         convention=convention,
         machines=tuple(machines),
@@ -51,19 +47,19 @@ def count(
     )
 
 
-def counted_layer(layer: Layer, machines: Sequence[Machine]) -> CountedLayer:
+def counted_layer(layer: models.Layer, machines: Sequence[Machine]) -> models.CountedLayer:
     known = machines if layer.kind != "unknown" else ()
     floors = {machine.name: floor_of(layer, machine.ceilings) for machine in known}
-    return CountedLayer(layer=layer, traffic=traffic_of([layer]), floors=floors)
+    return models.CountedLayer(layer=layer, traffic=traffic_of([layer]), floors=floors)
 
 
-def is_counted(layer: Layer, convention: Convention) -> bool:
+def is_counted(layer: models.Layer, convention: models.Convention) -> bool:
     if convention == "all":
         return layer.kind != "unknown"
     return layer.kind in _MAC_KINDS or (layer.kind == "add" and convention == "fused")
 
 
-def traffic_of(layers: Sequence[Layer]) -> Traffic:
+def traffic_of(layers: Sequence[models.Layer]) -> models.Traffic:
     weights = [tensor for layer in layers for tensor in layer.weights]
     inputs = [tensor for layer in layers for tensor in layer.inputs]
     outputs = [tensor for layer in layers for tensor in layer.outputs]
@@ -74,7 +70,7 @@ def traffic_of(layers: Sequence[Layer]) -> Traffic:
         total = sum(amounts)
         return macs / total if total else None
 
-    return Traffic(
+    return models.Traffic(
         macs=macs,
         weight_bytes=sum(tensor.size_bytes for tensor in weights),
         input_bytes=sum(tensor.size_bytes for tensor in inputs),
@@ -87,17 +83,17 @@ def traffic_of(layers: Sequence[Layer]) -> Traffic:
     )
 
 
-def stride_1_depthwise(network: Network) -> list[Layer]:
+def stride_1_depthwise(network: models.Network) -> list[models.Layer]:
     return [
         layer
         for layer in network.layers
         if layer.kind == "depthwise"
-        and isinstance(layer.geometry, ConvGeometry)
+        and isinstance(layer.geometry, models.ConvGeometry)
         and set(layer.geometry.window.strides) == {1}
     ]
 
 
-def layer_workload(layer: Layer) -> Workload:
+def layer_workload(layer: models.Layer) -> Workload:
     traffic = traffic_of([layer])
     return Workload(
         dtype=layer.dtype,
@@ -109,24 +105,26 @@ def layer_workload(layer: Layer) -> Workload:
     )
 
 
-def floor_of(layer: Layer, ceilings: Ceilings) -> Floor:
+def floor_of(layer: models.Layer, ceilings: Ceilings) -> models.Floor:
     workload = layer_workload(layer)
     no_caches = ceilings.model_copy(update={"levels": ceilings.levels[-1:]})
     aware, dram = predict(workload, ceilings), predict(workload, no_caches)
     # Data from DRAM passes through the caches, whose roofs a profile may know more closely.
-    return Floor(cache_aware=aware, dram_only=max(dram, aware, key=lambda each: each.predicted_ns))
+    return models.Floor(
+        cache_aware=aware, dram_only=max(dram, aware, key=lambda each: each.predicted_ns)
+    )
 
 
-def _subtotal(rows: Sequence[CountedLayer], machines: Sequence[Machine]) -> Subtotal:
-    return Subtotal(
+def _subtotal(rows: Sequence[models.CountedLayer], machines: Sequence[Machine]) -> models.Subtotal:
+    return models.Subtotal(
         layers=len(rows),
         traffic=traffic_of([row.layer for row in rows]),
         floors={each.name: _summed([row.floors[each.name] for row in rows]) for each in machines},
     )
 
 
-def _summed(floors: Sequence[Floor]) -> SummedFloor:
-    return SummedFloor(
+def _summed(floors: Sequence[models.Floor]) -> models.SummedFloor:
+    return models.SummedFloor(
         predicted_ns=sum(floor.cache_aware.predicted_ns for floor in floors),
         dram_only_ns=sum(floor.dram_only.predicted_ns for floor in floors),
         memory_bound_layers=sum(floor.cache_aware.bound == "memory" for floor in floors),
@@ -134,12 +132,12 @@ def _summed(floors: Sequence[Floor]) -> SummedFloor:
     )
 
 
-def _crossover(rows: Sequence[CountedLayer]) -> Crossover | None:
+def _crossover(rows: Sequence[models.CountedLayer]) -> models.Crossover | None:
     for position, row in enumerate(rows):
         if row.traffic.weight_bytes > row.traffic.activation_bytes:
             before = traffic_of([each.layer for each in rows[:position]])
             after = traffic_of([each.layer for each in rows[position:]])
-            return Crossover(
+            return models.Crossover(
                 position=position,
                 layer=row.layer.name,
                 weight_share_before=before.weight_bytes / before.bytes if before.bytes else None,
@@ -148,7 +146,7 @@ def _crossover(rows: Sequence[CountedLayer]) -> Crossover | None:
     return None
 
 
-def _peak_activations(network: Network, fuse: bool) -> Peak | None:
+def _peak_activations(network: models.Network, fuse: bool) -> models.Peak | None:
     """A buffer lives from the layer that writes it to the last that reads it."""
     layers = network.layers
     if not layers:
@@ -166,10 +164,10 @@ def _peak_activations(network: Network, fuse: bool) -> Peak | None:
         change[step] += size_bytes
         change[last_use.get(name, step) + 1] -= size_bytes
     live = list(accumulate(change[step] for step in range(len(layers))))
-    return Peak(size_bytes=max(live), layer=layers[live.index(max(live))].name)
+    return models.Peak(size_bytes=max(live), layer=layers[live.index(max(live))].name)
 
 
-def _in_place(network: Network) -> dict[str, str]:
+def _in_place(network: models.Network) -> dict[str, str]:
     """The buffer that each fused layer overwrites: its input's, unless another layer needs it."""
     needed = set(network.output_names)
     for layer in network.layers:

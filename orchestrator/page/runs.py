@@ -26,7 +26,7 @@ from orchestrator.tracking.history import table as wording
 from orchestrator.tracking.history.models import History, RunSummary
 from orchestrator.tracking.history.summaries import iter_summaries
 from orchestrator.tracking.history.tracks import histories_of
-from orchestrator.tracking.nightly.marks import stored_changes
+from orchestrator.tracking.nightly.baselines import stored_changes
 from orchestrator.tracking.nightly.night import Judged
 
 NIGHT_RUNS = 90

@@ -15,11 +15,9 @@ from orchestrator.reproduce.claims import (
     speed_order,
     weigh,
 )
-from orchestrator.reproduce.counts import recount
 from orchestrator.reproduce.load import load_tables
-from orchestrator.reproduce.models import Claim, Counted, Sheet, Timed
-from orchestrator.reproduce.published import CountTable, TimeTable
-from orchestrator.reproduce.sheets import column_of, sheets_of
+from orchestrator.reproduce.models import Claim, Counted, CountTable, Sheet, Timed, TimeTable
+from orchestrator.reproduce.sheets import column_of, recount, sheets_of
 from orchestrator.results.store.runs import read_run
 from orchestrator.runner.kernel import KernelBenchmark
 from orchestrator.runner.plan import Plan

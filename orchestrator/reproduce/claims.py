@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from orchestrator.reproduce.load import bundled_kernel
-from orchestrator.reproduce.models import Claim, Evidence, Holding, Sheet
-from orchestrator.reproduce.published import Check, Column
+from orchestrator.reproduce.models import Check, Claim, Column, Evidence, Holding, Sheet
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Kernel

@@ -5,16 +5,7 @@ from pathlib import Path
 
 from pydantic import Field, PositiveFloat
 
-from orchestrator.reproduce.published import (
-    DEFAULT_TOLERANCE_PERCENT,
-    Check,
-    Column,
-    CountTable,
-    Method,
-    PublishedCount,
-    PublishedFigure,
-    TimeTable,
-)
+from orchestrator.reproduce import models
 from orchestrator.schema.base import DType, Model, Params
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.events import Listener, ignore
@@ -40,7 +31,7 @@ class _Device(Model):
     cpu_name: str | None = None
     model: str | None = None
     cpu: str | None = None
-    figures: dict[str, PublishedFigure | None] = Field(min_length=1)
+    figures: dict[str, models.PublishedFigure | None] = Field(min_length=1)
 
 
 class _Heading(Model):
@@ -55,20 +46,20 @@ class _Times(_Heading):
     dtype: DType | None = None
     variants: dict[str, Node] = {}
     baseline: str = BASELINE
-    method: Method
-    tolerance_percent: PositiveFloat = DEFAULT_TOLERANCE_PERCENT
+    method: models.Method
+    tolerance_percent: PositiveFloat = models.DEFAULT_TOLERANCE_PERCENT
     devices: tuple[_Device, ...] = Field(min_length=1)
-    claims: dict[Check, str] = {}
+    claims: dict[models.Check, str] = {}
 
 
 class _Counts(_Heading):
     network: str
-    counts: tuple[PublishedCount, ...] = Field(min_length=1)
+    counts: tuple[models.PublishedCount, ...] = Field(min_length=1)
 
 
 def load_tables(
     names: Sequence[str], results: Path, llvm: Sequence[str] = (), listen: Listener = ignore
-) -> list[TimeTable | CountTable]:
+) -> list[models.TimeTable | models.CountTable]:
     """By name or path; with no names, all. Those in `results` hide bundled ones of their name."""
     known = _tables_in(bundled(_BUNDLED)) | _tables_in(results / "published")
     paths = [_find(name, known).resolve() for name in names] or known.values()
@@ -95,17 +86,21 @@ def _find(name: str, known: dict[str, Path]) -> Path:
     )
 
 
-def _read(path: Path, llvm: Sequence[str], listen: Listener) -> TimeTable | CountTable:
+def _read(
+    path: Path, llvm: Sequence[str], listen: Listener
+) -> models.TimeTable | models.CountTable:
     document = read_document(path)
     if "network" not in document.entries and "counts" not in document.entries:
         return _time_table(document, path, llvm, listen)
     written = validated(document, _Counts)
     is_file = "/" in written.network or written.network.endswith(".onnx")
     network = str(path.parent / written.network) if is_file else written.network
-    return CountTable(**{**dict(written), "name": path.stem, "network": network})
+    return models.CountTable(**{**dict(written), "name": path.stem, "network": network})
 
 
-def _time_table(document: Node, path: Path, llvm: Sequence[str], listen: Listener) -> TimeTable:
+def _time_table(
+    document: Node, path: Path, llvm: Sequence[str], listen: Listener
+) -> models.TimeTable:
     written = validated(document, _Times)
     own_variants = read_variants(written.variants)
     with document.find("kernel").blamed():
@@ -121,9 +116,9 @@ def _time_table(document: Node, path: Path, llvm: Sequence[str], listen: Listene
             columns.append(_column(device, path.parent))
     names = [written.baseline, *(name for column in columns for name in column.figures)]
     variants = variants_for(kernel, own_variants, names)
-    as_written = {key: value for key, value in written if key in TimeTable.model_fields}
+    as_written = {key: value for key, value in written if key in models.TimeTable.model_fields}
     resolved = {"name": path.stem, "kernel": kernel, "variants": variants, "columns": (*columns,)}
-    return TimeTable.model_validate(as_written | resolved)
+    return models.TimeTable.model_validate(as_written | resolved)
 
 
 def _kernel(written: _Times, table: Path, normalise: Normalise) -> Kernel:
@@ -137,7 +132,7 @@ def _kernel(written: _Times, table: Path, normalise: Normalise) -> Kernel:
     return load_kernels([str(found)], sweeps, dtypes, normalise)[0]
 
 
-def _column(device: _Device, folder: Path) -> Column:
+def _column(device: _Device, folder: Path) -> models.Column:
     is_file = is_yaml_path(device.profile)
     profile = load_profile(str(folder.absolute() / device.profile) if is_file else device.profile)
     if not (profile.matches or device.cpu_name or device.model):
@@ -145,5 +140,5 @@ def _column(device: _Device, folder: Path) -> Column:
             "nothing says how to recognise this device. Add `cpu_name` or `model` here, "
             "or `matches` to the profile."
         )
-    figures = {name: figure or PublishedFigure() for name, figure in device.figures.items()}
-    return Column(**{**dict(device), "profile": profile, "figures": figures})
+    figures = {name: figure or models.PublishedFigure() for name, figure in device.figures.items()}
+    return models.Column(**{**dict(device), "profile": profile, "figures": figures})

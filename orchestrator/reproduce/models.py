@@ -1,19 +1,109 @@
-"""What `orch reproduce` found. Every number that does not apply is None."""
+"""Published tables as they are written, and what `orch reproduce` found. None is a gap."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from orchestrator.reproduce.published import (
-    Bound,
-    Check,
-    CountTable,
-    PublishedCount,
-    PublishedFigure,
-    TimeTable,
-)
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from orchestrator.networks.models import Convention
 from orchestrator.results.models import Row
 from orchestrator.schema.base import Model
+from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.results import exit_status_of
 from orchestrator.schema.roofline import Prediction
+from orchestrator.schema.variant import Variant
+from orchestrator.workspace.profiles import Profile
+
+Check = Literal[
+    "neon-from-opt", "eight-an-iteration", "overlap-check", "three-conditions", "speed-order"
+]
+Layers = Literal["all", "depthwise", "stride-1-depthwise"]
+Bound = Literal["memory", "compute"]
+
+DEFAULT_TOLERANCE_PERCENT = 15.0
+
+
+class PublishedFigure(Model):
+    ns: PositiveFloat | None = None
+    speedup: PositiveFloat | None = None
+    """Over the table's baseline."""
+    note: str | None = None
+
+    @model_validator(mode="after")
+    def _is_one_quantity(self) -> Self:
+        if self.ns and self.speedup:
+            raise ValueError("give `ns` or `speedup`, not both")
+        return self
+
+
+class Method(Model):
+    llvm: str
+    warmup_calls: NonNegativeInt = Field(le=10**9)
+    timed_calls: PositiveInt = Field(le=10**9)
+
+
+class Column(Model):
+    """The figures for one kind of device."""
+
+    profile: Profile
+    cpu_name: str | None = None
+    """What the probe must find, exactly: a profile covers a whole family."""
+    model: str | None = None
+    """The words that the probed model must start with."""
+    cpu: str | None = None
+    """The `-mcpu` of the publication, if it used one."""
+    figures: dict[str, PublishedFigure]
+    """By variant. One with neither a time nor a speed-up is a gap."""
+
+
+class Table(Model):
+    name: str
+    title: str
+    source: str
+    notes: tuple[str, ...] = ()
+
+
+class TimeTable(Table):
+    kernel: Kernel
+    variants: tuple[Variant, ...]
+    baseline: str
+    method: Method
+    tolerance_percent: PositiveFloat
+    columns: tuple[Column, ...]
+    claims: dict[Check, str]
+    """Each claim's words, by the check that tests it."""
+
+
+class Counting(Model):
+    convention: Convention = "fused"
+    layers: Layers = "all"
+
+
+class PublishedCount(Counting):
+    """An intensity in MACs a byte, or else the bound at a ridge."""
+
+    label: str
+    intensity: PositiveFloat | None = None
+    within: PositiveFloat = 0.05
+    """By default, what rounding to one decimal allows."""
+    ridge: PositiveFloat | None = None
+    bound: Bound | None = None
+    contrast: Counting | None = None
+    """Another way to count, shown to make plain what the figure depends on."""
+    note: str | None = None
+
+    @model_validator(mode="after")
+    def _is_one_statement(self) -> Self:
+        given = (self.intensity is not None, self.ridge is not None, self.bound is not None)
+        if given not in ((True, False, False), (False, True, True)):
+            raise ValueError("give `intensity`, or else `ridge` and `bound`")
+        return self
+
+
+class CountTable(Table):
+    network: str
+    """A name that `orch model` knows, or the path of an ONNX file."""
+    counts: tuple[PublishedCount, ...]
+
 
 Standing = Literal["matching", "other hardware", "emulated", "not measured"]
 Verdict = Literal[

@@ -11,7 +11,7 @@ from pydantic import AwareDatetime, Field, NonNegativeInt, PositiveFloat, Positi
 
 from orchestrator.schema.base import DType, Model, Params, Sha256, kernel_label
 from orchestrator.schema.build import Build, LlvmInfo, Target
-from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.inventory import DeviceFacts
 from orchestrator.schema.roofline import Ceilings, Workload
 from orchestrator.schema.variant import BASELINE
 

@@ -9,7 +9,7 @@ from pydantic import field_validator
 from orchestrator.schema.base import Model
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import InputError, suggest
-from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.inventory import DeviceFacts
 from orchestrator.schema.roofline import Ceilings, Machine
 from orchestrator.workspace.yaml.document import is_yaml_path, read_document
 from orchestrator.workspace.yaml.validation import validated

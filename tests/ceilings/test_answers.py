@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.ceilings.answers import KIB, MIB, ceilings_from, probe_commands
 from orchestrator.schema.errors import DeviceError
-from orchestrator.schema.facts import Cache
+from orchestrator.schema.inventory import Cache
 from orchestrator.schema.roofline import MIX_STREAMS
 from tests.support import synthetic
 

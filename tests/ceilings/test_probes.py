@@ -16,7 +16,7 @@ from unicorn import arm64_const as arm
 from orchestrator.ceilings.answers import ceilings_from
 from orchestrator.ceilings.calibrate import SOURCES, build_probes
 from orchestrator.schema.build import Target
-from orchestrator.schema.facts import Cache
+from orchestrator.schema.inventory import Cache
 from orchestrator.schema.roofline import MIX_STREAMS
 from orchestrator.toolchain.emulator import qemu_launcher
 from orchestrator.toolchain.llvm import open_llvm

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from orchestrator.results.store.runs import create_run
 from orchestrator.schema.build import Build, LlvmInfo, Target
-from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.inventory import DeviceFacts
 from orchestrator.schema.results import (
     Case,
     CaseResult,

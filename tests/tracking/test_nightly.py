@@ -17,7 +17,7 @@ from orchestrator.schema.errors import OrchError, StoreError
 from orchestrator.schema.events import ignore
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.rerun import Rules
-from orchestrator.tracking.nightly.marks import Night, save_night
+from orchestrator.tracking.nightly.baselines import Night, save_night
 from orchestrator.tracking.nightly.news import post
 from orchestrator.tracking.nightly.night import run_nightly
 from orchestrator.tracking.nightly.prune import prune_objects

@@ -16,9 +16,9 @@ import yaml
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import ignore
 from orchestrator.toolchain.conda import prefixes as conda
-from orchestrator.tracking.schedule import workflow as schedule_workflow
+from orchestrator.tracking.schedule import plan as schedule_workflow
 from orchestrator.tracking.schedule.files import cron_files, launchd_files, systemd_files
-from orchestrator.tracking.schedule.local import Wish, plan_schedule
+from orchestrator.tracking.schedule.plan import Wish, plan_schedule
 from tests.support.command import need
 
 AWKWARD = """a b%h $HOME ${{ x }} 'c' "d" \\%e \\\\ é; \\"""

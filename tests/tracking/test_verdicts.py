@@ -12,8 +12,7 @@ from orchestrator.tracking.bisect.trials import narrow
 from orchestrator.tracking.compare.cases import match_cases, refuse_unlike, sides_of
 from orchestrator.tracking.compare.stored import stored_changes
 from orchestrator.tracking.compare.verdicts import fewest_rounds, final_verdict, running_interval
-from orchestrator.tracking.nightly.baselines import Baselines, pin_of
-from orchestrator.tracking.nightly.marks import Mark
+from orchestrator.tracking.nightly.baselines import Baselines, Mark, pin_of
 from tests.support import synthetic
 from tests.support.synthetic import build, device, digest, result, run
 

@@ -9,7 +9,7 @@ from orchestrator.cli.console import say_failures, show, watching
 def calibrate(
     hosts: options.Hosts = None,
     devices: options.Devices = None,
-    format: options.FormatOption = options.Format.table,
+    format: options.FormatOption = "table",
     timeout: options.Timeout = None,
 ) -> None:
     """Measure each device's peaks and bandwidths, and remember them for its roofline."""

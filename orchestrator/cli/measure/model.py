@@ -2,9 +2,8 @@
 
 import re
 import shlex
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -14,16 +13,10 @@ from orchestrator.cli.options import Texts, option
 from orchestrator.schema.errors import InputError
 
 if TYPE_CHECKING:
-    from orchestrator.networks.models import Convention, Count, WhatIf
+    from orchestrator.networks.models import Count, WhatIf
     from orchestrator.networks.times import Measurement
 
 _LARGEST_SIZE = 10_000_000
-
-
-class Counting(StrEnum):
-    fused = "fused"
-    conv_fc = "conv-fc"
-    all = "all"
 
 
 Source = Annotated[
@@ -33,7 +26,7 @@ Source = Annotated[
     ),
 ]
 CountOption = Annotated[
-    Counting,
+    Literal["fused", "conv-fc", "all"],
     option(
         "--count",
         "fused: convolutions, fully connected layers and residual adds. "
@@ -67,7 +60,7 @@ Resume = Annotated[
 
 def model(
     source: Source,
-    count: CountOption = Counting.fused,
+    count: CountOption = "fused",
     dtype: DTypeOption = None,
     batch: Batch = None,
     resolution: Resolution = None,
@@ -84,7 +77,7 @@ def model(
     results: options.Results = options.DEFAULT_RESULTS,
     plot: Plot = None,
     html: Html = None,
-    format: options.FormatOption = options.Format.table,
+    format: options.FormatOption = "table",
 ) -> None:
     """Count a network's work and memory traffic, and predict or measure it layer by layer."""
     from orchestrator.networks.count import count_model
@@ -97,8 +90,7 @@ def model(
     options.check_files(plot, html)
     how = {"budget_s": budget, "timeout_s": timeout, "resume": resume, "results": results}
     request = options.request_of(hosts, devices, None, variants, None, None, llvms, **how)
-    convention: Convention = count.value
-    asked = (source, what_if, convention, profiles or (), request)
+    asked = (source, what_if, count, profiles or (), request)
     measurement = run = None
     with watching() as listen:
         if measure or resume:

@@ -1,25 +1,17 @@
 """`orch report`: print stored runs again, merged, with no device."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
-from orchestrator.cli.options import DEFAULT_RESULTS, Results, Texts, option
+from orchestrator.cli.options import Results, Texts, option
 
-
-class ReportFormat(StrEnum):
-    table = "table"
-    markdown = "markdown"
-    csv = "csv"
-    json = "json"
-    gbench = "gbench"
-    bencher = "bencher"
-    github_action = "github-action"
-    junit = "junit"
+ReportFormat = Literal[
+    "table", "markdown", "csv", "json", "gbench", "bencher", "github-action", "junit"
+]
 
 
 def report(
@@ -30,7 +22,7 @@ def report(
             help="An id or its start, a folder, 'latest' or 'previous'. Default: the latest.",
         ),
     ] = None,
-    results: Results = DEFAULT_RESULTS,
+    results: Results = options.DEFAULT_RESULTS,
     format: Annotated[
         ReportFormat,
         option(
@@ -38,7 +30,7 @@ def report(
             "table, markdown, csv or json; or for other tools gbench (Google Benchmark), "
             "bencher, github-action or junit.",
         ),
-    ] = ReportFormat.table,
+    ] = "table",
     baseline: Annotated[
         str | None, option("VARIANT", "What speed-ups are over. Default: the run's own.")
     ] = None,

@@ -6,7 +6,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
-from orchestrator.cli.options import DEFAULT_RESULTS, Format, Texts, option
+from orchestrator.cli.options import Texts, option
 
 
 def _percent(text: str) -> float:
@@ -41,8 +41,8 @@ def reproduce(
     ] = None,
     budget: options.Budget = None,
     timeout: options.Timeout = None,
-    results: options.Results = DEFAULT_RESULTS,
-    format: options.FormatOption = Format.table,
+    results: options.Results = options.DEFAULT_RESULTS,
+    format: options.FormatOption = "table",
 ) -> None:
     """Check published tables and their claims, by their method and by ours.
 

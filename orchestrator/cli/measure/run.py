@@ -7,7 +7,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
-from orchestrator.cli.options import DEFAULT_RESULTS, Format, option
+from orchestrator.cli.options import option
 from orchestrator.schema.errors import InputError
 
 
@@ -28,8 +28,8 @@ def run(
     dry_run: Annotated[
         bool, option("--dry-run", "Check the files and list the cases; run nothing.")
     ] = False,
-    results: options.Results = DEFAULT_RESULTS,
-    format: options.FormatOption = Format.table,
+    results: options.Results = options.DEFAULT_RESULTS,
+    format: options.FormatOption = "table",
     plot: options.RunPlot = None,
 ) -> None:
     """Build kernels in every variant, measure them on every device, and compare them."""

@@ -12,7 +12,7 @@ def doctor(
     llvms: options.Llvms = None,
     timeout: options.Timeout = None,
     results: options.Results = options.DEFAULT_RESULTS,
-    format: options.FormatOption = options.Format.table,
+    format: options.FormatOption = "table",
 ) -> None:
     """Check this machine and every device, and print each problem with its fix."""
     from orchestrator.doctor.findings import render_checkups

@@ -7,7 +7,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
-from orchestrator.cli.options import DEFAULT_RESULTS, Format, Texts, option
+from orchestrator.cli.options import Texts, option
 
 
 def accept(
@@ -19,8 +19,8 @@ def accept(
     variants: options.Variants = None,
     everything: Annotated[bool, option("--all", "Also the cases that raised no alarm.")] = False,
     note: Annotated[str | None, option("TEXT", "Why; kept with the new baseline.")] = None,
-    results: options.Results = DEFAULT_RESULTS,
-    format: options.FormatOption = Format.table,
+    results: options.Results = options.DEFAULT_RESULTS,
+    format: options.FormatOption = "table",
 ) -> None:
     """Accept a known change: make a run the baseline of the cases that raised an alarm."""
     from orchestrator.display.tables import printable, render_json, render_table

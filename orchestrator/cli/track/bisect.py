@@ -6,7 +6,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import show, watching
-from orchestrator.cli.options import Format, option
+from orchestrator.cli.options import option
 from orchestrator.cli.track.compare import DEFAULT_THRESHOLD, RerunBudget, Threshold
 
 
@@ -23,7 +23,7 @@ def bisect(
     threshold: Threshold = DEFAULT_THRESHOLD,
     rerun_budget: RerunBudget = None,
     timeout: options.Timeout = None,
-    format: options.FormatOption = Format.table,
+    format: options.FormatOption = "table",
 ) -> None:
     """Find the first slow commit after --good, or the first slow of several --llvm, good first."""
     from orchestrator.tracking.bisect.search import bisect as search

@@ -6,7 +6,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import show, watching
-from orchestrator.cli.options import DEFAULT_RESULTS, Format, option
+from orchestrator.cli.options import option
 
 DEFAULT_THRESHOLD = "3%"
 
@@ -31,8 +31,8 @@ def compare(
     ] = True,
     rerun_budget: RerunBudget = None,
     timeout: options.Timeout = None,
-    results: options.Results = DEFAULT_RESULTS,
-    format: options.FormatOption = Format.table,
+    results: options.Results = options.DEFAULT_RESULTS,
+    format: options.FormatOption = "table",
 ) -> None:
     """Judge each case's change between two runs. Exits 3 on a regression."""
     from orchestrator.tracking.compare.rerun import rules_of

@@ -9,7 +9,7 @@ def history(
     kernels: options.Kernels = None,
     variants: options.Variants = None,
     results: options.Results = options.DEFAULT_RESULTS,
-    format: options.FormatOption = options.Format.table,
+    format: options.FormatOption = "table",
 ) -> None:
     """Show each case over the stored runs, where its time changed, and whether its code did."""
     from orchestrator.results.selection import Selection

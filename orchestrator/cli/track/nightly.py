@@ -8,7 +8,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
-from orchestrator.cli.options import DEFAULT_RESULTS, Format, option
+from orchestrator.cli.options import option
 from orchestrator.cli.track.compare import DEFAULT_THRESHOLD, RerunBudget, Threshold
 
 
@@ -35,8 +35,8 @@ def nightly(
     webhook: Annotated[
         str | None, option("URL", "Post a short summary as JSON.", envvar="ORCH_WEBHOOK")
     ] = None,
-    results: options.Results = DEFAULT_RESULTS,
-    format: options.FormatOption = Format.table,
+    results: options.Results = options.DEFAULT_RESULTS,
+    format: options.FormatOption = "table",
 ) -> None:
     """Run, compare with each case's baseline, and write the page. Exits 3 on a regression."""
     from orchestrator.tracking.compare.rerun import rules_of

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from orchestrator.cli import options
 from orchestrator.cli.console import show, watching
-from orchestrator.cli.options import DEFAULT_RESULTS, option
+from orchestrator.cli.options import option
 
 
 def prune(
     keep: Annotated[int, option("N", "Keep what the newest N runs need.", min=0)] = 30,
     dry_run: Annotated[bool, option("--dry-run", "List what would go; remove nothing.")] = False,
-    results: options.Results = DEFAULT_RESULTS,
+    results: options.Results = options.DEFAULT_RESULTS,
 ) -> None:
     """Remove old runs' kernel objects and data. Samples and baselines stay."""
     from orchestrator.display.tables import printable

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import datetime, time
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -15,15 +14,10 @@ from orchestrator.cli.track.nightly import nightly
 from orchestrator.schema.errors import InputError
 
 if TYPE_CHECKING:
-    from orchestrator.tracking.schedule.local import Schedule
-    from orchestrator.tracking.schedule.workflow import Workflow
+    from orchestrator.tracking.schedule.plan import Schedule, Workflow
 
 
-class Scheduler(StrEnum):
-    systemd = "systemd"
-    launchd = "launchd"
-    cron = "cron"
-    github = "github"
+Scheduler = Literal["systemd", "launchd", "cron", "github"]
 
 
 def schedule(
@@ -49,16 +43,15 @@ def schedule(
 ) -> None:
     """Print a systemd timer, launchd plist, crontab line or GitHub workflow for orch nightly."""
     from orchestrator.tracking.schedule import files as text
-    from orchestrator.tracking.schedule.local import Wish, plan_schedule
-    from orchestrator.tracking.schedule.workflow import plan_workflow
+    from orchestrator.tracking.schedule.plan import Wish, plan_schedule, plan_workflow
 
-    if install and scheduler != Scheduler.github:
+    if install and scheduler != "github":
         raise InputError(f"--install is for github; {scheduler} starts this orch. Leave it out.")
     _check_further(further or ())
     wish = Wish(_time_of(at), hosts, kernels or (), results, further or ())
     plan: Schedule | Workflow
     with watching() as listen:
-        if scheduler == Scheduler.github:
+        if scheduler == "github":
             plan = plan_workflow(wish, install, listen)
             files = text.github_files(plan)
         else:

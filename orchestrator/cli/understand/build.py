@@ -7,7 +7,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
-from orchestrator.cli.options import Format, option
+from orchestrator.cli.options import option
 
 
 def build(
@@ -21,7 +21,7 @@ def build(
     hosts: Annotated[
         Path | None, option("FILE", "An inventory, for the kernels and variants it names.")
     ] = None,
-    format: options.FormatOption = Format.table,
+    format: options.FormatOption = "table",
 ) -> None:
     """Write each variant's executable, IR and assembly, for a profile or for this machine."""
     from orchestrator.runner.products import build_all, render_products

@@ -27,7 +27,7 @@ def explain(
     run_option: Annotated[str | None, option("--run RUN", "The same as the argument.")] = None,
     device: options.Devices = None,
     results: options.Results = options.DEFAULT_RESULTS,
-    format: options.FormatOption = options.Format.table,
+    format: options.FormatOption = "table",
 ) -> None:
     """Show what each variant's code is, and why."""
     from orchestrator.explain.kernels import explain as find_out

@@ -38,7 +38,7 @@ def roofline(
     run: RunRef = None,
     plot: Plot = None,
     results: options.Results = options.DEFAULT_RESULTS,
-    format: options.FormatOption = options.Format.table,
+    format: options.FormatOption = "table",
 ) -> None:
     """Predict the least time that a kernel can take on one core, and say which roof sets it."""
     from orchestrator.predict.outlooks import predict_for

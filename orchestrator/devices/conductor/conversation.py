@@ -21,8 +21,7 @@ from orchestrator.devices.health import parse_health
 from orchestrator.devices.jobs import Commands, Job, Series, SeriesResult
 from orchestrator.schema.errors import BusyError, DeviceError, ProtocolError, first_problem
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.schema.facts import DeviceFacts
-from orchestrator.schema.inventory import Device
+from orchestrator.schema.inventory import Device, DeviceFacts
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from orchestrator.devices.conductor.messages import Started
 from orchestrator.devices.health import is_high_load, was_throttled
 from orchestrator.schema.errors import DeviceError
-from orchestrator.schema.facts import DeviceFacts
-from orchestrator.schema.inventory import Device
+from orchestrator.schema.inventory import Device, DeviceFacts
 from orchestrator.schema.results import Health
 
 VCGENCMD_FIX = "Install vcgencmd (raspi-utils), and add the user to the group `video`."

@@ -10,7 +10,7 @@ from orchestrator.devices.probe.linux import linux_facts
 from orchestrator.devices.probe.macos import macos_facts
 from orchestrator.devices.transport.base import Transport
 from orchestrator.schema.errors import DeviceError
-from orchestrator.schema.facts import DeviceFacts
+from orchestrator.schema.inventory import DeviceFacts
 
 SCRIPTS = Path(__file__).parents[1] / "scripts"
 

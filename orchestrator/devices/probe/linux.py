@@ -4,7 +4,7 @@ import re
 
 from orchestrator.devices.probe.arm_cores import core_name, speed_rank
 from orchestrator.schema.build import Libc
-from orchestrator.schema.facts import Cache, DeviceFacts
+from orchestrator.schema.inventory import Cache, DeviceFacts
 
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30}
 # Favoured cores of one design differ by a few percent; another cluster differs by more.

@@ -1,6 +1,6 @@
 """A Mac's facts, from `sysctl -a`."""
 
-from orchestrator.schema.facts import Cache, DeviceFacts
+from orchestrator.schema.inventory import Cache, DeviceFacts
 
 # Under the names that Linux gives them, so that the rest of orch knows one set.
 _FEATURES = {

@@ -6,15 +6,9 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
+from orchestrator.networks import models
 from orchestrator.networks.kernels.draft import Draft, NoKernelError, Types
 from orchestrator.networks.kernels.layers import add_draft, conv_draft, matmul_draft, pool_draft
-from orchestrator.networks.models import (
-    AddGeometry,
-    ConvGeometry,
-    Layer,
-    MatMulGeometry,
-    PoolGeometry,
-)
 from orchestrator.system.files import write_atomically
 
 _LARGEST_BUFFER_BYTES = 4 << 30
@@ -31,7 +25,7 @@ _UNROLL_THRESHOLDS = {"conv": 150, "depthwise": 600, "pool": 300, "add": 300}
 _NO_OTHER_UNROLLING = ("-unroll-runtime=false", "-unroll-allow-partial=false")
 
 
-def write_kernel(layer: Layer, root: Path) -> Path:
+def write_kernel(layer: models.Layer, root: Path) -> Path:
     """A folder under `root`, named for its contents. Raises NoKernelError."""
     draft = _draft(layer)
     contents = {
@@ -49,21 +43,21 @@ def write_kernel(layer: Layer, root: Path) -> Path:
     return folder
 
 
-def _draft(layer: Layer) -> Draft:
+def _draft(layer: models.Layer) -> Draft:
     geometry = layer.geometry
     if geometry is None:
         raise NoKernelError(layer.reason or "there is no kernel for this operator")
     if not all(tensor.elements for tensor in (*layer.weights, *layer.inputs, *layer.outputs)):
         raise NoKernelError("one of its tensors is empty")
     match geometry:
-        case ConvGeometry():
+        case models.ConvGeometry():
             _expect_tensors(layer, 3, "it has another operator's input fused in")
             draft = conv_draft(geometry, _types(layer))
-        case MatMulGeometry():
+        case models.MatMulGeometry():
             draft = matmul_draft(geometry, _types(layer))
-        case AddGeometry():
+        case models.AddGeometry():
             draft = add_draft(geometry, _types(layer))
-        case PoolGeometry():
+        case models.PoolGeometry():
             _expect_tensors(layer, 2, "it also gives the places of its maxima")
             draft = pool_draft(geometry, _types(layer))
     if max(buffer.size_bytes for buffer in draft.buffers.values()) > _LARGEST_BUFFER_BYTES:
@@ -71,12 +65,12 @@ def _draft(layer: Layer) -> Draft:
     return draft
 
 
-def _expect_tensors(layer: Layer, most: int, reason: str) -> None:
+def _expect_tensors(layer: models.Layer, most: int, reason: str) -> None:
     if len(layer.weights) + len(layer.inputs) + len(layer.outputs) > most:
         raise NoKernelError(reason)
 
 
-def _types(layer: Layer) -> Types:
+def _types(layer: models.Layer) -> Types:
     """The kernel must move what the layer does. Unsigned bytes cost what signed ones do."""
     given = sorted({tensor.type.removeprefix("u") for tensor in (*layer.inputs, *layer.weights)})
     result = layer.outputs[0].type.removeprefix("u")
@@ -119,7 +113,7 @@ def _manifest(draft: Draft) -> str:
     return "".join(f"{key}: {json.dumps(value)}\n" for key, value in keys.items())
 
 
-def _description(layer: Layer, draft: Draft) -> str:
+def _description(layer: models.Layer, draft: Draft) -> str:
     """With the geometry, so that layers that are counted apart never share a kernel."""
     keys = {"template": draft.template, "divisor": draft.divisor, **draft.for_reference}
     return json.dumps(keys | layer.model_dump(include={"geometry"})) + "\n"

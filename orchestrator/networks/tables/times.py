@@ -1,7 +1,7 @@
 """A network's measured layers: their sums by kind, and where there is time to gain."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from orchestrator.display import units
 from orchestrator.networks.tables.fitting import Table, bound_text
@@ -10,7 +10,6 @@ from orchestrator.schema.base import grouped
 
 SUM_LABEL = "Sum of layers measured alone"
 _RANKED = 10
-_NAMED = 3
 
 
 def measured_tables(measurement: Measurement) -> Iterator[Table]:
@@ -46,7 +45,8 @@ def measured_notes(measurement: Measurement) -> Iterator[str]:
         )
     for reason, rows in grouped(measurement.layers, lambda row: row.reason).items():
         if reason:
-            yield f"Not measured, because {reason}: {_listed([row.layer.name for row in rows])}."
+            names = units.listed([row.layer.name for row in rows])
+            yield f"Not measured, because {reason}: {names}."
     for timing in measurement.timings:
         yield from _troubles(measurement, timing)
 
@@ -109,9 +109,4 @@ def _troubles(measurement: Measurement, timing: Timing) -> Iterator[str]:
         for text in dict.fromkeys(texts):
             names[text].append(layer.layer.name)
     for text, layers in names.items():
-        yield f"On {timing.label} ({_listed(layers)}): {text}"
-
-
-def _listed(names: Sequence[str]) -> str:
-    rest = len(names) - _NAMED
-    return ", ".join(names[:_NAMED]) + (f" and {rest} more" if rest > 0 else "")
+        yield f"On {timing.label} ({units.listed(layers)}): {text}"

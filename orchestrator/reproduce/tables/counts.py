@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from orchestrator.display import units
 from orchestrator.display.tables import render_notes, render_table
-from orchestrator.reproduce.models import Counted, Recount
-from orchestrator.reproduce.published import Counting
+from orchestrator.reproduce.models import Counted, Counting, Recount
 
 _HEADERS = ("figure", "published", "counted", "deviation", "tolerance", "verdict")
 _CONVENTIONS = {

@@ -3,14 +3,7 @@
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
-from orchestrator.display import units
-from orchestrator.display.tables import (
-    render_heading,
-    render_notes,
-    render_table,
-    render_text,
-    wrapped,
-)
+from orchestrator.display import tables, units
 from orchestrator.reproduce.models import Claim, Counted, Line, Sheet, Timed
 from orchestrator.reproduce.tables.counts import count_blocks
 from orchestrator.reproduce.tables.data import render_data
@@ -34,8 +27,8 @@ def render_reproduced(found: Sequence[Timed | Counted], format: str) -> str:
     blocks: list[str] = []
     for each in found:
         table = each.table
-        blocks.append(render_heading(f"{table.title} ({table.name})", format))
-        blocks.append(render_text(table.source, format))
+        blocks.append(tables.render_heading(f"{table.title} ({table.name})", format))
+        blocks.append(tables.render_text(table.source, format))
         blocks += (
             _time_blocks(each, format) if isinstance(each, Timed) else count_blocks(each, format)
         )
@@ -43,12 +36,12 @@ def render_reproduced(found: Sequence[Timed | Counted], format: str) -> str:
 
 
 def _time_blocks(timed: Timed, format: str) -> Iterator[str]:
-    yield render_notes(_method(timed), format)
+    yield tables.render_notes(_method(timed), format)
     for sheet in timed.sheets:
-        yield render_text(_caption(sheet), format)
+        yield tables.render_text(_caption(sheet), format)
         if sheet.device is None or sheet.standing != "not measured":
             yield _table(sheet, format)
-        yield render_notes(_footnotes(sheet), format)
+        yield tables.render_notes(_footnotes(sheet), format)
     for number, claim in enumerate(timed.claims, 1):
         yield _claim(number, claim, format)
 
@@ -99,7 +92,7 @@ def _table(sheet: Sheet, format: str) -> str:
     ]
     used = [at for at in range(len(_HEADERS)) if any(row[at] for row in rows)]
     head, *body = ([row[at] for at in used] for row in (_HEADERS, *rows))
-    return render_table(head, body, format, right=range(1, len(used) - 1))
+    return tables.render_table(head, body, format, right=range(1, len(used) - 1))
 
 
 def _published(line: Line) -> str:
@@ -153,7 +146,9 @@ def _claim(number: int, claim: Claim, format: str) -> str:
         ", ".join(e.where + " (other hardware)" * e.other_hardware for e in own) + f": {finding}"
         for finding, own in alike.items()
     ]
-    statement = render_notes([f"Claim {number}: {verdict}. {claim.text}"], format)
+    statement = tables.render_notes([f"Claim {number}: {verdict}. {claim.text}"], format)
     if format == "markdown":
-        return f"{statement}\n{indent(render_notes(evidence, format), '  ')}"
-    return "\n".join([statement, *(wrapped(f"  - {each}", indent="    ") for each in evidence)])
+        return f"{statement}\n{indent(tables.render_notes(evidence, format), '  ')}"
+    return "\n".join(
+        [statement, *(tables.wrapped(f"  - {each}", indent="    ") for each in evidence)]
+    )

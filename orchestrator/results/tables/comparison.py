@@ -3,12 +3,20 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from orchestrator.display.tables import Cell, Footnotes, render_json, render_table, render_text
+from orchestrator.display import units
+from orchestrator.display.panels import Panel, render_panels
+from orchestrator.display.tables import (
+    Cell,
+    Footnotes,
+    render_heading,
+    render_json,
+    render_table,
+    render_text,
+)
 from orchestrator.results.models import Roofline, Row
 from orchestrator.results.rows import rows_of
-from orchestrator.results.tables.block import render_block
 from orchestrator.results.tables.sweeps import best_of, render_sweeps
-from orchestrator.schema.base import grouped, params_text
+from orchestrator.schema.base import grouped, params_text, with_params
 from orchestrator.schema.results import Run
 
 _LAST = ("message", "warnings")
@@ -79,3 +87,141 @@ def flattened(row: Row) -> dict[str, Cell]:
     flat = dict(row) | dict(row.roofline or {})
     flat |= {"params": params_text(row.params), "warnings": " | ".join(row.warnings)}
     return {name: flat.get(name) for name in _COLUMNS}
+
+
+_HEADERS = ("SIMD", "time", "speed-up", "of roof")
+_ORIGINS = {"measured": "measured", "profile": "profile", "assumed": "ASSUMED"}
+_MESSAGE_LINES = 10
+
+
+def render_block(rows: list[Row], baseline: str, footnotes: Footnotes, format: str) -> list[str]:
+    llvms = list(dict.fromkeys(row.llvm for row in rows))
+    devices = grouped(rows, lambda row: row.device).values()
+
+    def panel(column: list[Row]) -> Panel:
+        return _panel(column, baseline, footnotes, name_llvm=len(llvms) > 1)
+
+    if len(llvms) == 1:
+        groups = [[panel(device) for device in devices]]
+    else:  # each device starts a table, so that its toolchains stand next to each other
+        groups = [list(map(panel, grouped(d, lambda row: row.llvm).values())) for d in devices]
+    tables = [t for g in groups for t in render_panels("variant", g, format, "roofline")]
+    if ratios := _llvm_ratios(rows):
+        tables += render_panels("variant", ratios, format)
+    return [render_heading(_title(rows, llvms), format), *tables]
+
+
+def _title(rows: list[Row], llvms: list[str]) -> str:
+    size = next((row.working_set_bytes for row in rows if row.working_set_bytes), None)
+    facts = [rows[0].dtype, *([units.size(size)] if size else []), f"LLVM {' and '.join(llvms)}"]
+    return f"{with_params(rows[0].kernel, rows[0].params)} ({', '.join(facts)})"
+
+
+def _panel(rows: list[Row], baseline: str, footnotes: Footnotes, name_llvm: bool) -> Panel:
+    timed = [row for row in rows if row.median_ns]
+    notes = {row.variant: _notes(row, baseline) for row in rows}
+    # What holds for the whole column is marked once, at its head.
+    first = notes[rows[0].variant] if len(rows) > 1 and timed else []
+    shared = [note for note in first if all(note in each for each in notes.values())]
+    shared_marks = footnotes.marks(shared)
+    marks = {v: footnotes.marks(n for n in each if n not in shared) for v, each in notes.items()}
+
+    columns = [
+        ["-" if row.vectorized is None else "yes" if row.vectorized else "no" for row in timed],
+        _joined([units.duration(row.median_ns) for row in timed], list(map(_time_margin, timed))),
+        _joined([units.ratio(row.speedup) for row in timed], list(map(_speedup_margin, timed))),
+        _joined(
+            [units.percent(row.roofline.efficiency if row.roofline else None) for row in timed],
+            [marks[row.variant] for row in timed],
+        ),
+    ]
+    cells = {row.variant: line for row, *line in zip(timed, *columns, strict=True)}
+    subtitle = [
+        next((row.cpu for row in rows if row.cpu), ""),
+        f"see {shared_marks}" if shared_marks else "",
+    ]
+    return Panel(
+        name=_name(rows) + (f", LLVM {rows[0].llvm}" if name_llvm else ""),
+        subtitle="; ".join(filter(None, subtitle)),
+        headers=_HEADERS,
+        rows={r.variant: cells.get(r.variant) or _failure(r, marks[r.variant]) for r in rows},
+        right=(1, 2, 3),
+        footer=_predictions(timed),
+    )
+
+
+def _llvm_ratios(rows: list[Row]) -> list[Panel]:
+    compared = (row for row in rows if row.llvm_speedup)
+    panels = []
+    for column in grouped(compared, lambda row: (row.device, row.llvm, row.llvm_baseline)).values():
+        cells = _joined(
+            [units.ratio(row.llvm_speedup) for row in column],
+            [
+                units.whole_margin(r.llvm_speedup, r.llvm_speedup_low, r.llvm_speedup_high)
+                for r in column
+            ],
+        )
+        panels.append(
+            Panel(
+                name=_name(column),
+                subtitle="",
+                headers=[f"speed-up of {column[0].llvm} over {column[0].llvm_baseline}"],
+                rows={row.variant: [cell] for row, cell in zip(column, cells, strict=True)},
+                right=(0,),
+            )
+        )
+    return panels
+
+
+def _name(rows: list[Row]) -> str:
+    return rows[0].device + (" (EMULATED)" if any(row.emulated for row in rows) else "")
+
+
+def _notes(row: Row, baseline: str) -> list[str]:
+    notes = [f"{caution.summary} {caution.advice}".strip() for caution in row.cautions]
+    if row.speedup and row.baseline != baseline:
+        notes.append(f"This speed-up is over {row.baseline}, the baseline of its run.")
+    if row.message:
+        lines = row.message.splitlines()
+        if len(lines) > _MESSAGE_LINES:
+            lines[_MESSAGE_LINES - 3 : -2] = ["[...] The rest is in --format json."]
+        notes.insert(0, "\n".join(lines))
+    return notes
+
+
+def _failure(row: Row, marks: str) -> str:
+    status = row.status.replace("_", " ")
+    text = status if row.status in ("skipped", "interrupted") else f"FAILED: {status}"
+    return f"{text} ({marks})" if marks else text
+
+
+def _predictions(rows: list[Row]) -> list[str]:
+    """One line, unless merged runs had different ceilings."""
+    texts = grouped(rows, lambda row: _prediction(row.roofline))
+    if len(texts) == 1:
+        return list(texts)
+    return [f"{text} for {', '.join(r.variant for r in each)}" for text, each in texts.items()]
+
+
+def _prediction(roofline: Roofline | None) -> str:
+    if roofline is None:
+        return "unknown"
+    roof = "compute peak" if roofline.bound == "compute" else f"{roofline.level} bandwidth"
+    return f"{units.duration(roofline.predicted_ns)}, {roof} ({_ORIGINS[roofline.origin]})"
+
+
+def _joined(values: Sequence[str], suffixes: Sequence[str]) -> list[str]:
+    """Cells whose values stay aligned when the column is aligned to the right."""
+    width = max(map(len, suffixes), default=0)
+    pairs = zip(values, suffixes, strict=True)
+    return [f"{value} {suffix:<{width}}" if width else value for value, suffix in pairs]
+
+
+def _time_margin(row: Row) -> str:
+    return units.whole_margin(row.median_ns, row.low_ns, row.high_ns)
+
+
+def _speedup_margin(row: Row) -> str:
+    if row.variant == row.baseline:
+        return ""
+    return units.whole_margin(row.speedup, row.speedup_low, row.speedup_high)

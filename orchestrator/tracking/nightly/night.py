@@ -18,13 +18,17 @@ from orchestrator.tracking.compare.cases import Side, sides_of, without_llvm
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.rerun import Rules
 from orchestrator.tracking.compare.runs import Comparison, compare_matches
-from orchestrator.tracking.nightly import marks
 from orchestrator.tracking.nightly.baselines import (
     Baseline,
     Baselines,
+    Night,
     can_be_baseline,
+    is_nightly,
     pin,
     pin_of,
+    read_marks,
+    read_night,
+    save_night,
 )
 
 _MOST_JOBS = 10
@@ -54,7 +58,7 @@ def run_nightly(request: Request, rules: Rules, listen: Listener) -> Judged:
 def _judge(run: Run, plan: Plan, rules: Rules, listen: Listener) -> Comparison:
     path, results = run.path, run.path.parent
     tonight = sides_of(run)
-    baselines = Baselines(marks.read_marks(results))
+    baselines = Baselines(read_marks(results))
     toolchains = {llvm.name for llvm in run.info.toolchains}
     wanted = [None if side.result.emulated else baselines.of(side, toolchains) for side in tonight]
     olds = _read_baselines(wanted, results, listen)
@@ -75,7 +79,7 @@ def _judge(run: Run, plan: Plan, rules: Rules, listen: Listener) -> Comparison:
     changes += _gone(list(last_night.values()), changes)
     pin(path, first, "first")
     pin(path, faster, "improved")
-    marks.save_night(path, marks.Night(threshold=rules.threshold, changes=tuple(changes)))
+    save_night(path, Night(threshold=rules.threshold, changes=tuple(changes)))
     lost = any(baseline and not old for baseline, old in zip(wanted, olds, strict=True))
     return Comparison(changes, comparison.is_whole and not lost)
 
@@ -99,9 +103,9 @@ def _last_night(path: Path, tonight: Sequence[Change], listen: Listener) -> dict
     """Other jobs may share the folder, so a night with a kernel on a device of ours comes first."""
     ours = {(change.device, change.kernel) for change in tonight}
     nights: list[dict[object, Change]] = []
-    for run in islice(filter(marks.is_nightly, reversed(list_runs(path.parent))), _MOST_JOBS):
+    for run in islice(filter(is_nightly, reversed(list_runs(path.parent))), _MOST_JOBS):
         try:
-            nights.append({c.key: c for c in marks.read_night(run).changes if c.presence != "gone"})
+            nights.append({c.key: c for c in read_night(run).changes if c.presence != "gone"})
         except StoreError as error:
             listen(Notice(str(error)))
             continue

@@ -15,8 +15,7 @@ from orchestrator.schema.errors import InputError, StoreError
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.layout import Layout
 from orchestrator.schema.results import CaseResult
-from orchestrator.tracking.nightly.baselines import Baselines
-from orchestrator.tracking.nightly.marks import read_marks
+from orchestrator.tracking.nightly.baselines import Baselines, read_marks
 
 # A file's time comes from a coarser clock than ours.
 _CLOCK_SLACK_S = 0.05

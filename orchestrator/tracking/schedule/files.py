@@ -7,8 +7,7 @@ import shlex
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from orchestrator.schema.errors import InputError
-from orchestrator.tracking.schedule.local import Schedule
-from orchestrator.tracking.schedule.workflow import Workflow
+from orchestrator.tracking.schedule.plan import Schedule, Workflow
 
 JOB_NAME = "orch-nightly"
 _LAUNCHD_LABEL = "local.orch.nightly"

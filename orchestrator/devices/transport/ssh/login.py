@@ -1,14 +1,133 @@
-"""Logging in with keys. Nothing prompts."""
+"""Logging in: the keys to offer, in order, and what to say when none is taken."""
 
+import socket
 import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 import paramiko
+from cryptography.exceptions import UnsupportedAlgorithm
+from paramiko import AuthenticationException, Message, PKey, SSHException
 from paramiko.ssh_exception import BadAuthenticationType, PartialAuthentication
 
+from orchestrator.devices.transport.ssh import keys
 from orchestrator.devices.transport.ssh.budget import Budget
 from orchestrator.devices.transport.ssh.config import Settings
-from orchestrator.devices.transport.ssh.identities import gather_identities
 from orchestrator.schema.errors import AccessError
+
+_CERT = "-cert.pub"
+_LIST, _LISTED, _SIGN, _SIGNED = b"\x0b", b"\x0c", b"\x0d", b"\x0e"
+_RSA_FLAGS = {"rsa-sha2-256": 2, "rsa-sha2-512": 4}
+_LIST_S = 3.0
+"""A forwarded agent whose session is gone never answers. Key files may still do."""
+_loading = threading.Lock()
+
+
+@dataclass(eq=False)
+class Identity(PKey):
+    label: str
+    public: bytes
+    """The key or certificate that the server is shown."""
+    sign: Callable[[bytes, str | None], Message]
+
+    def get_name(self) -> str:
+        return keys.key_type(self.public)
+
+    def asbytes(self) -> bytes:
+        return self.public
+
+    def sign_ssh_data(self, data: bytes, algorithm: str | None = None) -> Message:
+        return self.sign(data, algorithm)
+
+
+def gather_identities(settings: Settings, budget: Budget, problems: list[str]) -> list[Identity]:
+    """Adds to `problems` a sentence for each source of keys that cannot be used."""
+    held = _agent_identities(settings.agent_socket, budget, problems)
+    files = settings.paths("identityfile")
+    if given := settings.address.identity_file:
+        files[:1] = [Path(given)]  # It holds no `%` tokens.
+    files += [Path(str(f).removesuffix(_CERT)) for f in files if f.name.endswith(_CERT)]
+    publics = {f: keys.read_public(f) or keys.read_public(Path(f"{f}.pub")) for f in files}
+    named = [
+        replace(held[public], label=str(file)) if public in held else _load(file, problems)
+        for file, public in publics.items()
+    ]
+    # As in ssh, a key that is both configured and loaded is the likeliest.
+    usable = sorted(filter(None, named), key=lambda each: each.public not in held)
+    plain = {each.public: each for each in usable}
+    certified = {}
+    for path in settings.paths("certificatefile") or [Path(f"{f}{_CERT}") for f in files]:
+        blob = keys.read_public(path)
+        if owner := (held | plain).get(_certified_key(blob)):
+            certified[blob] = replace(owner, label=str(path), public=blob)
+    if settings["identitiesonly"] == "yes":
+        configured = {*plain, *filter(None, publics.values())}
+        held = {blob: each for blob, each in held.items() if _certified_key(blob) in configured}
+    first = certified | plain
+    return [*first.values(), *(each for blob, each in held.items() if blob not in first)]
+
+
+def _certified_key(blob: bytes) -> bytes:
+    certificate = keys.certificate_in(blob)
+    return keys.blob_of(certificate.public_key()) if certificate else b""
+
+
+def _load(path: Path, problems: list[str]) -> Identity | None:
+    advice = f"load it with `ssh-add {path}`."
+    try:
+        with _loading:
+            key = keys.load_private(path.read_bytes())
+        return Identity(str(path), key.asbytes(), key.sign_ssh_data)
+    except (FileNotFoundError, NotADirectoryError):
+        pass  # `ssh -G` lists every default name.
+    except OSError as error:
+        problems.append(f"Cannot read {path}: {error.strerror}.")
+    except TypeError:
+        problems.append(f"{path} has a passphrase: {advice}")
+    except (ValueError, UnsupportedAlgorithm, SSHException):
+        problems.append(f"{path} is not a key that can be used without the agent: {advice}")
+    return None
+
+
+def _agent_identities(
+    path: str | None, budget: Budget, problems: list[str]
+) -> dict[bytes, Identity]:
+    """paramiko's own client knows only $SSH_AUTH_SOCK, and waits for ever."""
+    if not path:
+        return {}
+
+    def ask(request: bytes, expected: bytes) -> Message:
+        with socket.socket(socket.AF_UNIX) as sock, sock.makefile("rb") as answers:
+            sock.settimeout(budget.total_s)
+            sock.connect(path)
+            sock.sendall(len(request).to_bytes(4) + request)
+            answer = answers.read(min(int.from_bytes(answers.read(4)), 1 << 20))
+        if answer[:1] != expected:
+            raise ConnectionError
+        return Message(answer[1:])
+
+    def sign(key: bytes, data: bytes, algorithm: str | None) -> Message:
+        flags = _RSA_FLAGS.get((algorithm or "").partition("-cert")[0], 0)
+        fields = Message().add_string(key).add_string(data).add_int(flags).asbytes()
+        try:
+            return Message(budget.call(lambda: ask(_SIGN + fields, _SIGNED)).get_binary())
+        except OSError:
+            raise AuthenticationException(
+                "The agent did not sign: unlock it, or confirm its use."
+            ) from None
+
+    try:
+        answer = budget.part(min(_LIST_S, budget.left_s / 2)).call(lambda: ask(_LIST, _LISTED))
+    except OSError:
+        problems.append(f"The agent at {path} does not answer.")
+        return {}
+    held = {}
+    for number in range(1, min(answer.get_int(), 1024) + 1):
+        key, _comment = answer.get_binary(), answer.get_binary()
+        held[key] = Identity(f"agent key {number}", key, partial(sign, key))
+    return held
 
 
 class Login:

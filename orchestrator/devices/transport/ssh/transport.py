@@ -23,9 +23,8 @@ from orchestrator.devices.transport.ssh.budget import Budget
 from orchestrator.devices.transport.ssh.config import Settings
 from orchestrator.devices.transport.ssh.host_keys import HostKeyPolicy
 from orchestrator.devices.transport.ssh.login import Login
-from orchestrator.devices.transport.ssh.proxy import Proxy
 from orchestrator.devices.transport.ssh.shell import LINK_ERRORS, ChannelShell, SignalsAsStatuses
-from orchestrator.devices.transport.ssh.wire import Wire, dial
+from orchestrator.devices.transport.ssh.wire import Proxy, Wire, dial
 from orchestrator.schema.errors import DeviceError, LinkError
 from orchestrator.schema.inventory import SshAddress
 
