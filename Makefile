@@ -5,14 +5,18 @@ PYTHON ?= $(shell for p in python3.13 python3.12 python3.11 python3; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 
-.PHONY: run test demo bench lint
+.PHONY: run test thorough demo bench lint
 
 run: .venv/has-run ## Measure the shipped inventory. ARGS adds options.
 	$(BIN)/orch run --hosts inventory/lab.yaml $(ARGS)
 
 test: .venv/has-test ## Run the tests. ARGS goes to pytest.
 	$(BIN)/python -m tests.support.prefetch
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadfile --ignore tests/thorough $(ARGS)
+
+thorough: .venv/has-test ## Run the long sweeps: wrong kernels, damaged files and counted loops.
+	$(BIN)/python -m tests.support.prefetch
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal tests/thorough $(ARGS)
 
 demo: .venv/has-run ## Run the whole job over SSH, against a private server on this machine.
 	$(BIN)/python -m tests.support.demo $(ARGS)

@@ -96,7 +96,7 @@ class Artifacts(Model):
 
 
 class CaseResult(Model):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     case: Case
     status: Status
     message: str | None = None
