@@ -22,6 +22,7 @@ class LocalBench:
         self.target = settle_cpu(native_target(self.facts), self.llvms)
         self._conductor = build_conductor(self.target)
         self._visit = Session(THIS_MACHINE.devices[0], "bench", Limits(), ignore)
+        self._visit.arrive()
 
     def build(self, request: Request) -> list[list[Built]]:
         """For each kernel and size, its variants."""
@@ -31,8 +32,8 @@ class LocalBench:
             return [[future.result() for future in group] for group in started]
 
     def conduct(self, jobs: Sequence[Job]) -> None:
-        self._visit.arrive()
         self._visit.conduct(self._conductor, (), jobs)
+        self._visit.release()
 
     def measure(self, groups: Sequence[Sequence[Built]], rounds: int) -> list[SeriesResult]:
         """Each group in paired rounds. A failure or a wrong answer ends the benchmark."""

@@ -12,7 +12,7 @@ from tempfile import mkdtemp
 
 import yaml
 
-from orchestrator.devices.probe.ask import SCRIPTS
+from orchestrator.devices.transport.framing import SCRIPTS
 from orchestrator.results.store.runs import list_runs, read_run
 from orchestrator.schema.layout import file_name
 from tests.support.ceilings import share_ceilings

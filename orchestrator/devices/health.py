@@ -2,8 +2,12 @@
 
 from collections.abc import Iterable
 from math import isfinite
+from pathlib import Path
 
 from orchestrator.schema.results import Health
+
+HEALTH_SCRIPT = Path(__file__).parent / "scripts/health.sh"
+_THROTTLED_NOW = 0xF
 
 
 def parse_readings(text: str) -> dict[str, str]:
@@ -38,9 +42,6 @@ def parse_health(text: str) -> Health:
         low_power_mode=is_one("power_mode"),
         on_battery=is_one("on_battery"),
     )
-
-
-_THROTTLED_NOW = 0xF
 
 
 def is_high_load(load: float, cores: int) -> bool:

@@ -1,8 +1,8 @@
 """Visits every device at once, a thread for each. What to do there is up to the caller."""
 
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, as_completed, wait
 from functools import partial
 
 from orchestrator.devices.conductor.program import build_conductor
@@ -13,7 +13,7 @@ from orchestrator.schema.errors import OrchError, StoppedError, StoreError, Tool
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.inventory import Device, Inventory
 from orchestrator.schema.results import DeviceRecord
-from orchestrator.system.operation import Operation, once_an_operation, operation
+from orchestrator.system.operation import current, once_an_operation, operation
 from orchestrator.system.process import staying_awake
 from orchestrator.toolchain.emulator import qemu_launcher
 from orchestrator.workspace.profiles import load_profile, profile_names
@@ -75,81 +75,57 @@ def visit_all(
 
     `attend` and `on_failure` are called on each device's own thread: the others may take all night.
     """
-    visits = [Visit(device, run_id, limits, listen) for device in devices]
-    with staying_awake(), operation() as own:
-        return _Tour(visits, attend, on_failure, own, listen).run()
+    failures: dict[str, Outcome] = {}
+    built = {device.name: threading.Event() for device in devices}
 
-
-@dataclass
-class _Tour:
-    visits: Sequence[Visit]
-    attend: Callable[[Visit], None]
-    on_failure: Callable[[str, Outcome], None]
-    own: Operation
-    listen: Listener
-    failures: dict[str, Outcome] = field(default_factory=dict)
-    fatal: BaseException | None = None
-    building: set[Visit] = field(default_factory=set)
-    visiting: set[Visit] = field(default_factory=set)
-    changed: threading.Condition = field(default_factory=threading.Condition)
-
-    def run(self) -> dict[str, Outcome]:
-        self.building, self.visiting = set(self.visits), set(self.visits)
-        try:
-            for visit in self.visits:
-                threading.Thread(target=self._thread, args=(visit,), daemon=True).start()
-            # Every device will be matched against these. Until then its thread only waits.
-            for name in profile_names():
-                load_profile(name)
-            with self.changed:
-                self.changed.wait_for(lambda: self.fatal or not self.visiting)
-            if self.fatal:
-                raise self.fatal
-        except BaseException as error:
-            with self.changed:
-                self.fatal = error
-                self.changed.notify_all()
-            self.own.cancel()
-            with self.changed:
-                self.changed.wait_for(lambda: not self.visiting, _STOP_GRACE_S)
-            raise
-        return self.failures
-
-    def _thread(self, visit: Visit) -> None:
-        visit.before_measuring = partial(self._wait_for_builds, visit)
-        try:
-            with operation(self.own), self.own.stopping(visit.session.close):
-                self.listen(Progress(visit.device.name, self._outcome_of(visit), finished=True))
-        except BaseException as error:
-            self.fatal = self.fatal or error
-        finally:
-            with self.changed:
-                self.building.discard(visit)
-                self.visiting.discard(visit)
-                self.changed.notify_all()
-
-    def _outcome_of(self, visit: Visit) -> str:
+    def outcome_of(visit: Visit) -> str:
+        visit.before_measuring = partial(_wait_for_builds, visit, built, listen)
         try:
             visit.arrive()
-            self.attend(visit)
+            attend(visit)
         except OrchError as error:
-            if self.fatal or isinstance(error, StoreError | StoppedError):
+            if own.cancelled.is_set() or isinstance(error, StoreError | StoppedError):
                 raise
-            failure = self.failures[visit.device.name] = outcome_of_error(error)
-            self.on_failure(visit.device.name, failure)
+            failure = failures[visit.device.name] = outcome_of_error(error)
+            on_failure(visit.device.name, failure)
             return failure.status
         return "done"
 
-    def _wait_for_builds(self, visit: Visit) -> None:
-        """Builds wait for a measurement on this machine, so other devices' builds go first."""
-        with self.changed:
-            self.building.discard(visit)
-            self.changed.notify_all()
-            if is_this_machine(visit.record.facts) and self.building:
-                self.listen(Progress(visit.device.name, "waiting for the other devices' builds"))
-                self.changed.wait_for(lambda: self.fatal or not self.building)
-        if self.fatal:
-            raise StoppedError("Interrupted.")
+    def thread(visit: Visit, ending: Future[None]) -> None:
+        try:
+            with operation(own), own.stopping(visit.session.close):
+                listen(Progress(visit.device.name, outcome_of(visit), finished=True))
+            ending.set_result(None)
+        except BaseException as error:
+            ending.set_exception(error)
+        built[visit.device.name].set()
+
+    endings = {Visit(device, run_id, limits, listen): Future[None]() for device in devices}
+    with staying_awake(), operation() as own:
+        try:
+            # A pool would wait at exit for a thread that is stuck in a look-up or a reference.
+            for visit_and_ending in endings.items():
+                threading.Thread(target=thread, args=visit_and_ending, daemon=True).start()
+            # Every device will be matched against these. Until then its thread only waits.
+            for name in profile_names():
+                load_profile(name)
+            for ending in as_completed(endings.values()):
+                ending.result()
+        except BaseException:
+            own.cancel()
+            wait(endings.values(), _STOP_GRACE_S)
+            raise
+    return failures
+
+
+def _wait_for_builds(visit: Visit, built: Mapping[str, threading.Event], listen: Listener) -> None:
+    """Builds wait for a measurement on this machine, so other devices' builds go first."""
+    built[visit.device.name].set()
+    if is_this_machine(visit.record.facts) and not all(each.is_set() for each in built.values()):
+        listen(Progress(visit.device.name, "waiting for the other devices' builds"))
+        for each in built.values():
+            each.wait()
+    current().raise_if_cancelled()
 
 
 def _launcher(device: Device, listen: Listener) -> tuple[str, ...]:

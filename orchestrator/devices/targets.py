@@ -2,6 +2,7 @@
 
 import re
 import socket
+from contextlib import closing
 from pathlib import PurePosixPath
 
 from orchestrator.devices.jobs import Limits
@@ -36,11 +37,8 @@ def target_for_profile(name: str | None) -> tuple[Target, Profile | None]:
 
 
 def this_machine() -> DeviceFacts:
-    visit = Session(THIS_MACHINE.devices[0], "probe", Limits(), ignore)
-    try:
-        return visit.arrive()
-    finally:
-        visit.close()
+    with closing(Session(THIS_MACHINE.devices[0], "probe", Limits(), ignore)) as session:
+        return session.arrive()
 
 
 def is_this_machine(facts: DeviceFacts) -> bool:

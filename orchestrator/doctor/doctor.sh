@@ -28,7 +28,9 @@ try_lock() {
         [ ! -f "$lock" ] || { read -r mark process _ && read -r holder; } <"$lock"
         [ "$mark" = orch-device-lock-1 ] && is_alive "$process" || holder=
         if command -v flock >/dev/null; then
-            flock -s -n 9 9<"$lock" || echo "lock_holder=${holder:-a process that left no name}"
+            # Between batches a named holder shares the lock with builds.
+            [ -n "$holder" ] && mode=-x || mode=-s
+            flock "$mode" -n 9 9<"$lock" || echo "lock_holder=${holder:-a process that left no name}"
         elif [ -n "$holder" ]; then
             echo "lock_holder=$holder"
         fi

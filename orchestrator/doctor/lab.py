@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from orchestrator.devices.jobs import Limits
+from orchestrator.devices.session import Session
 from orchestrator.doctor.controller import check_controller
 from orchestrator.doctor.device import check_device
-from orchestrator.doctor.examine import Examiner
+from orchestrator.doctor.examine import examine
 from orchestrator.doctor.findings import Checkup, Finding
 from orchestrator.schema.errors import AccessError, OrchError, StoppedError
-from orchestrator.schema.events import Listener, Progress
+from orchestrator.schema.events import Listener, Progress, ignore
 from orchestrator.schema.inventory import Device
 from orchestrator.schema.results import Request
 from orchestrator.toolchain.llvm import Llvm
@@ -20,22 +21,22 @@ def check_lab(request: Request, listen: Listener) -> list[Checkup]:
     inventory = inventory_of(request)
     findings, llvms = check_controller(inventory.devices, request.llvm, request.results)
     limits = Limits.from_timeout(request.timeout_s)
-    examiners = {device.name: Examiner(device, limits.timeout_s) for device in inventory.devices}
+    sessions = {each.name: Session(each, "doctor", limits, ignore) for each in inventory.devices}
 
     def check(device: Device) -> Checkup:
         listen(Progress(device.name, "checking"))
         try:
-            return Checkup(device.name, tuple(_visit(device, examiners[device.name], llvms)))
+            return Checkup(device.name, tuple(_visit(device, sessions[device.name], llvms)))
         finally:
-            examiners[device.name].close()
+            sessions[device.name].close()
             listen(Progress(device.name, "checked", finished=True))
 
-    with ThreadPoolExecutor(len(examiners) or 1) as pool:
+    with ThreadPoolExecutor(len(sessions) or 1) as pool:
         try:
             visited = list(pool.map(check, inventory.devices))
         except BaseException:
-            for examiner in examiners.values():
-                examiner.close()
+            for session in sessions.values():
+                session.close()
             raise
     skipped = [
         Checkup(name, (Finding.from_message("inventory", "skipped", reason),))
@@ -44,14 +45,14 @@ def check_lab(request: Request, listen: Listener) -> list[Checkup]:
     return [Checkup(None, findings), *visited, *skipped]
 
 
-def _visit(device: Device, examiner: Examiner, llvms: Sequence[Llvm]) -> Iterator[Finding]:
+def _visit(device: Device, session: Session, llvms: Sequence[Llvm]) -> Iterator[Finding]:
     stage = "connection"
     try:
-        examiner.connect()
+        session.connect()
         if device.ssh:
             yield Finding("login", "ok", "The host key is known, and the login works.")
         stage = "probe"
-        yield from check_device(device, examiner.examine(), llvms)
+        yield from check_device(device, examine(device, session), llvms)
     except StoppedError:
         raise
     except OrchError as error:

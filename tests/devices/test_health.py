@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from orchestrator.devices.health import parse_readings
-from orchestrator.devices.probe.ask import SCRIPTS
+from orchestrator.devices.transport.framing import SCRIPTS
 from tests.support.board import CPUS
 from tests.support.command import need
 

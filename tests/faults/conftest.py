@@ -18,7 +18,7 @@ def new_rig(tmp_path_factory):
     with Sshd(folder / "server", options=["MaxStartups 100"]) as server:
         with Rig(folder, server, kernels) as first:
             first.add("first")
-            first.start().finish(0, within_s=1800)
+            first.start().finish(0, patience_s=1800)
             record = first.run().devices["first"]
         yield lambda: Rig(tmp_path_factory.mktemp("rig"), server, kernels, record)
 

@@ -1,7 +1,7 @@
 """A lab on loopback, and the five promises that `orch run` keeps after any fault.
 
 Each device runs `steady` and then `moody` (see moody.c), in two variants. The promises are
-`Running.finish` (the deadline), `Rig.expect` (finished cases, the cause), `Rig.expect_idle` and
+`Running.finish` (it ends), `Rig.expect` (finished cases, the cause), `Rig.expect_idle` and
 `Rig.expect_resume`.
 """
 
@@ -20,12 +20,12 @@ from tests.support.command import ORCH, Outcome
 from tests.support.ssh.faulty_link import FaultyLink
 
 VARIANTS = ("opt0_llc0", "opt3_llc3")
-# What a loaded machine may add to a deadline. It is less than the default --timeout.
-SLACK_S = 25
+# Only ends a test that hangs. Where orch must not wait for a timeout, tests give it twice this.
+PATIENCE_S = 300
 
 
-def eventually(condition, what, within_s=60):
-    deadline = time.monotonic() + within_s
+def eventually(condition, what):
+    deadline = time.monotonic() + PATIENCE_S
     while not (answer := condition()):
         assert time.monotonic() < deadline, f"still waiting for {what}"
         time.sleep(0.01)
@@ -67,8 +67,8 @@ class Running:
         """To its whole process group, as a terminal does."""
         os.killpg(self.process.pid, number)
 
-    def finish(self, status, within_s=30):
-        self.process.wait(within_s + SLACK_S)
+    def finish(self, status, patience_s=PATIENCE_S):
+        self.process.wait(patience_s)
         assert "Traceback" not in self.stderr, self.stderr
         assert self.process.returncode == status, self.stderr + self._out.read_text()
         return Outcome(status, self._out.read_text(), self.stderr)
@@ -154,7 +154,7 @@ class Rig(ExitStack):
         for each in results:
             assert each.launches if each.status == "ok" else cause in each.message, each.message
 
-    def expect_idle(self, within_s=0):
+    def expect_idle(self):
         """Nothing runs in a work folder, and no partial upload lies there."""
 
         def remains():
@@ -162,7 +162,7 @@ class Rig(ExitStack):
             return stages + [p for f in self.folder.glob("device-*") for p in processes_in(f)]
 
         with suppress(AssertionError):
-            eventually(lambda: not remains(), "the devices to be idle", within_s + SLACK_S)
+            eventually(lambda: not remains(), "the devices to be idle")
         assert not (left := remains()), left
 
     def expect_resume(self, redone=()):

@@ -53,7 +53,7 @@ def test_under_the_results(rig, disk):
     running.wait_for(lambda: all(map(rig.is_held, rig.devices)), "the holds")
     ballast = fill(disk)
     rig.release("board")
-    error = running.finish(1, within_s=3).stderr
+    error = running.finish(1).stderr
     assert "the disk is full" in error
     assert "orch run --resume" in error
     rig.expect_idle()

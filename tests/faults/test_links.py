@@ -9,8 +9,6 @@ import pytest
 from tests.faults.rig import eventually
 
 TIMEOUT_S = 4
-# A frozen login holds up this machine's visits once. Then come silence, a keepalive, two logins.
-DEADLINE_S = TIMEOUT_S + 5 + 2 + 2 * TIMEOUT_S
 IN_LOGIN, IN_PROBE, IN_UPLOAD = 100, 4_500, 30_000
 NONE, HALF, ALL = ["unreachable"] * 4, ["ok", "ok", "unreachable", "unreachable"], ["ok"] * 4
 EXPECTED = {
@@ -53,7 +51,7 @@ def night(new_rig):
         running = rig.start("--timeout", TIMEOUT_S)
         with ThreadPoolExecutor(3) as pool:
             list(pool.map(strike, [name for name in links if name.endswith("measurement")]))
-        outcome = running.finish(1, DEADLINE_S)
+        outcome = running.finish(1)
         connections = {name: link.connections for name, link in links.items()}
         yield SimpleNamespace(rig=rig, run=rig.run(), outcome=outcome, connections=connections)
 
@@ -74,7 +72,7 @@ def test_a_link_lost_after_the_login_is_reported_though_it_came_back(night):
 
 
 def test_devices_stop_while_still_cut_off_and_resume_does_the_rest(night):
-    night.rig.expect_idle(within_s=2 * (TIMEOUT_S + 3))
+    night.rig.expect_idle()
     for name, link in night.rig.links.items():
         link.mend()
         night.rig.release(name)

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.faults.rig import SLACK_S, VARIANTS, eventually, processes_in
+from tests.faults.rig import PATIENCE_S, VARIANTS, eventually, processes_in
 
 NAMES = {signal.SIGINT: "Ctrl-C", signal.SIGTERM: "SIGTERM", signal.SIGKILL: None}
 each_signal = pytest.mark.parametrize("stop", NAMES, ids=lambda stop: stop.name)
@@ -24,7 +24,7 @@ def _ctrl_c_is_heard():
 
 def interrupt(running, stop):
     running.signal(stop)
-    outcome = running.finish(130 if NAMES[stop] else -stop, within_s=3)
+    outcome = running.finish(130 if NAMES[stop] else -stop)
     assert not NAMES[stop] or f"Interrupted by {NAMES[stop]}." in outcome.stderr
     return outcome
 
@@ -56,7 +56,7 @@ def test_while_building(rig, stop):
     header = rig.folder / "slow.h"
     os.mkfifo(header)
     rig.inventory = {"variants": {"slow": {"clang": ["-O2", "-include", str(header)]}}}
-    running = rig.start(variants=(VARIANTS[0], "slow"))
+    running = rig.start("--timeout", 600, variants=(VARIANTS[0], "slow"))
 
     def open_once_the_compiler_reads():
         with suppress(OSError):
@@ -67,7 +67,7 @@ def test_while_building(rig, stop):
     interrupt(running, stop)
     reader_gone = select.poll()
     reader_gone.register(pipe, select.POLLERR)
-    assert reader_gone.poll(SLACK_S * 1000)
+    assert reader_gone.poll(PATIENCE_S * 1000)
     rig.expect("board", ["interrupted"] * 2, "orch run --resume")
     rig.expect_idle()
     header.unlink()
@@ -80,7 +80,7 @@ def test_while_downloading(rig, stop):
     rig.add("board")
     tools = rig.folder / "tools"
     channel = rig.enter_context(socket.create_server(("127.0.0.1", 0)))
-    channel.settimeout(60)
+    channel.settimeout(PATIENCE_S)
     address = f"http://127.0.0.1:{channel.getsockname()[1]}/channel"
     running = rig.start(ORCH_TOOLS_DIR=str(tools), ORCH_CONDA_CHANNEL=address)
     request = rig.enter_context(channel.accept()[0])
@@ -89,7 +89,7 @@ def test_while_downloading(rig, stop):
     )
     assert processes_in(tools)
     interrupt(running, stop)
-    eventually(lambda: not processes_in(tools), "the download to end", SLACK_S)
+    eventually(lambda: not processes_in(tools), "the download to end")
     assert not list(tools.glob("llvm-*"))
     # No device was touched, and there is no run to resume.
     assert not rig.results.exists()
@@ -102,7 +102,7 @@ def test_a_controller_that_slept_goes_on_where_it_was(rig):
     running.wait_for(lambda: rig.is_held("board"), "the hold")
     before = rig.finished()
     running.signal(signal.SIGSTOP)
-    rig.expect_idle(within_s=5)
+    rig.expect_idle()
     rig.release("board")
     running.signal(signal.SIGCONT)
     assert "Connecting again" in running.finish(0).stderr

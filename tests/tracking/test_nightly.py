@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import threading
@@ -24,6 +25,8 @@ from orchestrator.tracking.nightly.prune import prune_objects
 from tests.support import synthetic
 from tests.support.command import ORCH
 from tests.support.slowdown import FAST, SLOW, measure, request_for, write_kernel
+from tests.support.ssh.link import Link
+from tests.support.ssh.sshd import Sshd
 
 SECRET = "s3cret-token"
 
@@ -72,6 +75,27 @@ def test_ten_nights_of_one_percent_raise_an_alarm(results, first_night):
         status, [change] = night(results, round(FAST * 1.01**number), rules=rules)
         assert change.old_run_id == first_night.run.info.run_id
     assert (status, change.verdict, change.basis) == (3, "regression", "rerun")
+
+
+def test_a_rerun_of_several_batches_connects_once_and_locks_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "orchestrator.tracking.compare.verdicts.clear_verdict", lambda *_: "undecided"
+    )
+    # A launcher's parent is the conductor, which holds the lock for as long as it lives.
+    launcher = ["sh", "-c", 'echo "$PPID $*" >>"$0"; exec "$@"', str(log := tmp_path / "launches")]
+    with Sshd(tmp_path / "server") as server, Link(server.port) as link:
+        board = server.device(port=link.port, launcher=launcher)
+        (hosts := tmp_path / "lab.yaml").write_text(json.dumps({"devices": {"board": board}}))
+        night(tmp_path / "results", hosts=str(hosts))
+        log.unlink()
+        before = link.connections
+        _, [change] = night(tmp_path / "results", SLOW, rules=Rules(budget_s=0.1), hosts=str(hosts))
+    assert change.basis == "rerun"
+    batches = {}
+    for conductor, token in re.findall(r"^(\d+) .*--token (\w+)", log.read_text(), re.M):
+        batches.setdefault(conductor, set()).add(token)
+    of_the_run, of_the_rerun = batches.values()
+    assert (len(of_the_run), len(of_the_rerun), link.connections - before) == (1, 6, 2)
 
 
 def test_a_regression_is_told_everywhere_from_a_bare_environment(results, tmp_path, webhook):

@@ -19,28 +19,27 @@ from orchestrator.devices.conductor.outcomes import Transcript, command_outcomes
 from orchestrator.devices.conductor.plan import Plan, timeout_of
 from orchestrator.devices.health import parse_health
 from orchestrator.devices.jobs import Commands, Job, Series, SeriesResult
+from orchestrator.devices.probe.ask import Probe
+from orchestrator.devices.transport.upload import upload_failure
 from orchestrator.schema.errors import BusyError, DeviceError, ProtocolError, first_problem
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.schema.inventory import Device, DeviceFacts
+from orchestrator.schema.inventory import Device
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 
 
 class Conversation:
     def __init__(
-        self, device: Device, facts: DeviceFacts, plan: Plan, pending: deque[Job], listen: Listener
+        self, device: Device, probe: Probe, plan: Plan, pending: deque[Job], listen: Listener
     ) -> None:
         """Takes each job off `pending` once it is delivered."""
         self._device, self._plan, self._pending, self._listen = device, plan, pending, listen
-        self._facts, self._total = facts, len(pending)
-        self._started: Started | None = None
+        self._facts, self._workdir, self._total = probe.facts, probe.workdir, len(pending)
+        self.started: Started | None = None
         self._transcript = self._new_transcript()
 
-    @property
-    def has_started(self) -> bool:
-        return self._started is not None
-
-    def hear(self, line: bytes) -> None:
+    def hear(self, line: bytes) -> bool:
+        """Whether the batch is over."""
         try:
             event = _EVENT.validate_json(line.decode(errors="replace"))
         except ValidationError as error:
@@ -60,6 +59,7 @@ class Conversation:
                 self._transcript.spoiled.append(event)
             case Remark():
                 self._remark(event)
+        return not self._pending
 
     def _keep(self, launch: Launched) -> None:
         if launch.chatter:
@@ -70,7 +70,7 @@ class Conversation:
     def _start(self, event: Started) -> None:
         if event.token != self._plan.token:
             raise ProtocolError("its answers belong to another run. Run again.")
-        self._started = event
+        self.started = event
         for text in unmet_requests(self._device, self._facts, event):
             self._listen(Notice(f"{self._device.name}: {text}"))
         self._show_job()
@@ -89,11 +89,13 @@ class Conversation:
                 f"its lock was still held after {wait_s:g} s, by {event.detail}. "
                 "Try later, or wait longer with --timeout."
             )
+        elif event.event == "upload_failed":
+            raise upload_failure(self._workdir, event.detail)
         elif event.event == "error":
             raise DeviceError(f"{event.detail}. Check `workdir` and `lock` in the inventory.")
 
     def _deliver(self) -> None:
-        if not (self._started and self._pending):
+        if not (self.started and self._pending):
             raise ProtocolError("it sent results that nobody asked for. Run again.")
         job = self._pending[0]
         if isinstance(job, Commands):
@@ -106,7 +108,7 @@ class Conversation:
                     )
                 )
         else:
-            job.deliver(self._result(job, self._started))
+            job.deliver(self._result(job, self.started))
         self._pending.popleft()
         self._transcript = self._new_transcript()
         self._show_job()

@@ -45,7 +45,7 @@ class Spoiled(Message):
 
 
 class Remark(Message):
-    event: Literal["alive", "waiting", "busy", "cooling", "series_done", "error"]
+    event: Literal["alive", "waiting", "busy", "cooling", "series_done", "upload_failed", "error"]
     detail: str = ""
 
 

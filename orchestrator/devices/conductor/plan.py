@@ -1,34 +1,42 @@
 """Turns jobs into the conductor's plan, and lists the files that the plan needs."""
 
 import secrets
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
 from orchestrator.devices.jobs import Commands, Job, Limits, Oracle, Series
+from orchestrator.devices.transport.upload import Content, Part
 from orchestrator.schema.layout import file_name
 from orchestrator.system.files import sha256_of
 
+# Either end speaks once a second; less patience than this would mistake load for a dead link.
+_LEAST_SILENCE_S = 5.0
 # `--timeout` is the user's word on kernels; orch's own programs end by themselves.
 _COMMAND_TIMEOUT_S = 120.0
 
 
-@dataclass
 class Plan:
-    """The grammar of `lines` is in c/main.c."""
+    """One batch. The grammar of its text is in c/main.c."""
 
-    token: str
-    limits: Limits
-    lines: list[str] = field(default_factory=list)
-    files: dict[str, Path] = field(default_factory=dict)
+    def __init__(self, limits: Limits, jobs: Iterable[Job]) -> None:
+        self.token, self.limits = secrets.token_hex(8), limits
+        self.files: dict[str, Path] = {}
+        self._lines = [f"batch {self.token}"]
+        for job in jobs:
+            if isinstance(job, Commands):
+                self._add_commands(job)
+            else:
+                self._add_series(job)
+        self.text = "\n".join([*self._lines, "rest\n"])
 
-    def add(self, job: Job) -> None:
-        if isinstance(job, Commands):
-            program = self.include(job.executable)
-            self.lines += [" ".join(("once", f"./{program}", *words)) for words in job.arguments]
-            self.lines.append(f"series {milliseconds(timeout_of(job, self.limits))} 0 0 0 0")
-        else:
-            self._add_series(job)
+    def with_files(self, files: Mapping[str, Path]) -> list[Part]:
+        """For a conductor that is running, which stores the files itself."""
+        parts: list[Part] = []
+        for name, path in files.items():
+            content = Content(path)
+            parts += [f"file {name} {len(content)}\n".encode(), content]
+        return [*parts, self.text.encode()]
 
     def include(self, path: Path) -> str:
         """Returns the file's name on the device."""
@@ -36,12 +44,17 @@ class Plan:
         self.files[name] = path
         return name
 
+    def _add_commands(self, job: Commands) -> None:
+        program = self.include(job.executable)
+        self._lines += [" ".join(("once", f"./{program}", *words)) for words in job.arguments]
+        self._lines.append(f"series {milliseconds(timeout_of(job, self.limits))} 0 0 0 0")
+
     def _add_series(self, series: Series) -> None:
         oracles = oracles_of(series)
         dumps = {oracle: f"{self.include(oracle.executable)}.{self.token}" for oracle in oracles}
         for oracle, dump in dumps.items():
-            self.lines.append(f"once ./{self.include(oracle.executable)} --dump {dump}")
-            self.lines += [f"scratch {dump}.{number}" for number in range(oracle.outputs)]
+            self._lines.append(f"once ./{self.include(oracle.executable)} --dump {dump}")
+            self._lines += [f"scratch {dump}.{number}" for number in range(oracle.outputs)]
         sampling = series.sampling
         for contender in series.contenders:
             self.files |= contender.files
@@ -52,8 +65,8 @@ class Plan:
                 line += f" --expect {dumps[contender.oracle]}"
             if sampling.fixed_calls:
                 line += " --fixed {} {}".format(*sampling.fixed_calls)
-            self.lines.append(line)
-        self.lines.append(
+            self._lines.append(line)
+        self._lines.append(
             f"series {milliseconds(self.limits.timeout_s)} {milliseconds(sampling.budget_s)} "
             f"{sampling.min_rounds} {sampling.max_rounds} {secrets.randbits(63)}"
         )
@@ -67,6 +80,10 @@ def oracles_of(series: Series) -> list[Oracle]:
 def timeout_of(job: Job, limits: Limits) -> float:
     is_ours = isinstance(job, Commands)
     return max(limits.timeout_s, _COMMAND_TIMEOUT_S) if is_ours else limits.timeout_s
+
+
+def silence_of(limits: Limits) -> float:
+    return max(limits.timeout_s, _LEAST_SILENCE_S)
 
 
 def milliseconds(seconds: float) -> int:

@@ -1,13 +1,63 @@
-"""Builds the conductor, whose source is in c/."""
+"""Builds the conductor, whose source is in c/, and writes the script that starts it."""
 
+import getpass
+import os
+import secrets
+import shlex
+import socket
+from collections.abc import Sequence
 from pathlib import Path
 
+from orchestrator.devices.conductor.guards import cores_to_try
+from orchestrator.devices.conductor.plan import Plan, milliseconds, silence_of
+from orchestrator.devices.probe.ask import Probe
+from orchestrator.devices.transport.framing import SCRIPTS, shell_script
 from orchestrator.schema.build import Target
+from orchestrator.schema.inventory import Device
+from orchestrator.system.files import machine_lock
 from orchestrator.toolchain.harness.link import HARNESS
 from orchestrator.toolchain.zig import build_program
 
 _CONDUCTOR = Path(__file__).parent / "c"
+_GOVERNOR_RAMP_MS = 200
+_CONTROLLER = secrets.token_hex(8)
+"""Names this process in a lock. A run's id would not do: `--resume` has the same."""
 
 
 def build_conductor(target: Target) -> Path:
     return build_program(sorted(_CONDUCTOR.glob("*.c")), target, flags=[f"-I{HARNESS}"])
+
+
+def start_script(
+    conductor: Path, launcher: Sequence[str], plan: Plan, device: Device, probe: Probe, run_id: str
+) -> str:
+    """Adds the conductor's own files to the plan, which is its first."""
+    facts = probe.facts
+    scales_clock = facts.os == "macos" or facts.governor not in (None, "performance")
+    settings = {
+        "controller": _CONTROLLER,
+        "holder": f"{_user()} on {socket.gethostname()}, run {run_id}",
+        "lock": probe.lock,
+        # Compilers know only the machine's lock, so a local device with its own takes both.
+        "build_lock": Path(machine_lock()).resolve() if device.transport == "local" else "",
+        "cores": ",".join(map(str, cores_to_try(device, facts))),
+        "governor": device.governor or "",
+        "governor_script": plan.include(SCRIPTS / "governor.sh") if device.governor else "",
+        "health_script": plan.include(SCRIPTS / "health.sh"),
+        "max_temp_mc": round((device.max_temp_c or 0) * 1000),
+        "wait_ms": milliseconds(plan.limits.wait_s),
+        "lifeline_ms": milliseconds(silence_of(plan.limits)),
+        "warmup_ms": _GOVERNOR_RAMP_MS if scales_clock else 0,
+    }
+    words = [*(f"{key}={value}" for key, value in settings.items()), "--"]
+    words += map(probe.expanded, launcher)
+    program, used = plan.include(conductor), " ".join(plan.files)
+    start = shell_script("visit", workdir=probe.workdir, conductor=program, used=used)
+    return f"set -- {shlex.join(words)}\nexec 3<<'PLAN'\n{plan.text}PLAN\n{start}"
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"user {os.getuid()}"

@@ -1,46 +1,50 @@
 """Asks a device what it is, and what it already holds."""
 
+import os
 import posixpath
 import re
-import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from orchestrator.devices.probe.linux import linux_facts
 from orchestrator.devices.probe.macos import macos_facts
-from orchestrator.devices.transport.base import Transport
+from orchestrator.devices.transport.exchange import Completed
+from orchestrator.devices.transport.framing import last_words, shell_script
 from orchestrator.schema.errors import DeviceError
-from orchestrator.schema.inventory import DeviceFacts
+from orchestrator.schema.inventory import Device, DeviceFacts
+from orchestrator.system.files import cache_dir, machine_lock
 
-SCRIPTS = Path(__file__).parents[1] / "scripts"
+_DEFAULT_WORKDIR = "~/.cache/orch/uploads"
 
 
 @dataclass(frozen=True)
 class Probe:
     facts: DeviceFacts
     home: str
+    workdir: str
+    lock: str
     held: dict[str, int]
     """The files in the work folder, with their sizes."""
 
-    def absolute(self, path: str) -> str:
-        """A path on the device. A relative one starts from the home folder, as `~/` does."""
-        return posixpath.join(self.home, _from_home(path))
+    def expanded(self, word: str) -> str:
+        """A word of a launcher, in which `~/` is the device's home folder."""
+        return posixpath.join(self.home, _from_home(word)) if word.startswith("~/") else word
 
 
-def probe(transport: Transport, workdir: str, timeout_s: float) -> Probe:
-    folder = shlex.quote(_from_home(workdir))
-    setting = f"workdir={folder}" if workdir.startswith("/") else f'workdir="$HOME"/{folder}'
-    answer = transport.run(f"{setting}\n{(SCRIPTS / 'probe.sh').read_text()}", timeout_s)
+def probe(device: Device, run: Callable[[str], Completed]) -> Probe:
+    """On a device, a relative path starts from the home folder, as `~/` does."""
+    default = _DEFAULT_WORKDIR if device.transport == "ssh" else str(cache_dir() / "uploads")
+    workdir = device.workdir or os.environ.get("ORCH_WORKDIR") or default
+    answer = run(shell_script("probe", workdir=_from_home(workdir)))
     sections = split_sections(answer.stdout.decode(errors="replace"))
     if answer.status or "held" not in sections:
-        complaint = answer.stderr.decode(errors="replace").strip()[-300:]
-        raise DeviceError(
-            f"the probe failed with status {answer.status}: {complaint or 'no output'}. "
-            "The device needs a POSIX /bin/sh."
-        )
+        cause = f"status {answer.status}: {last_words(answer.stderr) or 'no output'}"
+        raise DeviceError(f"the probe failed with {cause}. The device needs a POSIX /bin/sh.")
     listing = re.findall(r"^-\S+ +\d+ +\d+ +\d+ +(\d+) .* (orch-\w+)$", sections["held"], re.M)
     held = {name: int(size) for size, name in listing}
-    return Probe(facts_from(sections), sections["home"] or "/", held)
+    home, lock = sections["home"] or "/", device.lock or machine_lock()
+    workdir, lock = (posixpath.join(home, _from_home(path)) for path in (workdir, lock))
+    return Probe(facts_from(sections), home, workdir, lock, held)
 
 
 def split_sections(text: str) -> dict[str, str]:

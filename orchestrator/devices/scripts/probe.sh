@@ -1,5 +1,6 @@
 # Describes the device, in sections that each begin with a line "@name".
-# Expects $workdir. ORCH_SYSROOT is explained in health.sh.
+# Expects $workdir, which may be relative to the home folder.
+# ORCH_SYSROOT is explained in health.sh.
 
 PATH=$PATH:/usr/sbin:/sbin
 export LC_ALL=C
@@ -50,5 +51,6 @@ else
     # lscpu can take a tenth of a second, and adds nothing where sysfs lists the caches.
     [ -r "$root/sys/devices/system/cpu/cpu0/cache/index0/size" ] || section lscpu lscpu
 fi
+case $workdir in /*) ;; *) workdir=$HOME/$workdir ;; esac
 section held ls -ln "$workdir/"
 exit 0

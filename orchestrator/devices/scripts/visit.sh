@@ -1,5 +1,5 @@
 # Starts the conductor. Expects $workdir, $conductor, $used (the uploads that this visit needs),
-# the conductor's arguments in "$@", and its plan on descriptor 3.
+# the conductor's arguments in "$@", and its first plan on descriptor 3.
 
 cd "$workdir" || exit 1
 

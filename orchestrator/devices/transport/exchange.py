@@ -1,27 +1,34 @@
-"""One request to a waiting shell and its answer, under a deadline."""
+"""Request after request to one long-lived shell, each under a deadline."""
 
+import secrets
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from orchestrator.devices.transport.base import Completed
-from orchestrator.devices.transport.framing import Frame, last_words
+from orchestrator.devices.transport.framing import (
+    BOOTSTRAP,
+    Frame,
+    last_words,
+    one_line,
+    shell_script,
+)
+from orchestrator.devices.transport.upload import Part, pieces_of
 from orchestrator.schema.errors import DeviceError
 
-MAX_STDERR_BYTES = 64 << 10
+_MAX_STDOUT_BYTES = 16 << 20
+_MAX_STDERR_BYTES = 64 << 10
 _TICK_S = 0.25
 _HEARTBEAT_S = 1.0
 _ABSENT_S = 2.0
 
 
 class Shell(Protocol):
-    """A /bin/sh that has been started with `framing.BOOTSTRAP`. It serves one request."""
+    """A /bin/sh started with `framing.BOOTSTRAP`. One thread sends while another receives."""
 
     def send(self, data: memoryview) -> int:
         """Write what fits within a moment, and say how much that was."""
-
-    def end_input(self) -> None: ...
 
     def delivered_bytes(self) -> int:
         """A count that grows as the other side takes in what was sent."""
@@ -44,102 +51,125 @@ class OverdueError(Exception):
 
 
 @dataclass(frozen=True)
+class Completed:
+    status: int | None
+    """None while the script still runs."""
+    stdout: bytes
+    stderr: bytes
+
+
+@dataclass(frozen=True)
 class Request:
     activity: str
     """Completes "while ...", in messages."""
-    mark: str
-    pieces: Iterator[bytes]
-    on_line: Callable[[bytes], None]
+    script: str | None
     limit_s: float
-    renewed_by_output: bool = False
-    renewed_by_delivery: bool = False
-    heartbeat: bool = False
-    ends_input: bool = False
+    """For making no progress, which is output for a stream and delivery for the rest."""
+    data: Sequence[Part] = ()
+    on_line: Callable[[bytes], object] | None = None
+    """True ends the request, and leaves the script running."""
+    is_stream: bool = False
 
 
-class Exchange:
-    def __init__(self, request: Request, check: Callable[[float], None]) -> None:
+class Channel:
+    """A shell that runs scripts/serve.sh. After any exception it is fit only to be closed."""
+
+    def __init__(self, shell: Shell) -> None:
+        self._shell, self._prefix = shell, f"orch-{secrets.token_hex(8)}"
+        self._scripts = 0
+        self._dismissed = threading.Event()
+        self._unreadable: DeviceError | None = None
+        self.sender: threading.Thread | None = None
+        """There is one for as long as a script runs."""
+        self.is_spent = False
+
+    def perform(self, request: Request, check: Callable[[float], None]) -> Completed:
         """`check` is told the current deadline at every turn, and may raise."""
-        self._request = request
-        self._check = check
-        self._stderr = bytearray()
-        self._out = Frame(request.mark, request.on_line)
-        self._err = Frame(request.mark, self._keep_stderr)
-        self._unsent = memoryview(b"")
-        self._all_sent = False
-        self._delivered_bytes = 0
-        self._next_beat = time.monotonic() + _HEARTBEAT_S
-        self._turned_at = time.monotonic()
-        self._renew()
-
-    def complete(self, shell: Shell) -> Completed:
-        while self._out.trailer is None or self._err.trailer is None:
-            self._check(self.deadline)
-            self._send(shell)
-            output = shell.receive(_TICK_S if self._all_sent and not self._unsent else 0)
-            if output is None:
-                return self._without_last_mark(shell)
-            self._out.feed(output[0])
-            self._err.feed(output[1])
-            if self._request.renewed_by_output and any(output):
-                self._renew()
-            now = self._now_excusing_absence()
-            if now > self.deadline and self._out.trailer is None:
+        self._begin(request)
+        out, err, delivered_bytes = self._out, self._err, 0
+        deadline = (now := time.monotonic()) + request.limit_s
+        while not (request.on_line and True in map(request.on_line, iter(out.take_line, None))):
+            if out.status is not None and (err.status is not None or now > deadline):
+                return self._complete(request, out.status)
+            if now > deadline:
                 raise OverdueError
-            if now > self.deadline + 1:
-                break
-        return self._completed(shell)
+            check(deadline)
+            if (output := self._shell.receive(_TICK_S)) is None:
+                return self._complete(request, self._status_of_shell())
+            self._take(*output)
+            turned_at, now = now, time.monotonic()
+            before, delivered_bytes = delivered_bytes, self._shell.delivered_bytes()
+            progressed = any(output) if request.is_stream else delivered_bytes > before
+            # After Ctrl-Z, what a script sent meanwhile is still unread. That is not its silence.
+            if progressed or now - turned_at > _ABSENT_S:
+                deadline = now + request.limit_s
+            if out.status is not None and not err.opened:  # The login sent stderr elsewhere.
+                deadline = min(deadline, now + _ABSENT_S)
+        return Completed(None, b"", b"")
 
-    def _now_excusing_absence(self) -> float:
-        """After Ctrl-Z, what a script sent meanwhile is still unread. That is not its silence."""
-        now = time.monotonic()
-        if self._request.heartbeat and now - self._turned_at > _ABSENT_S:
-            self._renew()
-        self._turned_at = now
-        return now
+    def close(self) -> None:
+        self._dismiss_sender()
+        self._shell.close()
 
-    def _renew(self) -> None:
-        self.deadline = time.monotonic() + self._request.limit_s
+    def _begin(self, request: Request) -> None:
+        self._dismiss_sender()
+        opening = []
+        if not self._scripts:
+            opening += [one_line(shell_script("serve", prefix=self._prefix, bootstrap=BOOTSTRAP))]
+        if request.script is not None:
+            self._scripts += 1
+            mark = f"{self._prefix}-{self._scripts}:"
+            self._out, self._err = Frame(mark), Frame(mark)
+            opening += [f"\n\n{mark}\n".encode(), one_line(request.script)]
+        self._dismissed.clear()
+        sending = ([*opening, *request.data], request.is_stream)
+        self.sender = threading.Thread(target=self._send, args=sending, daemon=True)
+        self.sender.start()
 
-    def _send(self, shell: Shell) -> None:
-        if not self._unsent:
-            self._unsent = memoryview(self._next_piece(shell))
-        if self._unsent:
-            self._unsent = self._unsent[shell.send(self._unsent) :]
-        if self._request.renewed_by_delivery and shell.delivered_bytes() > self._delivered_bytes:
-            self._delivered_bytes = shell.delivered_bytes()
-            self._renew()
+    def _send(self, parts: Sequence[Part], with_heartbeats: bool) -> None:
+        try:
+            for piece in pieces_of(parts):
+                while piece:
+                    if self._dismissed.is_set():
+                        return
+                    piece = piece[self._shell.send(piece) :]
+        except DeviceError as error:
+            self._unreadable = error
+            return
+        while with_heartbeats and not self._dismissed.wait(_HEARTBEAT_S):
+            self._shell.send(memoryview(b"\n"))
 
-    def _next_piece(self, shell: Shell) -> bytes:
-        if not self._all_sent:
-            if piece := next(self._request.pieces, b""):
-                return piece
-            self._all_sent = True
-            if self._request.ends_input:
-                shell.end_input()
-        if self._request.heartbeat and time.monotonic() >= self._next_beat:
-            self._next_beat = time.monotonic() + _HEARTBEAT_S
-            return b"\n"
-        return b""
+    def _dismiss_sender(self) -> None:
+        self._dismissed.set()
+        if self.sender:
+            self.sender.join()
+        self.sender = None
 
-    def _keep_stderr(self, line: bytes) -> None:
-        self._stderr += line
-        del self._stderr[:-MAX_STDERR_BYTES]
+    def _take(self, stdout: bytes, stderr: bytes) -> None:
+        if self._unreadable:
+            raise self._unreadable
+        self._out.feed(stdout)
+        self._err.feed(stderr)
+        if self._err.opened:
+            del self._err.text[: -2 * _MAX_STDERR_BYTES]
+        if len(self._out.text) > _MAX_STDOUT_BYTES:
+            raise DeviceError("A script printed an answer or a line of more than 16 MiB.")
 
-    def _without_last_mark(self, shell: Shell) -> Completed:
-        # The status comes first: half a line from a lost link must not be handed over.
-        done = self._completed(shell)
-        self._out.finish()
-        self._err.finish()
-        if not self._out.opened:
-            said = last_words(self._out.noise + self._err.noise) or "no output"
-            raise DeviceError(
-                f"The login did not start /bin/sh (exit status {done.status}: {said}). "
-                "Check the account's shell, its start-up files and any forced command."
-            )
-        return Completed(done.status, b"", bytes(self._stderr))
+    def _complete(self, request: Request, status: int) -> Completed:
+        self._dismiss_sender()
+        stdout, stderr = bytes(self._out.text), bytes(self._err.text[-_MAX_STDERR_BYTES:])
+        if request.on_line and stdout:
+            request.on_line(stdout)
+        return Completed(status, b"" if request.on_line else stdout, stderr)
 
-    def _completed(self, shell: Shell) -> Completed:
-        trailer = self._out.trailer or b""
-        status = int(trailer) if trailer.isdigit() and len(trailer) < 4 else shell.exit_status()
-        return Completed(status, b"", bytes(self._stderr))
+    def _status_of_shell(self) -> int:
+        self.is_spent, status = True, self._shell.exit_status()
+        if self._out.opened:
+            return status
+        if self._scripts > 1:
+            raise ConnectionLostError  # As when a server ends idle sessions.
+        said = last_words(self._out.text + self._err.text) or "no output"
+        raise DeviceError(
+            f"The login did not start /bin/sh (exit status {status}: {said}). "
+            "Check the account's shell, its start-up files and any forced command."
+        )

@@ -1,10 +1,8 @@
 """What is sent to a waiting shell, and how the script's own output is found in the answer."""
 
 import os
-import secrets
+import re
 import shlex
-from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 from orchestrator.schema.errors import DeviceError
@@ -15,89 +13,55 @@ BOOTSTRAP = 'read -r line && eval "$line"'
 In single quotes this means the same to sh, zsh, fish and tcsh.
 """
 
-MAX_LINE_BYTES = 16 << 20
+SCRIPTS = Path(__file__).parents[1] / "scripts"
 _MAX_NOISE_BYTES = 1 << 20
 
 
-def new_mark() -> str:
-    return f"orch-{secrets.token_hex(12)}:"
+def shell_script(name: str, **variables: object) -> str:
+    """A file of `SCRIPTS` after its variables, and with no comments: `read` is slow."""
+    lines = map(str.strip, (SCRIPTS / f"{name}.sh").read_text().splitlines())
+    assignments = (f"{key}={shlex.quote(str(value))}" for key, value in variables.items())
+    return "\n".join([*assignments, *(line for line in lines if not line.startswith("#"))])
 
 
-def shell_script(name: str, **variables: str) -> str:
-    """A file of `scripts/`, after the assignments that it expects."""
-    assignments = (f"{key}={shlex.quote(value)}\n" for key, value in variables.items())
-    return "".join(assignments) + _source(name)
-
-
-def first_line(body: str, mark: str) -> bytes:
-    """The line that makes `BOOTSTRAP` run `body` between marks. Keep it short: `read` is slow."""
-    program = f"body() (\n{body}\n)\n{shell_script('frame', mark=mark)}"
-    escaped = program.replace("\\", "\\\\").replace("\n", "\\n")
-    return os.fsencode(f'eval "$(printf %b {shlex.quote(escaped)})"\n')
-
-
-def script_request(script: str, mark: str) -> bytes:
-    """Runs a script of any length. As one quoted word, it runs only if all of it arrives."""
-    command = f"eval {shlex.quote(script)}\n"
-    body = shell_script("isolate", lines=str(command.count("\n")))
-    return first_line(body, mark) + os.fsencode(command)
-
-
-@cache
-def _source(name: str) -> str:
-    lines = (Path(__file__).parent / "scripts" / f"{name}.sh").read_text().splitlines()
-    return "\n".join(line for line in map(str.strip, lines) if line and not line.startswith("#"))
+def one_line(script: str) -> bytes:
+    """What makes `BOOTSTRAP` run a script of any length, and only if all of it arrives."""
+    quoted = shlex.quote(script).replace("\n", """'"$nl"'""")
+    # A newline is the third character of IFS. Asking printf for one would cost a fork.
+    return os.fsencode(f"nl=${{IFS#??}}; eval {quoted}\n")
 
 
 class Frame:
-    """Passes on the lines that one stream carries between the marks, each with its ending."""
+    """What one stream carries between two marks. The second is followed by the exit status."""
 
-    def __init__(self, mark: str, on_line: Callable[[bytes], None]) -> None:
-        self._mark = mark.encode()
-        self._on_line = on_line
-        self._partial = bytearray()
-        self.noise = bytearray()
-        """What came before the first mark."""
+    def __init__(self, mark: str) -> None:
+        self._mark = re.compile(rf"{mark}(\d*)\n".encode())
+        self.text = bytearray()
+        """Until it has opened, what the login shell printed."""
         self.opened = False
-        self.trailer: bytes | None = None
-        """What followed the second mark on its line."""
+        self.status: int | None = None
 
     def feed(self, data: bytes) -> None:
-        *whole, rest = data.split(b"\n")
-        if whole:
-            whole[0] = bytes(self._partial) + whole[0]
-            self._partial.clear()
-        for line in whole:
-            self._take(line, b"\n")
-        self._partial += rest
-        if len(self._partial) > MAX_LINE_BYTES:
+        if self.status is not None:
+            return
+        start = len(self.text) - 2 * len(self._mark.pattern)  # A mark may come in two pieces.
+        self.text += data
+        if not self.opened and (found := self._mark.search(self.text, start)):
+            self.opened, self.text, start = True, self.text[found.end() :], 0
+        if found := self._mark.search(self.text, start):
+            self.status, self.text = int(found[1] or 0), self.text[: found.start()]
+        if not self.opened and len(self.text) > _MAX_NOISE_BYTES:
             raise DeviceError(
-                f"A script printed a line of more than {MAX_LINE_BYTES >> 20} MiB and was stopped."
+                "The login shell printed more than 1 MiB. "
+                "Make its start-up files quiet when there is no terminal."
             )
 
-    def finish(self) -> None:
-        if self._partial:
-            self._take(bytes(self._partial), b"")
-            self._partial.clear()
-
-    def _take(self, line: bytes, ending: bytes) -> None:
-        if self.trailer is not None:
-            return
-        text, mark, trailer = line.partition(self._mark)
-        if not self.opened:
-            self.opened = bool(mark)
-            self.noise += text + ending
-            if len(self.noise) > _MAX_NOISE_BYTES:
-                raise DeviceError(
-                    "The login shell printed more than 1 MiB. "
-                    "Make its start-up files quiet when there is no terminal."
-                )
-        elif not mark:
-            self._on_line(line + ending)
-        else:
-            self.trailer = trailer
-            if text:
-                self._on_line(text)
+    def take_line(self) -> bytes | None:
+        if not self.opened or (end := self.text.find(b"\n")) < 0:
+            return None
+        line = bytes(self.text[:end])
+        del self.text[: end + 1]
+        return line
 
 
 def last_words(output: bytes | bytearray, lines: int = 3) -> str:

@@ -1,9 +1,11 @@
-"""This machine as a device."""
+"""A shell that a command on this machine gives: by default, this machine's own."""
 
 import os
 import selectors
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
+from subprocess import PIPE
 
 from orchestrator.devices.transport.exchange import Shell
 from orchestrator.devices.transport.framing import BOOTSTRAP
@@ -15,33 +17,25 @@ _CLEAN_UP_S = 2.0
 
 
 class LocalTransport(ShellTransport):
-    def connect(self, timeout_s: float) -> None:
-        self._raise_if_closed()
-
-    def close(self) -> None:
-        self._closed.set()
+    def __init__(self, command: Sequence[str] = ("/bin/sh", "-c", BOOTSTRAP)) -> None:
+        super().__init__()
+        self._command = command
 
     def _start_shell(self, deadline: float) -> Shell:
         try:
-            return _LocalShell()
+            return _ProcessShell(self._command)
         except OSError as error:
-            raise DeviceError(f"Cannot start /bin/sh: {error.strerror}.") from None
+            raise DeviceError(f"Cannot start {self._command[0]}: {error.strerror}.") from None
 
 
-class _LocalShell:
-    def __init__(self) -> None:
+class _ProcessShell:
+    def __init__(self, command: Sequence[str]) -> None:
         # In its own session Ctrl-C does not reach it: it ends in good order, by its lifeline.
-        self._process = subprocess.Popen(
-            ["/bin/sh", "-c", BOOTSTRAP],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,
+        self._process = process = subprocess.Popen(
+            command, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0, start_new_session=True
         )
-        assert self._process.stdin and self._process.stdout and self._process.stderr
-        self._stdin = self._process.stdin
-        self._outputs = (self._process.stdout, self._process.stderr)
+        assert process.stdin and process.stdout and process.stderr
+        self._stdin, self._outputs = process.stdin, (process.stdout, process.stderr)
         self._sent_bytes = 0
         os.set_blocking(self._stdin.fileno(), False)
         self._writable = selectors.PollSelector()
@@ -61,9 +55,6 @@ class _LocalShell:
         self._sent_bytes += count
         return count
 
-    def end_input(self) -> None:
-        self._stdin.close()
-
     def delivered_bytes(self) -> int:
         return self._sent_bytes
 
@@ -81,8 +72,7 @@ class _LocalShell:
         return status if status >= 0 else 128 - status
 
     def close(self) -> None:
-        self._stdin.close()
-        for pipe in self._outputs:
+        for pipe in (self._stdin, *self._outputs):
             pipe.close()
         # Waiting lets the script give up the device lock before the caller goes on.
         with suppress(subprocess.TimeoutExpired):

@@ -1,43 +1,36 @@
-"""`run`, `upload` and `stream`, for any transport that can start a shell."""
+"""The one interface through which `orch` reaches a device. A transport supplies only a shell."""
 
 import math
-import re
 import secrets
 import signal
 import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from contextlib import closing
-from dataclasses import replace
-from itertools import chain
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from orchestrator.devices.transport.archive import tar_pieces
-from orchestrator.devices.transport.base import Completed
 from orchestrator.devices.transport.exchange import (
+    Channel,
+    Completed,
     ConnectionLostError,
-    Exchange,
     OverdueError,
     Request,
     Shell,
 )
-from orchestrator.devices.transport.framing import (
-    first_line,
-    last_words,
-    new_mark,
-    script_request,
-    shell_script,
-)
+from orchestrator.devices.transport.framing import last_words, shell_script
+from orchestrator.devices.transport.upload import Part, archive_of, upload_failure
 from orchestrator.schema.errors import DeadlineError, DeviceError, LinkError, StoppedError
-
-MAX_STDOUT_BYTES = 16 << 20
-_STATUS_TAR_ENDED = 128 + signal.SIGTERM
-_DISK_FULL = re.compile(rb"No space left|quota exceeded|Wrote only \d+ of", re.IGNORECASE)
 
 
 class ShellTransport(ABC):
+    """Scripts are POSIX sh. Failures are `DeviceError`s that name the cause and the fix."""
+
     def __init__(self) -> None:
         self._closed = threading.Event()
+        self._idle: Channel | None = None
+        """A request takes it out, so that `close` never pulls a shell from under one."""
+        self._idle_lock = threading.Lock()
 
     @abstractmethod
     def _start_shell(self, deadline: float) -> Shell: ...
@@ -57,68 +50,95 @@ class ShellTransport(ABC):
         if self._closed.is_set():
             raise StoppedError("Stopped.") from None
 
+    def connect(self, timeout_s: float) -> None:
+        """Open the link, retrying with back-off what may pass, within the deadline."""
+        self._raise_if_closed()
+
+    def close(self) -> None:
+        """Drop the link. From another thread, this makes a call under way raise StoppedError."""
+        self._closed.set()
+        self._hang_up()
+
     def run(self, script: str, timeout_s: float) -> Completed:
-        stdout = bytearray()
-
-        def keep(line: bytes) -> None:
-            stdout.extend(line)
-            if len(stdout) > MAX_STDOUT_BYTES:
-                raise DeviceError(
-                    f"A script printed more than {MAX_STDOUT_BYTES >> 20} MiB and was stopped."
-                )
-
+        """Run a short script with no input. Nothing of it outlives the deadline or the link."""
         # The device's own timer is the later one, so that a timeout is reported as a timeout.
-        guarded = shell_script("run", script=script, seconds=str(math.ceil(timeout_s) + 1))
-        mark = new_mark()
-        pieces = iter([script_request(guarded, mark)])
-        done = self._perform(Request("running a script", mark, pieces, keep, timeout_s))
-        return replace(done, stdout=bytes(stdout))
+        guarded = shell_script("run", script=script, seconds=math.ceil(timeout_s) + 1)
+        return self._perform(Request("running a script", guarded, timeout_s))
 
-    def upload(self, files: Mapping[str, Path], folder: str, timeout_s: float) -> None:
-        if not files:
-            return
-        mark = new_mark()
-        stage, seconds = f".upload-{secrets.token_hex(8)}", str(math.ceil(timeout_s) + 3)
-        body = shell_script("upload", folder=folder, stage=stage, seconds=seconds)
-        pieces = chain([first_line(body, mark)], tar_pieces(files))
-        request = Request("uploading", mark, pieces, lambda _: None, timeout_s)
-        done = self._perform(replace(request, renewed_by_delivery=True, ends_input=True))
-        if done.status == 0:
-            return
-        if done.status == _STATUS_TAR_ENDED:
+    def upload(
+        self, files: Mapping[str, Path], folder: str, timeout_s: float, then: str = ""
+    ) -> None:
+        """Put executable files into an absolute folder, made if need be, under plain names.
+
+        A name appears only once its file is whole. The deadline is for making no progress.
+        `then` is a script that starts at once, with no round trip. `stream` goes on with it.
+        """
+        archive, seconds = archive_of(files), math.ceil(timeout_s) + 3
+        stage, size = f".upload-{secrets.token_hex(8)}", sum(map(len, archive))
+        script = shell_script("upload", folder=folder, stage=stage, bytes=size, seconds=seconds)
+        # The upload prints one line, when all is in place.
+        done = self._perform(
+            Request("uploading", f"{script}\n{then}", timeout_s, archive, lambda _: bool(then))
+        )
+        if done.status == 128 + signal.SIGTERM:
             raise LinkError(
                 f"The device ended an upload, as it does when nothing arrives for {seconds} s. "
                 "Check the network, and that this machine is neither overloaded nor asleep."
             )
-        if _DISK_FULL.search(done.stderr):
-            raise DeviceError(
-                f"The disk that holds {folder} is full. "
-                "Free some space, or set `workdir` to a folder on another disk."
-            )
-        said = last_words(done.stderr) or f"exit status {done.status}"
-        raise DeviceError(
-            f"Cannot upload to {folder} ({said}). Set `workdir` to a folder you may write to."
-        )
+        if done.status:
+            raise upload_failure(folder, last_words(done.stderr) or f"exit status {done.status}")
 
-    def stream(self, script: str, on_line: Callable[[bytes], None], silence_s: float) -> Completed:
-        def hand_over(line: bytes) -> None:
-            on_line(line.removesuffix(b"\n"))
+    def stream(
+        self,
+        script: str | None,
+        on_line: Callable[[bytes], object],
+        silence_s: float,
+        data: Sequence[Part] = (),
+    ) -> Completed:
+        """Run a long script, handing over each line of its output and keeping none.
 
-        mark = new_mark()
-        pieces = iter([script_request(script, mark)])
-        request = Request("waiting for results", mark, pieces, hand_over, silence_s)
-        return self._perform(replace(request, renewed_by_output=True, heartbeat=True))
+        Its input is `data` and then a lifeline: a newline each second, and the end of file when
+        the controller leaves. The script must watch that and end itself. It must also print
+        something every `silence_s`, or the link is taken for frozen.
+        If `on_line` returns True, the script is left running and its lifeline is kept up.
+        A `script` of None goes on with it.
+        """
+        activity = "waiting for results"
+        return self._perform(Request(activity, script, silence_s, data, on_line, is_stream=True))
+
+    @property
+    def is_streaming(self) -> bool:
+        """Whether a script was left running. No other can start before it has ended."""
+        channel = self._idle
+        return channel is not None and channel.sender is not None
 
     def _perform(self, request: Request) -> Completed:
         self._raise_if_closed()
-        exchange = Exchange(request, self._check)
         try:
-            with closing(self._start_shell(exchange.deadline)) as shell:
-                return exchange.complete(shell)
+            with ExitStack() as on_failure:
+                deadline = time.monotonic() + request.limit_s
+                channel = self._take_idle() or Channel(self._start_shell(deadline))
+                on_failure.callback(channel.close)
+                self._raise_if_closed()
+                done = channel.perform(request, self._check)
+                on_failure.pop_all()
         except (OverdueError, ConnectionLostError) as error:
             failure = self._explain(request, overdue=isinstance(error, OverdueError))
             self._raise_if_closed()
             raise failure from None
+        self._idle = channel
+        if channel.is_spent or self._closed.is_set():
+            self._hang_up()
+        return done
+
+    def _take_idle(self) -> Channel | None:
+        with self._idle_lock:
+            channel, self._idle = self._idle, None
+        return channel
+
+    def _hang_up(self) -> None:
+        if channel := self._take_idle():
+            channel.close()
 
     def _explain(self, request: Request, overdue: bool) -> DeviceError:
         waited = f"{request.limit_s:g} s while {request.activity}"

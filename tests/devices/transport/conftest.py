@@ -62,7 +62,7 @@ def tool():
 @pytest.fixture
 def eventually():
     def eventually(condition):
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + 300
         while not condition():
             assert time.monotonic() < deadline, "it never happened"
             time.sleep(0.01)

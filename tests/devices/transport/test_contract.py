@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.devices.transport.base import Completed
-from orchestrator.devices.transport.open import transport_for
+from orchestrator.devices.transport import transport_for
+from orchestrator.devices.transport.exchange import Completed
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import DeadlineError, DeviceError, StoppedError
 from orchestrator.schema.inventory import Device
@@ -115,6 +115,8 @@ def test_failed_uploads_name_their_cause(transport, tmp_path, eventually):
         transport.upload({"../a": source}, f"{tmp_path}/work", 30)
     with pytest.raises(DeviceError, match=r"Cannot read .*missing"):
         transport.upload({"a": source, "b": tmp_path / "missing"}, f"{tmp_path}/work", 30)
+    with pytest.raises(DeviceError, match=r"Cannot read .*Is a directory"):
+        transport.upload({"a": source, "b": tmp_path}, f"{tmp_path}/work", 30)
     eventually(lambda: (tmp_path / "work").exists() and not any((tmp_path / "work").iterdir()))
 
 
@@ -125,6 +127,23 @@ def test_stream_hands_over_lines_and_feeds_the_lifeline(transport):
     )
     assert transport.stream(script, lines.append, 30) == Completed(4, b"", b"")
     assert lines == [b"one", b"", b"two"]
+
+
+def test_one_shell_serves_every_request(transport, tmp_path):
+    lines = []
+    first = transport.run("echo $PPID", 30).stdout
+    transport.upload({"a": Path(__file__)}, str(tmp_path), 30, then="echo $PPID")
+    transport.stream(None, lines.append, 30)
+    transport.stream("echo $PPID", lines.append, 30)
+    assert lines == [first.strip()] * 2
+
+
+def test_a_stream_can_be_left_running_and_taken_up_again(transport):
+    script = 'echo ready; until [ "$word" ]; do read -r word; done; echo "$word" >&2; exit 5'
+    assert transport.stream(script, lambda line: line == b"ready", 30).status is None
+    assert transport.is_streaming
+    assert transport.stream(None, print, 30, [b"more\n"]) == Completed(5, b"", b"more\n")
+    assert not transport.is_streaming
 
 
 def test_a_script_that_kills_its_group_is_not_a_lost_link(transport):
@@ -149,7 +168,7 @@ def test_close_stops_a_stream_and_ends_its_lifeline(transport, tmp_path, ends):
 CONTROLLER = """
 import sys
 from orchestrator.schema.inventory import Device
-from orchestrator.devices.transport.open import transport_for
+from orchestrator.devices.transport import transport_for
 transport = transport_for(Device.model_validate_json(sys.argv[1]))
 transport.connect(30)
 transport.run(sys.argv[2], 600)

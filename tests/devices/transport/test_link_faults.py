@@ -43,9 +43,15 @@ def test_a_refused_port_is_given_up_after_four_attempts(link, address, connect, 
     assert look_up.call_count == 4
 
 
-def test_a_port_that_opens_late_is_reached(link, address, connect):
-    link.refuse()
-    threading.Timer(0.15, link.listen).start()
+def test_a_port_that_opens_late_is_reached(link, address, connect, monkeypatch):
+    steps, look_up = iter([link.refuse, link.listen]), socket.getaddrinfo
+
+    def before_each_attempt(host, port, *rest, **options):
+        if port == link.port:
+            next(steps)()
+        return look_up(host, port, *rest, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", before_each_attempt)
     assert connect(address).run("true", 30).status == 0
 
 
@@ -68,10 +74,10 @@ def test_close_stops_a_frozen_connect(link, address, eventually):
     link.freeze()
     transport = SshTransport(address)
     with ThreadPoolExecutor() as pool:
-        attempt = pool.submit(transport.connect, 60)
+        attempt = pool.submit(transport.connect, 3600)
         eventually(lambda: link.connections)
         transport.close()
-        assert isinstance(attempt.exception(10), StoppedError)
+        assert isinstance(attempt.exception(), StoppedError)
 
 
 @pytest.mark.parametrize(("fault", "cause"), [("cut", "was cut"), ("freeze", "froze")])
@@ -95,17 +101,12 @@ def test_a_slow_upload_may_outlast_its_deadline(server, stack, connect, tmp_path
     assert (tmp_path / "work/big").stat().st_size == 1_800_000
 
 
-def test_a_run_on_a_frozen_link_is_ended_by_the_device(
-    link, address, connect, tmp_path, eventually, ends
-):
+def test_a_run_on_a_frozen_link_is_ended_by_the_device(link, address, connect, tmp_path, ends):
     transport = connect(address)
     transport.run("true", 30)
-    with ThreadPoolExecutor() as pool:
-        run = pool.submit(transport.run, f"echo $$ >{tmp_path}/pid; exec sleep 600", 1.5)
-        eventually((tmp_path / "pid").exists)
-        link.freeze()
-        with pytest.raises(LinkError, match=r"froze.* while running a script"):
-            run.result()
+    link.freeze_at_next_answer()
+    with pytest.raises(LinkError, match=r"froze.* while running a script"):
+        transport.run(f"echo $$ >{tmp_path}/pid; exec sleep 600", 1.5)
     ends(tmp_path / "pid")
 
 

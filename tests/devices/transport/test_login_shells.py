@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from orchestrator.devices.transport.base import Completed
+from orchestrator.devices.transport.exchange import Completed
 from orchestrator.schema.errors import DeviceError
 from tests.support.command import need
 from tests.support.ssh.sshd import Sshd

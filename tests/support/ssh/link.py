@@ -37,7 +37,7 @@ class Link:
         self._bytes_per_s = bytes_per_s
         self._connections = []
         self._bytes = [0, 0]
-        self._fault = None
+        self._fault, self._freezes_at_answer = None, False
         self._flowing = asyncio.Event()
         self._flowing.set()
         self._server = None
@@ -72,6 +72,9 @@ class Link:
     def freeze(self, after_bytes=0):
         """Passes nothing, not even a close, until `thaw`. New connections freeze too."""
         self._call(self._arm(self._flowing.clear, after_bytes))
+
+    def freeze_at_next_answer(self):
+        self._freezes_at_answer = True
 
     def thaw(self):
         self._loop.call_soon_threadsafe(self._flowing.set)
@@ -165,6 +168,9 @@ class Link:
             due, depth, data = await in_flight.get()
             if (wait_s := due - self._loop.time()) > 0:
                 await asyncio.sleep(wait_s)
+            if direction == DOWN and self._freezes_at_answer:
+                self._freezes_at_answer = False
+                self._flowing.clear()
             await self._flowing.wait()
             if not data:
                 writer.write_eof()

@@ -13,16 +13,19 @@
 
 /* main.c: what the controller asked for. */
 extern struct settings {
-  const char *controller, *token, *holder, *lock, *build_lock;
+  const char *controller, *holder, *lock, *build_lock;
   const char *health_script, *governor_script, *governor, *cores;
   uint64_t wait_ns, lifeline_ns, warmup_ns;
   long max_temp_mc;
   char **launcher;
-  int core; /* the one it is pinned to, or -1 */
+  int core;       /* the one it is pinned to, or -1 */
+  char token[64]; /* of the batch under way */
 } settings;
 
-/* link.c: events out, the lifeline and signals in. */
-void link_open(void);
+/* link.c: events out; plans, the lifeline and signals in. */
+void link_open(int first_plan);
+char *link_read_line(void);
+const char *link_read_bytes(size_t *size);
 void event_begin(const char *name);
 void event_number(const char *key, long long value);
 void event_text(const char *key, const char *text);
@@ -31,7 +34,9 @@ void link_flush(void);
 void link_flush_if_due(void);
 bool link_wait(int file, uint64_t timeout_ns);
 void link_sleep(uint64_t duration_ns);
+void link_tell(const char *event, const char *detail);
 _Noreturn void give_up(const char *what, const char *subject);
+void *grow(void *block, size_t size);
 
 /* process.c */
 enum { CHATTER_SIZE = 400, TAIL_SIZE = 1 << 17 };
@@ -45,12 +50,14 @@ void run_process(char *const *words, uint64_t timeout_ns, struct outcome *outcom
 void kill_running_process(void);
 
 /* lock.c */
-bool lock_take(void);
+void lock_take(void);
+void lock_rest(void);
 void lock_renew(void);
 void lock_share_with_child(void);
 
 /* device.c: the core, its governor, and the device's health. */
 void device_prepare(void);
+void device_begin_batch(void);
 void device_wait_until_cool(void);
 const char *device_check_health(int round);
 

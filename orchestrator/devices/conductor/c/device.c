@@ -15,7 +15,8 @@
 #define COOLING_POLL_NS (1000 * MS)
 
 static struct outcome health;
-static char core_text[16], last_flags[32];
+static char core_text[16], last_flags[32], governor_problem[512];
+static uint64_t cooled_ns;
 static int governor_hold = -1;
 static pid_t governor_keeper;
 
@@ -80,10 +81,15 @@ static void warm_up(void) {
 }
 
 void device_prepare(void) {
-  char governor_problem[512] = "";
   pin();
   if (*settings.governor)
     hold_governor(governor_problem, sizeof governor_problem);
+}
+
+/* The device has been idle: its clock has dropped, and what befell it meanwhile spoils nothing. */
+void device_begin_batch(void) {
+  *last_flags = 0;
+  cooled_ns = 0;
   event_begin("started");
   event_text("token", settings.token);
   event_number("core", settings.core);
@@ -106,26 +112,22 @@ static void read_health(void) {
   copy_reading("throttle_flags=", last_flags, sizeof last_flags);
 }
 
-/* The wait is bounded for the whole visit, not for each series. */
+/* The wait is bounded for the whole batch, not for each series. */
 void device_wait_until_cool(void) {
-  static uint64_t waited_ns;
   uint64_t start = os_now_ns();
   bool paused = false;
-  while (settings.max_temp_mc && waited_ns + (os_now_ns() - start) < settings.wait_ns) {
+  while (settings.max_temp_mc && cooled_ns + (os_now_ns() - start) < settings.wait_ns) {
     char temp_mc[16];
     read_health();
     copy_reading("temp_mc=", temp_mc, sizeof temp_mc);
     if (!*temp_mc || strtol(temp_mc, NULL, 10) < settings.max_temp_mc)
       break;
-    event_begin("cooling");
-    event_text("detail", health.chatter);
-    event_end();
-    link_flush();
+    link_tell("cooling", health.chatter);
     link_sleep(COOLING_POLL_NS);
     paused = true;
   }
   if (paused) {
-    waited_ns += os_now_ns() - start;
+    cooled_ns += os_now_ns() - start;
     warm_up();
   }
 }

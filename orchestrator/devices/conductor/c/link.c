@@ -1,8 +1,9 @@
 /* The conductor's side of the link. Events are lines of JSON, held back and sent between launches
- * so that sshd does not work beside a measurement. Input is a lifeline: when it ends or goes
- * silent, the controller is gone, and so must the conductor be. */
+ * so that sshd does not work beside a measurement. Input brings plans, and is a lifeline: when it
+ * ends or goes silent, the controller is gone, and so must the conductor be. */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -22,6 +23,10 @@ enum { STATUS_LIFELINE_SILENT = 75 };
 
 static char *pending;
 static size_t pending_size, capacity;
+static struct {
+  char *bytes;
+  size_t start, end, capacity;
+} input;
 static uint64_t heard_at, flushed_at;
 static int wakeups[2];
 static volatile sig_atomic_t told_to_stop;
@@ -33,18 +38,34 @@ static void on_signal(int number) {
   errno = saved;
 }
 
-void link_open(void) {
+/* Returns what read(2) does. */
+static ssize_t take_in(int file) {
+  enum { CHUNK = 1 << 16 };
+  if (input.start)
+    memmove(input.bytes, input.bytes + input.start, input.end -= input.start);
+  input.start = 0;
+  if (input.capacity - input.end < CHUNK)
+    input.bytes = grow(input.bytes, input.capacity = 2 * (input.end + CHUNK));
+  ssize_t size = read(file, input.bytes + input.end, CHUNK);
+  input.end += size > 0 ? (size_t)size : 0;
+  return size;
+}
+
+void link_open(int first_plan) {
+  heard_at = flushed_at = os_now_ns();
   if (pipe(wakeups))
     give_up("cannot make", "a pipe");
   for (int i = 0; i < 2; i++) {
     fcntl(wakeups[i], F_SETFL, O_NONBLOCK);
     fcntl(wakeups[i], F_SETFD, FD_CLOEXEC);
   }
-  fcntl(STDOUT_FILENO, F_SETFL, fcntl(STDOUT_FILENO, F_GETFL) | O_NONBLOCK);
   const int handled[] = {SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGPIPE};
   for (size_t i = 0; i < sizeof handled / sizeof *handled; i++)
     signal(handled[i], on_signal);
-  heard_at = flushed_at = os_now_ns();
+  for (ssize_t size; (size = take_in(first_plan));)
+    if (size < 0 && errno != EINTR)
+      give_up("cannot read", "the plan");
+  close(first_plan);
 }
 
 __attribute__((format(printf, 1, 2))) static void append(const char *format, ...) {
@@ -87,7 +108,7 @@ static bool attend(int file, short events, uint64_t timeout_ns) {
   if (poll(files, 3, (int)((wait_ns + MS - 1) / MS)) < 0)
     files[0].revents = files[1].revents = files[2].revents = 0;
   if (files[1].revents) {
-    ssize_t size = read(STDIN_FILENO, ignored, sizeof ignored);
+    ssize_t size = take_in(STDIN_FILENO);
     if (size > 0)
       heard_at = os_now_ns();
     else if (size == 0 || (errno != EAGAIN && errno != EINTR))
@@ -102,14 +123,16 @@ static bool attend(int file, short events, uint64_t timeout_ns) {
   return files[0].revents;
 }
 
+/* The shell shares stdout and goes on using it, so it is not made non-blocking. Once it is
+ * writable, it takes PIPE_BUF bytes without a wait. */
 void link_flush(void) {
-  for (size_t sent = 0; sent < pending_size;) {
-    ssize_t size = write(STDOUT_FILENO, pending + sent, pending_size - sent);
+  for (size_t sent = 0, left; (left = pending_size - sent);) {
+    if (!attend(STDOUT_FILENO, POLLOUT, ALIVE_EVERY_NS))
+      continue;
+    ssize_t size = write(STDOUT_FILENO, pending + sent, left < PIPE_BUF ? left : PIPE_BUF);
     if (size >= 0)
       sent += (size_t)size;
-    else if (errno == EAGAIN || errno == EINTR)
-      attend(STDOUT_FILENO, POLLOUT, ALIVE_EVERY_NS);
-    else
+    else if (errno != EAGAIN && errno != EINTR)
       exit(1);
   }
   pending_size = 0;
@@ -137,12 +160,44 @@ void link_sleep(uint64_t duration_ns) {
     link_wait(-1, end - now);
 }
 
+/* The next line, for the caller to free. While it waits, nobody listens, so it says nothing. */
+char *link_read_line(void) {
+  const char *end;
+  while (!(end = memchr(input.bytes + input.start, '\n', input.end - input.start)))
+    attend(-1, 0, ALIVE_EVERY_NS);
+  size_t length = (size_t)(end - input.bytes) - input.start;
+  char *line = memcpy(grow(NULL, length + 1), end - length, length);
+  line[length] = 0;
+  input.start += length + 1;
+  return line;
+}
+
+/* Some of the next `*size` bytes, and how many. They last until the link is next used. */
+const char *link_read_bytes(size_t *size) {
+  while (input.start == input.end)
+    link_wait(-1, ALIVE_EVERY_NS);
+  if (*size > input.end - input.start)
+    *size = input.end - input.start;
+  input.start += *size;
+  return input.bytes + input.start - *size;
+}
+
+void link_tell(const char *event, const char *detail) {
+  event_begin(event);
+  event_text("detail", detail);
+  event_end();
+  link_flush();
+}
+
 _Noreturn void give_up(const char *what, const char *subject) {
   char message[1024];
   snprintf(message, sizeof message, "%s %s: %s", what, subject, strerror(errno));
-  event_begin("error");
-  event_text("detail", message);
-  event_end();
-  link_flush();
+  link_tell("error", message);
   exit(1);
+}
+
+void *grow(void *block, size_t size) {
+  if (!(block = realloc(block, size)))
+    give_up("cannot allocate", "the plan");
+  return block;
 }

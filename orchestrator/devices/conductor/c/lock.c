@@ -1,6 +1,7 @@
 /* The device lock: flock(2) on one file, so it holds across controllers and users, and dies with
  * its holder. The file's text, "MARK PID CONTROLLER\nWHO", and its date only inform those who wait.
- * Compilers share the machine's lock. Where the device's is another file, both are taken. */
+ * Compilers share the machine's lock. Where the device's is another file, both are taken.
+ * Between batches the lock is held as a compiler holds it, which keeps out measurements only. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -22,7 +23,7 @@ static struct lock {
   int file;
   bool held, signed_by_us;
 } device = {.file = -1}, machine = {.file = -1};
-static bool taken;
+static bool taken, resting;
 static char text[1024];
 
 /* In a sticky folder Linux refuses O_CREAT on another user's file, so that is tried last. */
@@ -64,21 +65,30 @@ static bool try_to_take(struct lock *lock) {
   for (;; close(lock->file), lock->file = -1) {
     if (lock->file < 0 && (lock->file = open_lock(lock->path)) < 0)
       return false;
-    if (flock(lock->file, LOCK_EX | LOCK_NB))
+    if (flock(lock->file, LOCK_EX | LOCK_NB)) {
+      /* A conversion that fails has dropped the shared lock. */
+      int cause = errno;
+      if (resting && lock == &device)
+        flock(lock->file, LOCK_SH | LOCK_NB);
+      errno = cause;
       return false;
+    }
     /* A cleaner of /tmp may have replaced the file during the wait. */
     if (is_file_at(lock->file, lock->path))
       break;
   }
+  lseek(lock->file, 0, SEEK_SET);
   if ((lock->signed_by_us = read_text(lock) && !ftruncate(lock->file, 0)))
     dprintf(lock->file, MARK "%d %s\n%s, process %d on the device", getpid(), settings.controller,
             settings.holder, getpid());
   return lock->held = true;
 }
 
-/* Of a lock that could not be taken. */
-static bool only_builds_hold(const struct lock *lock) {
-  return !flock(lock->file, LOCK_SH | LOCK_NB) && !flock(lock->file, LOCK_UN);
+/* Of a lock that could not be taken. The test must not cost a resting holder its share. */
+static bool is_only_shared(const struct lock *lock) {
+  if (flock(lock->file, LOCK_SH | LOCK_NB))
+    return false;
+  return (resting && lock == &device) || !flock(lock->file, LOCK_UN);
 }
 
 static bool was_just_renewed(const struct lock *lock) {
@@ -90,13 +100,11 @@ static bool was_just_renewed(const struct lock *lock) {
 /* `is_sibling`: whether it is at work for the same controller process. */
 static const char *holder(const struct lock *lock, bool *is_sibling) {
   *is_sibling = false;
-  if (only_builds_hold(lock))
-    return "a build on that machine";
   char *line_end = read_text(lock) ? strchr(text, '\n') : NULL, *rest = NULL;
   pid_t named = line_end ? (pid_t)strtol(text + strlen(MARK), &rest, 10) : 0;
   /* A conductor that was killed leaves its name behind. */
-  if (named <= 0 || (kill(named, 0) && errno == ESRCH))
-    return "a process that left no name";
+  if (named <= 0 || named == getpid() || (kill(named, 0) && errno == ESRCH))
+    return is_only_shared(lock) ? "a build on that machine" : "a process that left no name";
   *line_end = 0;
   *is_sibling = *rest == ' ' && !strcmp(rest + 1, settings.controller) && was_just_renewed(lock);
   return line_end + 1;
@@ -114,29 +122,26 @@ static const struct lock *obstacle(void) {
     return NULL;
   machine.path = settings.build_lock;
   bool refused = !try_to_take(&machine) && errno == EWOULDBLOCK;
-  return refused && only_builds_hold(&machine) ? &machine : NULL;
+  return refused && is_only_shared(&machine) ? &machine : NULL;
 }
 
-static void tell(const char *event, const char *who) {
-  event_begin(event);
-  event_text("detail", who);
-  event_end();
-  link_flush();
-}
-
-bool lock_take(void) {
+/* Exits if the wait is too long. */
+void lock_take(void) {
+  if (taken)
+    return;
   uint64_t waited_ns = 0;
   bool told = false, is_sibling;
   device.path = settings.lock;
-  atexit(clear_texts);
+  if (!resting)
+    atexit(clear_texts);
   for (const struct lock *lock; (lock = obstacle());) {
     const char *who = holder(lock, &is_sibling);
     if (waited_ns >= settings.wait_ns) {
-      tell("busy", who);
-      return false;
+      link_tell("busy", who);
+      exit(1);
     }
     if (!told)
-      tell("waiting", who);
+      link_tell("waiting", who);
     told = true;
     /* Two devices of one controller can be one machine. They take turns, however long that is. */
     uint64_t start = os_now_ns();
@@ -144,10 +149,22 @@ bool lock_take(void) {
     waited_ns += is_sibling ? 0 : os_now_ns() - start;
   }
   taken = true;
-  return true;
+  resting = false;
 }
 
-/* Shows that the holder is not stuck, and takes over the machine's lock if that has come free. */
+/* The controller may be this machine, and build for the next batch. */
+void lock_rest(void) {
+  if (machine.signed_by_us && read_text(&machine))
+    (void)!ftruncate(machine.file, 0);
+  if (machine.held)
+    flock(machine.file, LOCK_UN);
+  flock(device.file, LOCK_SH | LOCK_NB);
+  taken = device.held = machine.held = machine.signed_by_us = false;
+  resting = true;
+}
+
+/* Shows that the holder is at work, and takes over the machine's lock if that has come free.
+ * An idle holder does not call it, so that a sibling does not wait for that one for ever. */
 void lock_renew(void) {
   if (device.signed_by_us)
     futimens(device.file, NULL);

@@ -1,15 +1,21 @@
-/* The conductor runs a whole visit on the device, so that no round waits for the network.
+/* The conductor holds a device's lock and runs batch after batch, so that no round waits for the
+ * network.
  *
- *   conductor KEY=VALUE... -- LAUNCHER... 3<PLAN
+ *   conductor KEY=VALUE... -- LAUNCHER... 3<FIRST_PLAN <FURTHER_PLANS
  *
- * The plan has one directive a line, and is written by ../plan.py:
+ * A plan has one directive a line, and is written by ../plan.py. Empty lines are heartbeats.
  *
+ *   file NAME SIZE          store the SIZE bytes after this line as an executable file
+ *   batch TOKEN             wait for builds, warm up, and put this token on what follows
  *   once WORD...            run this once, before the rounds
  *   timed PARTNER WORD...   check this harness, then launch it in every round
  *   scratch FILE            remove this file when the series is over
  *   series TIMEOUT_MS BUDGET_MS MIN_ROUNDS MAX_ROUNDS SEED    run the entries listed so far
+ *   rest                    let builds run until the next batch
+ *   end                     give the device back
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,13 +27,17 @@ enum { PLAN_FILE = 3 };
 
 struct settings settings;
 
-static char **scratch;
-static int scratch_count;
+struct list {
+  char **items;
+  int count;
+};
+/* A series' entries and scratch files point into its lines. */
+static struct list lines, scratch;
+static char partial_file[64];
 
-static void *grow(void *block, size_t size) {
-  if (!(block = realloc(block, size)))
-    give_up("cannot allocate", "the plan");
-  return block;
+static void push(struct list *list, char *item) {
+  list->items = grow(list->items, ((size_t)list->count + 1) * sizeof item);
+  list->items[list->count++] = item;
 }
 
 static const char *setting(char **words, const char *key) {
@@ -43,7 +53,6 @@ static uint64_t number(const char *text) { return text ? strtoull(text, NULL, 10
 static void read_settings(char **words) {
   settings = (struct settings){
       .controller = setting(words, "controller"),
-      .token = setting(words, "token"),
       .holder = setting(words, "holder"),
       .lock = setting(words, "lock"),
       .build_lock = setting(words, "build_lock"),
@@ -61,25 +70,34 @@ static void read_settings(char **words) {
   settings.launcher = words;
 }
 
-static char *read_plan(void) {
-  enum { CHUNK = 1 << 16 };
-  char *plan = NULL;
-  for (size_t size = 0;;) {
-    plan = grow(plan, size + CHUNK + 1);
-    ssize_t more = read(PLAN_FILE, plan + size, CHUNK);
-    if (more < 0 && errno != EINTR)
-      give_up("cannot read", "the plan");
-    plan[size += more > 0 ? (size_t)more : 0] = 0;
-    if (more == 0) {
-      close(PLAN_FILE);
-      return plan;
-    }
-  }
+static void remove_scratch(void) {
+  while (scratch.count)
+    unlink(scratch.items[--scratch.count]);
 }
 
-static void remove_scratch(void) {
-  while (scratch_count)
-    unlink(scratch[--scratch_count]);
+static _Noreturn void fail_upload(void) {
+  link_tell("upload_failed", strerror(errno));
+  exit(1);
+}
+
+/* As in upload.sh, a name appears only once its file is whole, and nothing is overwritten. */
+static void receive_file(const char *name, size_t left) {
+  snprintf(partial_file, sizeof partial_file, ".upload-%s-%d", settings.controller, getpid());
+  push(&scratch, partial_file);
+  int file = open(partial_file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0755);
+  if (file < 0)
+    fail_upload();
+  while (left) {
+    size_t size = left;
+    const char *bytes = link_read_bytes(&size);
+    left -= size;
+    for (ssize_t written; size; bytes += written, size -= (size_t)written)
+      if ((written = write(file, bytes, size)) < 0)
+        fail_upload();
+  }
+  if (close(file) || rename(partial_file, name))
+    fail_upload();
+  scratch.count--;
 }
 
 static void add_entry(struct series *series, bool timed, char *line) {
@@ -92,15 +110,28 @@ static void add_entry(struct series *series, bool timed, char *line) {
   series->entries[series->entry_count++] = entry;
 }
 
-static void follow(char *plan) {
+static void follow_plans(void) {
   struct series series = {0};
-  for (char *line; (line = strsep(&plan, "\n"));) {
+  for (char *line; strcmp(line = link_read_line(), "end");) {
+    if (!*line) {
+      free(line);
+      continue;
+    }
+    push(&lines, line);
     const char *directive = strsep(&line, " ");
-    if (!strcmp(directive, "once") || !strcmp(directive, "timed")) {
+    if (!strcmp(directive, "file")) {
+      const char *name = strsep(&line, " ");
+      receive_file(name, number(line));
+    } else if (!strcmp(directive, "batch")) {
+      snprintf(settings.token, sizeof settings.token, "%s", line);
+      lock_take();
+      device_begin_batch();
+    } else if (!strcmp(directive, "rest")) {
+      lock_rest();
+    } else if (!strcmp(directive, "once") || !strcmp(directive, "timed")) {
       add_entry(&series, !strcmp(directive, "timed"), line);
     } else if (!strcmp(directive, "scratch")) {
-      scratch = grow(scratch, ((size_t)scratch_count + 1) * sizeof *scratch);
-      scratch[scratch_count++] = line;
+      push(&scratch, line);
     } else if (!strcmp(directive, "series")) {
       series.timeout_ns = number(strsep(&line, " ")) * MS;
       series.budget_ns = number(strsep(&line, " ")) * MS;
@@ -109,7 +140,10 @@ static void follow(char *plan) {
       series.seed = number(strsep(&line, " "));
       run_series(&series);
       remove_scratch();
+      link_tell("series_done", "");
       series.entry_count = 0;
+      while (lines.count)
+        free(lines.items[--lines.count]);
     }
   }
 }
@@ -117,13 +151,11 @@ static void follow(char *plan) {
 int main(int count, char **words) {
   (void)count;
   read_settings(words + 1);
-  link_open();
-  char *plan = read_plan();
-  if (!lock_take())
-    return 1;
+  link_open(PLAN_FILE);
+  lock_take();
   device_prepare();
   atexit(remove_scratch);
   atexit(kill_running_process);
-  follow(plan);
+  follow_plans();
   return 0;
 }

@@ -152,7 +152,4 @@ void run_series(struct series *series) {
     device_check_health(0);
   for (int i = 0; i < series->entry_count; i++)
     free(series->entries[i].call_ns);
-  event_begin("series_done");
-  event_end();
-  link_flush();
 }

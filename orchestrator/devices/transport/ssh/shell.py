@@ -64,10 +64,6 @@ class ChannelShell:
         self._sent_bytes += count
         return count
 
-    def end_input(self) -> None:
-        with suppress(*LINK_ERRORS):
-            self._channel.shutdown_write()
-
     def delivered_bytes(self) -> int:
         # The server widens the window as the shell reads, long after the last byte was sent.
         return self._sent_bytes + self._channel.out_window_size

@@ -11,8 +11,8 @@ from typing import Any
 import fabric
 import paramiko
 
-from orchestrator.devices.transport.base import Completed
 from orchestrator.devices.transport.exchange import (
+    Completed,
     ConnectionLostError,
     OverdueError,
     Request,
@@ -97,6 +97,7 @@ class SshTransport(ShellTransport):
     def close(self) -> None:
         self._closed.set()
         self._cut()
+        super().close()
 
     def _log_in(self, wire: Wire, settings: Settings, policy: HostKeyPolicy, login: Login) -> None:
         # Everything is resolved already, so fabric is given no config and no name to interpret.

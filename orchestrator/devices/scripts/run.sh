@@ -5,11 +5,17 @@ end() {
     kill -KILL "-$$" || kill -KILL "-$PPID" || kill -KILL "$job"
 }
 
-# A background command's stdin would be /dev/null.
 exec 3<&0
-/bin/sh -c "$script" </dev/null 3<&- &
+(eval "$script") </dev/null 3<&- &
 job=$!
-{ read -r _ <&3; end; } >/dev/null 2>&1 &
+{ while read -r _; do :; done; end; } <&3 >/dev/null 2>&1 &
+reader=$!
 # A frozen link never closes stdin.
 { sleep "$seconds" && end; } >/dev/null 2>&1 3<&- &
-wait "$job" 2>/dev/null
+exec 2>/dev/null
+wait "$job"
+ending=$?
+# The reader must be gone before the next request arrives.
+kill -KILL "$reader" $!
+wait "$reader"
+exit "$ending"
