@@ -9,7 +9,16 @@ from orchestrator.toolchain.harness.signature import signature_header
 from orchestrator.toolchain.zig import build_program, compile_c
 
 HARNESS = Path(__file__).parent / "c"
-_PARTS = ("main.c", "files.c", "buffers.c", "check.c", "counters.c", "timing.c", "align.c")
+_PARTS = (
+    "main.c",
+    "files.c",
+    "buffers.c",
+    "check.c",
+    "results.c",
+    "counters.c",
+    "timing.c",
+    "align.c",
+)
 
 
 def link_kernel(

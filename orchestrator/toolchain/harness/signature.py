@@ -27,13 +27,14 @@ def signature_header(layout: Layout, convention: Convention) -> str:
     lines = [
         '#pragma clang diagnostic ignored "-Wunused-parameter"',
         *_tables(layout),
-        "void free(void *);",
+        f"#define RESULT_COUNT {len(layout.signature.results)}",
         *call.declarations(),
         f"{_INLINE} struct arguments orch_bind(char *const *regions) {{",
         f"  return (struct arguments){{{', '.join(bound)}}}; }}",
         f"{_INLINE} void orch_invoke(struct arguments *in, struct returned *out) {{",
         f"  {call.statement()} }}",
-        f"{_INLINE} void orch_free(struct returned *out) {{ {' '.join(call.frees())} }}",
+        f"{_INLINE} void orch_blocks(const struct returned *out, void **blocks) {{",
+        f"  {' '.join(call.blocks())} }}",
         f"{_INLINE} void orch_locate(char *const *regions, const struct returned *out,",
         f"  const void **outputs) {{ {' '.join(outputs)} }}",
     ]
@@ -84,6 +85,8 @@ class _Call:
         passed = [f"{self._type(buffer)} a{i};" for i, buffer in enumerate(self.passed)]
         returned = [f"{self._type(buffer)} r{i};" for i, buffer in enumerate(self._results)]
         returned += [f"{C_TYPES[returns]} scalar;"] if returns else []
+        # A manifest may give the last result fewer dimensions than its descriptor has.
+        returned += ["long spare[32];"] if self._memref and self._results else []
         if self._results:
             return_type = "void" if self._memref else "void *"
         else:
@@ -113,16 +116,21 @@ class _Call:
             return call if self._memref else f"out->r0 = {call}"
         return f"out->scalar = {call}" if self._signature.returns else call
 
-    def frees(self) -> list[str]:
+    def blocks(self) -> list[str]:
         # The aligned pointer is not the one that malloc gave.
         base = ".allocated" if self._memref else ""
-        return [f"free(out->r{i}{base});" for i in range(len(self._results))]
+        return [f"blocks[{i}] = out->r{i}{base};" for i in range(len(self._results))]
 
     def returned_addresses(self) -> dict[str, str]:
         addresses = {RETURNED: "&out->scalar"} if self._signature.returns else {}
         for i, buffer in enumerate(self._results):
             first = f"({C_TYPES[buffer.dtype]} *)out->r{i}.aligned + out->r{i}.offset"
-            addresses[buffer.name] = first if self._memref else f"out->r{i}"
+            dense = (
+                f"orch_dense({i}, {first}, sizeof({C_TYPES[buffer.dtype]}), {len(buffer.shape)}, "
+                f"(const long[]){{{', '.join(map(str, (*buffer.shape, 0)))}}}, "
+                f"out->r{i}.sizes, out->r{i}.strides)"
+            )
+            addresses[buffer.name] = dense if self._memref else f"out->r{i}"
         return addresses
 
     def _type(self, buffer: Buffer) -> str:

@@ -3,31 +3,82 @@
 #include "case.h"
 
 /* Generated. Defines REGIONS, OUTPUTS, their counts, `struct returned`, and the functions
- * orch_bind, orch_invoke, orch_locate and orch_free over `struct arguments`. */
+ * orch_bind, orch_invoke, orch_locate and orch_blocks over `struct arguments`. */
 #include "signature.h"
 
 const struct region orch_regions[] = {REGIONS};
 const struct output orch_outputs[] = {OUTPUTS};
 const int orch_region_count = REGION_COUNT, orch_output_count = OUTPUT_COUNT;
 
-__attribute__((aligned(64))) void orch_call_repeatedly(char *const *regions,
-                                                       __UINT64_TYPE__ calls) {
+void free(void *);
+
+#define INLINE static inline __attribute__((always_inline))
+
+/* What MLIR gives as the allocation of a global or a constant. */
+#define NOT_ALLOCATED ((void *)0xdeadbeef)
+
+/* Leaves in `blocks` only what the call allocated, each once: a result may also be an argument, a
+ * global, or a view of one of those or of another result. Says whether all were left. */
+INLINE _Bool keep_own(char *const *regions, void **blocks) {
+  _Bool all = 1;
+  for (int i = 0; i < RESULT_COUNT; i++) {
+    _Bool own = blocks[i] != NOT_ALLOCATED;
+    for (int r = 0; r < REGION_COUNT; r++)
+      own &= (orch_size)blocks[i] - (orch_size)regions[r] >= orch_regions[r].size;
+    for (int earlier = 0; earlier < i; earlier++)
+      own &= blocks[i] != blocks[earlier];
+    blocks[i] = own ? blocks[i] : 0;
+    all &= own;
+  }
+  return all;
+}
+
+INLINE void repeat(char *const *regions, __UINT64_TYPE__ calls, _Bool all_own) {
   struct arguments arguments = orch_bind(regions);
   struct returned returned;
   /* One call site is the quickest: unrolled four times, an empty kernel took a quarter longer. */
 #pragma clang loop unroll(disable)
   while (calls--) {
+    void *blocks[RESULT_COUNT + 1];
     orch_invoke(&arguments, &returned);
-    orch_free(&returned);
+    orch_blocks(&returned, blocks);
+    if (!all_own)
+      keep_own(regions, blocks);
+    for (int i = 0; i < RESULT_COUNT; i++)
+      if (all_own || blocks[i])
+        free(blocks[i]);
   }
 }
 
+#define TIMED_LOOP static __attribute__((noinline, aligned(64))) void
+TIMED_LOOP repeat_freeing_all(char *const *regions, __UINT64_TYPE__ calls) {
+  repeat(regions, calls, 1);
+}
+TIMED_LOOP repeat_freeing_own(char *const *regions, __UINT64_TYPE__ calls) {
+  repeat(regions, calls, 0);
+}
+
 static struct returned kept;
+static void *kept_blocks[RESULT_COUNT + 1];
+/* As the checked call showed. Such a kernel is timed with no test of its results. */
+static _Bool allocates_all;
+
+void orch_call_repeatedly(char *const *regions, __UINT64_TYPE__ calls) {
+  if (!RESULT_COUNT || allocates_all)
+    repeat_freeing_all(regions, calls);
+  else
+    repeat_freeing_own(regions, calls);
+}
 
 void orch_call_once(char *const *regions, const void **outputs) {
   struct arguments arguments = orch_bind(regions);
   orch_invoke(&arguments, &kept);
   orch_locate(regions, &kept, outputs);
+  orch_blocks(&kept, kept_blocks);
+  allocates_all = keep_own(regions, kept_blocks);
 }
 
-void orch_release(void) { orch_free(&kept); }
+void orch_release(void) {
+  for (int i = 0; i < RESULT_COUNT; i++)
+    free(kept_blocks[i]);
+}

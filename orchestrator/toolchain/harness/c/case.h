@@ -31,3 +31,7 @@ void orch_call_repeatedly(char *const *regions, __UINT64_TYPE__ calls);
 /* One call whose outputs stay readable until orch_release. */
 void orch_call_once(char *const *regions, const void **outputs);
 void orch_release(void);
+
+/* results.c: a returned memref's elements in row-major order, valid until the next call. */
+const void *orch_dense(int result, const void *first, orch_size width, int rank, const long *shape,
+                       const long *sizes, const long *strides);
