@@ -79,8 +79,7 @@ def _histories(
         return _NUMBERED.sub("", case.device), case.key[1:]
 
     shown = {stored_key(result.case) for run in runs for result in run.results}
-    newest = runs[-1].info.started_at
-    until_then = (run for run in summaries if run.started_at <= newest)
+    until_then = (run for run in summaries if run.run_id <= runs[-1].info.run_id)
     return histories_of(until_then, lambda case: stored_key(case) in shown, listen)
 
 

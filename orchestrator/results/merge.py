@@ -13,7 +13,7 @@ from orchestrator.schema.results import Case, Run
 
 def lined_up(runs: Sequence[Run]) -> list[Run]:
     """Oldest first. A name that stood for unlike hardware becomes `NAME (1)`, `NAME (2)`, ..."""
-    ordered = sorted(runs, key=lambda run: (run.info.started_at, run.info.run_id))
+    ordered = sorted(runs, key=lambda run: run.info.run_id)
     kinds: dict[str, list[Description]] = defaultdict(list)
     for run in ordered:
         for name, record in run.devices.items():

@@ -12,7 +12,7 @@ from orchestrator.results.models import Caution, Roofline, Row
 from orchestrator.results.statistics import paired_launches, paired_ratio, time_of, usable
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.errors import InputError, suggest
-from orchestrator.schema.results import CaseResult, DeviceRecord, Launch, Run
+from orchestrator.schema.results import CaseResult, DeviceRecord, Launch, Run, not_before
 
 
 def rows_of(runs: Sequence[Run], baseline: str | None = None) -> tuple[Row, ...]:
@@ -23,7 +23,10 @@ def rows_of(runs: Sequence[Run], baseline: str | None = None) -> tuple[Row, ...]
     histories: dict[Hashable, list[tuple[datetime, Row]]] = {}
     for run in lined_up(runs):
         for result, row in zip(run.results, _RunRows(run, baseline), strict=True):
-            histories.setdefault(row.key, []).append((result.finished_at, row))
+            history = histories.setdefault(row.key, [])
+            # A resumed run may hold the latest result. A clock that was set back tells nothing.
+            earlier = [moment for moment, _ in history if run.info.is_postdated]
+            history.append((not_before(result.finished_at, earlier), row))
     return tuple(map(_latest, histories.values()))
 
 

@@ -13,7 +13,7 @@ from orchestrator import __version__
 from orchestrator.devices.jobs import Job, Limits, Outcome
 from orchestrator.devices.lab import Visit, ready_devices, visit_all
 from orchestrator.results.store.folder import RunFolder
-from orchestrator.results.store.runs import create_run, find_run, read_info, read_run
+from orchestrator.results.store.runs import create_run, find_run, next_run_id, read_info, read_run
 from orchestrator.runner.benchmark import building
 from orchestrator.runner.jobs import Workshop
 from orchestrator.runner.plan import Plan, make_plan
@@ -21,11 +21,16 @@ from orchestrator.runner.resume import Backlog, backlog_of, missing_cases, resum
 from orchestrator.schema.errors import InputError, StoreError
 from orchestrator.schema.events import Listener, Notice, ignore
 from orchestrator.schema.inventory import Device
-from orchestrator.schema.results import DeviceRecord, GitState, Request, Run, RunInfo, new_run_id
+from orchestrator.schema.results import DeviceRecord, GitState, Request, Run, RunInfo
 from orchestrator.system.git import git_or_nothing
 from orchestrator.system.operation import operation
 from orchestrator.toolchain.llvm import Llvm, open_llvms
 from orchestrator.toolchain.zig import zig_version
+
+_POSTDATED = (
+    "This machine's clock is behind a run in {}, so the new run's id is dated after that one's, "
+    "to keep their order. Check the clock."
+)
 
 
 @operation()
@@ -53,6 +58,8 @@ def new_run(
     listen: Listener,
 ) -> Iterator[Workshop]:
     info = describe_run(plan, [device.name for device in devices], llvms, notices)
+    if info.is_postdated:
+        listen(Notice(_POSTDATED.format(plan.request.results)))
     backlog = Backlog(frozenset(case.key for case in info.planned))
     with create_run(plan.request.results, info).writing() as folder, building() as start_build:
         yield Workshop(folder, plan, llvms, backlog, start_build, listen)
@@ -125,7 +132,7 @@ def describe_run(
     origins = (Path(benchmark.origin) for benchmark in plan.benchmarks)
     own_kernel = next((origin for origin in origins if origin.is_absolute()), None)
     return RunInfo(
-        run_id=new_run_id(now),
+        run_id=next_run_id(plan.request.results, now),
         started_at=now,
         controller=socket.gethostname(),
         versions={

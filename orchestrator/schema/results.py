@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
 from typing import Literal
@@ -163,6 +163,7 @@ class GitState(Model):
 class RunInfo(Model):
     format_version: Literal[2] = 2
     run_id: str
+    """Runs are ordered by it, and never by the clock."""
     started_at: AwareDatetime
     controller: str
     versions: dict[str, str]
@@ -173,6 +174,11 @@ class RunInfo(Model):
     planned: tuple[Case, ...]
     """In table order. One with no stored result was interrupted."""
     notices: tuple[str, ...] = ()
+
+    @property
+    def is_postdated(self) -> bool:
+        """Whether the clock was behind an earlier run, so that its id is later than its start."""
+        return self.run_id > f"{self.started_at.astimezone(UTC):{RUN_ID_TIME}}."
 
     def toolchain(self, name: str) -> LlvmInfo | None:
         return next((llvm for llvm in self.toolchains if llvm.name == name), None)
@@ -185,6 +191,8 @@ class Run(Model):
     devices: dict[str, DeviceRecord]
     results: tuple[CaseResult, ...]
     path: Path = Path()
+    unknown: frozenset[object] = frozenset()
+    """Keys of the cases whose file is missing or damaged. Their results are stand-ins."""
     interrupted: bool = False
     """Whether the call that returns it was."""
 
@@ -192,6 +200,16 @@ class Run(Model):
     def home(self) -> Path:
         """The results folder that holds it, and its objects."""
         return self.path.resolve().parent
+
+    def doubt_about(self, result: CaseResult) -> str | None:
+        """Why nothing may be concluded from a result: it is not whole in the store."""
+        if result.case.key in self.unknown:
+            return result.message
+        if result.status == "ok" and result.case.device not in self.devices:
+            return "the record of its device is missing or damaged. Restore it from a copy."
+        if result.status == "ok" and not result.launches:
+            return "the stored result has no samples. Measure it again."
+        return None
 
     @property
     def exit_status(self) -> int:
@@ -208,3 +226,8 @@ RUN_ID_TIME = "%Y%m%d-%H%M%S-%f"
 def new_run_id(now: datetime) -> str:
     """The time in UTC, so that ids sort across time zones, and a random part."""
     return f"{now.astimezone(UTC):{RUN_ID_TIME}}-{secrets.token_hex(3)}"
+
+
+def not_before(now: datetime, earlier: Iterable[datetime]) -> datetime:
+    """A time that sorts after all of `earlier`, even if the clock has been set back since."""
+    return max([now, *(moment + timedelta(microseconds=1) for moment in earlier)])

@@ -174,9 +174,9 @@ def test_the_baseline_survives_a_merge_and_no_other_run_is_read(results, tmp_pat
         synthetic.save(results, synthetic.run(day=day))
     opened = set()
 
-    def spy(path, model):
+    def spy(path, *rest):
         opened.add(path.relative_to(results).parts[0])
-        return documents.read_document(path, model)
+        return documents.read_document(path, *rest)
 
     monkeypatch.setattr(runs, "read_document", spy)
     status, [change] = night(results, SLOW)
@@ -210,13 +210,13 @@ def test_pruning_spares_baselines_and_runs_under_way(results, tmp_path, orch):
     for path in before.values():
         os.utime(path, (0, 0))
     assert "Would remove 3 files" in orch("prune", "--keep", 0, "--dry-run").stdout
-    assert prune_objects(results, 1, False, ignore).removed == {}
+    assert prune_objects(results, 1, False).removed == {}
     assert list_objects(results) == before
 
     with RunFolder(synthetic.save(results, synthetic.run())).writing():
         not_yet_named = put_bytes(results, b"a run under way has just stored this")
         os.utime(list_objects(results)[not_yet_named], (synthetic.START.timestamp() + 1,) * 2)
-        assert len(prune_objects(results, 0, False, ignore).removed) == 3
+        assert len(prune_objects(results, 0, False).removed) == 3
     assert not_yet_named in list_objects(results)
     assert night(results, SLOW)[0] == 3
 
@@ -224,4 +224,4 @@ def test_pruning_spares_baselines_and_runs_under_way(results, tmp_path, orch):
 def test_nothing_is_pruned_while_a_baseline_is_damaged(results):
     next(runs.list_runs(results)[0].glob("cases/*.json")).write_text("{")
     with pytest.raises(StoreError, match="Nothing was pruned"):
-        prune_objects(results, 0, False, ignore)
+        prune_objects(results, 0, False)

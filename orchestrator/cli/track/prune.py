@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from orchestrator.cli import options
-from orchestrator.cli.console import show, watching
+from orchestrator.cli.console import show
 from orchestrator.cli.options import option
 
 
@@ -17,8 +17,7 @@ def prune(
     from orchestrator.display.units import counted, size
     from orchestrator.tracking.nightly.prune import prune_objects
 
-    with watching() as listen:
-        pruned = prune_objects(results, keep, dry_run, listen)
+    pruned = prune_objects(results, keep, dry_run)
     for path in pruned.removed if dry_run else ():
         show(printable(str(path)))
     count, freed = counted(len(pruned.removed), "file", ""), size(sum(pruned.removed.values()))

@@ -6,13 +6,15 @@ import secrets
 import shlex
 import shutil
 from collections.abc import Iterable
-from datetime import UTC
+from contextlib import suppress
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
 from orchestrator.display.tables import printable
 from orchestrator.results.store.documents import Document, read_document, storing
 from orchestrator.results.store.folder import CASES, DEVICES, INFO, RunFolder
+from orchestrator.schema.base import grouped
 from orchestrator.schema.errors import InputError, StoreError
 from orchestrator.schema.events import Listener, Notice, ignore
 from orchestrator.schema.results import (
@@ -23,10 +25,14 @@ from orchestrator.schema.results import (
     Run,
     RunInfo,
     Status,
+    new_run_id,
+    not_before,
 )
 from orchestrator.schema.roofline import Workload
 
 _RUN_ID = re.compile(r"\d{8}-\d{6}-\d{6}-[0-9a-f]{6}")
+UNDATED = "-"
+"""Starts what stands for the id of a renamed run that cannot be read. It sorts first."""
 _NOT_RUNS = ("published", "objects")
 _FROM_THE_END = {"latest": 0, "previous": 1}
 
@@ -45,16 +51,32 @@ def create_run(results: Path, info: RunInfo) -> RunFolder:
     return RunFolder(path)
 
 
+def next_run_id(results: Path, now: datetime) -> str:
+    """It sorts after every run in the folder."""
+    for newest in reversed(runs_by_id(results)) if os.path.isdir(results) else ():
+        with suppress(ValueError, OverflowError):
+            then = datetime.strptime(f"{newest[:22]}Z", f"{RUN_ID_TIME}%z")
+            return new_run_id(not_before(now, [then]))
+    return new_run_id(now)
+
+
 def list_runs(results: Path) -> list[Path]:
-    """Oldest first. Only a folder that was renamed is opened, to learn its time."""
+    """Oldest first. A run that was copied under a second name is still one run."""
+    return [copies[0] for copies in runs_by_id(results).values()]
+
+
+def runs_by_id(results: Path) -> dict[str, list[Path]]:
+    """Oldest first, each with all its folders. Only a renamed one is opened, to learn its id."""
     try:
-        return sorted(filter(_is_run, results.iterdir()), key=_start_of)
+        folders = sorted(filter(_is_run, results.iterdir()))
     except FileNotFoundError:
-        return []
+        return {}
     except OSError as error:
         raise InputError(
             f"{results}: cannot list it ({error.strerror}). Give a folder of runs with --results."
         ) from error
+    own_name_first = sorted(folders, key=lambda path: not _RUN_ID.fullmatch(path.name))
+    return dict(sorted(grouped(own_name_first, _id_of).items()))
 
 
 def find_run(results: Path, ref: str | None, skipping: Listener | None = None) -> Path:
@@ -68,7 +90,8 @@ def find_run(results: Path, ref: str | None, skipping: Listener | None = None) -
             return found
         if os.path.isdir(ref) and list_runs(Path(ref)):
             return find_run(Path(ref), "latest", skipping)
-    runs = list_runs(results)
+    by_id = runs_by_id(results)
+    runs = [copies[0] for copies in by_id.values()]
     if not runs:
         sought = "" if ref is None else f", so none is '{ref}'"
         raise InputError(
@@ -77,7 +100,12 @@ def find_run(results: Path, ref: str | None, skipping: Listener | None = None) -
         )
     if ref is None or ref in _FROM_THE_END:
         return _from_the_end(runs, ref or "latest", skipping)
-    matches = [run for run in runs if ref and run.name.startswith(Path(ref).name or ref)]
+    start = Path(ref).name or ref
+    matches = [
+        copies[0]
+        for run_id, copies in by_id.items()
+        if ref and any(name.startswith(start) for name in (run_id, *(c.name for c in copies)))
+    ]
     if len(matches) == 1:
         return matches[0]
     newest = ", ".join(run.name for run in (matches or runs)[:-4:-1])
@@ -128,7 +156,13 @@ def read_run(path: Path, listen: Listener = ignore) -> Run:
         )
 
     planned = {case.key: stored.get(case.key) or stand_in(case) for case in info.planned}
-    return Run(info=info, devices=devices, results=tuple((planned | stored).values()), path=path)
+    return Run(
+        info=info,
+        devices=devices,
+        results=tuple((planned | stored).values()),
+        path=path,
+        unknown=frozenset(planned.keys() - stored.keys()),
+    )
 
 
 def read_runs(paths: Iterable[Path], listen: Listener) -> list[Run]:
@@ -160,6 +194,8 @@ def _read_all(
     folder: Path, model: type[Document], listen: Listener
 ) -> tuple[list[Document], dict[Path, str]]:
     documents, damaged = [], {}
+    if folder.exists() and not os.access(folder, os.R_OK | os.X_OK):
+        listen(Notice(f"{folder}: cannot list it. Restore it from a copy or mend its rights."))
     # Hidden files are unfinished writes, or the `._` twins that macOS adds to copies.
     for path in sorted(folder.glob("[!.]*.json")):
         try:
@@ -187,13 +223,13 @@ def _is_run(path: Path) -> bool:
     return path.is_dir() if _RUN_ID.fullmatch(path.name) else _holds_info(path)
 
 
-def _start_of(path: Path) -> str:
+def _id_of(path: Path) -> str:
     if _RUN_ID.fullmatch(path.name):
         return path.name
     try:
-        return f"{read_info(path).started_at.astimezone(UTC):{RUN_ID_TIME}}-{path.name}"
+        return read_info(path).run_id
     except StoreError:
-        return f"-{path.name}"
+        return f"{UNDATED}{path.name}"
 
 
 def _holds_info(path: Path) -> bool:

@@ -27,7 +27,7 @@ _COLUMNS = (*_FIRST, *Roofline.model_fields, *_LAST)
 def render_runs(runs: Sequence[Run], format: str, baseline: str | None = None) -> str:
     """`table`, `markdown`, `csv` or `json`, with no final newline."""
     rows = rows_of(runs, baseline)
-    infos = sorted((run.info for run in runs), key=lambda info: info.started_at)
+    infos = sorted((run.info for run in runs), key=lambda info: info.run_id)
     run_ids = list(dict.fromkeys(info.run_id for info in infos))
     if format == "json":
         return render_json(

@@ -21,7 +21,11 @@ class Side:
 
     @property
     def is_timed(self) -> bool:
-        return self.result.is_timed
+        return self.result.is_timed and not self.doubt
+
+    @property
+    def doubt(self) -> str | None:
+        return self.run.doubt_about(self.result)
 
 
 @dataclass(frozen=True)

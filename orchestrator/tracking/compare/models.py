@@ -8,8 +8,8 @@ from orchestrator.schema.results import Case, Status
 Verdict = Literal["regression", "improvement", "unchanged", "drift", "undecided"]
 Basis = Literal["rerun", "stored", "identical"]
 """Paired rounds run just now, the two runs' own samples, or the kernel objects being equal."""
-Presence = Literal["both", "new", "gone", "newly_failing", "failing", "fixed"]
-"""Only `both` has a time on either side."""
+Presence = Literal["both", "new", "gone", "newly_failing", "failing", "fixed", "unknown"]
+"""Only `both` has a time on either side. `unknown`: a side's files are missing or damaged."""
 
 
 class Change(Case):
@@ -42,4 +42,7 @@ class Change(Case):
 
     @property
     def needs_attention(self) -> bool:
-        return self.verdict in ("regression", "undecided") or self.presence == "newly_failing"
+        return self.verdict in ("regression", "undecided") or self.presence in (
+            "newly_failing",
+            "unknown",
+        )

@@ -45,7 +45,8 @@ class Comparison:
         if any(change.verdict == "regression" for change in self.changes):
             return 3
         broke = any(c.presence == "newly_failing" and c.status != "skipped" for c in self.changes)
-        return 1 if broke or not self.is_whole else 0
+        is_unknown = any(change.presence == "unknown" for change in self.changes)
+        return 1 if broke or is_unknown or not self.is_whole else 0
 
 
 def compare_runs(
@@ -61,7 +62,7 @@ def compare_runs(
     matches = match_cases(sides_of(old), sides_of(new))
     refuse_unlike(old, new, matches)
     listen(Notice(f"Old: {old.path}. New: {new.path}."))
-    if old.info.started_at > new.info.started_at:
+    if old.info.run_id > new.info.run_id:
         listen(Notice("OLD was run after NEW. Ratios are still NEW's time over OLD's."))
     # Without this, a gate on the latest run would pass on the strength of an older one.
     stands_in = new.path != find_run(results, new_ref)

@@ -82,11 +82,17 @@ def _unjudged(old: Side | None, new: Side | None) -> Change:
     presence: Presence = "new" if new else "gone"
     if old and new:
         presence = _PRESENCE[old.is_timed, new.is_timed]
+    reason = new.result.message if new and not new.is_timed else None
+    if doubted := next((side for side in (old, new) if side and side.doubt), None):
+        presence, reason = (
+            "unknown",
+            f"No verdict. In run {doubted.run.info.run_id}: {doubted.doubt}",
+        )
     return Change(
         **dict(shown.result.case),
         presence=presence,
         status=new.result.status if new else None,
-        reason=new.result.message if new and not new.is_timed else None,
+        reason=reason,
         emulated=shown.result.emulated,
         old_run_id=old.run.info.run_id if old else None,
         new_run_id=new.run.info.run_id if new else None,

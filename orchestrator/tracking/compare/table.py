@@ -13,8 +13,8 @@ from orchestrator.tracking.compare.models import Change
 
 # Most pressing first.
 _OUTCOMES = (
-    "regression", "newly failing", "undecided", "failing", "improvement", "drift", "fixed", "new",
-    "gone", "skipped", "unchanged", "emulated",
+    "regression", "newly failing", "undecided", "unknown", "failing", "improvement", "drift",
+    "fixed", "new", "gone", "skipped", "unchanged", "emulated",
 )  # fmt: skip
 _EXPLAINED = ("regression", "newly failing", "undecided", "improvement", "drift")
 _CSV = (

@@ -84,7 +84,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
 
 
-SUMMARY_VERSION = 2
+SUMMARY_VERSION = 3
 """Raise it with any change to what a summary says, so that cached ones are made again."""
 
 
@@ -104,16 +104,16 @@ def summarise(run: Run) -> RunSummary:
         cases=tuple(
             _case_summary(result, run)
             for result in run.results
-            if not result.emulated and result.case.device not in emulated
+            if not (result.emulated or result.case.device in emulated)
         ),
     )
 
 
 def _case_summary(result: CaseResult, run: Run) -> CaseSummary:
+    if run.doubt_about(result):  # Neither a time nor a failure.
+        return CaseSummary(case=result.case, status="interrupted")
     if result.status != "ok":
         return CaseSummary(case=result.case, status=result.status)
-    if not result.launches:
-        return CaseSummary(case=result.case, status="invalid_output")
     time, build, llvm = time_of(result.launches), result.build, run.info.toolchain(result.case.llvm)
     return CaseSummary(
         case=result.case,

@@ -136,7 +136,7 @@ def _json(histories: Sequence[History]) -> str:
     return tables.render_json(
         runs=[
             {"run_id": point.run_id, "started_at": point.started_at, "commit": point.commit}
-            for point in sorted(runs.values(), key=lambda point: point.started_at)
+            for point in sorted(runs.values(), key=lambda point: point.run_id)
         ],
         rows=[
             {

@@ -63,7 +63,7 @@ def _tracks(
         """One copy of what most nights repeat."""
         return cast(Shared, pool.setdefault(value, value))
 
-    for run in _each_once(summaries):
+    for run in summaries:
         for name, hardware in run.hardware.items():
             if hardware not in kinds[name]:
                 kinds[name].append(hardware)
@@ -85,15 +85,6 @@ def _tracks(
             state = shared(each.object_sha256), shared(each.build), shared(each.device)
             track.points.append(Point(run.run_id, run.started_at, run.commit, *time, *state))
     return list(tracks.values()), kinds
-
-
-def _each_once(summaries: Iterable[RunSummary]) -> Iterator[RunSummary]:
-    """A run that was copied in under a second name is still one night."""
-    seen = set()
-    for run in summaries:
-        if run.run_id not in seen:
-            seen.add(run.run_id)
-            yield run
 
 
 def _history(track: _Track, numbered: bool) -> History:

@@ -13,11 +13,11 @@ from pydantic import AwareDatetime, StringConstraints
 
 from orchestrator.results.descriptions import hardware_of, unlike_hardware
 from orchestrator.results.store.documents import read_document, write_document
-from orchestrator.results.store.runs import find_run, list_runs, read_run
+from orchestrator.results.store.runs import find_run, list_runs, read_run, runs_by_id
 from orchestrator.schema.base import Model, grouped
 from orchestrator.schema.errors import InputError, StoreError, suggest
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.results import Case, Run, new_run_id
+from orchestrator.schema.results import Case, Run, new_run_id, not_before
 from orchestrator.tracking.compare.cases import Side, sides_of, without_llvm
 from orchestrator.tracking.compare.models import Change
 
@@ -35,6 +35,7 @@ class Mark(Model):
 
     format_version: Literal[1] = 1
     made_at: AwareDatetime
+    """After that of every mark before it, whatever the clock said."""
     cause: Cause
     note: str | None = None
     run: Annotated[str, StringConstraints(pattern=r"^[^/.][^/]*$")]
@@ -132,18 +133,28 @@ class Baselines:
         return self._by_case.get(without_llvm(case), [])
 
 
+def folder_of(results: Path, name: str) -> Path:
+    """Where the run that a mark names is now. A renamed one is known by its id."""
+    return (
+        results / name
+        if (results / name).exists()
+        else runs_by_id(results).get(name, [results / name])[0]
+    )
+
+
 def pin_of(side: Side) -> Pin:
     return Pin(case=side.result.case, hardware=hardware_of(side.device) if side.device else {})
 
 
 def can_be_baseline(side: Side) -> bool:
-    return side.is_timed and not side.result.emulated and side.device is not None
+    return side.is_timed and not side.result.emulated
 
 
 def pin(run: Path, sides: Sequence[Side], cause: Cause, note: str | None = None) -> None:
     if sides:
         pins = tuple(map(pin_of, sides))
-        mark = Mark(made_at=datetime.now(UTC), cause=cause, note=note, run=run.name, pins=pins)
+        made_at = not_before(datetime.now(UTC), (mark.made_at for mark in read_marks(run.parent)))
+        mark = Mark(made_at=made_at, cause=cause, note=note, run=run.name, pins=pins)
         add_mark(run.parent, mark)
 
 

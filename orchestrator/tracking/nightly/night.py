@@ -23,6 +23,7 @@ from orchestrator.tracking.nightly.baselines import (
     Baselines,
     Night,
     can_be_baseline,
+    folder_of,
     is_nightly,
     pin,
     pin_of,
@@ -91,7 +92,7 @@ def _read_baselines(
     found: dict[object, Side] = {}
     for name in dict.fromkeys(baseline.mark.run for baseline in wanted if baseline):
         try:
-            sides = sides_of(read_run(results / name, listen))
+            sides = sides_of(read_run(folder_of(results, name), listen))
         except StoreError as error:
             listen(Notice(str(error)))
         else:
@@ -131,7 +132,7 @@ def _without_baseline(change: Change, baseline: Baseline) -> Change:
 
 def _since(before: Change | None, change: Change) -> Change:
     """Whether a failure is new is a matter of last night, not of the baseline."""
-    if before is None or change.verdict:
+    if before is None or change.verdict or change.presence == "unknown":
         return change
     was_ok, is_ok = before.status == "ok", change.status == "ok"
     if is_ok:
