@@ -14,12 +14,14 @@ from orchestrator.devices.conductor.program import build_conductor
 from orchestrator.devices.jobs import Commands, Limits
 from orchestrator.devices.session import Session
 from orchestrator.devices.targets import target_for_profile
+from orchestrator.doctor.examine import examine
 from orchestrator.schema.errors import BusyError, DeviceError
 from orchestrator.schema.events import Notice, Progress
 from orchestrator.schema.inventory import Device
 from orchestrator.system.process import run_tool
 from tests.devices.test_lock import is_free
 from tests.faults.rig import eventually
+from tests.support.command import need
 from tests.support.ssh.link import Link
 from tests.support.ssh.sshd import Sshd
 
@@ -95,7 +97,21 @@ def test_another_run_is_kept_out_between_batches_and_told_by_whom(bench):
     first = bench.batch(session)
     with pytest.raises(BusyError, match=f"run test, process {first} "):
         bench.batch(bench.open("local", Limits(timeout_s=1, wait_s=0.1)))
+    seen = examine(bench.device, bench.open("local"))
+    assert f"run test, process {first} " in seen.readings["lock_holder"]
     assert bench.batch(session) == first
+
+
+def test_a_tar_that_leaves_its_padding_unread_spoils_no_later_batch(bench, monkeypatch):
+    (head := bench.folder / "head").write_text("#!/bin/sh\nexec dd bs=1 count=$(($2 - 512))\n")
+    (tar := bench.folder / "tar").write_text(
+        f'#!/bin/sh\n{{ cat; {need("head")} -c 512 /dev/zero; }} | {need("tar")} "$@"\n'
+    )
+    head.chmod(0o755)
+    tar.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{bench.folder}:{os.environ['PATH']}")
+    session = bench.open("local")
+    assert bench.batch(session) == bench.batch(session)
 
 
 @pytest.mark.parametrize("machine_lock", ["lock", "machine.lock"])

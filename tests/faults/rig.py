@@ -67,7 +67,7 @@ class Running:
         """To its whole process group, as a terminal does."""
         os.killpg(self.process.pid, number)
 
-    def finish(self, status, patience_s=PATIENCE_S):
+    def finish(self, status, *, patience_s=PATIENCE_S):
         self.process.wait(patience_s)
         assert "Traceback" not in self.stderr, self.stderr
         assert self.process.returncode == status, self.stderr + self._out.read_text()

@@ -36,7 +36,7 @@ def night(new_rig):
         for name, (script, _) in EDITS.items():
             tamper(rig, name, 1, script)
         tamper(rig, "bad-baseline", 0, "d")
-        outcome = rig.start("--timeout", TIMEOUT_S).finish(1, 2 * TIMEOUT_S)
+        outcome = rig.start("--timeout", TIMEOUT_S).finish(1)
         yield SimpleNamespace(rig=rig, run=rig.run(), rows=outcome.rows)
 
 

@@ -5,17 +5,8 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter, ValidationError
 
-from orchestrator.devices.conductor.failures import without_arguments
+from orchestrator.devices.conductor import messages, outcomes
 from orchestrator.devices.conductor.guards import blind_spots, hot_start, slowdowns, unmet_requests
-from orchestrator.devices.conductor.messages import (
-    Event,
-    HealthRead,
-    Launched,
-    Remark,
-    Spoiled,
-    Started,
-)
-from orchestrator.devices.conductor.outcomes import Transcript, command_outcomes, series_outcomes
 from orchestrator.devices.conductor.plan import Plan, timeout_of
 from orchestrator.devices.health import parse_health
 from orchestrator.devices.jobs import Commands, Job, Series, SeriesResult
@@ -25,7 +16,7 @@ from orchestrator.schema.errors import BusyError, DeviceError, ProtocolError, fi
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.inventory import Device
 
-_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+_EVENT: TypeAdapter[messages.Event] = TypeAdapter(messages.Event)
 
 
 class Conversation:
@@ -35,7 +26,7 @@ class Conversation:
         """Takes each job off `pending` once it is delivered."""
         self._device, self._plan, self._pending, self._listen = device, plan, pending, listen
         self._facts, self._workdir, self._total = probe.facts, probe.workdir, len(pending)
-        self.started: Started | None = None
+        self.started: messages.Started | None = None
         self._transcript = self._new_transcript()
 
     def hear(self, line: bytes) -> bool:
@@ -48,26 +39,26 @@ class Conversation:
                 "Check that nothing on the device writes into ssh sessions."
             ) from None
         match event:
-            case Started():
+            case messages.Started():
                 self._start(event)
-            case Launched():
+            case messages.Launched():
                 self._keep(event)
-            case HealthRead():
+            case messages.HealthRead():
                 self._transcript.health.append(parse_health(event.readings))
                 self._show_job()
-            case Spoiled():
+            case messages.Spoiled():
                 self._transcript.spoiled.append(event)
-            case Remark():
+            case messages.Remark():
                 self._remark(event)
         return not self._pending
 
-    def _keep(self, launch: Launched) -> None:
+    def _keep(self, launch: messages.Launched) -> None:
         if launch.chatter:
-            chatter = without_arguments(launch.chatter, self._device.launcher)
+            chatter = outcomes.without_arguments(launch.chatter, self._device.launcher)
             launch = launch.model_copy(update={"chatter": chatter})
         self._transcript.launches.setdefault(launch.entry, []).append(launch)
 
-    def _start(self, event: Started) -> None:
+    def _start(self, event: messages.Started) -> None:
         if event.token != self._plan.token:
             raise ProtocolError("its answers belong to another run. Run again.")
         self.started = event
@@ -75,7 +66,7 @@ class Conversation:
             self._listen(Notice(f"{self._device.name}: {text}"))
         self._show_job()
 
-    def _remark(self, event: Remark) -> None:
+    def _remark(self, event: messages.Remark) -> None:
         name, wait_s = self._device.name, self._plan.limits.wait_s
         if event.event == "series_done":
             self._deliver()
@@ -99,7 +90,7 @@ class Conversation:
             raise ProtocolError("it sent results that nobody asked for. Run again.")
         job = self._pending[0]
         if isinstance(job, Commands):
-            job.deliver(command_outcomes(job, self._transcript))
+            job.deliver(outcomes.command_outcomes(job, self._transcript))
             if states := slowdowns(self._facts, self._transcript.health):
                 self._listen(
                     Notice(
@@ -113,23 +104,23 @@ class Conversation:
         self._transcript = self._new_transcript()
         self._show_job()
 
-    def _result(self, series: Series, started: Started) -> SeriesResult:
+    def _result(self, series: Series, started: messages.Started) -> SeriesResult:
         device, health = self._device, tuple(self._transcript.health)
         for text in blind_spots(device, self._facts, health):
             self._listen(Notice(f"{device.name}: {text}"))
         doubts = (*unmet_requests(device, self._facts, started), *hot_start(device, health))
-        outcomes = tuple(
+        judged = tuple(
             replace(each, warnings=(*each.warnings, *doubts)) if each.status == "ok" else each
-            for each in series_outcomes(series, self._transcript)
+            for each in outcomes.series_outcomes(series, self._transcript)
         )
         series_id = f"{self._plan.token}.{self._total - len(self._pending)}"
         core = started.core if started.core >= 0 else None
-        return SeriesResult(series_id, outcomes, health, core)
+        return SeriesResult(series_id, judged, health, core)
 
-    def _new_transcript(self) -> Transcript:
+    def _new_transcript(self) -> outcomes.Transcript:
         limits = self._plan.limits
         timeout_s = timeout_of(self._pending[0], limits) if self._pending else limits.timeout_s
-        return Transcript(self._plan.token, timeout_s)
+        return outcomes.Transcript(self._plan.token, timeout_s)
 
     def _show_job(self) -> None:
         if self._pending:

@@ -2,18 +2,20 @@
 
 import secrets
 from collections.abc import Iterable, Mapping
-from functools import cache
 from pathlib import Path
 
 from orchestrator.devices.jobs import Commands, Job, Limits, Oracle, Series
 from orchestrator.devices.transport.upload import Content, Part
 from orchestrator.schema.layout import file_name
 from orchestrator.system.files import sha256_of
+from orchestrator.system.operation import once_an_operation
 
 # Either end speaks once a second; less patience than this would mistake load for a dead link.
 _LEAST_SILENCE_S = 5.0
 # `--timeout` is the user's word on kernels; orch's own programs end by themselves.
 _COMMAND_TIMEOUT_S = 120.0
+# Built files never change under their path, and a hundred devices share them.
+_digest_of = once_an_operation(sha256_of)
 
 
 class Plan:
@@ -40,7 +42,7 @@ class Plan:
 
     def include(self, path: Path) -> str:
         """Returns the file's name on the device."""
-        name = _name_by_content(path)
+        name = file_name(_digest_of(path))
         self.files[name] = path
         return name
 
@@ -88,9 +90,3 @@ def silence_of(limits: Limits) -> float:
 
 def milliseconds(seconds: float) -> int:
     return max(round(seconds * 1000), 1)
-
-
-@cache
-def _name_by_content(path: Path) -> str:
-    """Built files never change under their path, and a hundred devices share them."""
-    return file_name(sha256_of(path))

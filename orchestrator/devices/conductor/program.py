@@ -10,6 +10,7 @@ from pathlib import Path
 
 from orchestrator.devices.conductor.guards import cores_to_try
 from orchestrator.devices.conductor.plan import Plan, milliseconds, silence_of
+from orchestrator.devices.health import HEALTH_SCRIPT
 from orchestrator.devices.probe.ask import Probe
 from orchestrator.devices.transport.framing import SCRIPTS, shell_script
 from orchestrator.schema.build import Target
@@ -43,7 +44,7 @@ def start_script(
         "cores": ",".join(map(str, cores_to_try(device, facts))),
         "governor": device.governor or "",
         "governor_script": plan.include(SCRIPTS / "governor.sh") if device.governor else "",
-        "health_script": plan.include(SCRIPTS / "health.sh"),
+        "health_script": plan.include(HEALTH_SCRIPT),
         "max_temp_mc": round((device.max_temp_c or 0) * 1000),
         "wait_ms": milliseconds(plan.limits.wait_s),
         "lifeline_ms": milliseconds(silence_of(plan.limits)),

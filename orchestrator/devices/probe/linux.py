@@ -36,7 +36,7 @@ def linux_facts(sections: dict[str, str]) -> DeviceFacts:
         cpu_features=tuple((core.get("Features") or core.get("flags", "")).split()),
         cores=len(cores),
         fast_cores=fast,
-        max_mhz=max_khz / 1000 if max_khz else _megahertz(lscpu.get("CPU max MHz", "")),
+        max_mhz=max_khz / 1000 if max_khz else _number(lscpu.get("CPU max MHz", "")) or None,
         caches=_sysfs_caches(files, folder) or _lscpu_caches(lscpu, cores),
         memory_bytes=memory_kib * 1024 if memory_kib else None,
         page_bytes=_size_bytes(re.sub(r"^\D+", "", sections.get("page_size", ""))) or None,
@@ -54,11 +54,6 @@ def _fields(text: str) -> dict[str, str]:
 def _number(text: str) -> int | None:
     found = re.search(r"\d+", text)
     return int(found[0]) if found else None
-
-
-def _megahertz(text: str) -> float | None:
-    whole = _number(text)
-    return float(whole) if whole else None
 
 
 def _cpu_list(text: str) -> list[int]:

@@ -7,7 +7,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from orchestrator.devices.transport.exchange import (
@@ -28,9 +28,8 @@ class ShellTransport(ABC):
 
     def __init__(self) -> None:
         self._closed = threading.Event()
-        self._idle: Channel | None = None
+        self._idle: list[Channel] = []
         """A request takes it out, so that `close` never pulls a shell from under one."""
-        self._idle_lock = threading.Lock()
 
     @abstractmethod
     def _start_shell(self, deadline: float) -> Shell: ...
@@ -109,8 +108,7 @@ class ShellTransport(ABC):
     @property
     def is_streaming(self) -> bool:
         """Whether a script was left running. No other can start before it has ended."""
-        channel = self._idle
-        return channel is not None and channel.sender is not None
+        return any(channel.sender for channel in self._idle)
 
     def _perform(self, request: Request) -> Completed:
         self._raise_if_closed()
@@ -126,15 +124,15 @@ class ShellTransport(ABC):
             failure = self._explain(request, overdue=isinstance(error, OverdueError))
             self._raise_if_closed()
             raise failure from None
-        self._idle = channel
+        self._idle.append(channel)
         if channel.is_spent or self._closed.is_set():
             self._hang_up()
         return done
 
     def _take_idle(self) -> Channel | None:
-        with self._idle_lock:
-            channel, self._idle = self._idle, None
-        return channel
+        with suppress(IndexError):
+            return self._idle.pop()
+        return None
 
     def _hang_up(self) -> None:
         if channel := self._take_idle():

@@ -85,7 +85,7 @@ class Trials:
     def _measure(self, suspect: Suspect, new: Built) -> Trial:
         duel = Duel(suspect.name[:10], (self._reference.contender, new.contender))
         settle(self._visit, [duel], len(self._suspects).bit_length() + 1, self._rules)
-        self._visit.session.release()  # The next build may be on that very machine.
+        self._visit.session.release()  # Others may measure while the next suspect is built.
         if mishap := duel.mishap:
             if mishap.culprit == "device":
                 raise DeviceError(mishap.message)

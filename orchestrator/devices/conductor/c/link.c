@@ -165,6 +165,9 @@ char *link_read_line(void) {
   const char *end;
   while (!(end = memchr(input.bytes + input.start, '\n', input.end - input.start)))
     attend(-1, 0, ALIVE_EVERY_NS);
+  /* A tar that stops at the end of its archive may leave the padding unread. */
+  while (!input.bytes[input.start])
+    input.start++;
   size_t length = (size_t)(end - input.bytes) - input.start;
   char *line = memcpy(grow(NULL, length + 1), end - length, length);
   line[length] = 0;
