@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from orchestrator.schema.base import Model
 from orchestrator.schema.inventory import DeviceFacts
 from orchestrator.schema.roofline import Ceilings
-from orchestrator.system.files import cache_dir, write_atomically
+from orchestrator.system.files import cache_dir, read_sealed, sealed, write_atomically
 
 PROBES_VERSION = 1
 """Raise it with any change to the probes that moves their figures."""
@@ -32,17 +32,19 @@ def calibration_is_quick() -> bool:
 def remembered(device_name: str, facts: DeviceFacts) -> tuple[Ceilings, ...] | None:
     """One core first. None if the machine is new or has changed, or its file is damaged."""
     try:
-        return _Remembered.model_validate_json(_path(device_name, facts).read_bytes()).ceilings
-    except (OSError, ValidationError):
+        return _Remembered.model_validate_json(
+            read_sealed(_path(device_name, facts)) or b""
+        ).ceilings
+    except ValidationError:
         return None
 
 
 def remember(device_name: str, facts: DeviceFacts, ceilings: tuple[Ceilings, ...]) -> None:
-    record = _Remembered(ceilings=tuple(ceilings))
-    write_atomically(_path(device_name, facts), record.model_dump_json(indent=1).encode())
+    path, record = _path(device_name, facts), _Remembered(ceilings=tuple(ceilings))
+    write_atomically(path, sealed(path, record.model_dump_json(indent=1).encode()))
 
 
 def _path(device_name: str, facts: DeviceFacts) -> Path:
     machine = facts.model_dump_json(include=_IDENTITY)
     key = repr((PROBES_VERSION, calibration_is_quick(), device_name, machine))
-    return cache_dir() / "ceilings" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"
+    return cache_dir() / "ceilings" / f"{hashlib.sha256(key.encode()).hexdigest()[:40]}.json"

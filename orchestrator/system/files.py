@@ -56,6 +56,22 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def sealed(path: Path, content: bytes) -> bytes:
+    """JSON with its checksum, for a file of the cache, so that `read_sealed` notices any damage."""
+    place = os.fsencode(f"{path.parent.name}/{path.name}\n")
+    return b'["%s",\n%s]' % (hashlib.sha256(place + content).hexdigest().encode(), content)
+
+
+def read_sealed(path: Path) -> bytes | None:
+    """None unless the file holds just what was sealed for it."""
+    try:
+        whole = path.read_bytes()
+    except OSError:
+        return None
+    content = whole.partition(b"\n")[2][:-1]
+    return content if whole == sealed(path, content) else None
+
+
 def _from_environment(variable: str) -> Path | None:
     value = os.environ.get(variable)
     return Path(value).expanduser().absolute() if value else None

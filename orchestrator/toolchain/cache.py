@@ -1,4 +1,4 @@
-"""The build cache: each step is a folder, named by a hash of all that went into it."""
+"""The build cache. A step is used only while all that it read and made is as it was."""
 
 import errno
 import hashlib
@@ -6,22 +6,29 @@ import json
 import os
 import re
 import shutil
+import stat
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from orchestrator.schema.errors import BuildError
 from orchestrator.system import process
-from orchestrator.system.files import cache_dir, sha256_of, write_atomically
+from orchestrator.system.files import cache_dir, read_sealed, sealed, sha256_of, write_atomically
 
 Make = Callable[[Path], Iterable[Path] | None]
-"""Fills an empty folder. It returns the files it turned out to read, such as headers."""
+"""Fills an empty folder. It returns the files it read or looked for, such as headers."""
+UNKNOWN_FILE = Path("?")
+"""Among those, one whose name cannot be told. Such a step is made anew each time."""
 
-_FORMAT = 1
-_LARGE_FILE_BYTES = 256 << 10
+_Stamp = tuple[int, ...]
+_FORMAT = 2
+_RECORD = "record"
+_LARGE_FILE_BYTES = 4 << 20
+# The coarsest clock of a file system. Two writes within one tick leave the same stamp.
+_TICK_NS = 2 * 10**9
 
 _lock = threading.Lock()
 _steps_built = 0
@@ -33,7 +40,7 @@ def steps_built() -> int:
 
 
 def cached(kind: str, key: object, make: Make) -> Path:
-    """The folder of the step with this JSON-like key. It appears whole or not at all."""
+    """The folder of the step with this JSON-like key. Its path is a hash of its contents."""
     step = cache_dir() / "builds" / kind / hash_of([_FORMAT, key])[:32]
     mark_used(step)
     return _find(step) or _build(step, make)
@@ -45,61 +52,55 @@ def hash_of(value: object) -> str:
 
 def digest(path: Path) -> str:
     """The SHA-256 of a file's contents. Large ones are read again only when they change."""
-    status = path.stat()
-    if status.st_size < _LARGE_FILE_BYTES:
-        return sha256_of(path)
-    stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return _remembered_digest(path, cache_dir() / "digests" / hash_of([str(path), stamp])[:32])
+    return _digest(str(path), path.stat())
 
 
-def files_named_in(flags: Sequence[str]) -> dict[str, str]:
-    """The digests of the pass plugins, profiles and the like that flags name by absolute path."""
-    words = {word for flag in flags for word in (flag, flag.partition("=")[2])}
-    words |= {word for flag in flags for word in re.findall(r"/[^\s,={}()\"']+", flag)}
-    return {w: digest(Path(w)) for w in sorted(words) if w.startswith("/") and os.path.isfile(w)}
+def _digest(name: str, status: os.stat_result) -> str:
+    if time.time_ns() - status.st_ctime_ns < _TICK_NS:
+        return sha256_of(Path(name))
+    return _settled_digest(name, _stamp(status), status.st_size >= _LARGE_FILE_BYTES)
 
 
-def read_depfile(path: Path) -> list[Path]:
-    """The headers, outside the step's own folder, that a compiler's `-MMD` listed."""
-    rule = os.fsdecode(path.read_bytes()).replace("\\\n", " ").partition(": ")[2]
-    path.unlink()
-    words = re.findall(r"(?:\\[ #]|\S)+", rule)
-    names = [Path(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")) for word in words]
-    return [name for name in names if name.is_absolute() and path.parent not in name.parents]
-
-
-@lru_cache(maxsize=256)
-def _remembered_digest(path: Path, note: Path) -> str:
+@lru_cache(maxsize=8192)
+def _settled_digest(name: str, stamp: _Stamp, is_large: bool) -> str:
+    if not is_large:
+        return sha256_of(Path(name))
+    note = cache_dir() / "digests" / hash_of([_FORMAT, name, stamp])[:32]
+    if known := read_sealed(note):
+        return str(json.loads(known))
+    value = sha256_of(Path(name))
     with suppress(OSError):
-        return note.read_text()
-    value = sha256_of(path)
-    with suppress(OSError):
-        write_atomically(note, value.encode())
+        write_atomically(note, sealed(note, json.dumps(value).encode()))
     return value
 
 
-def _find(step: Path) -> Path | None:
+def _stamp(status: os.stat_result) -> _Stamp:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _state(name: str) -> str | None:
+    """A file's digest. None for one that a tool would not find."""
     try:
-        entry = _entry(step, json.loads((step / "read.json").read_bytes()))
+        status = os.stat(name)  # noqa: PTH116 (making a Path costs more than the call)
+        return _digest(name, status) if stat.S_ISREG(status.st_mode) else None
     except (OSError, ValueError):
         return None
-    return entry if entry.is_dir() and _is_whole(entry) else None
 
 
-def _entry(step: Path, files_read: list[str]) -> Path:
-    return step / hash_of({name: digest(Path(name)) for name in files_read})[:12]
+def _find(step: Path) -> Path | None:
+    if not (record := read_sealed(step / _RECORD)):
+        return None
+    read, made = json.loads(record)
+    entry = step / hash_of(made)[:12]
+    is_current = all(_state(name) == state for name, state in read.items())
+    return entry if is_current and _holds(entry, made) else None
 
 
-def _sizes(entry: Path) -> dict[str, int]:
-    return {f.name: f.stat().st_size for f in entry.iterdir() if f.name != "sizes.json"}
-
-
-def _is_whole(entry: Path) -> bool:
-    """A power cut, or a cleaner of old files, can leave a folder with less than it had."""
+def _holds(entry: Path, made: Mapping[str, str]) -> bool:
+    """By contents alone: a power cut can leave zeros under a file's old size and times."""
     try:
-        sizes = json.loads((entry / "sizes.json").read_bytes())
-        return all((entry / name).stat().st_size == size for name, size in sizes.items())
-    except (OSError, ValueError):
+        return entry.is_dir() and all(sha256_of(entry / name) == made[name] for name in made)
+    except OSError:
         return False
 
 
@@ -119,21 +120,57 @@ def _build(step: Path, make: Make) -> Path:
 def _make_entry(step: Path, make: Make) -> Path:
     global _steps_built
     scratch = step / "partial"
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir()
     try:
-        files_read = sorted({str(path) for path in make(scratch) or ()})
-        (scratch / "sizes.json").write_text(json.dumps(_sizes(scratch)))
-        entry = _entry(step, files_read)
-        if not _is_whole(entry):
+        read = _make_steadily(scratch, make)
+        made = {file.name: sha256_of(file) for file in scratch.iterdir() if file.is_file()}
+        entry, record = step / hash_of(made)[:12], step / _RECORD
+        if not _holds(entry, made):
             shutil.rmtree(entry, ignore_errors=True)
             scratch.rename(entry)
-        write_atomically(step / "read.json", json.dumps(files_read).encode())
+        if read is not None:
+            write_atomically(record, sealed(record, json.dumps([read, made]).encode()))
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     with _lock:
         _steps_built += 1
     return entry
+
+
+def _make_steadily(scratch: Path, make: Make) -> dict[str, str | None] | None:
+    """The state of each file as the step saw it. None if that cannot be known.
+
+    Which files it reads shows only afterwards. So if one may have been edited meanwhile, the
+    step is made again, between two looks at them.
+    """
+    before = None
+    for _ in range(3):
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        began_ns = scratch.stat().st_ctime_ns
+        paths = set(make(scratch) or ())
+        if UNKNOWN_FILE in paths:
+            return None
+        read = {str(path): _state(str(path)) for path in paths}
+        # A rename or a removal shows only in a folder's stamp.
+        folders = {folder for path in paths for folder in path.parents}
+        stamps = _stamps(paths)
+        if stamps == before or not _changed_since(began_ns, [*stamps, *_stamps(folders)]):
+            return read
+        before = stamps
+    return None
+
+
+def _stamps(paths: Iterable[Path]) -> set[_Stamp]:
+    found = set()
+    for path in paths:
+        with suppress(OSError, ValueError):
+            found.add(_stamp(path.lstat()))
+            found.add(_stamp(path.stat()))
+    return found
+
+
+def _changed_since(began_ns: int, stamps: Iterable[_Stamp]) -> bool:
+    return any(ns + (0 if ns % 10**9 else _TICK_NS) >= began_ns for *_, ns in stamps)
 
 
 KEPT_S = 30 * 86_400

@@ -10,6 +10,7 @@ from pathlib import Path
 from orchestrator.schema.errors import BuildError
 from orchestrator.system import process
 from orchestrator.toolchain.cache import cached
+from orchestrator.toolchain.inputs import SEARCH_LIST
 
 _MESSAGE_LINES = 12
 _LINE_WIDTH = 300
@@ -30,7 +31,7 @@ def run_stage(
         return finished.output
     if re.search("No space left on device|NoSpaceLeft", finished.output):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    message = _gist(finished.output.replace(f"{command[0]}: ", ""))
+    message = _gist(SEARCH_LIST.sub("", finished.output).replace(f"{command[0]}: ", ""))
     if finished.status < 0:
         cause = signal.strsignal(-finished.status)
         raise BuildError(f"{stage} crashed ({cause}){': ' if message else '.'}{message}")
@@ -49,10 +50,25 @@ def ask(
     return (cached("ask", [key, arguments], make) / "answer.txt").read_text(encoding="utf-8")
 
 
+def warnings_in(printed: str) -> list[str]:
+    """A line for each, the same whichever tool gave it, so that it can be shown once."""
+    features = re.findall(r"'(\S+)' is not a recognized feature", printed)
+    cpus = re.findall(r"'(\S+)' is not a recognized processor", printed)
+    # Lines that quote the source are indented.
+    said = re.findall(r"^(?:\S*/(?=[\w-]+: w))?((?:\S.*?: )?)warning: (.*)", printed, re.M | re.I)
+    return [
+        *(f"This target has no feature '{name}', so it was ignored." for name in features),
+        *(f"This target has no CPU '{name}', so it was ignored." for name in cpus),
+        *(_cut(f"{place}warning: {text}") for place, text in said),
+    ]
+
+
 def _gist(output: str) -> str:
     """From the first error on, without the back trace of a crash or a dump of the whole IR."""
     output = re.split(r"PLEASE submit a bug report|[^\n]*note: see current operation", output)[0]
     if unknown := re.search(r"Unknown command line argument ('.*?')\.  Try", output):
+        if re.match(r"'--?mllvm\b", unknown[1]):
+            return "only clang takes -mllvm. Keep the flag after it, and drop -mllvm."
         # LLVM's guess is sound only for a word with two dashes. It takes others for `-o` and more.
         guess = re.search(r"Did you mean '--.*'\?", output)
         return (
@@ -63,4 +79,8 @@ def _gist(output: str) -> str:
     lines = [line.rstrip() for line in output.splitlines() if line.strip()]
     first = next((i for i, line in enumerate(lines) if "error" in line.lower()), 0)
     kept = lines[first : first + _MESSAGE_LINES]
-    return "\n".join(line[:_LINE_WIDTH] + "…" * (len(line) > _LINE_WIDTH) for line in kept)
+    return "\n".join(map(_cut, kept))
+
+
+def _cut(line: str) -> str:
+    return line[:_LINE_WIDTH] + "…" * (len(line) > _LINE_WIDTH)

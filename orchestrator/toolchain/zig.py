@@ -3,7 +3,7 @@
 import importlib.metadata
 import importlib.util
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from types import MappingProxyType
@@ -11,7 +11,8 @@ from types import MappingProxyType
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import ToolchainError
 from orchestrator.system.files import tools_dir
-from orchestrator.toolchain.cache import cached, digest, files_named_in, read_depfile
+from orchestrator.toolchain import inputs
+from orchestrator.toolchain.cache import cached, digest
 from orchestrator.toolchain.host import cpu_identity
 from orchestrator.toolchain.stages import run_stage
 
@@ -44,11 +45,12 @@ def build_program(
         options += ["-Wl,-z,max-page-size=65536", "-Wl,--build-id=none"]
     libraries = [*(f for f in flags if f.startswith(link_only) or f == "-pthread"), "-lm"]
 
-    def link(folder: Path) -> None:
+    def link(folder: Path) -> Iterable[Path]:
         arguments: list[str | Path] = [*options, *objects, *libraries, "-o", "program"]
         _zig_cc("Linking", arguments, folder, _LINK_DEADLINE_S)
+        return inputs.named_in(libraries)
 
-    key = [zig_version(), options, libraries, files_named_in(libraries), [*map(digest, objects)]]
+    key = [zig_version(), options, libraries, [*map(digest, objects)]]
     return cached("link", key, link) / "program"
 
 
@@ -89,15 +91,15 @@ def _compile(
     def make(folder: Path) -> list[Path]:
         for name, text in headers.items():
             (folder / name).write_text(text, encoding="utf-8")
-        paths = [f"-ffile-prefix-map={source.parent}=.", "-MMD", "-MF", "object.d"]
-        _zig_cc(
+        paths = [f"-ffile-prefix-map={source.parent}=.", *inputs.LIST_HEADERS]
+        printed = _zig_cc(
             f"Compiling {source.name}", [*options, *paths, "-c", source, "-o", "object.o"], folder
         )
-        return read_depfile(folder / "object.d")
+        return [*inputs.headers(folder, printed, flags), *inputs.named_in(flags)]
 
     machine = cpu_identity() if cpu == "native" else None
-    inputs = [str(source), digest(source), dict(headers), files_named_in(flags)]
-    return cached("cc", [zig_version(), options, machine, inputs], make) / "object.o"
+    key = [zig_version(), options, machine, str(source), dict(headers)]
+    return cached("cc", key, make) / "object.o"
 
 
 def _target_flags(target: Target, cpu: str | None) -> list[str]:
@@ -111,15 +113,17 @@ def _target_flags(target: Target, cpu: str | None) -> list[str]:
 
 def _zig_cc(
     stage: str, arguments: Sequence[str | Path], folder: Path, deadline_s: float = 300.0
-) -> None:
+) -> str:
     scratch = folder / "zig-cache"
     env = {
         "ZIG_GLOBAL_CACHE_DIR": str(tools_dir() / f"zig-{zig_version()}"),
         "ZIG_LOCAL_CACHE_DIR": str(scratch),
         "NO_COLOR": "1",
     }
-    run_stage(stage, [_home() / "zig", "cc", *arguments], folder, env=env, deadline_s=deadline_s)
+    command = [_home() / "zig", "cc", *arguments]
+    printed = run_stage(stage, command, folder, env=env, deadline_s=deadline_s)
     shutil.rmtree(scratch, ignore_errors=True)
+    return printed
 
 
 @cache

@@ -9,7 +9,8 @@ from orchestrator.schema.kernel import Kernel
 from orchestrator.toolchain.compile.llvm_ir import OTHER_MAIN
 from orchestrator.toolchain.compile.steps import SOURCE_STEM, Steps
 from orchestrator.toolchain.cpus import triple_of
-from orchestrator.toolchain.zig import libc_flags, zig_version
+from orchestrator.toolchain.inputs import LIST_HEADERS
+from orchestrator.toolchain.zig import libc_flags
 
 # At -O0 clang would mark every function `optnone`, and opt could do nothing.
 FRONT_END_ONLY = ("-O2", "-Xclang", "-disable-llvm-passes")
@@ -47,7 +48,7 @@ def run_clang(
     if path.name != steps.source.path or path.exists():
         folder = path.absolute().parent
         setup += [f"-iquote{folder}", f"-ffile-prefix-map={folder}=."]
-    setup += ["-fdebug-compilation-dir=.", "-MMD", "-MF", "headers.d"]
+    setup += ["-fdebug-compilation-dir=.", *LIST_HEADERS]
     # Under -I, a header in angle brackets may be the user's own, and need the macros.
     hidden = [] if any(flag.startswith("-I") for flag in flags) else list(kernel.macros)
     return steps.run("clang", [*flags, *setup, *form], _files(steps.source.text, hidden), output)
@@ -55,8 +56,7 @@ def run_clang(
 
 def _files(text: str, macros: Sequence[str]) -> dict[str, str]:
     """The source, with a parameter such as `n` or `T` hidden from each system header."""
-    # -MMD lists no system header, so their version enters the cache's key as a file.
-    headers = {"libc-version.txt": zig_version()}
+    headers: dict[str, str] = {}
 
     def shield(include: re.Match[str]) -> str:
         name = f"orch-include-{len(headers)}.h"

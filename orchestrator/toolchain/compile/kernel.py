@@ -43,7 +43,7 @@ def compile_kernel(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target)
         flags = clang_flags(kernel, target, variant.clang)
         steps.record("clang", flags)
         ir = run_clang(steps, kernel, target, flags, "kernel.ll")
-    optimised = read_text(ir)
+    optimised = steps.ir = read_text(ir)
     convention = llvm_ir.convention_of(optimised, kernel.signature, steps.source.path)
 
     def emit(output: str, *own: str) -> Path:
@@ -64,7 +64,7 @@ def compile_kernel(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target)
         source_sha256=hashlib.sha256(steps.source.content).hexdigest(),
         object_sha256=digest(object_file),
         vectorized=_is_vectorized(assembly, triple_of(target)),
-        notes=tuple(dict.fromkeys(steps.notes)),
+        notes=steps.all_notes(),
     )
     return Compiled(object_file, assembly, ir, build)
 

@@ -8,12 +8,15 @@ from pathlib import Path
 
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Source
-from orchestrator.toolchain.cache import cached, files_named_in, read_depfile
+from orchestrator.toolchain import inputs
+from orchestrator.toolchain.cache import cached
 from orchestrator.toolchain.llvm import Llvm
-from orchestrator.toolchain.stages import run_stage
+from orchestrator.toolchain.stages import run_stage, warnings_in
 
 # The user's source goes by this name, so that no path of theirs gets into an object.
 SOURCE_STEM = "orch-source"
+_MOST_WARNINGS = 8
+_FOLDER_OPTIONS = {"-I", "-isystem", "-iquote", "-idirafter"}
 
 
 @dataclass
@@ -24,6 +27,9 @@ class Steps:
     source: Source
     flags: dict[str, tuple[str, ...]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    ir: str = ""
+    """Once it is known. Its inline assembly may have the later steps read files."""
 
     def record(self, tool: str, flags: Sequence[str]) -> None:
         self.flags[tool] = (*self.flags.get(tool, ()), *flags)
@@ -35,35 +41,48 @@ class Steps:
             self._anchored(flag, before) for before, flag in zip(["", *flags], flags, strict=False)
         ]
 
+        if tool == "llc" and re.search(r"\.(incbin|include)\b", self.ir, re.IGNORECASE):
+            # As clang's assembler does, it then looks beside the source.
+            flags = [*flags, f"-I={Path(self.source.path).absolute().parent}"]
+
         def make(folder: Path) -> list[Path]:
             for name, text in files.items():
                 (folder / name).write_text(text, encoding="utf-8", errors="surrogateescape")
             printed = run_stage(tool, [program, *flags, next(iter(files)), "-o", output], folder)
             if not (folder / output).is_file():
                 raise BuildError(f"{tool} wrote no output. Check its flags: {' '.join(flags)}")
+            read = [program, *inputs.named_in(flags), *inputs.assembled(self.ir, flags)]
+            if tool == "clang":
+                read += inputs.headers(folder, printed, flags)
             (folder / "printed.txt").write_text(printed, encoding="utf-8")
             for name in files:
                 (folder / name).unlink()
-            depfile = folder / "headers.d"
-            return read_depfile(depfile) if depfile.exists() else []
+            return read
 
-        key = [self.llvm.info.digest, flags, files_named_in(flags), dict(files), output]
+        key = [self.llvm.info.digest, flags, dict(files), output]
         try:
             folder = cached(tool, key, make)
         except BuildError as error:
-            named = re.sub(rf"(\./)?{SOURCE_STEM}\.\w+", lambda _: self.source.path, str(error))
-            raise BuildError(named) from None
-        printed = read_text(folder / "printed.txt")
-        for feature in re.findall(r"'(\S+)' is not a recognized feature", printed):
-            self.notes.append(f"This target has no feature '{feature}', so it was ignored.")
+            raise BuildError(self._with_own_name(str(error))) from None
+        self.warnings += map(self._with_own_name, warnings_in(read_text(folder / "printed.txt")))
         return folder / output
+
+    def all_notes(self) -> tuple[str, ...]:
+        """Our notes, then the tools' first few warnings."""
+        warnings = list(dict.fromkeys(self.warnings))
+        if (more := len(warnings) - _MOST_WARNINGS) > 1:
+            warnings[_MOST_WARNINGS:] = [f"The compilers gave {more} more warnings."]
+        return (*dict.fromkeys(self.notes), *warnings)
+
+    def _with_own_name(self, text: str) -> str:
+        return re.sub(rf"(\./)?{SOURCE_STEM}\.\w+", lambda _: self.source.path, text)
 
     def _anchored(self, flag: str, before: str) -> str:
         """Tools run elsewhere, so a relative path is sought beside the source, then from here."""
-        prefix = re.match(r"-I|-.*=|@", flag)
+        prefix = re.match(r"-I=?|-isystem|-iquote|-idirafter|-.*=|@", flag)
         option = prefix[0] if prefix else ""
         name = flag.removeprefix(option)
-        names_folder = option == "-I" or before in ("-I", "-isystem", "-iquote")
+        names_folder = bool({option.rstrip("="), before} & _FOLDER_OPTIONS)
         is_written = before == "-MF" or re.search("output|record", option)
         names_file = re.fullmatch(r"[^-].*\.\w+", name) and not flag.startswith("-D")
         if name and not is_written and (names_folder or names_file):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from orchestrator.schema.base import DType, is_float
 from orchestrator.schema.kernel import Buffer
-from orchestrator.system.files import cache_dir, write_atomically
+from orchestrator.system.files import cache_dir, sha256_of, write_atomically
 from orchestrator.toolchain.cache import mark_used
 
 Array = NDArray[Any]
@@ -52,7 +52,7 @@ def save_data(values: Array) -> str:
     sha256 = hashlib.sha256(raw.data).hexdigest()
     path = data_path(sha256)
     mark_used(path)
-    if not path.is_file() or path.stat().st_size != raw.size:
+    if not path.is_file() or sha256_of(path) != sha256:
         write_atomically(path, raw.tobytes())
     return sha256
 

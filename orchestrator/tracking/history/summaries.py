@@ -15,7 +15,7 @@ from orchestrator.results.store.folder import CASES, DEVICES, INFO
 from orchestrator.results.store.runs import list_runs, read_runs
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.results import CaseResult, Run
-from orchestrator.system.files import cache_dir
+from orchestrator.system.files import cache_dir, read_sealed, sealed
 from orchestrator.tracking.history.models import CaseSummary, RunSummary, Traits
 
 _RUNS_WORTH_A_BAR = 200
@@ -47,8 +47,8 @@ def iter_summaries(
 
 def _cached(entry: Path) -> RunSummary | None:
     try:
-        return RunSummary.model_validate_json(entry.read_bytes())
-    except (OSError, ValidationError):
+        return RunSummary.model_validate_json(read_sealed(entry) or b"")
+    except ValidationError:
         return None
 
 
@@ -58,11 +58,11 @@ def _summarised(path: Path, entry: Path, listen: Listener) -> RunSummary | None:
     for notice in damage:
         listen(notice)
     summary = summarise(run) if run else None
-    # Damage is to be reported every time. A torn entry fails to parse, so it needs no fsync.
+    # Damage is to be reported every time. A torn entry breaks its seal, so it needs no fsync.
     if summary and not damage:
         with suppress(OSError):
             entry.parent.mkdir(parents=True, exist_ok=True)
-            entry.write_bytes(summary.model_dump_json().encode())
+            entry.write_bytes(sealed(entry, summary.model_dump_json().encode()))
     return summary
 
 

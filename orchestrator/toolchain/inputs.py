@@ -1,0 +1,124 @@
+"""The files that decide a tool's output: those it read, and those it would read if they existed."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from orchestrator.toolchain.cache import UNKNOWN_FILE
+
+_DEPFILE = "headers.d"
+LIST_HEADERS = ("-MD", "-MF", _DEPFILE, "-Xclang", "-v")
+"""Has clang tell what `headers` needs."""
+SEARCH_LIST = re.compile(r"^clang -cc1 version .*?^End of search list\.\n", re.M | re.S)
+
+_NAME = r'(?:"(?P<quoted>[^"\n]+)"|<(?P<angled>[^>\n]+)>)?'
+_INCLUDE = re.compile(rf"#\s*(?:include|include_next|import|embed)\b\s*{_NAME}")
+_TEST = re.compile(rf"(?P<stub>define\s+)?__has_(?:include|include_next|embed)\s*\(\s*{_NAME}")
+_COMMENT = re.compile(r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|/\*.*?\*/|//[^\n]*""", re.S)
+_DIRECTIVE = re.compile(r'(?<!\w)\.(incbin|include)(?=[\s"\\])\s*(?:"([^"\\\n]+)")?', re.I)
+_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\\.|\S)+""")
+
+
+def headers(folder: Path, printed: str, flags: Sequence[str]) -> Iterator[Path]:
+    """After clang has run in `folder` with LIST_HEADERS, and printed this."""
+    listing = SEARCH_LIST.search(printed)
+    if not (listing and (folder / _DEPFILE).exists()) or "\ufffd" in listing[0]:
+        yield UNKNOWN_FILE
+        return
+    # A folder that is missing has no place in the order, so it is taken to come first.
+    searched = re.findall(r'^ignoring nonexistent directory "(.*)"$', listing[0], re.M)
+    searched += re.findall(r"^ (?! )(.*?)(?: \(framework directory\))?$", listing[0], re.M)
+    read = _read_depfile(folder / _DEPFILE)
+    paths, names = set(read), set()
+    for header in read:
+        for place, name in _names_of(header, searched):
+            names.add(name)
+            paths.update(f"{earlier}/{name}" for earlier in searched[:place])
+    for file in read:
+        beside, text = os.path.dirname(file) or ".", _code_in(folder / file)  # noqa: PTH120
+        for found in _INCLUDE.finditer(text):
+            # Behind a macro may be any name that was found.
+            sought = [] if found["angled"] else [found["quoted"]] if found["quoted"] else names
+            paths.update(os.path.join(beside, name) for name in sought)  # noqa: PTH118
+        for found in _TEST.finditer(f"{text} {' '.join(flags)}"):
+            if name := found["quoted"] or found["angled"]:
+                paths.update(str(Path(each, name)) for each in (beside, *searched))
+            elif not found["stub"]:
+                yield UNKNOWN_FILE
+    yield from _outside(folder, map(Path, paths))
+
+
+def assembled(ir: str, flags: Sequence[str]) -> Iterator[Path]:
+    """What the IR's inline assembly takes in by `.incbin` and `.include`."""
+    if not (lines := re.findall(r'\basm [a-z ]*"([^"]*)"', ir)):
+        return
+    words = (re.sub(r"^--?(I=?|iquote|isystem)", "", word) for word in _expanded(flags))
+    folders = [Path(), *(Path(word) for word in words if word.startswith("/"))]
+    texts = [re.sub(r"\\([0-9A-F]{2})", lambda m: chr(int(m[1], 16)), "\n".join(lines))]
+    seen: set[Path] = set()
+    for text in texts:
+        for directive, name in _DIRECTIVE.findall(text):
+            if not name:
+                yield UNKNOWN_FILE
+                continue
+            paths = {folder / os.fsdecode(name.encode("latin-1", "replace")) for folder in folders}
+            for path in {path for path in paths if path.is_absolute()} - seen:
+                seen.add(path)
+                if directive.lower() == "include":
+                    texts.append(_text_of(path, "latin-1"))
+    yield from seen
+
+
+def named_in(flags: Sequence[str]) -> Iterator[Path]:
+    """The response files, pass plugins, profiles and the like that flags name."""
+    for flag in _expanded(flags):
+        value = flag.partition("=")[2]
+        words = {flag.removeprefix("@"), value, *re.findall(r"/[^\s,={}()\"']+", flag)}
+        for path in (Path(word) for word in words if word.startswith("/")):
+            yield path / "default.profdata" if "profile" in flag and os.path.isdir(path) else path
+        if re.fullmatch(r"[^/]+\.(so[\d.]*|dylib)", value or flag):
+            folders = (os.environ.get(f"{prefix}LD_LIBRARY_PATH", "") for prefix in ("", "DY"))
+            yield from (Path(f, value or flag) for f in ":".join(folders).split(":") if f)
+
+
+def _expanded(flags: Sequence[str], within: Sequence[Path] = ()) -> Iterator[str]:
+    """The flags, and after each response or configuration file the flags in it."""
+    for before, flag in zip(["", *flags], flags, strict=False):
+        named = re.fullmatch(r"(?:@|--config=)(.+)", f"@{flag}" if before == "--config" else flag)
+        path = named and Path(within[-1].parent if within else "", named[1])
+        yield f"@{path}" if path else flag
+        if path and path.is_absolute() and path not in within:
+            text = _text_of(path).replace("<CFGDIR>", str(path.parent))
+            words = [re.sub(r"""\\(.)|["']""", r"\1", word) for word in _WORD.findall(text)]
+            yield from _expanded(words, [*within, path])
+
+
+def _read_depfile(path: Path) -> list[str]:
+    rule = os.fsdecode(path.read_bytes()).replace("\\\n", " ").partition(": ")[2]
+    path.unlink()
+    words = re.findall(r"(?:\\[ #]|\S)+", rule.partition("\n")[0])
+    return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]
+
+
+def _names_of(header: str, searched: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """Each way in which the search can have led to it: the folder's place, and the name."""
+    for place, folder in enumerate(searched):
+        if header.startswith(prefix := f"{folder.rstrip('/')}/"):
+            yield place, header.removeprefix(prefix).lstrip("/")
+
+
+def _outside(folder: Path, paths: Iterable[Path]) -> Iterator[Path]:
+    """The step's own files are in its key."""
+    return (path for path in paths if path.is_absolute() and folder not in path.parents)
+
+
+def _code_in(path: Path) -> str:
+    return _COMMENT.sub(lambda found: found[1] or " ", _text_of(path).replace("\\\n", ""))
+
+
+def _text_of(path: Path, encoding: str = "utf-8") -> str:
+    with suppress(OSError):
+        return path.read_text(encoding, "surrogateescape")
+    return ""
