@@ -3,7 +3,17 @@
 import subprocess
 import sys
 
-NAMES = ("harness", "ceilings", "roofs", "matmul", "fleet", "alarms", "history", "network")
+NAMES = (
+    "harness",
+    "ceilings",
+    "roofs",
+    "matmul",
+    "fleet",
+    "alarms",
+    "history",
+    "network",
+    "cached",
+)
 
 
 def main(names: list[str]) -> int:

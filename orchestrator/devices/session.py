@@ -1,5 +1,6 @@
 """One connection to a device and one taking of its lock, for batch after batch of jobs."""
 
+import shlex
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ from orchestrator.devices.probe.ask import Probe, probe
 from orchestrator.devices.transport import transport_for
 from orchestrator.devices.transport.exchange import Completed
 from orchestrator.devices.transport.framing import last_words
+from orchestrator.display.units import counted
 from orchestrator.schema.errors import DeviceError, LinkError, StoppedError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.inventory import Device, DeviceFacts
@@ -20,6 +22,7 @@ from orchestrator.schema.inventory import Device, DeviceFacts
 _RECONNECTS = 2
 """In a row: each finished job renews them, or three drops in a night would end a session."""
 _STATUS_LIFELINE_SILENT = 75
+_STATUS_DAMAGED = 76
 
 
 class Session:
@@ -118,6 +121,9 @@ class Session:
         sizes = {name: path.stat().st_size for name, path in plan.files.items()}
         # A conductor's start clears unused uploads away, so the probe's list serves only once.
         held = self._used or found.held
+        kept = [name for name, size in sizes.items() if held.get(name) == size]
+        if script:
+            script = f"held={shlex.quote(' '.join(kept))}\n{script}"
         if missing := {n: plan.files[n] for n, size in sizes.items() if held.get(n) != size}:
             files = "1 file" if len(missing) == 1 else f"{len(missing)} files"
             self._listen(Progress(device.name, f"uploading {files}"))
@@ -127,6 +133,9 @@ class Session:
         conversation = Conversation(device, found, plan, pending, self._listen)
         data, silence_s = plan.with_files(missing) if was_running else [], silence_of(self._limits)
         ending = transport.stream(script, conversation.hear, silence_s, data)
+        if ending.status == _STATUS_DAMAGED and kept and not was_running:
+            self._distrust(kept, ending)
+            return
         if ending.status == _STATUS_LIFELINE_SILENT:
             raise LinkError(
                 f"The device heard nothing from this machine for {silence_s:g} s, and "
@@ -135,6 +144,15 @@ class Session:
         if pending:
             raise _ended_early(ending, found.workdir, was_running or bool(conversation.started))
         self._used |= sizes
+
+    def _distrust(self, kept: Sequence[str], ending: Completed) -> None:
+        """The next attempt uploads what the device named. It may have had no way to say which."""
+        named = set(ending.stderr.decode(errors="replace").split()) & set(kept) or set(kept)
+        for name in named:
+            self._used.pop(name, None)
+            self._probe.held.pop(name, None)
+        count = counted(len(named), "upload")
+        self._listen(Notice(f"{self._device.name}: replacing {count} that failed the checksum."))
 
 
 def _ended_early(ending: Completed, workdir: str, has_started: bool) -> DeviceError:

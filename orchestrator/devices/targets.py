@@ -56,13 +56,21 @@ def identify(device: Device, facts: DeviceFacts, listen: Listener = ignore) -> D
         target = named.target.model_copy(update={"libc": libc or named.target.libc})
     else:
         target = native
+    if device.cpu:
+        target = target.model_copy(update={"cpus": (device.cpu,)})
+    elif target is native and target.cpus[0] in ("generic", *_X86_LEVELS):
+        note = (
+            f"Built for {target.cpus[0]}: orch has no LLVM name for {facts.cpu_name}. "
+            "Give one as the device's `cpu` in the inventory."
+        )
+        target = target.model_copy(update={"note": note})
     return DeviceRecord(
         name=device.name,
         transport=device.transport,
         emulated=emulated,
         facts=facts,
         profile=profile.name if profile else None,
-        target=target.model_copy(update={"cpus": (device.cpu,)}) if device.cpu else target,
+        target=target,
         ceilings=profile.ceilings if profile else None,
     )
 

@@ -75,7 +75,8 @@ def _profile(
         return record, Finding("profile", "problem", fact, "Remove `libc`.")
     name = record.profile or "None; its ceilings are measured"
     kind = ", emulated" if record.emulated else ""
-    return record, Finding("profile", "ok", f"{name}{kind}; -mcpu={target.cpus[0]}")
+    note = f". {target.note}" if target.note else ""
+    return record, Finding("profile", "ok", f"{name}{kind}; -mcpu={target.cpus[0]}{note}")
 
 
 def _qemu(device: Device, record: DeviceRecord) -> Finding:

@@ -123,7 +123,8 @@ def published_target(target: Target, variant: Variant, cpu: str | None) -> Targe
     is_arm = target.arch == "aarch64"
     is_mac_clang = is_arm and target.os == "macos" and variant.clang is not None
     cpus = (cpu or ("apple-m1" if is_mac_clang else "generic"),)
-    return target.model_copy(update={"cpus": cpus, "features": ("+neon",) if is_arm else ()})
+    features = ("+neon",) if is_arm else ()
+    return target.model_copy(update={"cpus": cpus, "features": features, "note": None})
 
 
 def check_code(check: Check, bench: Bench) -> Evidence:

@@ -34,6 +34,8 @@ def describe_build(
     signature: Signature | None = None,
 ) -> Description:
     described = {"source": build.source_sha256[:10], "target": build.triple, "CPU": build.cpu}
+    if build.included_sha256:
+        described["included files"] = build.included_sha256[:10]
     if llvm:
         described |= {"LLVM": llvm.version, "LLVM's tools": llvm.digest[:10]}
     for tool in ("clang", "mlir-opt", "opt", "llc", *build.flags):

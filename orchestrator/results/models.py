@@ -63,5 +63,21 @@ class Row(Case):
     """Over the same variant built by `llvm_baseline`."""
     llvm_speedup_low: float | None = None
     llvm_speedup_high: float | None = None
+    same_code_as: str | None = None
+    """The variant whose executable this is too: the baseline, or else the first."""
+    built_for: str | None = None
+    """The CPU, as LLVM names it."""
+    notes: tuple[str, ...] = ()
+    """On the build, such as the compilers' warnings. They cast no doubt on the time."""
     cautions: tuple[Caution, ...] = ()
     """`warnings` in parts. Left out of the JSON."""
+
+    @property
+    def sameness(self) -> str | None:
+        return self.same_code_as and f"same code as {self.same_code_as}"
+
+    @property
+    def is_its_baseline(self) -> bool:
+        """Then its speed-up is 1 by definition, and has no margin."""
+        shares_rounds = self.same_code_as == self.baseline and self.speedup == 1
+        return self.variant == self.baseline or shares_rounds

@@ -45,6 +45,9 @@ class _RunRows:
         self._run = run
         self._baseline = baseline or run.info.request.baseline
         self._results = {result.case.key: result for result in run.results}
+        self._first_with_code: dict[Hashable, str] = {}
+        for result in sorted(run.results, key=lambda each: each.case.variant != self._baseline):
+            self._first_with_code.setdefault(_code_of(result), result.case.variant)
 
     def __iter__(self) -> Iterator[Row]:
         return map(self._row, self._run.results)
@@ -52,6 +55,7 @@ class _RunRows:
     def _row(self, result: CaseResult) -> Row:
         device = self._run.devices.get(result.case.device)
         emulated = result.emulated or bool(device and device.emulated)
+        twin = self._first_with_code[_code_of(result)]
         row = Row(
             **dict(result.case),
             run_id=self._run.info.run_id,
@@ -61,6 +65,9 @@ class _RunRows:
             vectorized=result.build.vectorized if result.build else None,
             baseline=self._baseline,
             cpu=_cpu(device, emulated),
+            same_code_as=None if twin == result.case.variant else twin,
+            built_for=result.build.cpu if result.build else None,
+            notes=result.build.notes if result.build else (),
         )
         row = _cautioned(row, list(warnings.stored(result)))
         if result.status != "ok":
@@ -116,6 +123,12 @@ class _RunRows:
 
     def _sibling(self, result: CaseResult, **changes: str) -> CaseResult | None:
         return self._results.get(result.case.model_copy(update=changes).key)
+
+
+def _code_of(result: CaseResult) -> Hashable:
+    if not result.artifacts:
+        return result.case.key
+    return result.case.model_copy(update={"variant": ""}).key, result.artifacts.code
 
 
 def _in_one_series(result: CaseResult, other: CaseResult) -> bool:

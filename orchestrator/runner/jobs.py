@@ -168,10 +168,12 @@ class Workshop:
         baselines = {r.llvm: at for at, r in enumerate(recipes) if r.variant.name == baseline}
         partners = [baselines.get(recipe.llvm) for recipe in recipes]
         only_for_pairing = {at for at, r in enumerate(recipes) if r not in recorder.awaited}
+        timed, entries = _each_code_once(builds, artifacts)
 
         def deliver(result: SeriesResult) -> None:
             recorder.update_device(pinned_core=result.core)
-            good = {at for at, outcome in enumerate(result.outcomes) if outcome.status == "ok"}
+            outcomes = [result.outcomes[entry] for entry in entries]
+            good = {at for at, outcome in enumerate(outcomes) if outcome.status == "ok"}
             # Baselines first: a kill between two saves must not leave a case without its pair.
             for at in sorted(range(len(recipes)), key=lambda at: partners[at] != at):
                 recipe, partner = recipes[at], partners[at]
@@ -181,21 +183,20 @@ class Workshop:
                 borrowed = partner in only_for_pairing
                 recorder.save(
                     recipe,
-                    _with_retry_advice(result.outcomes[at], record.name, recipe.benchmark),
+                    _with_retry_advice(outcomes[at], record.name, recipe.benchmark),
                     build=builds[at].build,
                     artifacts=artifacts[at],
                     checked_against="opt0_llc0" if builds[at].oracle else "reference",
                     series=result.id,
                     health=result.health,
-                    baseline_launches=result.outcomes[partner or 0].launches if borrowed else (),
+                    baseline_launches=outcomes[partner or 0].launches if borrowed else (),
                 )
             self._note_counters(record, result)
 
         if record.emulated:
             sampling = replace(sampling, max_rounds=min(sampling.max_rounds, _EMULATED_ROUNDS))
-        contenders = (
-            replace(b.contender, partner=p) for b, p in zip(builds, partners, strict=True)
-        )
+        rivals = [None if partner is None else entries[partner] for partner in partners]
+        contenders = (replace(builds[at].contender, partner=rivals[at]) for at in timed)
         label = f"measuring {recipes[0].benchmark.label}"
         return Series(label, tuple(contenders), deliver, sampling)
 
@@ -205,6 +206,18 @@ class Workshop:
         quick = [launch for launch in launches if len(launch.batch_ns) > 1]
         if quick and not record.emulated and all(launch.cycles is None for launch in quick):
             self.without_counters.add(record.name)
+
+
+def _each_code_once(
+    builds: Sequence[Built], artifacts: Sequence[Artifacts | None]
+) -> tuple[list[int], list[int]]:
+    """Which builds to time, and for each build the place among those of the one with its code."""
+    codes = [
+        (built.recipe.llvm, kept.code, built.contender.arguments) if kept else built
+        for built, kept in zip(builds, artifacts, strict=True)
+    ]
+    distinct = list(dict.fromkeys(codes))
+    return [*map(codes.index, distinct)], [*map(distinct.index, codes)]
 
 
 def _too_large(benchmark: Benchmark, record: DeviceRecord) -> str | None:

@@ -1,11 +1,12 @@
 """What is left to do of a stored run, and whether today's files still describe that run."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from orchestrator.runner.plan import Plan
-from orchestrator.schema.errors import InputError
+from orchestrator.schema.errors import BuildError, InputError
 from orchestrator.schema.results import Case, Request, Run
 from orchestrator.toolchain.llvm import Llvm
 
@@ -81,8 +82,31 @@ def _check_unchanged(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> None:
         identity = (kernel.name, tuple(sorted(kernel.params.items())), kernel.dtype)
         if measured.get(identity, now) != now:
             changed.append(f"the kernel {kernel.name}")
+    if not changed:
+        changed += (f"a file that {name} includes" for name in _with_other_files(run, plan, llvms))
     if changed:
         raise InputError(
             f"Since run {run.info.run_id}, {changed[0]} has changed, so old and new cases would "
             "not be alike. Start a new run, or undo the change."
         )
+
+
+def _with_other_files(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> Iterator[str]:
+    """Kernels whose good cases would now be built from other headers. Only a build can tell."""
+    then = {
+        result.case.key: result.build.included_sha256
+        for result in run.results
+        if result.status == "ok" and result.build
+    }
+    recipes = [recipe for benchmark in plan.benchmarks for recipe in benchmark.recipes(llvms)]
+    orders = {
+        (recipe, device.target, included)
+        for recipe in recipes
+        for name, device in run.devices.items()
+        if (included := then.get(recipe.case(name).key))
+    }
+    for recipe, target, included in orders:
+        with suppress(BuildError):
+            if recipe.build(target).build.included_sha256 == included:
+                continue
+        yield recipe.benchmark.name

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from orchestrator.schema.base import Model, Sha256
 
 Os = Literal["linux", "macos"]
@@ -20,6 +22,8 @@ class Target(Model):
     """Best first; the first that the toolchain knows is used. `native` is the controller's."""
     features: tuple[str, ...] = ()
     """For `-mattr`, such as `+neon`."""
+    note: str | None = Field(default=None, exclude=True)
+    """Why `cpus` is not the CPU that was asked for. It is stored with each build."""
 
 
 class LlvmInfo(Model):
@@ -39,6 +43,8 @@ class Build(Model):
     flags: dict[str, tuple[str, ...]]
     """For each tool that ran, in order, its flags without file names."""
     source_sha256: Sha256
+    included_sha256: Sha256 | None = None
+    """Of the user's other files that the tools read, such as headers. None if there were none."""
     object_sha256: Sha256
     vectorized: bool
     """Whether the machine code computes on more than one lane."""

@@ -94,6 +94,11 @@ class Artifacts(Model):
     oracle: Build | None = None
     """For a kernel with no reference, the build whose outputs were taken as right."""
 
+    @property
+    def code(self) -> tuple[str, str]:
+        """Equal for two builds that run the same bytes on the same data."""
+        return self.executable, self.layout
+
 
 class CaseResult(Model):
     format_version: Literal[2] = 2

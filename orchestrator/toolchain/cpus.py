@@ -1,7 +1,7 @@
 """Choosing the `-mcpu`, which llc would not refuse: it only warns of one it does not know."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from orchestrator.schema.build import Target
@@ -9,6 +9,21 @@ from orchestrator.schema.errors import BuildError, InputError, suggest
 from orchestrator.toolchain import host
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.zig import MACOS
+
+# Newest first. Each runs the code of those after it.
+_LINES = (
+    "apple-m5 apple-m4 apple-m3 apple-m2 apple-m1",
+    "cortex-a520 cortex-a510 cortex-a55",
+    "cortex-a725 cortex-a720 cortex-a715 cortex-a710 cortex-a78",
+    "cortex-x925 cortex-x4 cortex-x3 cortex-x2 cortex-x1",
+    "neoverse-n3 neoverse-n2 neoverse-n1",
+    "neoverse-v3 neoverse-v2 neoverse-n2",
+    "znver5 znver4 znver3 znver2",
+    "diamondrapids graniterapids emeraldrapids sapphirerapids",
+    "lunarlake arrowlake-s arrowlake meteorlake raptorlake alderlake",
+    "pantherlake arrowlake-s arrowlake meteorlake raptorlake alderlake",
+    "clearwaterforest sierraforest alderlake",
+)
 
 
 def triple_of(target: Target) -> str:
@@ -31,36 +46,56 @@ def _known_cpus(llvm: Llvm, arch: str) -> frozenset[str]:
     return frozenset(re.findall(r"^ +(\S+) +- Select the \S+ processor", listing, re.MULTILINE))
 
 
-def settle_cpu(target: Target, llvms: Sequence[Llvm]) -> Target:
-    """The target with one CPU: the first of its list that every toolchain knows."""
-    lists = [cpus for llvm in llvms if (cpus := known_cpus(llvm, target))]
+def settle_cpu(target: Target, llvms: Sequence[Llvm], exactly: bool = False) -> Target:
+    """The target with one CPU: the nearest to its first that every toolchain knows."""
+    lists = {llvm.info.name: cpus for llvm in llvms if (cpus := known_cpus(llvm, target))}
     if not lists:
         return target  # Its builds are skipped, which must not stop other devices' builds.
-    known = frozenset.intersection(*lists)
-    for wanted in target.cpus:
-        for cpu in _host_cpus(llvms) if wanted == "native" else [wanted]:
-            if cpu in known:
-                hidden = host.hidden_features() if wanted == "native" else ()
-                features = (*hidden, *target.features)
-                return target.model_copy(update={"cpus": (cpu,), "features": features})
-    names = " and ".join(llvm.info.name for llvm in llvms)
-    raise InputError(
-        f"LLVM {names}: no {target.arch} CPU is called '{', '.join(target.cpus)}'. "
-        f"{suggest(''.join(target.cpus[:1]), known)}"
-    )
+    known = frozenset.intersection(*lists.values())
+    wanted = [
+        c for each in target.cpus for c in (_host_cpus(llvms) if each == "native" else [each])
+    ]
+    near = [cpu for each in wanted for cpu in ([each] if exactly else _and_older(each))]
+    if not (cpu := next((cpu for cpu in near if cpu in known), None)):
+        raise InputError(
+            f"LLVM {' and '.join(lists)}: no {target.arch} CPU is called "
+            f"'{', '.join(target.cpus)}'. {suggest(''.join(target.cpus[:1]), known)}"
+        )
+    hidden = host.hidden_features() if "native" in target.cpus else ()
+    note = target.note if cpu == wanted[0] else _substitution(wanted[0], cpu, lists)
+    features = (*hidden, *target.features)
+    return target.model_copy(update={"cpus": (cpu,), "features": features, "note": note})
 
 
-def with_cpus(target: Target, cpus: tuple[str, ...], llvm: Llvm) -> Target:
-    """The target settled for one build. An unknown CPU fails that build alone."""
+def with_cpu(target: Target, cpu: str | None, llvm: Llvm, exactly: bool = False) -> Target:
+    """The target settled for one build, by default for its own CPU. An unknown one fails it."""
+    asked = target.model_copy(update={"cpus": (cpu,), "note": None}) if cpu else target
     try:
-        return settle_cpu(target.model_copy(update={"cpus": cpus}), [llvm])
+        return settle_cpu(asked, [llvm], exactly)
     except InputError as error:
         raise BuildError(str(error)) from None
 
 
+def _and_older(cpu: str) -> list[str]:
+    return next((line[line.index(cpu) :] for line in map(str.split, _LINES) if cpu in line), [cpu])
+
+
+def _substitution(asked: str, cpu: str, lists: Mapping[str, frozenset[str]]) -> str:
+    lacking = [name for name, known in lists.items() if asked not in known]
+    if len(lacking) < len(lists):
+        advice = "All toolchains of a run get the same CPU."
+    else:
+        advice = "A newer --llvm may give faster code."
+    verb = "does" if len(lacking) == 1 else "do"
+    return f"Built for {cpu}: LLVM {' and '.join(lacking)} {verb} not know {asked}. {advice}"
+
+
 def _host_cpus(llvms: Sequence[Llvm]) -> list[str]:
+    """Best first. Of a CPU that is newer than itself, LLVM says nothing, or guesses far off."""
     newest_first = sorted(llvms, key=lambda llvm: -llvm.major)
-    answers = [
+    answers = "".join(
         llvm.ask("llc", "--version", depends_on=host.cpu_identity()) for llvm in newest_first
-    ]
-    return [cpu for answer in answers for cpu in re.findall(r"Host CPU: (\S+)", answer)]
+    )
+    named = re.findall(r"Host CPU: (?!generic|x86-64)(\w\S*)", answers)
+    found = [cpu for cpu in (host.intel_model(), *named, host.zen_generation()) if cpu]
+    return found or ["this machine's CPU"]

@@ -6,6 +6,11 @@ from functools import cache
 from pathlib import Path
 
 _OFTEN_HIDDEN = {"x86_64": ("avx", "avx2", "fma", "avx512f"), "aarch64": ("sve",)}
+# Those of family 6 that came after LLVM 17.
+_INTEL_MODELS = {
+    0xB5: "arrowlake", 0xC5: "arrowlake", 0xC6: "arrowlake-s", 0xBD: "lunarlake",
+    0xCC: "pantherlake", 0xDD: "clearwaterforest",
+}  # fmt: skip
 
 
 def cpu_identity() -> list[str]:
@@ -13,6 +18,26 @@ def cpu_identity() -> list[str]:
     fields = _cpuinfo()
     names = ("model name", "model", "flags", "CPU part", "Features")
     return [fields.get(name, "") for name in names] if fields else [platform.node()]
+
+
+def intel_model() -> str | None:
+    """LLVM's name for it, if it is recent."""
+    vendor, family, model = _numbers()
+    return _INTEL_MODELS.get(model) if (vendor, family) == ("GenuineIntel", 6) else None
+
+
+def zen_generation() -> str | None:
+    """LLVM's name for the first core of its family, all of whose code it runs."""
+    vendor, family, _ = _numbers()
+    first_cores = {23: "znver1", 25: "znver3", 26: "znver5"}
+    return first_cores.get(min(family, max(first_cores))) if vendor == "AuthenticAMD" else None
+
+
+def _numbers() -> tuple[str | None, int, int]:
+    fields = _cpuinfo()
+    texts = (fields.get(name, "") for name in ("cpu family", "model"))
+    family, model = (int(text) if text.isdigit() else 0 for text in texts)
+    return fields.get("vendor_id"), family, model
 
 
 def hidden_features() -> tuple[str, ...]:

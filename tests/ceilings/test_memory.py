@@ -36,3 +36,9 @@ def test_a_damaged_file_counts_as_none(tmp_path, damage):
     (file,) = (tmp_path / "ceilings").iterdir()
     file.write_bytes(damage)
     assert remembered("../board", FACTS) is None
+
+
+def test_a_changed_figure_counts_as_none(tmp_path):
+    (file,) = (tmp_path / "ceilings").iterdir()
+    file.write_text(file.read_text().replace('"cores": 1', '"cores": 2'))
+    assert remembered("../board", FACTS) is None

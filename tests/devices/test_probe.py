@@ -140,6 +140,7 @@ def test_an_unknown_arm_core_gets_generic_code_with_the_features_it_lists(probed
     record = identify(DEVICE, probed(board))
     assert (record.facts.cpu_name, record.profile) == ("ARM core 0x7f:0x123", None)
     assert record.target.cpus == ("generic",)
+    assert "Built for generic: orch has no LLVM name for ARM core" in record.target.note
     assert record.target.features == ("+neon", "+fullfp16", "+dotprod")
 
 

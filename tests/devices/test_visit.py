@@ -1,5 +1,6 @@
 """The core, the counters and the work folder."""
 
+import hashlib
 import os
 import subprocess
 import sys
@@ -8,7 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.devices.transport.framing import shell_script
 from orchestrator.results.store.runs import read_run
+from orchestrator.schema.layout import file_name
+from tests.support.command import need
 
 
 @pytest.fixture(scope="module")
@@ -86,3 +90,28 @@ def test_uploads_unused_for_a_week_are_removed_and_other_files_kept(lab):
     left = {str(path.relative_to(lab.workdir)) for path in lab.workdir.rglob("*")}
     assert left >= {*others, f"mine/{upload}", recent.name}
     assert not left & set(stale)
+
+
+@pytest.mark.parametrize("tool", ["busybox", "shasum", None])
+def test_uploads_are_verified_with_the_tools_at_hand(tmp_path, tool):
+    (tools := tmp_path / "bin").mkdir()
+    if tool:
+        (tools / tool.replace("busybox", "sha256sum")).symlink_to(need(tool))
+    contents = [f"#!/bin/sh\necho started {number}\n".encode() for number in range(4)]
+    names = [file_name(hashlib.sha256(content).hexdigest()) for content in contents]
+    for name, content in zip(names, contents, strict=True):
+        (tmp_path / name).write_bytes(content)
+        (tmp_path / name).chmod(0o755)
+
+    def visit():
+        held = " ".join(names)
+        script = shell_script("visit", workdir=tmp_path, conductor=names[0], used=held, held=held)
+        done = subprocess.run(
+            ["/bin/sh", "-c", script], env={"PATH": tools}, capture_output=True, text=True
+        )
+        return done.stdout, [name for name in names if name in done.stderr]
+
+    assert visit() == (("started 0\n", []) if tool else ("", names))
+    (tmp_path / names[1]).unlink()
+    (tmp_path / names[3]).write_bytes(contents[2])
+    assert visit() == ("", [names[1], names[3]] if tool else names)

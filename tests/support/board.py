@@ -12,7 +12,7 @@ from pathlib import Path
 CPUS = "sys/devices/system/cpu"
 REPOSITORY = Path(__file__).parents[2]
 # Of what macOS has, all that orch may use. It has no flock, timeout, setsid or taskset.
-MACOS_COMMANDS = "cat chmod df find grep head ls mkdir rm sed sh sleep tar touch"
+MACOS_COMMANDS = "cat chmod df find grep head ls mkdir rm sed sh shasum sleep tar touch"
 
 
 class Board:

@@ -101,8 +101,9 @@ def test_a_stopped_build_leaves_no_process_and_no_half_step(tmp_path, stop):
     assert start_builder(tmp_path).communicate()[0] == "whole\n"
 
 
-def test_a_truncated_entry_is_built_again(tmp_path):
-    (cached("test", str(tmp_path), write_out) / "out").write_text("")
+@pytest.mark.parametrize("left", ["", "\0" * len("whole")])
+def test_a_damaged_entry_is_built_again(tmp_path, left):
+    (cached("test", str(tmp_path), write_out) / "out").write_text(left)
     assert (cached("test", str(tmp_path), write_out) / "out").read_text() == "whole"
 
 

@@ -61,6 +61,30 @@ def test_a_variant_switches_off_a_feature_of_the_target(llvm, vec_add):
     assert "no feature '-neon'" in compile_kernel(llvm, vec_add, variant, X86).build.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("fields", "cpu", "is_noted"),
+    [
+        ({}, "apple-m2", True),
+        ({"cpu": "apple-m1"}, "apple-m1", False),
+        ({"cpu": "apple-m3"}, "apple-m2", True),
+        ({"clang": ("-O3", "-mcpu=apple-m1")}, "apple-m1", False),
+    ],
+)
+def test_a_build_names_the_cpu_it_is_for(llvm, fields, cpu, is_noted):
+    build = compile_kernel(llvm, kernel_from("k.c", SCALE), Variant(name="v", **fields), MAC).build
+    assert (build.cpu, [note.partition(":")[0] for note in build.notes]) == (
+        cpu,
+        [f"Built for {cpu}"] * is_noted,
+    )
+
+
+def test_warnings_name_the_users_file_and_are_cut_short(llvm):
+    text = "".join(f"#warning number {number}\n" for number in range(20)) + SCALE
+    notes = compile_kernel(llvm, kernel_from("my/k.c", text), VARIANTS["clang_O3"], PI).build.notes
+    assert notes[0].startswith("my/k.c:1:2: warning: number 0")
+    assert notes[8:] == ("The compilers gave 12 more warnings.",)
+
+
 def test_ir_from_another_machine_is_retargeted_and_takes_the_kernels_flags(llvm):
     kernel = kernel_from("k.ll", MULTIPLY_ADD, flags=Flags(llc=("-fp-contract=fast",)))
     compiled = compile_kernel(llvm, kernel, O3, PI)
@@ -131,6 +155,9 @@ def test_a_bad_source_is_explained(llvm, path, text, message):
         ({"cpu": "cortex-a67"}, "Did you mean 'cortex-a7"),
         ({"llc": ("-mcpu=cortex-a67",)}, "no aarch64 CPU is called 'cortex-a67'"),
         ({"opt": ("-no-such-flag",)}, "opt failed: .*no-such-flag"),
+        ({"opt": ("-mllvm", "-force-vector-width=2")}, "opt failed: .*drop -mllvm"),
+        ({"llc": ("-mllvm=-enable-misched",)}, "llc failed: .*drop -mllvm"),
+        ({"llc": ("-mcpu=cortex-a725",)}, "no aarch64 CPU is called 'cortex-a725'"),
     ],
 )
 def test_a_bad_variant_is_explained(llvm, vec_add, fields, message):

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from orchestrator.schema.errors import InputError
+from orchestrator.toolchain import host
 from orchestrator.toolchain.cpus import known_cpus, settle_cpu
 from orchestrator.toolchain.llvm import open_llvm, open_llvms
-from tests.toolchain.samples import HOST, MAC, PI
+from tests.toolchain.samples import HOST, MAC, PI, X86
 
 ROOT = Path(__file__).parents[2]
 
@@ -80,6 +81,43 @@ def test_the_cpu_is_the_newest_that_every_toolchain_knows():
     assert settle_cpu(HOST, [old, new]).cpus[0] in known_cpus(old, HOST)
     with pytest.raises(InputError, match="Did you mean 'cortex-a76'"):
         settle_cpu(PI.model_copy(update={"cpus": ("cortex_a76",)}), [old])
+
+
+@pytest.mark.parametrize(
+    ("asked", "nearest"),
+    [("cortex-a725", "cortex-a715"), ("cortex-x925", "cortex-x3"), ("neoverse-v3", "neoverse-v2")],
+)
+def test_a_newer_core_gets_the_nearest_and_a_note(asked, nearest):
+    old, new = open_llvms(["17.0.6", "21"])
+    target = PI.model_copy(update={"cpus": (asked, "generic")})
+    assert (settle_cpu(target, [new]).cpus, settle_cpu(target, [new]).note) == ((asked,), None)
+    for llvms in ([old], [new, old]):
+        settled = settle_cpu(settle_cpu(target, llvms), llvms[:1])
+        assert settled.cpus == (nearest,)
+        assert f"Built for {nearest}: LLVM 17.0.6 does not know {asked}." in settled.note
+
+
+@pytest.mark.parametrize(
+    ("cpuinfo", "answer", "asked", "nearest"),
+    [
+        (("AuthenticAMD", "26", "2"), "(unknown)", "znver5", "znver4"),
+        (("GenuineIntel", "6", "198"), "goldmont", "arrowlake-s", "meteorlake"),
+        (("Other", "7", "1"), "(unknown)", "this machine's CPU", "x86-64-v3"),
+    ],
+)
+def test_a_host_newer_than_llvm_gets_the_nearest(
+    tmp_path, monkeypatch, cpuinfo, answer, asked, nearest
+):
+    """The hosts are synthetic, and so is what llc says of them."""
+    wrap_tools(tmp_path)
+    llc = (tmp_path / "llc").read_text().replace("exec ", "").rstrip()
+    (tmp_path / "llc").write_text(f"{llc} 2>&1 | sed 's/Host CPU: .*/Host CPU: {answer}/'\n")
+    fields = dict(zip(("vendor_id", "cpu family", "model"), cpuinfo, strict=True))
+    monkeypatch.setattr(host, "_cpuinfo", lambda: fields)
+    target = X86.model_copy(update={"cpus": ("native", "x86-64-v3")})
+    settled = settle_cpu(target, [open_llvm(str(tmp_path))])
+    assert settled.cpus == (nearest,)
+    assert f"does not know {asked}." in settled.note
 
 
 def test_a_second_process_starts_no_program():

@@ -87,6 +87,9 @@ def test_a_bad_end_that_is_not_slower_ends_the_search(kernel):
     found = bisect(kernel, "v0", "v9")
     assert (found.outcome, len(found.trials)) == ("not_slower", 1)
     assert "is not slower" in render_bisection(found, "markdown")
+    assert f"Every side was built for {found.trials[0].built_for}." in render_bisection(
+        found, "table"
+    )
 
 
 @pytest.mark.parametrize(

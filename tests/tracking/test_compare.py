@@ -50,6 +50,13 @@ def test_a_slowdown_is_confirmed_from_the_stored_objects_alone(orch, runs, tmp_p
     assert "source" in [key for key, _, _ in row["build_changes"]]
 
 
+def test_it_says_which_cpu_each_side_was_built_for(orch, runs):
+    for run, cpu in zip(runs, ("znver5", "znver4"), strict=True):
+        edit(run, "cases", lambda result, cpu=cpu: result["build"].update(cpu=cpu))
+    table = orch("compare", *runs, "--no-rerun", status=None).stdout
+    assert "the old side was built for znver5, and the new for znver4" in table
+
+
 def test_the_rerun_decides_whatever_the_stored_times_say(runs):
     def make_fast(result):
         for launch in result["launches"]:

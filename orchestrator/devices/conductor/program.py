@@ -32,7 +32,7 @@ def build_conductor(target: Target) -> Path:
 def start_script(
     conductor: Path, launcher: Sequence[str], plan: Plan, device: Device, probe: Probe, run_id: str
 ) -> str:
-    """Adds the conductor's own files to the plan, which is its first."""
+    """Adds the conductor's own files to the plan, which is its first. It expects `$held`."""
     facts = probe.facts
     scales_clock = facts.os == "macos" or facts.governor not in (None, "performance")
     settings = {

@@ -24,7 +24,7 @@ class Probe:
     workdir: str
     lock: str
     held: dict[str, int]
-    """The files in the work folder, with their sizes."""
+    """The work folder's uploads, with their sizes. Their contents are checked before use."""
 
     def expanded(self, word: str) -> str:
         """A word of a launcher, in which `~/` is the device's home folder."""
@@ -40,7 +40,7 @@ def probe(device: Device, run: Callable[[str], Completed]) -> Probe:
     if answer.status or "held" not in sections:
         cause = f"status {answer.status}: {last_words(answer.stderr) or 'no output'}"
         raise DeviceError(f"the probe failed with {cause}. The device needs a POSIX /bin/sh.")
-    listing = re.findall(r"^-\S+ +\d+ +\d+ +\d+ +(\d+) .* (orch-\w+)$", sections["held"], re.M)
+    listing = re.findall(r"^-r.x\S+ +\d+ +\d+ +\d+ +(\d+) .* (orch-\w+)$", sections["held"], re.M)
     held = {name: int(size) for size, name in listing}
     home, lock = sections["home"] or "/", device.lock or machine_lock()
     workdir, lock = (posixpath.join(home, _from_home(path)) for path in (workdir, lock))

@@ -1,7 +1,24 @@
 # Starts the conductor. Expects $workdir, $conductor, $used (the uploads that this visit needs),
-# the conductor's arguments in "$@", and its first plan on descriptor 3.
+# $held (those of them that were here already), the conductor's arguments in "$@", and its first
+# plan on descriptor 3.
 
 cd "$workdir" || exit 1
+
+# An upload is named by its SHA-256. A file that cannot be read has no line.
+unlike_their_names() {
+    read -r sum summed
+    for name in $held; do
+        case $summed:orch-$sum in "$name:$name"*) ;; *) echo "$name" ;; esac
+        [ "$summed" != "$name" ] || read -r sum summed
+    done
+}
+if [ -n "$held" ]; then
+    hash='shasum -a 256'
+    ! command -v sha256sum >/dev/null 2>&1 || hash=sha256sum
+    damaged=$($hash $held </dev/null 2>/dev/null | unlike_their_names)
+    # The controller then sends these again.
+    [ -z "$damaged" ] || { echo $damaged >&2; exit 76; }
+fi
 
 # Uploads that no visit has used for a week are removed; nothing else in the folder is touched.
 touch -c $used

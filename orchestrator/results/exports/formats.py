@@ -55,7 +55,7 @@ def _google_benchmark(rows: Sequence[Row], runs: Sequence[Run]) -> dict[str, Any
             "repetitions": len(launches),
             "threads": 1,
             "time_unit": "ns",
-            **({"label": _cautions(row)} if row.cautions else {}),
+            **({"label": _cautions(row)} if _cautions(row) else {}),
         }
         for index, launch in enumerate(launches):
             times = dict.fromkeys(("real_time", "cpu_time"), launch.call_ns)
@@ -97,7 +97,8 @@ def _github_action_entry(row: Row) -> dict[str, Any]:
 
 
 def _cautions(row: Row) -> str:
-    return ", ".join(dict.fromkeys(caution.kind for caution in row.cautions))
+    kinds = dict.fromkeys(caution.kind for caution in row.cautions)
+    return ", ".join(filter(None, [*kinds, row.sameness]))
 
 
 JSON_EXPORTS: dict[str, Callable[[Sequence[Row], Sequence[Run]], object]] = {

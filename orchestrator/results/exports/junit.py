@@ -45,8 +45,8 @@ def _test_case(row: Row, suite: str) -> Element:
         detail.text = "\n".join(lines)
         if outcome != "skipped":
             detail.set("type", row.status)
-    if row.warnings:
-        SubElement(test, "system-out").text = "\n".join(map(printable, row.warnings))
+    if said := [*row.warnings, *row.notes, *filter(None, [row.sameness])]:
+        SubElement(test, "system-out").text = "\n".join(map(printable, said))
     return test
 
 

@@ -19,7 +19,7 @@ from orchestrator.results.tables.sweeps import best_of, render_sweeps
 from orchestrator.schema.base import grouped, params_text, with_params
 from orchestrator.schema.results import Run
 
-_LAST = ("message", "warnings")
+_LAST = ("message", "warnings", "same_code_as", "built_for", "notes")
 _FIRST = [name for name in Row.model_fields if name not in ("cautions", "roofline", *_LAST)]
 _COLUMNS = (*_FIRST, *Roofline.model_fields, *_LAST)
 
@@ -86,6 +86,7 @@ def flattened(row: Row) -> dict[str, Cell]:
     """The columns of the CSV."""
     flat = dict(row) | dict(row.roofline or {})
     flat |= {"params": params_text(row.params), "warnings": " | ".join(row.warnings)}
+    flat["notes"] = " | ".join(row.notes)
     return {name: flat.get(name) for name in _COLUMNS}
 
 
@@ -179,6 +180,9 @@ def _name(rows: list[Row]) -> str:
 
 def _notes(row: Row, baseline: str) -> list[str]:
     notes = [f"{caution.summary} {caution.advice}".strip() for caution in row.cautions]
+    notes += row.notes
+    if row.sameness:
+        notes.append(f"This is the {row.sameness}.")
     if row.speedup and row.baseline != baseline:
         notes.append(f"This speed-up is over {row.baseline}, the baseline of its run.")
     if row.message:
@@ -222,6 +226,6 @@ def _time_margin(row: Row) -> str:
 
 
 def _speedup_margin(row: Row) -> str:
-    if row.variant == row.baseline:
+    if row.is_its_baseline:
         return ""
     return units.whole_margin(row.speedup, row.speedup_low, row.speedup_high)

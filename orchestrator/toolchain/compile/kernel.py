@@ -10,13 +10,13 @@ from orchestrator.schema.build import Build, Target
 from orchestrator.schema.errors import BuildError, UnsupportedBuildError
 from orchestrator.schema.kernel import Kernel, Source
 from orchestrator.schema.variant import Variant
-from orchestrator.toolchain.cache import digest
+from orchestrator.toolchain.cache import digest, hash_of
 from orchestrator.toolchain.code.simd import is_vectorized
 from orchestrator.toolchain.compile import llvm_ir
 from orchestrator.toolchain.compile import lowering as mlir
 from orchestrator.toolchain.compile.clang import FRONT_END_ONLY, clang_flags, run_clang
 from orchestrator.toolchain.compile.steps import SOURCE_STEM, Steps, read_text
-from orchestrator.toolchain.cpus import known_cpus, triple_of, with_cpus
+from orchestrator.toolchain.cpus import known_cpus, triple_of, with_cpu
 from orchestrator.toolchain.llvm import Llvm
 
 
@@ -56,12 +56,16 @@ def compile_kernel(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target)
     if _lacks_operands(assembly := emit("kernel.s")):
         assembly = emit("kernel.s", "-aarch64-neon-syntax=generic")
     object_file = emit("kernel.o")
+    cpu = _cpu_in(optimised, kernel, variant) or target.cpus[0]
+    if target.note and cpu == target.cpus[0]:
+        steps.notes.append(target.note)
     build = Build(
         triple=triple_of(target),
-        cpu=target.cpus[0],
+        cpu=cpu,
         convention=convention,
         flags=steps.flags,
         source_sha256=hashlib.sha256(steps.source.content).hexdigest(),
+        included_sha256=hash_of(sorted(steps.included)) if steps.included else None,
         object_sha256=digest(object_file),
         vectorized=_is_vectorized(assembly, triple_of(target)),
         notes=steps.all_notes(),
@@ -94,7 +98,15 @@ def _target_of(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target) -> 
         raise UnsupportedBuildError(
             f"{variant.name} is for {asked}, an {other.arch} CPU, and this target is {target.arch}."
         )
-    return with_cpus(target, (asked,) if asked else target.cpus, llvm)
+    return with_cpu(target, asked, llvm, exactly=bool(named))
+
+
+def _cpu_in(ir: str, kernel: Kernel, variant: Variant) -> str | None:
+    """The one that the user's flags for clang or opt put into the IR, where it outranks llc's."""
+    flags = (*kernel.flags.clang, *kernel.flags.opt, *variant.opt, *(variant.clang or ()))
+    if not any(re.match(r"--?m(cpu|arch)=|-target-cpu|@", flag) for flag in flags):
+        return None
+    return next(iter(re.findall(r'"target-cpu"="([^"]+)"', ir)), None)
 
 
 def _optimise(steps: Steps, kernel: Kernel, variant: Variant, target: Target) -> Path:

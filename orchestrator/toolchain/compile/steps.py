@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Source
 from orchestrator.toolchain import inputs
-from orchestrator.toolchain.cache import cached
+from orchestrator.toolchain.cache import cached, digest
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.stages import run_stage, warnings_in
 
@@ -28,6 +28,8 @@ class Steps:
     flags: dict[str, tuple[str, ...]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    included: set[str] = field(default_factory=set)
+    """The digests of the user's other files that were read."""
     ir: str = ""
     """Once it is known. Its inline assembly may have the later steps read files."""
 
@@ -51,13 +53,15 @@ class Steps:
             printed = run_stage(tool, [program, *flags, next(iter(files)), "-o", output], folder)
             if not (folder / output).is_file():
                 raise BuildError(f"{tool} wrote no output. Check its flags: {' '.join(flags)}")
-            read = [program, *inputs.named_in(flags), *inputs.assembled(self.ir, flags)]
+            read = [*inputs.named_in(flags), *inputs.assembled(self.ir, flags)]
             if tool == "clang":
                 read += inputs.headers(folder, printed, flags)
             (folder / "printed.txt").write_text(printed, encoding="utf-8")
             for name in files:
                 (folder / name).unlink()
-            return read
+            own = {digest(path) for path in read if _is_users(path)}
+            (folder / "included.txt").write_text("\n".join(sorted(own)))
+            return [program, *read]
 
         key = [self.llvm.info.digest, flags, dict(files), output]
         try:
@@ -65,6 +69,7 @@ class Steps:
         except BuildError as error:
             raise BuildError(self._with_own_name(str(error))) from None
         self.warnings += map(self._with_own_name, warnings_in(read_text(folder / "printed.txt")))
+        self.included.update(read_text(folder / "included.txt").split())
         return folder / output
 
     def all_notes(self) -> tuple[str, ...]:
@@ -91,6 +96,11 @@ class Steps:
                 if os.path.isdir(path) if names_folder else os.path.isfile(path):
                     return f"{option}{path}"
         return flag
+
+
+def _is_users(path: Path) -> bool:
+    is_toolchains = re.search(r"/ziglang/lib/|/clang/[\d.]+/include/", str(path))
+    return not is_toolchains and os.path.isfile(path) and os.access(path, os.R_OK)
 
 
 def read_text(path: Path) -> str:

@@ -25,12 +25,17 @@ class Trial(Suspect):
     rounds: int = 0
     """0 if it needed no run, or could have none."""
     reason: str | None = None
+    built_for: str | None = None
+    """The CPU. None if it does not build."""
 
 
 class Bisection(Model):
     case: Case
     """As built at the good end."""
     good: Suspect
+    good_built_for: str
+    notes: tuple[str, ...] = ()
+    """On the builds, such as why they are not for the device's own CPU."""
     outcome: Literal["found", "ambiguous", "not_slower", "untestable"]
     """The last two are about the bad end."""
     first_slow: Suspect | None = None

@@ -3,7 +3,7 @@
 import re
 
 from orchestrator.display import tables
-from orchestrator.tracking.bisect.models import Bisection, Suspect, Trial
+from orchestrator.tracking.bisect.models import Bisection, Suspect
 from orchestrator.tracking.compare.table import ratio_cells, render_causes
 
 
@@ -12,8 +12,9 @@ def render_bisection(found: Bisection, format: str) -> str:
         keys = dict(found)
         return tables.render_json(rows=keys.pop("trials"), **keys)
     if format == "csv":
-        rows = ([*dict(t).values(), t.name in _candidates(found)] for t in found.trials)
-        return tables.render_table((*Trial.model_fields, "candidate"), rows, format)
+        rows = [dict(t, candidate=t.name in _candidates(found)) for t in found.trials]
+        headers = sorted(rows[0], key=lambda key: key == "built_for")
+        return tables.render_table(headers, ([row[key] for key in headers] for row in rows), format)
     notes = tables.Footnotes()
     cells = [
         [
@@ -30,11 +31,22 @@ def render_bisection(found: Bisection, format: str) -> str:
             ("tried", "", "time", "interval", "result"), cells, format, right=(2, 3)
         ),
         notes.render(format),
+        tables.render_notes([_cpus(found), *found.notes], format),
         tables.render_text(_answer(found), format),
         "" if found.first_slow else tables.render_notes(map(_named, found.candidates), format),
         render_causes([("build", found.build_changes)], found.loop_diff, format),
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def _cpus(found: Bisection) -> str:
+    good = found.good_built_for
+    others = [
+        f"{_short(t)} for {t.built_for}" for t in found.trials if t.built_for not in (None, good)
+    ]
+    if not others:
+        return f"Every side was built for {good}."
+    return f"The good end was built for {good}, but {', '.join(others)}."
 
 
 def _answer(found: Bisection) -> str:

@@ -47,9 +47,12 @@ class Trials:
             end = parents[end][0]
             states.append(self._test(end))
         left = narrow(parents[: end + 1], self._test) if states[-1] == "slow" else []
+        builds = (self._reference, *self._built.values())
         found = Bisection(
             case=self._reference.recipe.case(self._visit.device.name),
             good=self._good,
+            good_built_for=self._reference.build.cpu,
+            notes=tuple(dict.fromkeys(note for built in builds for note in built.build.notes)),
             outcome="not_slower" if states == ["fast"] else "untestable",
             trials=tuple(self._trials),
         )
@@ -78,6 +81,7 @@ class Trials:
                 trial = twin.model_copy(update={**dict(suspect), "rounds": 0, "reason": reason})
             else:
                 trial = self._by_code[_code_of(built)] = self._measure(suspect, built)
+            trial = trial.model_copy(update={"built_for": built.build.cpu})
         self._listen(Notice(f"{suspect.name[:10]}: {trial.state}"))
         self._trials.append(trial)
         return trial.state

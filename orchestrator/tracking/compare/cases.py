@@ -1,7 +1,7 @@
 """Which case of one run stands against which of another, and when none may."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from orchestrator.results.descriptions import hardware_of, unlike_hardware
@@ -37,6 +37,13 @@ class Pair:
     def is_identical(self) -> bool:
         old, new = self.old.result.build, self.new.result.build
         return bool(old and new and old.object_sha256 == new.object_sha256)
+
+    @property
+    def code(self) -> Hashable:
+        """Equal for variants of one kernel that had the same code as each other on both sides."""
+        old, new, case = self.old.result.artifacts, self.new.result.artifacts, self.new.result.case
+        variant = (old.code, new.code) if old and new else case.variant
+        return self.old.run.info.run_id, case.model_copy(update={"variant": ""}).key, variant
 
 
 Match = tuple[Side | None, Side | None]

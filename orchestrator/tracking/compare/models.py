@@ -35,6 +35,9 @@ class Change(Case):
     old_ns: float | None = None
     """As stored, as is `new_ns`."""
     new_ns: float | None = None
+    old_built_for: str | None = None
+    """The CPU, as is `new_built_for`."""
+    new_built_for: str | None = None
     build_changes: tuple[Difference, ...] = ()
     device_changes: tuple[Difference, ...] = ()
     loop_diff: tuple[str, ...] = ()

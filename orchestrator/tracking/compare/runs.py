@@ -84,9 +84,10 @@ def compare_matches(
     pairs = {index: pair for index, match in enumerate(matches) if (pair := judged_pair(match))}
     changed = {index: pair for index, pair in pairs.items() if not pair.is_identical}
     refusals: dict[str, str] = {}
+    alike = grouped(changed, lambda index: changed[index].code)
     duels = {
         index: Duel(f"{changes[index].kernel_label} {changes[index].variant}")
-        for index in changed
+        for index, *_ in alike.values()
         if changes[index].device in devices
     }
     by_device = grouped(duels, lambda index: changes[index].device)
@@ -105,7 +106,8 @@ def compare_matches(
     for index, duel in duels.items():
         if not (duel.is_over or duel.mishap):
             duel.mishap = Mishap("device", failures[changes[index].device])
-        changes[index] = _after_rerun(changes[index], duel)
+        for twin in alike[changed[index].code]:
+            changes[twin] = _after_rerun(changes[twin], duel)
     for index, (old, new) in enumerate(matches):
         if old and new and (index in changed or changes[index].verdict != "unchanged"):
             changes[index] = _explained(changes[index], Pair(old, new))

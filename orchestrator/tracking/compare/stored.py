@@ -29,9 +29,9 @@ def judged_pair(match: Match) -> Pair | None:
 def stored_changes(matches: Sequence[Match], threshold: float) -> list[Change]:
     pairs = [judged_pair(match) for match in matches]
     controls: dict[object, list[tuple[Pair, float]]] = defaultdict(list)
-    for pair in pairs:
-        if pair and pair.is_identical:
-            controls[_occasion(pair)].append((pair, _ratio(pair).value))
+    # Variants with the same code share their samples, and so are one witness.
+    for control in {pair.code: pair for pair in pairs if pair and pair.is_identical}.values():
+        controls[_occasion(control)].append((control, _ratio(control).value))
     cases = sum(not pair.is_identical for pair in pairs if pair)
     changes = [_unjudged(*match) for match in matches]
     for index, pair in enumerate(pairs):
@@ -98,6 +98,8 @@ def _unjudged(old: Side | None, new: Side | None) -> Change:
         new_run_id=new.run.info.run_id if new else None,
         old_ns=_time_ns(old),
         new_ns=_time_ns(new),
+        old_built_for=old.result.build.cpu if old and old.result.build else None,
+        new_built_for=new.result.build.cpu if new and new.result.build else None,
     )
 
 

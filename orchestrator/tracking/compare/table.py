@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from orchestrator.display import tables
-from orchestrator.display.units import MISSING, counted, duration, percent
+from orchestrator.display.units import MISSING, counted, duration, listed, percent
 from orchestrator.results.descriptions import Difference
 from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
+from orchestrator.schema.base import grouped
 from orchestrator.tracking.compare.models import Change
 
 # Most pressing first.
@@ -19,7 +20,8 @@ _OUTCOMES = (
 _EXPLAINED = ("regression", "newly failing", "undecided", "improvement", "drift")
 _CSV = (
     "ratio", "ratio_low", "ratio_high", "verdict", "basis", "rounds", "presence", "status",
-    "emulated", "old_ns", "new_ns", "old_run_id", "new_run_id", "reason",
+    "emulated", "old_ns", "new_ns", "old_run_id", "new_run_id", "reason", "old_built_for",
+    "new_built_for",
 )  # fmt: skip
 # A CI job's summary may hold 1 MiB, and a chat message far less. JSON has everything.
 _MOST_DIFF_LINES = 60
@@ -49,12 +51,12 @@ def flattened(change: Change) -> dict[str, tables.Cell]:
 def headline(changes: Sequence[Change]) -> str:
     counts = Counter(map(outcome_of, changes))
     plural = {"regression", "improvement"}
-    listed = ", ".join(
+    outcomes = ", ".join(
         f"{counts[name]} {name}{'s' * (name in plural and counts[name] > 1)}"
         for name in _OUTCOMES
         if counts[name]
     )
-    return f"{counted(len(changes), 'case', '')}: {listed}"
+    return f"{counted(len(changes), 'case', '')}: {outcomes}"
 
 
 def in_brief(changes: Sequence[Change]) -> list[str]:
@@ -127,10 +129,24 @@ def _table(changes: Sequence[Change], format: str) -> list[str]:
         )
     headers = ("device", "kernel", "variant", "old", "new", "time", "interval", "verdict", "by")
     parts = [tables.render_table(headers, rows, format, right=(3, 4, 5, 6)), notes.render(format)]
+    parts.append(tables.render_notes(_cpus(changes), format))
     if any(change.basis == "rerun" for change in changes):
         legend = "Old and new are as stored. A rerun's change is from paired rounds, made just now."
         parts.append(tables.render_text(legend, format))
     return parts
+
+
+def _cpus(changes: Sequence[Change]) -> Iterator[str]:
+    built = [change for change in changes if change.old_built_for and change.new_built_for]
+    for device, own in grouped(built, lambda change: change.device).items():
+        kinds = grouped(own, lambda change: (change.old_built_for, change.new_built_for))
+        for (old, new), alike in kinds.items():
+            variants = listed([*dict.fromkeys(change.variant for change in alike)])
+            subject = device if len(kinds) == 1 else f"{device} / {variants}"
+            if old == new:
+                yield f"{subject}: both sides were built for {old}."
+            else:
+                yield f"{subject}: the old side was built for {old}, and the new for {new}."
 
 
 def _evidence(change: Change) -> str:
