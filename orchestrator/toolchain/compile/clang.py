@@ -49,6 +49,9 @@ def run_clang(
         folder = path.absolute().parent
         setup += [f"-iquote{folder}", f"-ffile-prefix-map={folder}=."]
     setup += ["-fdebug-compilation-dir=.", *LIST_HEADERS]
+    if target.os == "macos":
+        # Mach-O has no interposition, and clang would warn the user of a flag that is ours.
+        flags = [flag for flag in flags if flag != "-fno-semantic-interposition"]
     # Under -I, a header in angle brackets may be the user's own, and need the macros.
     hidden = [] if any(flag.startswith("-I") for flag in flags) else list(kernel.macros)
     return steps.run("clang", [*flags, *setup, *form], _files(steps.source.text, hidden), output)
