@@ -21,7 +21,9 @@ _MOST_FOR_ONE_F32: dict[DType, float] = {
 
 def workload_of(kernel: Kernel) -> Workload:
     """Counts each byte once, however many buffers share it."""
-    sharing = grouped(kernel.signature.buffers, lambda buffer: buffer.alias or buffer.name)
+    # A result with an alias is a view of an argument, and moves nothing of its own.
+    buffers = [b for b in kernel.signature.buffers if not (b.alias and b.role == "result")]
+    sharing = grouped(buffers, lambda buffer: buffer.alias or buffer.name)
     use = sum(map(_bytes_by_use, sharing.values()), Counter[str]())
     return Workload(
         dtype=kernel.dtype,

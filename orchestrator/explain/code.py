@@ -23,7 +23,7 @@ def explain_build(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target) 
         return code
     reasons: tuple[Reason, ...] = ()
     guarded = loop.vectorized and checks_overlap(read_text(compiled.ir), loop)
-    if guarded and any(buffer.alias for buffer in kernel.signature.buffers):
+    if guarded and any(b.alias and b.role != "result" for b in kernel.signature.buffers):
         notes.append(
             "This kernel's buffers share memory. Where the overlap check finds that unsafe, "
             "the scalar fallback runs, and not the vector loop shown."

@@ -56,7 +56,8 @@ def explain(request: Request, profile: str | None, ref: str | None, listen: List
 def _jobs(request: Request, profile: str | None, listen: Listener) -> list[Errand]:
     inventory = inventory_of(request.model_copy(update={"devices": ()}))
     names = request.kernels or inventory.kernels or [DEFAULT_KERNEL]
-    kernels = load_kernels(names, request.params, request.dtypes, normaliser(request.llvm, listen))
+    normalise = normaliser(request.llvm, listen)
+    kernels = load_kernels(names, request.params, request.dtypes, normalise, keep_unparsed=True)
     check_variant_names(kernels, inventory.variants, request.variants)
     name, target, llvms = without_device(profile, request.llvm, listen)
     return [

@@ -9,31 +9,55 @@ It has a line for each alias, and for each operation but those with regions:
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 NORMAL_FORM = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 
 _ALIAS = re.compile(r"^([#!][\w$.-]+) = (?:loc\((.*)\)|(.*))$", re.MULTILINE)
-_HEAD = re.compile(r'(?:%\S+ = )?"([^"]+)"\(([^)]*)\)(?:\[[^]]*\])?(.*)')
+_HEAD = re.compile(r'(?:(%\w+)(?::(\d+))? = )?"([^"]+)"\(([^)]*)\)(?:\[[^]]*\])?(.*)')
 # The arrow and the comparisons of affine sets come first, so that they are no brackets.
 _TOKEN = re.compile(rf"{_STRING}|->|[<>]=|[][(){{}}<>, ]")
 _LOCATION_TOKEN = re.compile(rf"//.*|{_STRING}|([=[(<,]\s*)?(?<![\w$.%@#!^])(loc)\s*\(|[()]")
+_SYMBOL = re.compile(rf"@({_STRING}|[\w$.-]+)|{_STRING}")
 _DEPTH = dict.fromkeys("([{<", 1) | dict.fromkeys(")]}>", -1)
+
+
+@dataclass(eq=False)
+class Value:
+    """One object for all its uses: a name may come again in another region."""
+
+    name: str
+    owner: "Op"
+    index: int = 0
+    declaration: str = ""
+    """The type and location of a block's argument. A result has none."""
+
+    @property
+    def kind(self) -> str:
+        if self.declaration:
+            return split(self.declaration, " ")[0]
+        return self.owner.result_types[self.index] if self.owner.name else ""
+
+    @property
+    def maker(self) -> str:
+        """The name of the operation whose result it is."""
+        return "" if self.declaration else self.owner.name
 
 
 @dataclass(eq=False)
 class Op:
     name: str
-    operands: list[str]
+    operands: list[Value]
     rest: str
     """All that follows the operands, but for the regions."""
     span: range
     """Its lines in the normal form, from 0."""
-    arguments: dict[str, str] = field(default_factory=dict)
-    """The names and locations of those of its first block that has any."""
+    results: list[Value] = field(default_factory=list)
+    arguments: list[Value] = field(default_factory=list)
+    """Those of its first block."""
     children: list["Op"] = field(default_factory=list)
 
     @cached_property
@@ -42,9 +66,30 @@ class Op:
         dictionaries = self._words[: self._words.index(":")]
         return {k: v for each in dictionaries for k, v in entries(each.strip("<>")).items()}
 
+    @cached_property
+    def result_types(self) -> list[str]:
+        return _listed(self._words[self._words.index(":") + 3])
+
     @property
-    def operand_types(self) -> list[str]:
-        return items(self._words[self._words.index(":") + 1])
+    def symbol(self) -> str:
+        """The name that it defines."""
+        return self.attributes.get("sym_name", "").strip('"')
+
+    @property
+    def references(self) -> list[str]:
+        """The symbols that it names."""
+        names = _SYMBOL.findall(self.rest) if "@" in self.rest else []
+        return [name.strip('"') for name in names if name]
+
+    def numbers(self, attribute: str) -> list[int | None]:
+        """Those of an array. None stands where an operand gives the number."""
+        listed = re.findall(r"(?<!\w)-?\d+", self.attributes.get(attribute, ""))
+        return [None if int(number) == -(2**63) else int(number) for number in listed]
+
+    def segment(self, index: int) -> list[Value]:
+        """One of its groups of operands."""
+        sizes = self.numbers("operandSegmentSizes") or self.numbers("operand_segment_sizes")
+        return self.operands[sum(filter(None, sizes[:index])) :][: sizes[index]]
 
     @property
     def location(self) -> str:
@@ -75,8 +120,9 @@ def without_locations(source: str) -> str:
     return "".join(kept) + source[start:]
 
 
+@lru_cache(maxsize=16)
 def read(normal: str) -> Op:
-    """The outermost module, with aliases written out."""
+    """The outermost module, with aliases written out. It is shared, so do not change it."""
     aliases: dict[str, str] = {}
 
     def expanded(text: str) -> str:
@@ -85,20 +131,37 @@ def read(normal: str) -> Op:
     for name, location, other in _ALIAS.findall(normal):
         aliases[name] = expanded(location or other)
     around = [Op("", [], "", range(0))]
+    values: dict[str, Value] = {}
     for number, line in enumerate(map(str.strip, expanded(normal).split("\n"))):
         parent = around[-1]
         if head := _HEAD.match(line):
-            op = Op(head[1], split(head[2]), head[3].removesuffix("({"), range(number, number + 1))
+            result, count, name, used, rest = head.groups()
+            if name.endswith(".func"):
+                values.clear()
+            # A block may use a value that a later one defines.
+            operands = [values.get(each) or Value(each, around[0]) for each in split(used)]
+            op = Op(name, operands, rest.removesuffix("({"), range(number, number + 1))
+            names = [f"{result}#{i}" for i in range(int(count))] if count else [result]
+            op.results = [Value(each, op, i) for i, each in enumerate(names) if each]
+            values |= {value.name: value for value in op.results}
             parent.children.append(op)
             if line.endswith("({"):
                 around.append(op)
-        elif (block := re.match(r"\^\w+(\(.*\)):", line)) and not parent.arguments:
-            parent.arguments = {a.partition(":")[0]: split(a, " ")[-1] for a in items(block[1])}
+        elif block := re.match(r"\^\w+(\(.*\)):", line):
+            declared = enumerate(each.split(": ", 1) for each in items(block[1]))
+            arguments = [Value(name, parent, i, rest) for i, (name, rest) in declared]
+            values |= {value.name: value for value in arguments}
+            if not parent.children:
+                parent.arguments = arguments
         elif line.startswith("})"):
             parent.rest += line.removeprefix("})")
             parent.span = range(parent.span.start, number + 1)
             around.pop()
     return around[0].children[0]
+
+
+def replaced(normal: str, lines: Mapping[int, str]) -> str:
+    return "\n".join(lines.get(number, line) for number, line in enumerate(normal.split("\n")))
 
 
 def walk(ops: Iterable[Op]) -> Iterator[Op]:
@@ -111,19 +174,24 @@ def walk(ops: Iterable[Op]) -> Iterator[Op]:
 def functions_in(module: Op) -> dict[str, Op]:
     """Of any dialect, by name."""
     functions = (op for op in walk([module]) if op.name.endswith(".func"))
-    return {op.attributes.get("sym_name", "").strip('"'): op for op in functions}
+    return {op.symbol: op for op in functions}
 
 
 def types_of(function: Op) -> tuple[list[str], list[str]]:
     """What a `func.func` takes, and what it gives."""
     takes, _, gives = split(function.attributes["function_type"], " ")
-    return items(takes), items(gives) if gives.startswith("(") else [gives]
+    return items(takes), _listed(gives)
+
+
+def argument_attributes(function: Op) -> list[dict[str, str]]:
+    written = items(function.attributes.get("arg_attrs", ""))
+    return [entries(each) for each in written] or [{} for _ in types_of(function)[0]]
 
 
 def names_as_written(function: Op, source: str) -> Iterator[str]:
     """Of its arguments, which mlir-opt renames. Its columns count bytes."""
     lines = without_locations(source).encode(errors="surrogateescape").split(b"\n")
-    for line, column in map(_place, function.arguments.values()):
+    for line, column in (_place(argument.declaration) for argument in function.arguments):
         name = re.match(rb"%[\w$.-]+", lines[line - 1][column - 1 :])
         yield name[0].decode() if name else ""
 
@@ -134,6 +202,12 @@ def shaped(kind: str) -> tuple[list[str] | None, str, list[str]]:
         return None, kind, []
     element, *extras = split(found[2])
     return found[1].split("x")[:-1], element, extras
+
+
+def affine_map(text: str) -> tuple[list[str], list[str]]:
+    """Its dimensions, then its symbols; and its expressions."""
+    names, _, expressions = split(text.removeprefix("affine_map<")[:-1], " ")
+    return re.findall(r"\w+", names), items(expressions)
 
 
 def entries(dictionary: str) -> dict[str, str]:
@@ -154,6 +228,10 @@ def split(text: str, separator: str = ",") -> list[str]:
             parts.append(text[start : token.start()])
             start = token.end()
     return [part.strip() for part in (*parts, text[start:]) if part.strip()]
+
+
+def _listed(types: str) -> list[str]:
+    return items(types) if types.startswith("(") else [types]
 
 
 def _place(location: str) -> tuple[int, int]:

@@ -55,6 +55,11 @@ class Benchmark(ABC):
         """Stores what it takes to run this build again."""
 
     @property
+    def definitions(self) -> list[bytes]:
+        """With those that an earlier version gave the same benchmark."""
+        return [self.definition]
+
+    @property
     def label(self) -> str:
         return kernel_label(self.name, self.params, self.dtype)
 

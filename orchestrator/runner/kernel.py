@@ -40,6 +40,11 @@ class KernelBenchmark(Benchmark):
         self.kernel, self.layout = kernel, layout
         self._linked, self._kept_layout = once_each(self._link), once_each(self._keep_layout)
 
+    @property
+    def definitions(self) -> list[bytes]:
+        uncounted = self.kernel.model_copy(update={"work": None})
+        return [self.definition, uncounted.model_dump_json().encode()]
+
     def build(self, target: Target, variant: Variant, llvm: Llvm) -> Built:
         built = self._linked((target, variant, llvm))
         if self.layout.has_reference:

@@ -58,7 +58,9 @@ def make_plan(request: Request, listen: Listener = ignore, match: bool = True) -
         )
     names = request.kernels or inventory.kernels or (DEFAULT_KERNEL,)
     normalise = normaliser(request.llvm, listen)
-    kernels = load_kernels(names, request.params, request.dtypes, normalise, match)
+    kernels = load_kernels(
+        names, request.params, request.dtypes, normalise, match, keep_unparsed=True
+    )
     # As they can be found again from another folder.
     origins = names if "all" in names else tuple(dict.fromkeys(k.origin for k in kernels))
     request = request.model_copy(update={"kernels": origins})

@@ -78,9 +78,9 @@ def _check_unchanged(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> None:
         if result.status == "ok" and result.artifacts
     }
     for kernel in plan.benchmarks:
-        now = hashlib.sha256(kernel.definition).hexdigest()
+        now = {hashlib.sha256(each).hexdigest() for each in kernel.definitions}
         identity = (kernel.name, tuple(sorted(kernel.params.items())), kernel.dtype)
-        if measured.get(identity, now) != now:
+        if identity in measured and measured[identity] not in now:
             changed.append(f"the kernel {kernel.name}")
     if not changed:
         changed += (f"a file that {name} includes" for name in _with_other_files(run, plan, llvms))

@@ -41,7 +41,8 @@ class Buffer(Model):
     offset: NonNegativeInt = 0
     """Bytes past an aligned address or, with `alias`, past the start of that buffer."""
     alias: str | None = None
-    """An earlier buffer, itself no alias, whose memory this one shares."""
+    """An earlier buffer, itself no alias, whose memory this one shares. For a result, at a
+    place that only the kernel knows."""
 
     @property
     def elements(self) -> int:

@@ -87,7 +87,7 @@ def test_a_memref_that_may_be_written_in_part_is_inout(load):
         ("conv_2d_nhwc_hwcf", "1x6x6x2x", "3x3x2x5x", "1x4x4x5x", 80 * 18),
         ("conv_2d_nchw_fchw", "1x2x6x6x", "5x2x3x3x", "1x5x4x4x", 80 * 18),
         ("depthwise_conv_2d_nhwc_hwc", "1x6x6x2x", "3x3x2x", "1x4x4x2x", 32 * 9),
-        ("pooling_nhwc_max", "1x6x6x2x", "3x3x", "1x4x4x2x", None),
+        ("pooling_nhwc_max", "1x6x6x2x", "3x3x", "1x4x4x2x", 32 * 9),
     ],
 )
 def test_work_is_counted_for_named_ops(load, op, a, b, c, work):

@@ -7,14 +7,26 @@ from functools import cache, lru_cache
 from itertools import groupby
 
 from orchestrator.mlir import edits
-from orchestrator.mlir.text import NORMAL_FORM, functions_in, read, walk, without_locations
+from orchestrator.mlir.body import MATERIALISE
+from orchestrator.mlir.composites import decomposed, is_composite
+from orchestrator.mlir.symbols import RUNTIME_FUNCTION, unused_by
+from orchestrator.mlir.text import (
+    NORMAL_FORM,
+    Op,
+    functions_in,
+    read,
+    shaped,
+    types_of,
+    walk,
+    without_locations,
+)
 from orchestrator.schema.errors import BuildError, UnsupportedBuildError
 from orchestrator.schema.events import Listener, ignore
 from orchestrator.schema.kernel import Kernel, Source
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.compile.steps import SOURCE_STEM, Steps, read_text
 from orchestrator.toolchain.llvm import Llvm, open_llvms
-from orchestrator.workspace.kernels.sources import Normalise
+from orchestrator.workspace.kernels.sources import Normalise, Parsed
 
 # A version that lacks one of these does its work in another.
 _LOWERING = (
@@ -48,20 +60,27 @@ _NOT_TRANSLATED = {
     "affine", "arith", "bufferization", "linalg", "math", "memref", "scf", "tensor", "tosa",
     "vector",
 }  # fmt: skip
-_NEEDS_BUFFERS = re.compile(r"convert-linalg-to-(affine-|parallel-)?loops")
-_RUNTIME_CALL = re.compile(r"(?m)^declare.*@(memrefCopy|(?:_mlir_ciface_)?print[A-Z]\w*|rtclock)\(")
+_OWN_BUFFERIZATION = "bufferize-function-boundaries"
+# A pass that makes loops would silently do nothing on tensors.
+_NEEDS_BUFFERS = re.compile(rf"convert-linalg-to-(affine-|parallel-)?loops|{_OWN_BUFFERIZATION}")
+_DROP_RESULTS = "--drop-equivalent-buffer-results"
+_RUNTIME_CALL = re.compile(rf"(?m)^declare.*@({RUNTIME_FUNCTION})\(")
 
 
 def normaliser(specs: Sequence[str], listen: Listener = ignore) -> Normalise:
     """The toolchains are opened, or downloaded, only when it is first called."""
     opened = cache(lambda: open_llvms(specs, listen))
 
-    def normalise(source: Source, flags: Sequence[str]) -> str:
+    def parse(steps: Steps, plugins: Sequence[str]) -> Parsed:
+        normal = _mlir_opt(steps, plugins)
+        return Parsed(normal, lambda text, passes: _mlir_opt(steps, [*plugins, *passes], text))
+
+    def normalise(source: Source, plugins: Sequence[str]) -> Parsed:
         # Syntax differs between versions, and a source need suit only one of those compared.
         for llvm in opened()[:-1]:
             with suppress(BuildError):
-                return _mlir_opt(Steps(llvm, source), flags)
-        return _mlir_opt(Steps(opened()[-1], source), flags)
+                return parse(Steps(llvm, source), plugins)
+        return parse(Steps(opened()[-1], source), plugins)
 
     return normalise
 
@@ -75,26 +94,16 @@ def lower(steps: Steps, kernel: Kernel, variant: Variant) -> str:
         )
     plugins = [flag for flag in own if flag.startswith("--load-")]
     text = _mlir_opt(steps, plugins)
-    written = list(walk([read(text)]))
-    passes = [flag for flag in own if flag not in plugins]
-    # A global's first value is a tensor only in name.
-    if any("tensor<" in op.rest for op in written if op.name != "memref.global"):
-        passes = _with_bufferization(passes, _bufferization(llvm, kernel))
-    function = functions_in(written[0]).get(kernel.signature.function)
-    if function and function.name == "func.func":
-        text = edits.with_entry(text, function, kernel.signature)
-    else:
-        passes = ["--llvm-request-c-wrappers", *passes]
-    for flags in _invocations(passes):
-        steps.record("mlir-opt", [*plugins, *flags])
-        text = _mlir_opt(steps, [*plugins, *flags], text)
+    module = read(text)
+    unused = set(walk(unused_by(kernel.signature.function, module)))
+    written = [op for op in walk([module]) if op not in unused]
     has_script = any(op.name.startswith("transform.") for op in written)
     if has_script and not any("interpreter" in flag for flag in own):
         steps.notes.append("The transform script did not run: add the pass transform-interpreter.")
-    allocates = any(op.name == "memref.alloc" for op in walk([read(text)]))
-    frees = any(op.name == "memref.dealloc" for op in written)
-    freeing = _offered(llvm, ["--buffer-deallocation-pipeline"]) or ["--buffer-deallocation"]
-    flags = [*plugins, *(freeing if allocates and not frees else ()), *_offered(llvm, _LOWERING)]
+    passes = [flag for flag in own if flag not in plugins]
+    text = _to_buffers(steps, kernel, text, written, passes, plugins)
+    text, freeing = _with_freeing(steps, kernel, text, written, plugins)
+    flags = [*plugins, *freeing, *_offered(llvm, _LOWERING)]
     ir = _to_llvm_ir(steps, flags, edits.lowerable(text))
     if call := _RUNTIME_CALL.search(ir):
         raise BuildError(
@@ -102,6 +111,93 @@ def lower(steps: Steps, kernel: Kernel, variant: Variant) -> str:
             "not have. Remove printing and timing, and copy only ranked memrefs."
         )
     return ir
+
+
+def _to_buffers(
+    steps: Steps, kernel: Kernel, text: str, written: list[Op], own: list[str], plugins: list[str]
+) -> str:
+    """Runs the user's passes, with what they leave to us before the first that needs buffers."""
+    signature = kernel.signature
+
+    def run(text: str, passes: list[str]) -> str:
+        # A transform script may count on every function of its file.
+        if not any("interpreter" in flag for flag in passes):
+            text = edits.without_unused(text, signature.function)
+        for flags in _invocations(passes):
+            text = _run(steps, [*plugins, *flags], text)
+        return text
+
+    at = next((i for i, flag in enumerate(own) if _NEEDS_BUFFERS.search(flag)), len(own))
+    early, late = own[:at], own[at:]
+    # A global's first value is a tensor only in name.
+    has_tensors = any("tensor<" in op.rest for op in written if op.name != "memref.global")
+    if has_tensors and not any(_OWN_BUFFERIZATION in flag for flag in own):
+        late = [*_bufferization(steps.llvm, kernel, written), *late]
+    text = edits.with_destinations_kept(text)
+    function = functions_in(written[0]).get(signature.function)
+    if function and function.name == "func.func":
+        text = edits.with_entry(text, function, signature)
+        if len(_buffers_given(function)) > len(signature.results) and _DROP_RESULTS not in late:
+            late.append(_DROP_RESULTS)
+    else:
+        early.insert(0, "--llvm-request-c-wrappers")
+    # The user's passes may lower composite ops in a way of their own, or make new ones.
+    if any(map(is_composite, written)) or any(re.search("interpreter|pack", f) for f in early):
+        text, finishing = decomposed(run(text, early), _frees(written))
+        text, early = _run(steps, [*plugins, *finishing], text), []
+    text = edits.without_keepers(run(text, [*early, *late]))
+    return edits.without_unused(text, signature.function)
+
+
+def _with_freeing(
+    steps: Steps, kernel: Kernel, text: str, written: list[Op], plugins: list[str]
+) -> tuple[str, list[str]]:
+    """The text, and the passes that are still to free its temporaries."""
+    module, name = read(text), kernel.signature.function
+    function, borrowed = functions_in(module).get(name), []
+    if function and function.name == "func.func":
+        _check_results(function, kernel)
+        borrowed = edits.borrowed_results(function)
+    if _frees(written) or not any(op.name == "memref.alloc" for op in walk([module])):
+        return text, []
+    freeing = _offered(steps.llvm, ["--buffer-deallocation-pipeline"]) or ["--buffer-deallocation"]
+    if not borrowed:
+        return text, freeing
+    return edits.without_clones(_run(steps, [*plugins, *freeing], text), name, borrowed), []
+
+
+def _frees(written: list[Op]) -> bool:
+    return any(op.name == "memref.dealloc" for op in written)
+
+
+def _buffers_given(function: Op) -> list[str]:
+    return [kind for kind in types_of(function)[1] if shaped(kind)[0] is not None]
+
+
+def _check_results(function: Op, kernel: Kernel) -> None:
+    """The harness would misread the descriptors."""
+    given, listed = _buffers_given(function), kernel.signature.results
+    subject = f"{kernel.source.path}:{function.line}: @{function.symbol} returns"
+    if len(given) != len(listed):
+        raise BuildError(
+            f"{subject} {len(given)} buffers, and kernel.yaml lists {len(listed)}. Give each "
+            "'role: result', or leave out all that are an argument updated in place."
+        )
+    for kind, buffer in zip(given, listed, strict=True):
+        sizes, _, extras = shaped(kind)
+        is_last_and_dense = buffer is listed[-1] and not kernel.signature.returns and not extras
+        if sizes == ["*"]:
+            raise BuildError(f"{subject} {kind}, which has no rank. Return it before the cast.")
+        if len(sizes or ()) != len(buffer.shape) and not is_last_and_dense:
+            raise BuildError(
+                f"{subject} {kind}, and {buffer.name} has the shape {list(buffer.shape)}. "
+                "Give it as many dimensions."
+            )
+
+
+def _run(steps: Steps, flags: Sequence[str], text: str) -> str:
+    steps.record("mlir-opt", flags)
+    return _mlir_opt(steps, flags, text)
 
 
 def _to_llvm_ir(steps: Steps, flags: Sequence[str], text: str) -> str:
@@ -156,28 +252,23 @@ def _invocations(flags: Sequence[str]) -> list[list[str]]:
     return runs or [[]]
 
 
-def _with_bufferization(own: list[str], bufferization: list[str]) -> list[str]:
-    """Before the first pass that makes loops, which on tensors would silently do nothing."""
-    if any("bufferize-function-boundaries" in flag for flag in own):
-        return own
-    at = next((i for i, flag in enumerate(own) if _NEEDS_BUFFERS.search(flag)), len(own))
-    return [*own[:at], *bufferization, *own[at:]]
-
-
-def _bufferization(llvm: Llvm, kernel: Kernel) -> list[str]:
+def _bufferization(llvm: Llvm, kernel: Kernel, written: list[Op]) -> list[str]:
     options = "bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map"
     if "--allow-return-allocs" in _options(llvm):
         options += " allow-return-allocs create-deallocs=false"
     else:
         options += " allow-return-allocs-from-loops"
+    has_destination = any(op.name == MATERIALISE for op in written)
     return [
         "--convert-elementwise-to-linalg",
+        # So that a result is computed in its destination, not copied there.
+        *(["--eliminate-empty-tensors"] if has_destination else []),
         "--empty-tensor-to-alloc-tensor",
         f"--one-shot-bufferize={options}",
         "--canonicalize",
         "--cse",
         "--canonicalize",
-        *([] if kernel.signature.results else ["--drop-equivalent-buffer-results"]),
+        *([] if kernel.signature.results else [_DROP_RESULTS]),
     ]
 
 

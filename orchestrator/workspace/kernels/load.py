@@ -9,7 +9,7 @@ from types import MappingProxyType
 from orchestrator.schema.base import DType, Params
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.kernel import Kernel
-from orchestrator.workspace.kernels.bare_mlir import MlirFile
+from orchestrator.workspace.kernels.bare_mlir import MlirFile, UnparsedError
 from orchestrator.workspace.kernels.lookup import ALL, find_kernel, known_kernels, name_of
 from orchestrator.workspace.kernels.manifest import Manifest
 from orchestrator.workspace.kernels.sources import Normalise
@@ -26,29 +26,44 @@ def load_kernels(
     dtypes: Sequence[DType] = (),
     normalise: Normalise | None = None,
     match: bool = True,
+    keep_unparsed: bool = False,
 ) -> tuple[Kernel, ...]:
-    """A bare .mlir file needs `normalise`. With `match`, it also checks manifests' `args`."""
+    """A bare .mlir file needs `normalise`. With `match`, it also checks manifests' `args`.
+
+    With `keep_unparsed`, a bare file that no LLVM reads is a kernel that fails to build, so that it
+    costs no other. With no other, it is still an error.
+    """
+    unparsed: list[UnparsedError] = []
     chosen: list[tuple[Manifest | MlirFile, DType]] = []
     offered: list[DType] = []
     for path, every_dtype in _find(names).items():
         is_bare = path.suffix.lower() == ".mlir"
         matching = normalise if match else None
-        recipe = MlirFile(path, normalise) if is_bare and normalise else Manifest(path, matching)
+        try:
+            recipe = (
+                MlirFile(path, normalise) if is_bare and normalise else Manifest(path, matching)
+            )
+        except UnparsedError as error:
+            unparsed.append(error)
+            continue
         own = recipe.dtypes
         offered += own
         wanted = dtypes or (own if every_dtype else own[:1])
         chosen += [(recipe, dtype) for dtype in own if dtype in wanted]
+    if unparsed and not (chosen and keep_unparsed):
+        raise unparsed[0]
     if offered and not chosen:
         raise InputError(
             f"--dtype {','.join(dtypes)}: no chosen kernel comes in that type. "
             f"Choose from: {', '.join(dict.fromkeys(offered))}."
         )
     _check_sweeps(sweeps, [recipe.params for recipe, _ in chosen])
-    return tuple(
+    kernels = tuple(
         recipe.kernel(params, dtype)
         for recipe, dtype in chosen
         for params in _points(recipe.params, sweeps)
     )
+    return (*kernels, *(error.kernel for error in unparsed))
 
 
 def _find(names: Sequence[str]) -> dict[Path, bool]:

@@ -9,7 +9,7 @@ from orchestrator.schema.base import DType, Model, Params
 from orchestrator.schema.kernel import Flags, Kernel, Signature, Source, Tolerance
 from orchestrator.workspace.kernels.arguments import read_arguments
 from orchestrator.workspace.kernels.lookup import name_of, origin_of
-from orchestrator.workspace.kernels.mlir_match import check_matches_function
+from orchestrator.workspace.kernels.mlir_match import matched_to_function
 from orchestrator.workspace.kernels.scope import Scope
 from orchestrator.workspace.kernels.sources import (
     Normalise,
@@ -81,7 +81,10 @@ class Manifest:
             variants=read_variants(file.variants, scope.word),
         )
         self._check(kernel)
-        return kernel
+        if kernel.source.language != "mlir" or not self._normalise:
+            return kernel
+        name, args = file.function or file.source, self._root.find("args")
+        return matched_to_function(kernel, self._normalise, name, args)
 
     def _signature(self, scope: Scope) -> Signature:
         file = self._file
@@ -110,8 +113,6 @@ class Manifest:
                 "C and LLVM IR return one value, and this kernel returns several. Give the other "
                 "buffers 'role: out'."
             )
-        if is_mlir and self._normalise:
-            check_matches_function(kernel, self._normalise, name, self._root.find("args"))
         if file.mlir_passes and kernel.mlir_passes and not is_mlir:
             raise file.mlir_passes.error("the source is not MLIR. Remove this, or use 'flags'.")
         for variant in kernel.variants:

@@ -1,35 +1,92 @@
-"""Whether a manifest's `args` fit its MLIR function. No compiler would notice if they did not."""
+"""A manifest beside its MLIR function: whether `args` fit, which no compiler would notice, and
+what the function says that the manifest leaves out."""
 
 import re
+from contextlib import suppress
 from math import prod
 
-from orchestrator.mlir.text import functions_in, read, shaped, types_of
+from orchestrator.mlir.body import (
+    MATERIALISE,
+    Functions,
+    home_of,
+    is_destination,
+    returned_by,
+    viewed_by,
+)
+from orchestrator.mlir.composites import decomposed
+from orchestrator.mlir.edits import with_destinations_kept, without_unused
+from orchestrator.mlir.text import Op, Value, functions_in, read, shaped, types_of
+from orchestrator.mlir.work import work_of
 from orchestrator.schema.errors import BuildError
-from orchestrator.schema.kernel import Buffer, Kernel, Scalar
-from orchestrator.workspace.kernels.sources import Normalise, check_defines
+from orchestrator.schema.kernel import Buffer, Kernel, Scalar, Signature
+from orchestrator.workspace.kernels.sources import Normalise, Parsed, check_defines
 from orchestrator.workspace.yaml.node import Node, quote
 
 
-def check_matches_function(kernel: Kernel, normalise: Normalise, name: Node, args: Node) -> None:
-    signature, passed = kernel.signature, kernel.signature.passed
+def matched_to_function(kernel: Kernel, normalise: Normalise, name: Node, args: Node) -> Kernel:
+    signature = kernel.signature
     flags = [f"--{entry.strip().lstrip('-')}" for entry in kernel.mlir_passes]
+    plugins = [flag for flag in flags if flag.startswith("--load-")]
     try:
-        normal = normalise(kernel.source, [flag for flag in flags if flag.startswith("--load-")])
+        parsed = normalise(kernel.source, plugins)
     except BuildError:
         # Its own builds will fail with this, at no cost to other cases.
-        return
-    functions = functions_in(read(normal))
+        return kernel
+    functions: Functions = functions_in(read(parsed.normal))
     check_defines(kernel.source, signature.function, name, list(functions))
+    written = functions[signature.function]
+    is_opaque = written.name != "func.func" or not written.children
+    if is_opaque or any("results-to-out-params" in flag for flag in flags):
+        return kernel
+    if kernel.work is None or types_of(written)[1] or MATERIALISE in parsed.normal:
+        functions = generalised(parsed, written.symbol)
     function = functions[signature.function]
-    if function.name != "func.func" or any("results-to-out-params" in flag for flag in flags):
-        return
-    where = f"@{signature.function} at {kernel.source.path}:{function.line}"
+    _check(signature, function, functions, f"{kernel.source.path}:{written.line}", args)
+    work = work_of(function, functions, signature) if kernel.work is None else kernel.work
+    return kernel.model_copy(update={"signature": with_aliases(signature, function), "work": work})
+
+
+def generalised(parsed: Parsed, function: str) -> Functions:
+    """Those that `function` needs, with each linalg op as generics, whose maps can be read."""
+    normal = without_unused(parsed.normal, function)
+    with suppress(BuildError):
+        text, passes = decomposed(with_destinations_kept(normal))
+        normal = parsed.after(text, [*passes, "--linalg-generalize-named-ops"])
+    return functions_in(read(normal))
+
+
+def with_aliases(signature: Signature, function: Op) -> Signature:
+    """Marks each result that lies in an argument's memory, so that its bytes count once."""
+    returned = [value for value in returned_by(function) if shaped(value.kind)[0] is not None]
+    if len(returned) != len(signature.results):
+        return signature
+    passed, args = dict(zip(function.arguments, signature.passed, strict=True)), {}
+    for value, result in zip(returned, signature.results, strict=True):
+        home = passed.get(home_of(value))
+        if isinstance(home, Buffer) and (home.role != "in" or viewed_by(value) in passed):
+            args[result.name] = result.model_copy(update={"alias": home.alias or home.name})
+    return signature.model_copy(update={"args": tuple(args.get(a.name, a) for a in signature.args)})
+
+
+def _check(signature: Signature, function: Op, functions: Functions, at: str, args: Node) -> None:
+    passed = signature.passed
+    where = f"@{signature.function} at {at}"
     takes, gives = types_of(function)
     if len(passed) != len(takes):
         raise args.error(
             f"{len(passed)} to pass here, but {where} takes {len(takes)}. List each "
             "argument, and give what it returns 'role: result'."
         )
+    if sum(shaped(kind)[0] is not None for kind in gives) > len(signature.results):
+        # Those that are an argument need not be listed.
+        returned = returned_by(function)
+        gives = [value.kind for value in returned if not _is_passed_back(value, signature)]
+    for arg, argument in zip(passed, function.arguments, strict=True):
+        if isinstance(arg, Buffer) and arg.role == "in" and is_destination(argument, functions):
+            raise args.find(signature.args.index(arg)).error(
+                f"{arg.name} is an input, but {where} puts a result in it. Give it 'role: out', or "
+                "inout if it is read too."
+            )
     for arg, kind in zip([*passed, *signature.results], [*takes, *gives], strict=False):
         if not _fits(arg, kind):
             shape = f"of shape {list(arg.shape)}" if isinstance(arg, Buffer) else "scalar"
@@ -37,6 +94,15 @@ def check_matches_function(kernel: Kernel, normalise: Normalise, name: Node, arg
                 f"{arg.name} is {arg.dtype} {shape}, but {where} has {quote(kind)} in its place. "
                 "Make the two agree."
             )
+
+
+def _is_passed_back(value: Value, signature: Signature) -> bool:
+    home = home_of(value)
+    if home.owner.name != "func.func" or home not in home.owner.arguments:
+        return False
+    arg = signature.passed[home.index]
+    is_updated = isinstance(arg, Buffer) and arg.role != "in"
+    return value.kind == home.kind and (is_updated or value is home)
 
 
 def _fits(arg: Buffer | Scalar, kind: str) -> bool:

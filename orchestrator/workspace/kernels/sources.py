@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from orchestrator.schema.errors import suggest
 from orchestrator.schema.kernel import Source
@@ -13,8 +13,15 @@ from orchestrator.workspace.yaml.node import Node
 
 MAX_SOURCE_BYTES = 16 << 20
 
-Normalise = Callable[[Source, Sequence[str]], str]
-"""Gives an MLIR source's normal form after these flags, or BuildError. That takes a toolchain."""
+
+class Parsed(NamedTuple):
+    normal: str
+    after: Callable[[str, Sequence[str]], str]
+    """The normal form of an edited text after these passes, by the LLVM that read the source."""
+
+
+Normalise = Callable[[Source, Sequence[str]], Parsed]
+"""Reads an MLIR source with these plugins, or raises BuildError. That takes a toolchain."""
 
 _LANGUAGES: dict[str, Literal["mlir", "ll", "c"]] = {".mlir": "mlir", ".ll": "ll", ".c": "c"}
 _IR_DEFINITION = re.compile(r'\bdefine\b[^@\n]{0,200}\s*@"?([\w$.]+)')
