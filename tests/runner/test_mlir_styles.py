@@ -135,3 +135,11 @@ def test_a_file_that_no_llvm_parses_costs_no_other_kernel(orch, tmp_path):
     assert (rows["vec_add"]["status"], rows["typo"]["status"]) == ("ok", "build_failed")
     assert re.search(r"typo\.mlir:2:.*linalg\.typo", rows["typo"]["message"])
     assert "typo.mlir:2: " in orch("run", "-k", "typo.mlir", status=2).stderr
+
+
+def test_a_run_from_before_its_work_was_known_can_be_resumed(orch, tmp_path):
+    manifest = write_kernel(tmp_path, "twice", work=None) / "kernel.yaml"
+    orch("run", "-k", "twice", *ONE_VARIANT)
+    for work, status in (("N", 0), ("N\ntolerance: 1", 2)):
+        manifest.write_text(re.sub("work: .*", f"work: {work}", manifest.read_text()))
+        orch("run", "--resume", "latest", status=status)
