@@ -25,7 +25,7 @@ PACKAGES = {
 }
 INSTALLER = """
 import signal
-from orchestrator.toolchain import conda
+from orchestrator.toolchain.conda import prefixes as conda
 signal.signal(signal.SIGINT, signal.default_int_handler)
 print(conda.install("tool", ["tool"]))
 """
