@@ -17,6 +17,7 @@ from pathlib import Path
 from orchestrator.schema.errors import BuildError
 from orchestrator.system import process
 from orchestrator.system.files import cache_dir, read_sealed, sealed, sha256_of, write_atomically
+from orchestrator.system.operation import once_an_operation
 
 Make = Callable[[Path], Iterable[Path] | None]
 """Fills an empty folder. It returns the files it read or looked for, such as headers."""
@@ -92,8 +93,30 @@ def _find(step: Path) -> Path | None:
         return None
     read, made = json.loads(record)
     entry = step / hash_of(made)[:12]
-    is_current = all(_state(name) == state for name, state in read.items())
-    return entry if is_current and _holds(entry, made) else None
+    return entry if _is_current(read) and _holds(entry, made) else None
+
+
+def _is_current(read: Mapping[str, str | None]) -> bool:
+    """Nearly every step reads the same installed headers, so an operation looks at each once."""
+    seen = _installed_headers_seen(None)
+    for name, state in read.items():
+        if name in seen and seen[name] == state:
+            continue
+        if _state(name) != state:
+            return False
+        if is_installed_header(name):
+            seen[name] = state
+    return True
+
+
+@once_an_operation
+def _installed_headers_seen(_: None) -> dict[str, str | None]:
+    return {}
+
+
+def is_installed_header(name: str) -> bool:
+    """Whether it is one of zig's or clang's own."""
+    return bool(re.search(r"/ziglang/lib/|/clang/[\d.]+/include/", name))
 
 
 def _holds(entry: Path, made: Mapping[str, str]) -> bool:

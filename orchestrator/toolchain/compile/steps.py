@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Source
 from orchestrator.toolchain import inputs
-from orchestrator.toolchain.cache import cached, digest
+from orchestrator.toolchain.cache import cached, digest, is_installed_header
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.stages import run_stage, warnings_in
 
@@ -99,8 +99,7 @@ class Steps:
 
 
 def _is_users(path: Path) -> bool:
-    is_toolchains = re.search(r"/ziglang/lib/|/clang/[\d.]+/include/", str(path))
-    return not is_toolchains and os.path.isfile(path) and os.access(path, os.R_OK)
+    return not is_installed_header(str(path)) and os.path.isfile(path) and os.access(path, os.R_OK)
 
 
 def read_text(path: Path) -> str:
