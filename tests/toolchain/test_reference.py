@@ -1,3 +1,4 @@
+import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -59,6 +60,15 @@ def test_references_run_as_ordinary_modules_each_with_its_own_neighbours(tmp_pat
 def test_an_edit_counts_at_once(tmp_path):
     texts = [f"def reference(): return {{'y': {n}}}" for n in (1, 2)]
     assert [answer_of(tmp_path, text) for text in texts] == [1, 2]
+
+
+def test_an_edit_of_a_module_beside_it_counts_at_once(tmp_path):
+    (tmp_path / "reference.py").write_text("from near import Y\ndef reference(): return {'y': Y}")
+    for number in (1, 2):
+        (tmp_path / "near.py").write_text(f"Y = {number}")
+        os.utime(tmp_path / "near.py", (0, 0))
+        outputs = Reference(str(tmp_path / "reference.py")).outputs({}, {}, {"y": ("i32", ())})
+        assert outputs["y"] == number
 
 
 def test_the_callers_own_module_of_that_name_survives_a_failure(tmp_path, monkeypatch):

@@ -77,6 +77,12 @@ def test_skipped_commits_before_the_slow_one_make_the_answer_ambiguous(tmp_path)
     assert "ambiguous" in render_bisection(found, "table")
 
 
+def test_a_warning_of_every_commit_is_given_once(tmp_path):
+    kernel = commit_all(tmp_path, [{"extra": f"\n#warning careful\n// {n}"} for n in range(2)])
+    [note] = [note for note in bisect(kernel, "v0", "v1").notes if "careful" in note]
+    assert note.startswith("my kernels/")
+
+
 def test_a_bad_end_that_does_not_build_is_skipped_too(tmp_path):
     kernel = commit_all(tmp_path, [{}, {"extra": "no C"}, {}, {"steps": SLOW}, {"extra": "no C"}])
     assert bisect(kernel, "v0", "v4").first_slow.title == "Change 3"

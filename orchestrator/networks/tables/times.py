@@ -103,6 +103,7 @@ def _troubles(measurement: Measurement, timing: Timing) -> Iterator[str]:
         if time is None:
             continue
         texts = [f"{each.summary} {each.advice}".strip() for each in time.row.cautions]
+        texts += time.row.notes
         if time.row.status != "ok":
             status = time.row.status.replace("_", " ")
             texts.append(f"{status}: {time.row.message}" if time.row.message else f"{status}.")

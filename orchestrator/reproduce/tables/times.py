@@ -133,6 +133,7 @@ def _remarks(line: Line) -> Iterator[str]:
         if row.message:
             yield f"{row.status}: {row.message}"
         yield from (caution.summary for caution in row.cautions)
+        yield from row.notes
 
 
 def _claim(number: int, claim: Claim, format: str) -> str:

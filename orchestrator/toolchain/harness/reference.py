@@ -92,9 +92,12 @@ class Reference:
         folder, before = Path(self._path).parent, dict(sys.modules)
         sys.modules.update(self._modules)
         sys.path.append(str(folder))
+        # Bytecode is trusted by its source's size and second, and so can hide an edit.
+        wrote_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
         try:
             yield
         finally:
+            sys.dont_write_bytecode = wrote_none
             with suppress(ValueError):
                 sys.path.remove(str(folder))
             for name in sys.modules.keys() - before.keys():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.devices.lab import Visit
@@ -63,11 +64,17 @@ def _bisect_commits(
                         raise InputError(f"{there} is not in this commit.")
                     asked = request.model_copy(update={"kernels": (str(there),)})
                     (recipe,) = _only_benchmark(make_plan(asked)).recipes(llvms)
-                    return recipe.build(target)
+                    return _without_folder(recipe.build(target), tree)
                 except (InputError, BuildError) as error:
                     raise BuildError(str(error).replace(f"{tree}/", "")) from None
 
         return Trials(good, suspects, build, visit, rules, listen).search(parents)
+
+
+def _without_folder(built: Built, tree: Path) -> Built:
+    """Each commit has a folder of its own, in whose name the same warning would differ."""
+    notes = tuple(note.replace(f"{tree}/", "") for note in built.build.notes)
+    return replace(built, build=built.build.model_copy(update={"notes": notes}))
 
 
 def _bisect_llvms(request: Request, rules: Rules, listen: Listener) -> Bisection:
