@@ -1,7 +1,7 @@
 # Nothing here needs root. LLVM, qemu and sshd are fetched on first use into the user's cache.
 
-# Up to 3.13 every dependency has a wheel, so those come first.
-PYTHON ?= $(shell for p in python3.13 python3.12 python3.11 python3; do \
+# Every dependency has a wheel for these. The plain name may be too old, or too new for that.
+PYTHON ?= $(shell for p in python3.14 python3.13 python3.12 python3.11 python3; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 

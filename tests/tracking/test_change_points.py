@@ -1,9 +1,11 @@
 """Steps in synthetic series."""
 
+from itertools import combinations, pairwise
+
 import numpy as np
 import pytest
 
-from orchestrator.tracking.history.change_points import level_starts, scatter
+from orchestrator.tracking.history.change_points import best_edges, level_starts, scatter
 
 
 def series(*levels, noise=0.01, seed=0):
@@ -64,3 +66,15 @@ def test_new_code_near_a_clear_step_does_not_take_the_blame():
 
 def test_scatter_is_not_inflated_by_a_step():
     assert scatter(series((200, 500), (400, 500), noise=0.02)) == pytest.approx(0.02, rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_division_is_the_best_of_all(seed):
+    values, penalty = np.random.default_rng(seed).normal(0, 2, 11), 1.0 + seed
+
+    def cost(edges):
+        return sum(values[a:b].var() * (b - a) + penalty for a, b in pairwise(edges))
+
+    every = ([0, *cuts, 11] for n in range(5) for cuts in combinations(range(2, 10), n))
+    allowed = [edges for edges in every if min(np.diff(edges)) >= 2]
+    assert best_edges(values, penalty) == min(allowed, key=cost)

@@ -63,16 +63,15 @@ def test_the_table_fits_100_columns_and_tells_the_story(results):
     assert "failed in 1 of 12 runs" in text
 
 
-def test_without_ruptures_the_times_are_shown_and_steps_are_unknown(results, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "ruptures", None)
+def test_steps_are_found_with_no_library_but_numpy(results, tmp_path, monkeypatch):
+    for name in ("ruptures", "scipy"):
+        monkeypatch.setitem(sys.modules, name, None)
     notices = []
     table = render_histories(read(results, notices.append, variants=["opt3_llc3"]), "table")
-    assert "pip install" in notices[0].text
-    assert re.search(r" ns +\?", table)
+    assert not notices
+    assert re.search(r" ns +\+20%", table)
     write_page(tmp_path / "page.html", results, [read_run(list_runs(results)[-1])], (), ignore)
-    page = (tmp_path / "page.html").read_text()
-    assert "steps unknown" in page
-    assert "ruptures library does not load" in page
+    assert re.search(r"\b\d+ steps?\b", (tmp_path / "page.html").read_text())
 
 
 def test_csv_has_a_line_for_each_run(results):

@@ -1,4 +1,4 @@
-"""Where a series of times moves to a new level: ruptures' PELT, guarded against odd nights."""
+"""Where a series of times moves to a new level: the best division, guarded against odd nights."""
 
 from collections.abc import Collection, Sequence
 from itertools import pairwise
@@ -40,15 +40,32 @@ def level_starts(
     calm = _without_spikes(logs, sigma)
     if np.ptp(calm) < log1p(MIN_CHANGE):
         return []
-    # It takes a second to import, which steady cases are spared.
-    from ruptures import KernelCPD  # type: ignore[import-untyped]
-
-    search = KernelCPD(kernel="linear", min_size=2).fit((calm - calm.mean()) / sigma)
-    ends = search.predict(pen=_PENALTY * log(len(times)))
-    edges = _only_real_steps(logs, [0, *map(int, ends)], sigma)
+    edges = best_edges((calm - calm.mean()) / sigma, _PENALTY * log(len(times)))
+    edges = _only_real_steps(logs, edges, sigma)
     for at in range(1, len(edges) - 1):
         edges[at] = _at_rebuild(logs, edges[at - 1 : at + 2], sigma, rebuilt)
     return edges[1:-1]
+
+
+def best_edges(values: Logs, penalty: float) -> list[int]:
+    """The division into levels of two values or more with the least squared error plus penalties.
+
+    It is exact, by dynamic programming over where the last level starts. The squares of the
+    values are the same for every division, so a level costs minus its sum squared over its length.
+    """
+    count = len(values)
+    sums = np.concatenate([[0.0], np.cumsum(values)])
+    lengths = np.arange(count, 1, -1, dtype=float)
+    least, starts = np.full(count + 1, np.inf), [0] * (count + 1)
+    least[0] = 0.0
+    for end in range(2, count + 1):
+        costs = least[: end - 1] - np.square(sums[end] - sums[: end - 1]) / lengths[count - end :]
+        starts[end] = start = int(costs.argmin())
+        least[end] = costs[start] + penalty
+    edges = [count]
+    while edges[-1]:
+        edges.append(starts[edges[-1]])
+    return edges[::-1]
 
 
 def _without_spikes(logs: Logs, sigma: float) -> Logs:

@@ -77,5 +77,3 @@ class History:
     """The usual scatter from run to run, as a share of the time. None with too few runs."""
     failures: int
     latest_status: Status
-    was_searched: bool = True
-    """False if the times vary and the library that finds change points is missing."""

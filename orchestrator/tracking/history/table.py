@@ -103,7 +103,7 @@ def _cells(history: History) -> list[str]:
         units.MISSING if history.noise is None else f"±{units.percent(history.noise)}",
         units.duration(first),
         units.duration(last) if history.latest_status == "ok" else "FAILED",
-        units.percent(net_change(history), signed=True) if history.was_searched else "?",
+        units.percent(net_change(history), signed=True),
     ]
 
 
@@ -144,7 +144,7 @@ def _json(histories: Sequence[History]) -> str:
                 "latest_status": history.latest_status,
                 "failures": history.failures,
                 "noise": history.noise,
-                "change_points": history.change_points if history.was_searched else None,
+                "change_points": history.change_points,
                 "median_ns": {point.run_id: point.median_ns for point in history.points},
             }
             for history in histories

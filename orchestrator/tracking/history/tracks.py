@@ -19,10 +19,6 @@ from orchestrator.tracking.history.summaries import iter_summaries
 
 Shared = TypeVar("Shared", bound=Hashable)
 _NOT_TRIED = ("skipped", "interrupted")
-_NO_RUPTURES = (
-    "Steps were not looked for, since the ruptures library does not load. "
-    "Install it with: pip install --force-reinstall ruptures"
-)
 
 
 @dataclass
@@ -43,10 +39,7 @@ def histories_of(
         if len(kinds[name]) > 1:
             each = told_apart(kinds[name])
             listen(Notice(f"{name} has been unlike hardware, with a history for each: {each}."))
-    histories = [_history(track, len(kinds[track.case.device]) > 1) for track in tracks]
-    if not all(history.was_searched for history in histories):
-        listen(Notice(_NO_RUPTURES))
-    return histories
+    return [_history(track, len(kinds[track.case.device]) > 1) for track in tracks]
 
 
 def _tracks(
@@ -97,11 +90,7 @@ def _history(track: _Track, numbered: bool) -> History:
         for index, (old, new) in enumerate(pairwise(points), 1)
         if old.object_sha256 != new.object_sha256
     }
-    try:
-        starts = level_starts(times, _standard_error(points), rebuilt)
-    except ImportError:
-        starts = None
-    edges = [0, *(starts or ()), len(times)]
+    edges = [0, *level_starts(times, _standard_error(points), rebuilt), len(times)]
     levels = [median(times[start:end]) for start, end in pairwise(edges)] if times else []
     return History(
         case=case,
@@ -113,7 +102,6 @@ def _history(track: _Track, numbered: bool) -> History:
         noise=scatter(times) if len(times) >= 2 * MIN_RUNS else None,
         failures=track.failures,
         latest_status=track.latest_status,
-        was_searched=starts is not None,
     )
 
 
