@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from orchestrator.schema.errors import BuildError
@@ -24,9 +24,21 @@ Make = Callable[[Path], Iterable[Path] | None]
 UNKNOWN_FILE = Path("?")
 """Among those, one whose name cannot be told. Such a step is made anew each time."""
 
+
+class RefusedError(BuildError):
+    """A tool's verdict on its inputs. A `Make` that fills in `read` has it kept like an output."""
+
+    read: Iterable[Path] = (UNKNOWN_FILE,)
+
+    def __init__(self, message: str, printed: str) -> None:
+        super().__init__(message)
+        self.printed = printed
+
+
 _Stamp = tuple[int, ...]
 _FORMAT = 2
 _RECORD = "record"
+_REFUSAL = "refusal.txt"
 _LARGE_FILE_BYTES = 4 << 20
 # The coarsest clock of a file system. Two writes within one tick leave the same stamp.
 _TICK_NS = 2 * 10**9
@@ -44,7 +56,23 @@ def cached(kind: str, key: object, make: Make) -> Path:
     """The folder of the step with this JSON-like key. Its path is a hash of its contents."""
     step = cache_dir() / "builds" / kind / hash_of([_FORMAT, key])[:32]
     mark_used(step)
-    return _find(step) or _build(step, make)
+    entry = _find(step) or _build(step, partial(_keeping_refusal, make))
+    if (refusal := entry / _REFUSAL).exists():
+        raise BuildError(os.fsdecode(refusal.read_bytes()))
+    return entry
+
+
+def _keeping_refusal(make: Make, folder: Path) -> Iterable[Path] | None:
+    try:
+        return make(folder)
+    except RefusedError as refusal:
+        read = list(refusal.read)
+        if UNKNOWN_FILE in read:
+            raise
+        shutil.rmtree(folder)
+        folder.mkdir()
+        (folder / _REFUSAL).write_bytes(os.fsencode(str(refusal)))
+        return read
 
 
 def hash_of(value: object) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from orchestrator.system.process import run_tool
 from orchestrator.toolchain.cache import UNKNOWN_FILE
 
 _DEPFILE = "headers.d"
@@ -33,6 +34,9 @@ def headers(folder: Path, printed: str, flags: Sequence[str]) -> Iterator[Path]:
     read = _read_depfile(folder / _DEPFILE)
     paths, names = set(read), set()
     for header in read:
+        if not os.path.isfile(folder / header):  # It was not found, and stands as it was spelt.
+            names.add(header)
+            paths.update(f"{each}/{header}" for each in searched)
         for place, name in _names_of(header, searched):
             names.add(name)
             paths.update(f"{earlier}/{name}" for earlier in searched[:place])
@@ -48,6 +52,13 @@ def headers(folder: Path, printed: str, flags: Sequence[str]) -> Iterator[Path]:
             elif not found["stub"]:
                 yield UNKNOWN_FILE
     yield from _outside(folder, map(Path, paths))
+
+
+def list_missing_headers(clang: Sequence[str | Path], folder: Path) -> None:
+    """After a failure, for `headers`: clang takes its list back if a header was not found."""
+    depfile = folder / _DEPFILE
+    if not depfile.exists() and run_tool([*clang, "-M", "-MG"], folder).status not in (0, 1):
+        depfile.unlink(missing_ok=True)
 
 
 def assembled(ir: str, flags: Sequence[str]) -> Iterator[Path]:

@@ -9,11 +9,18 @@ from pathlib import Path
 
 from orchestrator.schema.errors import BuildError
 from orchestrator.system import process
-from orchestrator.toolchain.cache import cached
+from orchestrator.toolchain.cache import RefusedError, cached
 from orchestrator.toolchain.inputs import SEARCH_LIST
 
 _MESSAGE_LINES = 12
 _LINE_WIDTH = 300
+_DIAGNOSTIC = re.compile(r"\berror:|Unknown command line argument|unknown (\w+ )?pass")
+# A driver reports its child's death, and any tool a refusal by the system, with status 1 too.
+_MISHAP = re.compile(
+    "|".join(re.escape(os.strerror(number)) for number in errno.errorcode)
+    + "|out of memory|OutOfMemory|bad_alloc|IO failure|unable to execute|PLEASE submit",
+    re.IGNORECASE,
+)
 
 
 def run_stage(
@@ -35,7 +42,11 @@ def run_stage(
     if finished.status < 0:
         cause = signal.strsignal(-finished.status)
         raise BuildError(f"{stage} crashed ({cause}){': ' if message else '.'}{message}")
-    raise BuildError(f"{stage} failed: {message or f'exit status {finished.status}'}")
+    message = f"{stage} failed: {message or f'exit status {finished.status}'}"
+    is_verdict = _DIAGNOSTIC.search(finished.output) and not _MISHAP.search(finished.output)
+    if finished.status == 1 and is_verdict:
+        raise RefusedError(message, finished.output)
+    raise BuildError(message)
 
 
 def ask(

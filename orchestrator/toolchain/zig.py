@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -12,7 +13,7 @@ from orchestrator.schema.build import Target
 from orchestrator.schema.errors import ToolchainError
 from orchestrator.system.files import tools_dir
 from orchestrator.toolchain import inputs
-from orchestrator.toolchain.cache import cached, digest
+from orchestrator.toolchain.cache import RefusedError, cached, digest
 from orchestrator.toolchain.host import cpu_identity
 from orchestrator.toolchain.stages import run_stage
 
@@ -47,7 +48,14 @@ def build_program(
 
     def link(folder: Path) -> Iterable[Path]:
         arguments: list[str | Path] = [*options, *objects, *libraries, "-o", "program"]
-        _zig_cc("Linking", arguments, folder, _LINK_DEADLINE_S)
+        try:
+            _zig_cc("Linking", arguments, folder, _LINK_DEADLINE_S)
+        except RefusedError as refusal:
+            # Any other error may be about zig's own cache, and a -L folder's files are not known.
+            is_searched = any(flag.startswith("-L") for flag in libraries)
+            if re.search("(undefined|duplicate) symbol", refusal.printed) and not is_searched:
+                refusal.read = inputs.named_in(libraries)
+            raise
         return inputs.named_in(libraries)
 
     key = [zig_version(), options, libraries, [*map(digest, objects)]]

@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Source
 from orchestrator.toolchain import inputs
-from orchestrator.toolchain.cache import cached, digest, is_installed_header
+from orchestrator.toolchain.cache import RefusedError, cached, digest, is_installed_header
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.stages import run_stage, warnings_in
 
@@ -47,15 +47,24 @@ class Steps:
             # As clang's assembler does, it then looks beside the source.
             flags = [*flags, f"-I={Path(self.source.path).absolute().parent}"]
 
+        def read_by(folder: Path, printed: str) -> list[Path]:
+            headers = inputs.headers(folder, printed, flags) if tool == "clang" else ()
+            return [*inputs.named_in(flags), *inputs.assembled(self.ir, flags), *headers]
+
         def make(folder: Path) -> list[Path]:
             for name, text in files.items():
                 (folder / name).write_text(text, encoding="utf-8", errors="surrogateescape")
-            printed = run_stage(tool, [program, *flags, next(iter(files)), "-o", output], folder)
+            command: list[str | Path] = [program, *flags, next(iter(files))]
+            try:
+                printed = run_stage(tool, [*command, "-o", output], folder)
+            except RefusedError as refusal:
+                if tool == "clang":
+                    inputs.list_missing_headers(command, folder)
+                refusal.read = [program, *read_by(folder, refusal.printed)]
+                raise
             if not (folder / output).is_file():
                 raise BuildError(f"{tool} wrote no output. Check its flags: {' '.join(flags)}")
-            read = [*inputs.named_in(flags), *inputs.assembled(self.ir, flags)]
-            if tool == "clang":
-                read += inputs.headers(folder, printed, flags)
+            read = read_by(folder, printed)
             (folder / "printed.txt").write_text(printed, encoding="utf-8")
             for name in files:
                 (folder / name).unlink()
