@@ -82,7 +82,7 @@ def _distinct(source: str, folders: Folders, listen: Listener) -> tuple[str, ...
 
 
 def _check_same_layers(source: str, request: Request) -> None:
-    info = read_info(find_run(request.results, request.resume))
+    info = read_info(find_run(request.results, request.resume, subject="layers"))
     if {case.kernel for case in info.planned} != {Path(each).name for each in request.kernels}:
         raise InputError(
             f"Run {info.run_id} is not of these layers of {source}. Give the model, --count, "

@@ -86,7 +86,8 @@ def carry_out(
 
 
 def _resume(given: Request, listen: Listener) -> Run:
-    with RunFolder(find_run(given.results, given.resume or "")).writing() as folder:
+    path = find_run(given.results, given.resume or "", subject=given.subject)
+    with RunFolder(path).writing() as folder:
         plan = make_plan(resumed_request(read_info(folder.path).request, given), listen)
         devices, _ = _devices(plan, listen)
         llvms = open_llvms(plan.request.llvm, listen)

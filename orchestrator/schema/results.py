@@ -139,6 +139,9 @@ class DeviceRecord(Model):
     """For one core: measured, or else the profile's."""
 
 
+Subject = Literal["kernels", "layers"]
+
+
 class Request(Model):
     """What the user asked for. A run stores what it takes to resume it."""
 
@@ -152,7 +155,7 @@ class Request(Model):
     baseline: str = BASELINE
     budget_s: PositiveFloat | None = None
     """Sampling time for each variant; None is the default."""
-    subject: Literal["kernels", "layers"] = "kernels"
+    subject: Subject = "kernels"
     """`layers` are generated from a network, and would crowd the user's own out of a history."""
     results: Path = Field(default=Path("results"), exclude=True)
     timeout_s: PositiveFloat | None = Field(default=None, exclude=True)

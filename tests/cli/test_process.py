@@ -1,13 +1,16 @@
 """The command as a process: its arguments as typed, its streams, its folder and an early Ctrl-C."""
 
 import os
+import re
 import shlex
 import signal
 import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
+from orchestrator.cli.app import COMMANDS, app
 from tests.support import synthetic
 from tests.support.command import ORCH
 
@@ -92,3 +95,10 @@ def test_a_folder_whose_name_is_not_utf8_can_hold_results(latin1_folder, orch):
 def test_a_path_that_a_run_would_store_must_be_utf8(command, latin1_folder, orch):
     outcome = orch(*command.split(), cwd=latin1_folder, status=2)
     assert "caf\\xe9" in outcome.stderr and "not UTF-8. Rename it." in outcome.stderr
+
+
+def test_no_help_names_a_python_type():
+    for command in ["", *(name for _, names in COMMANDS.values() for name in names.split())]:
+        shown = CliRunner().invoke(app, [*command.split(), "--help"], env={"COLUMNS": "200"}).output
+        assert "--help" in shown
+        assert not re.findall(r"<(?:bool|str|int|float|path|list\[).*", shown), command

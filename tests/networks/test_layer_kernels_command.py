@@ -9,6 +9,7 @@ import pytest
 
 from orchestrator.networks.graph.load import load_network
 from orchestrator.networks.measure import layer_kernels
+from tests.support import synthetic
 from tests.support.command import run_orch
 from tests.support.graphs import graph_model, saved
 
@@ -101,7 +102,8 @@ def test_resuming_measures_only_what_is_missing(measured):
     before = measured.json["layers"][0]["measured"][0]["median_ns"]
     assert float(rows[0]["here.median_ns"]) == before
 
-    table = measured.again("--resume", run_id).stdout
+    synthetic.save(measured.folder / "results", synthetic.run(run_id=f"9999{run_id[4:]}"))
+    table = measured.again("--resume", "latest").stdout
     assert "Sum of layers measured alone" in table and "(3 of 4)" in table
     first = next(line for line in table.splitlines() if "compute" in line or "memory, " in line)
     assert first.split()[1:3] == ["36.9", "k"] and first.endswith("%")

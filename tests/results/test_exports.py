@@ -31,14 +31,34 @@ def test_only_real_times_are_exported_and_the_rest_is_counted(format):
     assert "1 wrong_answer, 1 skipped, 1 unreachable, 1 emulated" in notices[0].text
 
 
-def test_google_benchmarks_own_tool_finds_a_slowdown(tmp_path):
+def compared(folder, old, new):
     if not COMPARE.exists():
         pytest.skip("needs libbenchmark-tools")
-    for name, ns in (("old.json", 200), ("new.json", 220)):
-        (tmp_path / name).write_text(export_runs([run([result(ns)])], "gbench"))
+    for name, results in (("old.json", old), ("new.json", new)):
+        (folder / name).write_text(export_runs([run(results)], "gbench"))
     command = [sys.executable, COMPARE, "-d", "diff.json", "benchmarks", "old.json", "new.json"]
-    subprocess.run(command, cwd=tmp_path, check=True, stdin=subprocess.DEVNULL)
-    diff = {each["name"]: each for each in json.loads((tmp_path / "diff.json").read_text())}
+    subprocess.run(command, cwd=folder, check=True, stdin=subprocess.DEVNULL)
+    return {each["name"]: each for each in json.loads((folder / "diff.json").read_text())}
+
+
+def test_google_benchmarks_geometric_mean_weighs_every_case_alike(tmp_path):
+    old = [result(2e5, rounds=100), result(8e6, variant="slow", rounds=13)]
+    new = [result(2e5, rounds=20), result(32e6, variant="slow", rounds=60)]
+    (overall,) = compared(tmp_path, old, new)["OVERALL_GEOMEAN"]["measurements"]
+    assert overall["time"] == pytest.approx(1.0, abs=0.01)
+
+
+def test_repetitions_are_made_of_every_round_and_too_few_are_mentioned():
+    notices, cases = [], [result(rounds=50), result(variant="slow", rounds=7)]
+    exported = json.loads(export_runs([run(cases)], "gbench", notices.append))["benchmarks"]
+    own = [each["iterations"] for each in exported if each["name"] == NAME]
+    calls = sum(each.calls * len(each.batch_ns) for each in cases[0].launches)
+    assert (len(own), sum(own)) == (7, calls)
+    assert "slow has 7 rounds" in notices[0].text
+
+
+def test_google_benchmarks_own_tool_finds_a_slowdown(tmp_path):
+    diff = compared(tmp_path, [result(200)], [result(220)])
     assert diff[NAME]["utest"]["have_optimal_repetitions"]
     assert diff[NAME]["utest"]["time_pvalue"] < 0.001
     assert diff[f"{NAME}_median"]["measurements"][0]["time"] == pytest.approx(0.1, abs=0.01)

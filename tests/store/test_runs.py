@@ -177,3 +177,40 @@ def test_format_1_is_migrated_on_reading_and_stays_as_it_is_on_disk(tmp_path, ke
     before = (path / "run.json").read_bytes()
     assert read_run(path).info.request.subject == subject
     assert (path / "run.json").read_bytes() == before
+
+
+def layers_run(results, day):
+    made = run(day=day)
+    request = made.info.request.model_copy(update={"subject": "layers"})
+    return save(
+        results, made.model_copy(update={"info": made.info.model_copy(update={"request": request})})
+    )
+
+
+def test_a_run_of_a_networks_layers_is_latest_only_among_its_own_kind(tmp_path):
+    first = layers_run(tmp_path, 0)
+    assert find_run(tmp_path, "latest") == first
+    old, second = save(tmp_path, run(day=1)), layers_run(tmp_path, 2)
+    with pytest.raises(InputError, match="each count their own"):
+        find_run(tmp_path, "previous")
+    new, third = save(tmp_path, run(day=3)), layers_run(tmp_path, 4)
+    for ref, path in {
+        "latest": new,
+        "previous": old,
+        str(tmp_path): new,
+        third.name: third,
+    }.items():
+        assert find_run(tmp_path, ref) == path
+    assert find_run(tmp_path, "latest", subject="layers") == third
+    assert find_run(tmp_path, "previous", subject="layers") == second
+
+
+def test_latest_validates_no_run_that_it_passes_over(tmp_path, monkeypatch):
+    paths = [save(tmp_path, run(day=day)) for day in range(3)]
+    for day in range(3, 6):
+        layers_run(tmp_path, day)
+    opened = []
+    monkeypatch.setattr(
+        "orchestrator.results.store.runs.read_info", lambda p: opened.append(p) or p
+    )
+    assert [find_run(tmp_path, "latest", print)] == opened == paths[-1:]

@@ -3,9 +3,11 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
+from statistics import median
 from typing import Any
 
 from orchestrator.display.tables import printable
+from orchestrator.display.units import counted
 from orchestrator.results.exports.junit import junit
 from orchestrator.results.merge import lined_up
 from orchestrator.results.models import Row
@@ -14,6 +16,8 @@ from orchestrator.results.statistics import usable
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.events import Listener, Notice, ignore
 from orchestrator.schema.results import Run
+
+_U_TEST_ROUNDS = 9
 
 
 def export_runs(runs: Sequence[Run], format: str, listen: Listener = ignore) -> str:
@@ -29,6 +33,15 @@ def export_runs(runs: Sequence[Run], format: str, listen: Listener = ignore) -> 
     if omitted:
         counts = ", ".join(f"{count} {reason}" for reason, count in omitted.items())
         listen(Notice(f"Cases with no real time are left out: {counts}. --format junit has all."))
+    if format == "gbench" and (few := [row for row in timed if (row.rounds or 0) < _U_TEST_ROUNDS]):
+        row = min(few, key=lambda row: row.rounds or 0)
+        listen(
+            Notice(
+                f"{row.label} has {counted(row.rounds or 0, 'round')}, so no case gets more "
+                f"repetitions, and compare.py's U test wants {_U_TEST_ROUNDS}. "
+                "Measure with a larger --budget."
+            )
+        )
     return json.dumps(JSON_EXPORTS[format](timed, runs), indent=2, allow_nan=False)
 
 
@@ -40,33 +53,39 @@ def _name(row: Row) -> str:
 
 
 def _google_benchmark(rows: Sequence[Row], runs: Sequence[Run]) -> dict[str, Any]:
-    """A round is a repetition. The harness reads one clock, so `cpu_time` repeats `real_time`."""
+    """compare.py weighs a case in its geometric mean by its repetitions, so all get as many.
+
+    The harness reads one clock, so `cpu_time` repeats `real_time`.
+    """
     runs = lined_up(runs)
     results = {(run.info.run_id, each.case.key): each for run in runs for each in run.results}
+    rounds = [usable(results[row.run_id, row.key].launches) for row in rows]
+    count = min(map(len, rounds), default=0)
     benchmarks = []
-    for family, row in enumerate(rows):
-        name, launches = _name(row), usable(results[row.run_id, row.key].launches)
+    for family, (row, launches) in enumerate(zip(rows, rounds, strict=True)):
+        name = _name(row)
         common = {
             "name": name,
             "family_index": family,
             "per_family_instance_index": 0,
             "run_name": name,
             "run_type": "iteration",
-            "repetitions": len(launches),
+            "repetitions": count,
             "threads": 1,
             "time_unit": "ns",
             **({"label": _cautions(row)} if _cautions(row) else {}),
         }
-        for index, launch in enumerate(launches):
-            times = dict.fromkeys(("real_time", "cpu_time"), launch.call_ns)
-            calls = launch.calls * len(launch.batch_ns)
+        for index in range(count):
+            part = launches[index * len(launches) // count : (index + 1) * len(launches) // count]
+            times = dict.fromkeys(("real_time", "cpu_time"), median(each.call_ns for each in part))
+            calls = sum(each.calls * len(each.batch_ns) for each in part)
             benchmarks.append({**common, "repetition_index": index, "iterations": calls, **times})
         aggregate = {
             "name": f"{name}_median",
             "run_type": "aggregate",
             "aggregate_name": "median",
             "aggregate_unit": "time",
-            "iterations": len(launches),
+            "iterations": count,
         }
         times = dict.fromkeys(("real_time", "cpu_time"), row.median_ns or 0.0)
         benchmarks.append({**common, **aggregate, **times})

@@ -5,11 +5,12 @@ import re
 import secrets
 import shlex
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
+from typing import get_args
 
 from orchestrator.display.tables import printable
 from orchestrator.results.store.documents import Document, read_document, storing
@@ -25,6 +26,7 @@ from orchestrator.schema.results import (
     Run,
     RunInfo,
     Status,
+    Subject,
     new_run_id,
     not_before,
 )
@@ -35,6 +37,7 @@ UNDATED = "-"
 """Starts what stands for the id of a renamed run that cannot be read. It sorts first."""
 _NOT_RUNS = ("published", "objects")
 _FROM_THE_END = {"latest": 0, "previous": 1}
+_STATED_SUBJECT = re.compile(rb'"subject": ?"(\w+)"')
 
 
 def create_run(results: Path, info: RunInfo) -> RunFolder:
@@ -79,17 +82,20 @@ def runs_by_id(results: Path) -> dict[str, list[Path]]:
     return dict(sorted(grouped(own_name_first, _id_of).items()))
 
 
-def find_run(results: Path, ref: str | None, skipping: Listener | None = None) -> Path:
+def find_run(
+    results: Path, ref: str | None, skipping: Listener | None = None, subject: Subject = "kernels"
+) -> Path:
     """By id, a unique start of one, folder, `latest` (or None) or `previous`.
 
     A folder of runs stands for its latest. `skipping` is told of each run that cannot be read,
-    which `latest` and `previous` then do not count.
+    which `latest` and `previous` then do not count. Nor do they count runs of another `subject`,
+    unless there are no others.
     """
     if ref and ref not in _FROM_THE_END:
         if found := next(filter(_holds_info, (results / ref, Path(ref))), None):
             return found
         if os.path.isdir(ref) and list_runs(Path(ref)):
-            return find_run(Path(ref), "latest", skipping)
+            return find_run(Path(ref), "latest", skipping, subject)
     by_id = runs_by_id(results)
     runs = [copies[0] for copies in by_id.values()]
     if not runs:
@@ -99,7 +105,7 @@ def find_run(results: Path, ref: str | None, skipping: Listener | None = None) -
             "Make one with orch run, or name another folder with --results DIR."
         )
     if ref is None or ref in _FROM_THE_END:
-        return _from_the_end(runs, ref or "latest", skipping)
+        return _from_the_end(runs, ref or "latest", skipping, subject)
     start = Path(ref).name or ref
     matches = [
         copies[0]
@@ -170,16 +176,40 @@ def read_runs(paths: Iterable[Path], listen: Listener) -> list[Run]:
     return [read_run(path, listen) for path in paths if _unless_unreadable(path, listen)]
 
 
-def _from_the_end(runs: list[Path], ref: str, skipping: Listener | None) -> Path:
+def _from_the_end(runs: list[Path], ref: str, skipping: Listener | None, subject: Subject) -> Path:
     results = runs[0].parent
     if len(runs) <= _FROM_THE_END[ref]:
         raise InputError(f"{results}: only one run, so no previous. Make one with orch run.")
-    counted = (run for run in reversed(runs) if not skipping or _unless_unreadable(run, skipping))
+    alike = _newest_first(runs, subject)
+    counted = (run for run in alike if not skipping or _unless_unreadable(run, skipping))
     if found := next(islice(counted, _FROM_THE_END[ref], None), None):
         return found
     raise InputError(
-        f"{results}: too few runs can be read for a {ref} one. Make one with orch run."
+        f"{results}: too few runs can be read for a {ref} one. Make one with orch run, or give "
+        "an id: orch run and orch model each count their own."
     )
+
+
+def _newest_first(runs: list[Path], subject: Subject) -> Iterator[Path]:
+    """Those of this subject, or all if there is none. Each is opened only when it is asked for."""
+    others = []
+    for run in reversed(runs):
+        if _subject_of(run) in (subject, None):
+            yield run
+        else:
+            others.append(run)
+    if len(others) == len(runs):
+        yield from others
+
+
+def _subject_of(path: Path) -> str | None:
+    """None if it cannot be read. Validating thousands of plans for one word would take seconds."""
+    with suppress(OSError, StoreError):
+        stated = _STATED_SUBJECT.search((path / INFO).read_bytes())
+        if stated and (word := stated[1].decode()) in get_args(Subject):
+            return word
+        return read_info(path).request.subject
+    return None
 
 
 def _unless_unreadable(path: Path, listen: Listener) -> RunInfo | None:
