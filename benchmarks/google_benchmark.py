@@ -24,7 +24,10 @@ def build_peer(built: Built, target: Target, folder: Path) -> Path:
     (folder / "signature.h").write_text(signature_header(layout, convention))
     for sha256 in layout.data:
         shutil.copy(data_path(sha256), folder / file_name(sha256))
-    parts = [compile_c(HARNESS / f"{name}.c", target) for name in ("files", "buffers", "check")]
+    parts = [
+        compile_c(HARNESS / f"{name}.c", target)
+        for name in ("files", "buffers", "check", "registers")
+    ]
     objects = [
         *parts,
         compile_caller(convention, layout, target),

@@ -13,7 +13,7 @@ from orchestrator.schema.errors import (
     ProtocolError,
     UnsupportedBuildError,
 )
-from orchestrator.schema.results import Health, Launch, Status
+from orchestrator.schema.results import Check, Health, Launch, Status
 
 DEFAULT_BUDGET_S = 0.6
 
@@ -47,6 +47,7 @@ class Outcome:
     message: str | None = None
     warnings: tuple[str, ...] = ()
     launches: tuple[Launch, ...] = ()
+    check: Check | None = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ class Oracle:
     """For a contender with no expected outputs, the executable that gives them."""
 
     executable: Path
-    outputs: int
+    files: int
+    """The most that its dump is made of."""
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class Caution(Model):
 
 
 class Row(Case):
-    """Every number that does not apply is None; in a row that is not `ok`, all are."""
+    """Every number that does not apply is None; in a row that is not `ok`, all but `max_error`."""
 
     run_id: str
     status: Status
@@ -63,6 +63,10 @@ class Row(Case):
     """Over the same variant built by `llvm_baseline`."""
     llvm_speedup_low: float | None = None
     llvm_speedup_high: float | None = None
+    checked: bool | None = False
+    """Whether a check was made that could have failed. None if a format 1 run does not tell."""
+    max_error: float | None = None
+    """The largest |got - expected| of any element, on the timed inputs; of a wrong answer too."""
     same_code_as: str | None = None
     """The variant whose executable this is too: the baseline, or else the first."""
     built_for: str | None = None

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from orchestrator.ceilings.roofs import predict
 from orchestrator.results import warnings
+from orchestrator.results.checks import check_of
 from orchestrator.results.merge import lined_up
 from orchestrator.results.models import Caution, Roofline, Row
 from orchestrator.results.statistics import paired_launches, paired_ratio, time_of, usable
@@ -56,6 +57,7 @@ class _RunRows:
         device = self._run.devices.get(result.case.device)
         emulated = result.emulated or bool(device and device.emulated)
         twin = self._first_with_code[_code_of(result)]
+        check = check_of(result, self._run.home)
         row = Row(
             **dict(result.case),
             run_id=self._run.info.run_id,
@@ -65,11 +67,13 @@ class _RunRows:
             vectorized=result.build.vectorized if result.build else None,
             baseline=self._baseline,
             cpu=_cpu(device, emulated),
+            checked=not check.unchecked if check else None if result.status == "ok" else False,
+            max_error=check.max_error if check else None,
             same_code_as=None if twin == result.case.variant else twin,
             built_for=result.build.cpu if result.build else None,
             notes=result.build.notes if result.build else (),
         )
-        row = _cautioned(row, list(warnings.stored(result)))
+        row = _cautioned(row, [*warnings.unchecked(check), *warnings.stored(result)])
         if result.status != "ok":
             return row
         if not result.launches:

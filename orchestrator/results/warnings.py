@@ -6,10 +6,36 @@ from orchestrator.devices.health import is_high_load, was_throttled
 from orchestrator.results.models import Caution, Roofline, Row
 from orchestrator.results.statistics import MIN_ROUNDS, shift, usable
 from orchestrator.schema.base import Estimate
-from orchestrator.schema.results import CaseResult, Launch
+from orchestrator.schema.results import CaseResult, Check, Launch, Unchecked
 
 NOISE_LIMIT = 0.05
 ROOF_LIMIT = 1.05
+
+
+_UNCHECKED: dict[Unchecked, tuple[str, str]] = {
+    "no_outputs": (
+        "the kernel has no outputs",
+        "Pass what it computes as an `out` buffer, or return it.",
+    ),
+    "not_finite": (
+        "an expected output is all or mostly NaN or infinite",
+        "Give the kernel real inputs, with `init` in its manifest.",
+    ),
+    "wide_margin": (
+        "the margin is so wide that zeros would pass",
+        "Set a narrower `tolerance`, or an `init` on which less is lost to rounding.",
+    ),
+    "itself": (
+        "with no reference, opt0_llc0's code is compared only with itself",
+        "Add a `reference` to the manifest.",
+    ),
+}
+
+
+def unchecked(check: Check | None) -> Iterator[Caution]:
+    if check and check.unchecked:
+        cause, advice = _UNCHECKED[check.unchecked]
+        yield _plain("not checked", f"Not checked: {cause}.", advice)
 
 
 def stored(result: CaseResult) -> Iterator[Caution]:

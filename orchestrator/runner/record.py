@@ -6,17 +6,41 @@ from math import prod
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from orchestrator.devices.conductor.messages import Message
 from orchestrator.devices.jobs import Contender, Oracle, Outcome
 from orchestrator.schema.base import Model
 from orchestrator.schema.errors import first_problem
 from orchestrator.schema.layout import Layout, file_name
-from orchestrator.schema.results import Launch
+from orchestrator.schema.results import Check, Launch, Unchecked
 
 # Below this many clock steps in a timed stretch, reading the clock adds over 1%.
 _FEW_CLOCK_STEPS = 100
+_MOSTLY = 0.75
+# As registers.c numbers them.
+_CALLEE_SAVED = (
+    *(f"x{number}" for number in range(19, 30)),
+    *(f"d{number}" for number in range(8, 16)),
+    *("sp", "rbx", "rbp", "r12", "r13", "r14", "r15", "rsp"),
+)
+_UNKNOWN_BUFFER = Outcome(
+    "invalid_output", "its JSON names a buffer that the kernel does not have."
+)
+_TRESPASSES = {
+    "overrun": "wrote outside {}. Check its shape in the manifest.",
+    "input_changed": "changed the input {}. If it should, give it role: inout.",
+    "read_before": "read before the start of {}. Check the kernel's indices.",
+    "read_past": "read past the end of {}. Check its shape in the manifest; if the kernel does so "
+    "by design, give the buffer `padding: BYTES`.",
+}
 
 
 class Timing(Model):
@@ -29,21 +53,40 @@ class Timing(Model):
 
 
 class Fault(Model):
-    kind: Literal["mismatch", "no_result", "overrun", "input_changed"]
+    kind: Literal[
+        "mismatch", "no_result", "overrun", "input_changed", "read_past", "read_before", "registers"
+    ]
     subject: NonNegativeInt
-    """The number of an output for the first two kinds, and of a region for the others."""
+    """The number of an output for the first two kinds, and of a region for the next four."""
+    trial: NonNegativeInt
     index: NonNegativeInt
+    """Of an element; for registers, a bit for each of `_CALLEE_SAVED`."""
     count: NonNegativeInt
     got: str
-    """Text, as is `expected`, because a wrong value is often NaN."""
+    """Text, as are the next two, because a wrong value is often NaN."""
     expected: str
+    margin: str
+
+
+class Survey(Model):
+    """What the check launch found of the check itself."""
+
+    output: NonNegativeInt
+    blank: NonNegativeInt
+    """How many of that output's `computed` elements are expected to be NaN or infinite."""
+    computed: NonNegativeInt
+    undecided: bool
+    further_trials: NonNegativeInt
+    cut_short: bool
 
 
 class Record(Message):
     token: str
     status: Literal["ok", "wrong_answer"]
+    max_error: NonNegativeFloat | None = None
     timing: Timing | None = None
     fault: Fault | None = None
+    survey: Survey | None = None
 
     @model_validator(mode="after")
     def _fault_goes_with_status(self) -> Self:
@@ -56,15 +99,16 @@ def contender_of(
     layout: Layout, locate: Callable[[str], Path], executable: Path, oracle: Path | None = None
 ) -> Contender:
     """`locate` finds a data file by its hash."""
+    dumped = 2 * len(layout.outputs) * (1 + len(layout.trials))
     return Contender(
         executable,
-        partial(_read, layout),
+        partial(_read, layout, executable == oracle),
         files={file_name(sha256): locate(sha256) for sha256 in layout.data},
-        oracle=Oracle(oracle, len(layout.outputs)) if oracle else None,
+        oracle=Oracle(oracle, dumped) if oracle else None,
     )
 
 
-def _read(layout: Layout, text: str, token: str) -> Outcome:
+def _read(layout: Layout, is_oracle: bool, text: str, token: str) -> Outcome:
     try:
         record = Record.model_validate_json(text)
     except ValidationError as error:
@@ -73,7 +117,15 @@ def _read(layout: Layout, text: str, token: str) -> Outcome:
     if record.token != token:
         return Outcome("invalid_output", "its JSON belongs to another run or launch.")
     if record.fault:
-        return _wrong_answer(record.fault, layout)
+        return _wrong_answer(record.fault, record.max_error, layout)
+    if survey := record.survey:
+        if survey.blank and survey.output >= len(layout.outputs):
+            return _UNKNOWN_BUFFER
+        unchecked = _unchecked(survey, layout, is_oracle)
+        check = Check(unchecked=unchecked, max_error=None if unchecked else record.max_error)
+        return Outcome(
+            "ok", warnings=() if unchecked else tuple(_gaps(survey, layout)), check=check
+        )
     if not (timing := record.timing):
         return Outcome("ok")
     launch = Launch(round=0, **timing.model_dump(include=set(Launch.model_fields)))
@@ -91,16 +143,45 @@ def _warnings(timing: Timing) -> Iterator[str]:
             )
 
 
-def _wrong_answer(fault: Fault, layout: Layout) -> Outcome:
-    about_output = fault.kind in ("mismatch", "no_result")
-    if fault.subject >= len(layout.outputs if about_output else layout.regions):
-        return Outcome("invalid_output", "its JSON names a buffer that the kernel does not have.")
-    if about_output:
-        return Outcome("wrong_answer", _wrong_output(fault, layout))
-    names = " and ".join(layout.regions[fault.subject].members)
-    if fault.kind == "overrun":
-        return Outcome("wrong_answer", f"wrote outside {names}. Check its shape in the manifest.")
-    return Outcome("wrong_answer", f"changed the input {names}. If it should, give it role: inout.")
+def _unchecked(survey: Survey, layout: Layout, is_oracle: bool) -> Unchecked | None:
+    if not layout.outputs:
+        return "no_outputs"
+    if survey.blank > _MOSTLY * survey.computed:
+        return "not_finite"
+    if is_oracle:
+        return "itself"
+    return "wide_margin" if survey.undecided else None
+
+
+def _gaps(survey: Survey, layout: Layout) -> Iterator[str]:
+    if survey.blank:
+        yield (
+            f"Part of {layout.outputs[survey.output].name} is expected to be NaN or infinite, "
+            "which checks little. If that is not meant, give the kernel real inputs with `init`."
+        )
+    if survey.cut_short:
+        yield "A call is so slow that only part of the check was made. Check a smaller size too."
+    elif layout.hides_terms and not survey.further_trials:
+        yield (
+            "Rounding could hide a missing term of its sums, and no inputs were found on which it "
+            "is exact. Check a smaller size or a wider dtype too, or set a `tolerance`."
+        )
+
+
+def _wrong_answer(fault: Fault, max_error: float | None, layout: Layout) -> Outcome:
+    if fault.kind == "registers":
+        names = ", ".join(name for at, name in enumerate(_CALLEE_SAVED) if fault.index >> at & 1)
+        message = f"changed {names}, which a function must restore. Save it, or name it a clobber."
+    elif fault.subject >= len(layout.regions if fault.kind in _TRESPASSES else layout.outputs):
+        return _UNKNOWN_BUFFER
+    elif fault.kind in _TRESPASSES:
+        message = _TRESPASSES[fault.kind].format(
+            " and ".join(layout.regions[fault.subject].members)
+        )
+    else:
+        message = _wrong_output(fault, layout)
+    compared = fault.kind == "mismatch"
+    return Outcome("wrong_answer", message, check=Check(max_error=max_error if compared else None))
 
 
 def _wrong_output(fault: Fault, layout: Layout) -> str:
@@ -116,12 +197,16 @@ def _wrong_output(fault: Fault, layout: Layout) -> str:
         output.name in region.members and region.access == "write_only" for region in layout.regions
     )
     hint = " An `out` buffer starts as NaN; one that is added to is `inout`." if unwritten else ""
-    got, expected = _shortened(fault.got), _shortened(fault.expected)
-    return f"{element} is {got}, but {source} gives {expected}{count}.{hint}"
+    digits = 17 if output.dtype == "f64" else 8
+    got, expected = _shortened(fault.got, digits), _shortened(fault.expected, digits)
+    if fault.trial:
+        hint += " That is on further inputs, chosen so that no term of a sum can hide."
+    margin = _shortened(fault.margin, 2)
+    return f"{element} is {got}, but {source} gives {expected} (margin {margin}){count}.{hint}"
 
 
-def _shortened(number: str) -> str:
+def _shortened(number: str, digits: int) -> str:
     try:
-        return number if number.lstrip("-").isdigit() else f"{float(number):.8g}"
+        return number if number.lstrip("-").isdigit() else f"{float(number):.{digits}g}"
     except ValueError:
         return repr(number[:40])

@@ -4,6 +4,7 @@ from math import prod
 from typing import Literal
 
 from pydantic import (
+    Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
@@ -43,6 +44,8 @@ class Buffer(Model):
     alias: str | None = None
     """An earlier buffer, itself no alias, whose memory this one shares. For a result, at a
     place that only the kernel knows."""
+    padding: NonNegativeInt = Field(default=0, exclude_if=lambda padding: not padding)
+    """Bytes past the end that may be read."""
 
     @property
     def elements(self) -> int:

@@ -7,7 +7,14 @@ from pathlib import Path
 from statistics import median
 from typing import Literal
 
-from pydantic import AwareDatetime, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AwareDatetime,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from orchestrator.schema.base import DType, Model, Params, Sha256, kernel_label
 from orchestrator.schema.build import Build, LlvmInfo, Target
@@ -100,6 +107,18 @@ class Artifacts(Model):
         return self.executable, self.layout
 
 
+Unchecked = Literal["no_outputs", "not_finite", "wide_margin", "itself"]
+
+
+class Check(Model):
+    """What came of comparing a case's outputs with the expected ones."""
+
+    unchecked: Unchecked | None = None
+    """Why the comparison could not have failed."""
+    max_error: NonNegativeFloat | None = None
+    """The largest |got - expected| of any element, on the timed inputs."""
+
+
 class CaseResult(Model):
     format_version: Literal[2] = 2
     case: Case
@@ -112,6 +131,7 @@ class CaseResult(Model):
     build: Build | None = None
     artifacts: Artifacts | None = None
     checked_against: Literal["reference", "opt0_llc0"] | None = None
+    check: Check | None = None
     series: str | None = None
     """Launches of two cases are paired if their series and their round are the same."""
     launches: tuple[Launch, ...] = ()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.results.store.documents import read_document
 from orchestrator.results.store.objects import object_path
 from orchestrator.results.store.runs import list_runs, read_run
 from orchestrator.runner.record import Record
@@ -61,12 +62,14 @@ def test_a_stored_kernel_links_with_todays_harness_and_passes_its_check(stored):
     (run,) = map(read_run, list_runs(results))
     case = next(r for r in run.results if r.status == "ok" and r.emulated)
     kernel = Kernel.model_validate_json(object_path(results, case.artifacts.kernel).read_bytes())
-    layout = Layout.model_validate_json(object_path(results, case.artifacts.layout).read_bytes())
+    layout = read_document(object_path(results, case.artifacts.layout), Layout)
     assert kernel.signature == layout.signature
     code = Path(shutil.copy(object_path(results, case.build.object_sha256), stored / "kernel.o"))
     target = run.devices[case.case.device].target
     executable = shutil.copy(link_kernel(code, case.build.convention, layout, target), stored)
     for sha256 in layout.data:
         shutil.copy(object_path(results, sha256), stored / file_name(sha256))
-    done = subprocess.run([*qemu_launcher("cortex-a76"), executable], capture_output=True)
-    assert Record.model_validate_json(done.stdout).status == "ok"
+    for options in ((), ("--check",)):
+        command = [*qemu_launcher("cortex-a76"), executable, *options]
+        done = subprocess.run(command, capture_output=True)
+        assert Record.model_validate_json(done.stdout).status == "ok"

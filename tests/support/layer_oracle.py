@@ -20,8 +20,9 @@ from orchestrator.runner.kernel import KernelBenchmark
 from orchestrator.runner.plan import make_plan
 from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
+from orchestrator.schema.kernel import Tolerance
 from orchestrator.schema.results import Request
-from orchestrator.toolchain.harness.data import NUMPY_TYPES, save_data
+from orchestrator.toolchain.harness.data import NUMPY_TYPES, data_path, save_data
 from orchestrator.toolchain.harness.reference import Reference
 
 ONE_CALL = Sampling(min_rounds=1, max_rounds=1, fixed_calls=(0, 1))
@@ -68,7 +69,7 @@ def _layout(subject, layer, node, tamper):
     ours = Reference(kernel.reference).outputs(
         named, {"output": expected}, {"output": (output.dtype, output.shape)}
     )
-    tolerance = layout.outputs[0].tolerance
+    tolerance = Tolerance(abs=_widest_margin(layout.outputs[0]))
     np.testing.assert_allclose(ours["output"], expected, tolerance.rel, tolerance.abs)
 
     if tamper:
@@ -78,8 +79,17 @@ def _layout(subject, layer, node, tamper):
         for region in layout.regions
         for name in region.members
     ]
-    outputs = (layout.outputs[0].model_copy(update={"expected": save_data(expected)}),)
+    changes = {"expected": save_data(expected), "tolerance": tolerance, "margins": None}
+    outputs = (layout.outputs[0].model_copy(update=changes),)
     return layout.model_copy(update={"regions": tuple(regions), "outputs": outputs})
+
+
+def _widest_margin(output):
+    """Of those for the kernel's own inputs, which are of the same size as these."""
+    if not output.margins:
+        return 0.0
+    bits = np.fromfile(data_path(output.margins), "<u2").astype("<u8") << np.uint64(48)
+    return float(bits.view("<f8").max())
 
 
 def _shapes(geometry):

@@ -73,14 +73,17 @@ def _timed(transcript: Transcript, entry: int, contender: Contender) -> Outcome:
     """One bad launch fails the case: a kernel that is sometimes wrong is wrong."""
     reported = transcript.launches.get(entry, [])
     rounds: dict[int, Outcome] = {}
+    checked = Outcome("ok")
     for launch in reported:
         token = f"{transcript.token}.{entry}.{launch.round}"
         outcome = _failed_ending(launch, transcript.timeout_s) or _read(launch, token, contender)
         if outcome.status != "ok":
             return outcome
-        if launch.round != CHECK_ROUND:
-            if not outcome.launches:
-                return Outcome("invalid_output", "its JSON has no times.")
+        if launch.round == CHECK_ROUND:
+            checked = outcome
+        elif not outcome.launches:
+            return Outcome("invalid_output", "its JSON has no times.")
+        else:
             rounds[launch.round] = outcome
     if not rounds:
         return Outcome("invalid_output", "the device sent no times for it.")
@@ -90,7 +93,8 @@ def _timed(transcript: Transcript, entry: int, contender: Contender) -> Outcome:
         for each in reported
         if each.chatter.strip()
     ]
-    return Outcome("ok", None, (*printed[:1], *rounds[min(rounds)].warnings), launches)
+    warnings = dict.fromkeys((*printed[:1], *checked.warnings, *rounds[min(rounds)].warnings))
+    return Outcome("ok", None, tuple(warnings), launches, checked.check)
 
 
 def _read(launch: Launched, token: str, contender: Contender) -> Outcome:

@@ -56,7 +56,7 @@ class Plan:
         dumps = {oracle: f"{self.include(oracle.executable)}.{self.token}" for oracle in oracles}
         for oracle, dump in dumps.items():
             self._lines.append(f"once ./{self.include(oracle.executable)} --dump {dump}")
-            self._lines += [f"scratch {dump}.{number}" for number in range(oracle.outputs)]
+            self._lines += [f"scratch {dump}.{number}" for number in range(oracle.files)]
         sampling = series.sampling
         for contender in series.contenders:
             self.files |= contender.files

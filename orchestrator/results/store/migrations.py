@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from orchestrator.schema.base import Model
+from orchestrator.schema.layout import Layout
 from orchestrator.schema.results import CaseResult, RunInfo
 
 _LAYER = re.compile(r"(conv|depthwise|matmul|add|\w+pool)_\d\w+_[0-9a-f]{8}")
@@ -24,8 +25,16 @@ def _case_to_2(result: dict[str, Any]) -> None:
     result["format_version"] = 2
 
 
+def _layout_to_2(layout: dict[str, Any]) -> None:
+    """No padding could be declared, and this much past each buffer could be read."""
+    for region in layout["regions"]:
+        region["padding"] = 256
+    layout["format_version"] = 2
+
+
 STEPS: dict[tuple[type[Model], int], Callable[[dict[str, Any]], None]] = {
     (RunInfo, 1): _run_to_2,
     (CaseResult, 1): _case_to_2,
+    (Layout, 1): _layout_to_2,
 }
 """By model and the version that the step reads. It changes the parsed JSON in place."""

@@ -67,8 +67,10 @@ def _legend(rows: Sequence[Row], baseline: str, format: str) -> list[str]:
             f"{baseline}, paired by round. Of roof: the roofline's predicted time over the "
             "measured one."
         )
-    if any(row.emulated for row in timed):
-        lines.append("EMULATED: the output was checked, but the times are the emulator's.")
+    if emulated := [row for row in timed if row.emulated]:
+        checked = all(row.checked is not False for row in emulated)
+        but = "the output was checked, but " if checked else ""
+        lines.append(f"EMULATED: {but}the times are the emulator's.")
     if any(row.roofline and row.roofline.origin == "assumed" for row in timed):
         lines.append("ASSUMED: the ceiling behind this prediction is a guess with no source.")
     if len(run_ids) == 1:

@@ -23,7 +23,7 @@ NUMPY_TYPES: dict[DType, str] = {
 # that size. It is prime, so no row length or tile size lines up with it.
 PERIOD = 65_521
 
-_SMALLEST = 1 / 16
+SMALLEST = 1 / 16
 # Bytes take every value, so that a missing saturation or a narrow sum shows. Wider integers stay
 # small, because overflowing them is undefined in C.
 _BYTE_RANGES = {"i8": (-128, 127), "u8": (0, 255)}
@@ -31,51 +31,75 @@ _INT_RANGE = (-16, 15)
 
 
 def initial_values(buffer: Buffer, seed: int) -> Array:
-    """A buffer's first contents, flat."""
+    """A buffer's first contents, flat, or one period of them."""
     init, dtype = buffer.init, np.dtype(NUMPY_TYPES[buffer.dtype])
-    if init.kind == "constant":
-        return np.full(buffer.elements, init.value, dtype)
     if init.kind == "ramp":
         # FP16 holds whole numbers exactly only up to 2048.
         ramp = np.arange(buffer.elements)
         return (ramp % 2048 if buffer.dtype == "f16" else ramp).astype(dtype)
-    pattern = _random_values(buffer, _uniform(min(buffer.elements, PERIOD), seed))
-    return np.resize(pattern.astype(dtype), buffer.elements)
+    count = min(buffer.elements, PERIOD)
+    if init.kind == "constant":
+        return np.full(count, init.value, dtype)
+    return _random_values(buffer, uniform(count, seed)).astype(dtype)
+
+
+def value_range(buffer: Buffer) -> tuple[float, float]:
+    """Of a random buffer."""
+    if buffer.init.low is not None and buffer.init.high is not None:
+        return buffer.init.low, buffer.init.high
+    return (-1.0, 1.0) if is_float(buffer.dtype) else _BYTE_RANGES.get(buffer.dtype, _INT_RANGE)
+
+
+def one_period(values: Array) -> Array:
+    """Flat; all of them if they do not repeat."""
+    flat = np.ascontiguousarray(values).reshape(-1)
+    bits = flat.view(f"u{flat.itemsize}")
+    repeats = flat.size > PERIOD and np.array_equal(bits[PERIOD:], bits[:-PERIOD])
+    return flat[:PERIOD].copy() if repeats else flat
+
+
+def repeat_into(flat: Array, period: Array) -> Array:
+    whole = flat.size - flat.size % period.size
+    flat[:whole].reshape(-1, period.size)[...] = period
+    flat[whole:] = period[: flat.size - whole]
+    return flat
+
+
+def repeated(period: Array, size: int) -> Array:
+    return period if period.size == size else repeat_into(np.empty(size, period.dtype), period)
 
 
 def save_data(values: Array) -> str:
     """Keeps one period of `values` in the cache, and returns its hash."""
-    flat = np.ascontiguousarray(values).reshape(-1)
-    raw, period = flat.view(np.uint8), PERIOD * flat.itemsize
-    if raw.size > period and np.array_equal(raw[period:], raw[:-period]):
-        raw = raw[:period]
+    raw = one_period(values).view(np.uint8)
     sha256 = hashlib.sha256(raw.data).hexdigest()
+    if not has_data(sha256):
+        write_atomically(data_path(sha256), raw.tobytes())
+    return sha256
+
+
+def has_data(sha256: str) -> bool:
     path = data_path(sha256)
     mark_used(path)
-    if not path.is_file() or sha256_of(path) != sha256:
-        write_atomically(path, raw.tobytes())
-    return sha256
+    return path.is_file() and sha256_of(path) == sha256
 
 
 def data_path(sha256: str) -> Path:
     return cache_dir() / "data" / sha256
 
 
-def _uniform(count: int, seed: int) -> Array:
+def uniform(count: int, seed: int) -> Array:
     """NumPy promises to keep a bit generator's raw stream, but not its distributions."""
     return (np.random.PCG64(seed).random_raw(count) >> np.uint64(11)) * 2.0**-53
 
 
-def _random_values(buffer: Buffer, uniform: Array) -> Array:
-    low, high = buffer.init.low, buffer.init.high
+def _random_values(buffer: Buffer, chance: Array) -> Array:
+    low, high = value_range(buffer)
     if not is_float(buffer.dtype):
-        least, most = _BYTE_RANGES.get(buffer.dtype, _INT_RANGE)
-        low = least if low is None else low
-        high = most if high is None else high
-        return np.floor(low + uniform * (high - low + 1))
-    if low is None or high is None:
-        signed = 2 * uniform - 1
-        return np.asarray(signed * (1 - _SMALLEST) + np.copysign(_SMALLEST, signed))
-    values = low + uniform * (high - low)
+        return np.floor(low + chance * (high - low + 1))
+    if buffer.init.low is None:
+        signed = 2 * chance - 1
+        return np.asarray(signed * (1 - SMALLEST) + np.copysign(SMALLEST, signed))
+    values = low + chance * (high - low)
     smallest_normal = np.finfo(NUMPY_TYPES[buffer.dtype]).smallest_normal
     return np.where(np.abs(values) < smallest_normal, 0, values)

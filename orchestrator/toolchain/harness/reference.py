@@ -40,6 +40,12 @@ class Reference:
             raise InputError(f"{path}: no function `reference`. Define reference(**inputs).")
         self._function: Callable[..., object] = function
 
+    @property
+    def files(self) -> list[Path]:
+        """Its own, and those of the modules beside it that it has imported."""
+        beside = (getattr(module, "__file__", None) for module in self._modules.values())
+        return sorted({Path(self._path), *map(Path, filter(None, beside))})
+
     def outputs(
         self, inputs: Mapping[str, object], on_request: Mapping[str, object], shapes: OutputShapes
     ) -> dict[str, Array]:

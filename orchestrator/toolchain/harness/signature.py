@@ -9,7 +9,7 @@ from math import prod
 from orchestrator.schema.base import C_TYPES, is_float
 from orchestrator.schema.build import Convention
 from orchestrator.schema.kernel import RETURNED, Buffer, Scalar, Signature
-from orchestrator.schema.layout import Layout, file_name
+from orchestrator.schema.layout import Layout, Rounding, file_name
 
 _INLINE = "static inline __attribute__((always_inline, unused))"
 
@@ -32,7 +32,9 @@ def signature_header(layout: Layout, convention: Convention) -> str:
         f"{_INLINE} struct arguments orch_bind(char *const *regions) {{",
         f"  return (struct arguments){{{', '.join(bound)}}}; }}",
         f"{_INLINE} void orch_invoke(struct arguments *in, struct returned *out) {{",
-        f"  {call.statement()} }}",
+        f"  {call.statement('orch_kernel')} }}",
+        f"{_INLINE} void orch_invoke_as(__typeof__(orch_kernel) *stand_in, struct arguments *in,",
+        f"  struct returned *out) {{ {call.statement('stand_in')} }}",
         f"{_INLINE} void orch_blocks(const struct returned *out, void **blocks) {{",
         f"  {' '.join(call.blocks())} }}",
         f"{_INLINE} void orch_locate(char *const *regions, const struct returned *out,",
@@ -43,20 +45,37 @@ def signature_header(layout: Layout, convention: Convention) -> str:
 
 def _tables(layout: Layout) -> list[str]:
     regions = [
-        f"{{{r.offset}, {r.size_bytes}, {_file(r.data)}, {r.access.upper()}, {r.dtype.upper()}}}"
+        f"{{{r.offset}, {r.size_bytes}, {r.padding}, {r.access.upper()}, {r.dtype.upper()}, "
+        f"{_numbers(*(r.limits or (0, 0)))}}}"
         for r in layout.regions
     ]
     outputs = [
-        f"{{{o.dtype.upper()}, {prod(o.shape)}, {_file(o.expected)}, "
-        f"{o.tolerance.rel!r}, {o.tolerance.abs!r}, {o.rel_to_rms!r}}}"
+        f"{{{o.dtype.upper()}, {prod(o.shape)}, "
+        f"{_numbers(o.tolerance.rel, o.tolerance.abs, o.rel_to_rms)}, {_rounding(o.rounding)}}}"
         for o in layout.outputs
     ]
-    return [
-        f"#define REGIONS {', '.join(regions) or '{0}'}",
-        f"#define REGION_COUNT {len(regions)}",
-        f"#define OUTPUTS {', '.join(outputs) or '{0}'}",
-        f"#define OUTPUT_COUNT {len(outputs)}",
+    trials = [
+        f"{{{_files(t.data)}, {_files(t.expected)}, {_files(t.margins)}, {t.grid!r}, {t.family}}}"
+        for t in (layout.timed_trial, *layout.trials)
     ]
+    return [
+        f"#define {name}{suffix}"
+        for name, rows in (("REGION", regions), ("OUTPUT", outputs), ("TRIAL", trials))
+        for suffix in (f"S {', '.join(rows) or '{0}'}", f"_COUNT {len(rows)}")
+    ]
+
+
+def _rounding(rounding: Rounding | None) -> str:
+    fields = (f".{name} = {value!r}" for name, value in rounding or ())
+    return f"{{{', '.join(fields) or '0'}}}"
+
+
+def _numbers(*numbers: float) -> str:
+    return ", ".join(repr(float(number)) for number in numbers)
+
+
+def _files(hashes: tuple[str | None, ...]) -> str:
+    return f"(const char *const[]){{{', '.join([*map(_file, hashes), '0'])}}}"
 
 
 def _file(sha256: str | None) -> str:
@@ -110,8 +129,8 @@ class _Call:
         strides = ", ".join(str(prod(buffer.shape[i + 1 :])) for i in range(len(buffer.shape)))
         return f"{{{address}, {address}, 0, {{{sizes}}}, {{{strides}}}}}"
 
-    def statement(self) -> str:
-        call = f"orch_kernel({', '.join(value for _, value in self._arguments())});"
+    def statement(self, function: str) -> str:
+        call = f"{function}({', '.join(value for _, value in self._arguments())});"
         if self._results:
             return call if self._memref else f"out->r0 = {call}"
         return f"out->scalar = {call}" if self._signature.returns else call

@@ -14,6 +14,7 @@ MAX_ARGS = 64
 MAX_RANK = 8
 MAX_BUFFER_BYTES = 4 << 30
 MAX_TOTAL_BYTES = 8 << 30
+MAX_PADDING_BYTES = 1 << 20
 
 _NAMED_INITS = {
     "random": Init(),
@@ -32,6 +33,7 @@ class _Entry(Model):
     init: Node | None = None
     offset: Node | None = None
     alias: Node | None = None
+    padding: Node | None = None
     value: Node | None = None
 
 
@@ -76,7 +78,8 @@ def check_limits(args: Sequence[Buffer | Scalar], at: Node) -> None:
 
 
 def _scalar(name: str, entry: _Entry, value: Node, scope: Scope) -> Scalar:
-    if entry.shape or entry.init or entry.offset or entry.alias or entry.role != "in":
+    of_buffers = (entry.shape, entry.init, entry.offset, entry.alias, entry.padding)
+    if any(of_buffers) or entry.role != "in":
         raise value.error(
             f"a value makes {name} a scalar input, which has only a name and a dtype besides. "
             "To fill a buffer, use 'init'; for a scalar output, use 'returns'."
@@ -101,6 +104,14 @@ def _buffer(name: str, entry: _Entry, scope: Scope, earlier: dict[str, Buffer]) 
                 f"{name} would start at byte {start}. Offsets are in bytes: give a multiple of "
                 f"{DTYPE_BYTES[dtype]}, the size of {dtype}."
             )
+    padding = scope.whole_number(entry.padding, 0) if entry.padding else 0
+    if entry.padding and entry.role == "result":
+        raise entry.padding.error("the kernel allocates a result. Remove this, or use 'role: out'.")
+    if entry.padding and padding > MAX_PADDING_BYTES:
+        raise entry.padding.error(
+            f"{padding} bytes is over the limit of {MAX_PADDING_BYTES >> 20} MiB. "
+            f"Give {name} a larger shape."
+        )
     return Buffer(
         name=name,
         dtype=dtype,
@@ -108,6 +119,7 @@ def _buffer(name: str, entry: _Entry, scope: Scope, earlier: dict[str, Buffer]) 
         role=entry.role,
         init=_init(entry.init, dtype, scope) if entry.init else Init(),
         offset=offset,
+        padding=padding,
         alias=base.name if base else None,
     )
 

@@ -29,7 +29,7 @@ OPEN_FLAGS = {
 ERRORS = {errno.EAGAIN: 35, errno.ELOOP: 62}
 SIGNALS = {10: signal.SIGBUS, 20: signal.SIGCHLD}
 WAIT_FLAGS = {0x1: os.WNOHANG, 0x4: os.WEXITED, 0x20: os.WNOWAIT}
-MAP_ANON, CLOCK_UPTIME_RAW = 0x1000, 8
+MAP_ANON, CLOCK_UPTIME_RAW, SA_SIGINFO, SIGBUS = 0x1000, 8, 0x40, 10
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -66,6 +66,7 @@ class LibSystem:
         self._errno = ctypes.c_int.from_address(machine.allocate(4))
         self._sizes, self._freed = {}, {}
         self._exit_handlers, self._due_handlers = [], []
+        self._actions = {}
 
     def serve(self, name, arguments):
         ctypes.set_errno(0)
@@ -110,6 +111,22 @@ class LibSystem:
         if not flags & MAP_ANON:
             host("pread", file, address, size, offset)
         return address
+
+    def mprotect(self, address, size, protection):
+        self._machine.protect(address, size, protection)
+
+    def sigaction(self, number, action):
+        handler, flags = struct.unpack("<Q4xi", ctypes.string_at(action, 16))
+        assert flags == SA_SIGINFO, f"unknown flags in {flags:#x}"
+        self._actions[number] = handler
+
+    def deliver_protection_fault(self, address):
+        """Darwin makes it a SIGBUS, where Linux makes it a SIGSEGV."""
+        info = self._machine.place(struct.pack("<i20xQ72x", SIGBUS, address))
+        self._machine.call(self._actions[SIGBUS], SIGBUS, info, 0)
+
+    def fflush(self):
+        """Nothing is buffered."""
 
     def qsort(self, start, count, size, compare):
         order = cmp_to_key(lambda a, b: self._machine.call(compare, a, b))

@@ -23,6 +23,7 @@ from tests.support.macho.libsystem import LibSystem, host
 
 PAGE_BYTES = 16384
 HEAP_BYTES, STACK_BYTES = 1 << 30, 8 << 20
+RED_ZONE_BYTES = 128
 MAP_NORESERVE = 0x4000
 SVC = struct.pack("<I", 0xD4000001)
 SVC_EXCEPTION = 2
@@ -47,6 +48,8 @@ class Machine:
         self._cpu = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM)
         self._cpu.ctl_set_cpu_model(arm.UC_CPU_ARM64_MAX)
         self._cpu.hook_add(unicorn.UC_HOOK_INTR, self._trap)
+        self._cpu.hook_add(unicorn.UC_HOOK_MEM_PROT, self._note_fault)
+        self._fault_address = None
         self._top = self._map(0, HEAP_BYTES)
         self._end = self._top + HEAP_BYTES
         self._cpu.reg_write(arm.UC_ARM64_REG_SP, self.allocate(STACK_BYTES) + STACK_BYTES)
@@ -70,8 +73,16 @@ class Machine:
         for register, value in zip(REGISTERS, arguments, strict=False):
             cpu.reg_write(register, value)
         cpu.reg_write(arm.UC_ARM64_REG_LR, self._stubs)
+        cpu.reg_write(arm.UC_ARM64_REG_SP, cpu.reg_read(arm.UC_ARM64_REG_SP) - RED_ZONE_BYTES)
         while True:
-            cpu.emu_start(function, 0)
+            try:
+                cpu.emu_start(function, 0)
+            except unicorn.UcError as error:
+                if error.errno not in (unicorn.UC_ERR_READ_PROT, unicorn.UC_ERR_WRITE_PROT):
+                    raise
+                function = cpu.reg_read(arm.UC_ARM64_REG_PC)
+                self.system.deliver_protection_fault(self._fault_address)
+                continue
             name = self._imports[(cpu.reg_read(arm.UC_ARM64_REG_PC) - self._stubs) // 4 - 1]
             if name is None:
                 result = ctypes.c_int(cpu.reg_read(REGISTERS[0])).value
@@ -98,6 +109,13 @@ class Machine:
     def write(self, address, content):
         ctypes.memmove(address, content, len(content))
         return address
+
+    def protect(self, address, size, protection):
+        assert address % PAGE_BYTES == 0, f"{address:#x} starts no page"
+        self._cpu.mem_protect(address, size, protection)
+
+    def _note_fault(self, cpu, access, address, *_):
+        self._fault_address = address
 
     def _map(self, address, size, protection=unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE):
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE

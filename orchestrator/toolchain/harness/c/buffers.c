@@ -10,11 +10,18 @@ enum { PAGE = 4096, GUARD = 256, GUARD_BYTE = 0x5a };
 
 static char **starts;
 static struct bytes *contents;
+static struct fence {
+  size_t before, after;
+} *fences;
 
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
+static size_t fence_after(const struct region *region) {
+  return region->padding > GUARD ? region->padding : GUARD;
+}
+
 static size_t span(const struct region *region) {
-  return (region->offset + region->size + 2 * GUARD + PAGE - 1) / PAGE * PAGE;
+  return (region->offset + region->size + GUARD + fence_after(region) + PAGE - 1) / PAGE * PAGE;
 }
 
 static void fill(int index) {
@@ -33,25 +40,48 @@ static bool is_as_filled(int index) {
   return true;
 }
 
-char *const *buffers_create(void) {
-  starts = map_pages((size_t)orch_region_count * sizeof *starts);
+char *const *buffers_create_unplaced(void) {
+  starts = map_pages((size_t)orch_region_count * (sizeof *starts + sizeof *fences));
+  fences = (struct fence *)(starts + orch_region_count);
   contents = map_pages((size_t)orch_region_count * sizeof *contents);
+  return starts;
+}
+
+char *const *buffers_create(void) {
+  buffers_create_unplaced();
   size_t total = PAGE;
   for (int i = 0; i < orch_region_count; i++)
     total += span(&orch_regions[i]);
-  char *next = (char *)map_pages(total) + PAGE;
+  char *pages = map_pages(total), *next = pages + PAGE;
   for (int i = 0; i < orch_region_count; i++) {
-    const struct region *region = &orch_regions[i];
-    starts[i] = next + region->offset;
-    next += span(region);
-    memset(starts[i] - GUARD, GUARD_BYTE, GUARD);
-    memset(starts[i] + region->size, GUARD_BYTE, GUARD);
-    if (region->data) {
-      contents[i] = read_data(region->data);
+    buffers_place(i, next + orch_regions[i].offset, pages, pages + total);
+    next += span(&orch_regions[i]);
+  }
+  buffers_load(0);
+  return starts;
+}
+
+/* Only the memory from `low` to `high` may be written. */
+void buffers_place(int index, char *start, char *low, char *high) {
+  const struct region *region = &orch_regions[index];
+  char *end = start + region->size;
+  starts[index] = start;
+  fences[index].before = smaller(GUARD, (size_t)(start - low));
+  fences[index].after = smaller(fence_after(region), (size_t)(high - end));
+  memset(start - fences[index].before, GUARD_BYTE, fences[index].before);
+  memset(end, GUARD_BYTE, fences[index].after);
+}
+
+void buffers_load(int trial) {
+  for (int i = 0; i < orch_region_count; i++)
+    if (orch_trials[trial].data[i]) {
+      contents[i] = read_data(orch_trials[trial].data[i]);
       fill(i);
     }
-  }
-  return starts;
+}
+
+size_t buffers_period(int index) {
+  return contents[index].size / dtype_size(orch_regions[index].dtype);
 }
 
 /* Asks glibc's malloc, as far as it can be asked, to put its next block on a page border like the
@@ -103,8 +133,19 @@ bool buffers_are_ordinary(void) {
   return true;
 }
 
-static bool is_guard(const char *bytes) {
-  for (int i = 0; i < GUARD; i++)
+bool buffers_hold_first_value(const char *element, size_t width) {
+  for (int i = 0; i < orch_region_count; i++) {
+    size_t at = (uintptr_t)element - (uintptr_t)starts[i];
+    if (orch_regions[i].access == UPDATED && at < orch_regions[i].size) {
+      at %= contents[i].size;
+      return !memcmp(element, contents[i].start + at, smaller(width, contents[i].size - at));
+    }
+  }
+  return false;
+}
+
+static bool is_guard(const char *bytes, size_t count) {
+  for (size_t i = 0; i < count; i++)
     if (bytes[i] != GUARD_BYTE)
       return false;
   return true;
@@ -113,7 +154,8 @@ static bool is_guard(const char *bytes) {
 bool buffers_are_intact(struct fault *fault) {
   for (int i = 0; i < orch_region_count; i++) {
     const char *kind = NULL;
-    if (!is_guard(starts[i] - GUARD) || !is_guard(starts[i] + orch_regions[i].size))
+    if (!is_guard(starts[i] - fences[i].before, fences[i].before) ||
+        !is_guard(starts[i] + orch_regions[i].size, fences[i].after))
       kind = "overrun";
     else if (orch_regions[i].access == READ_ONLY && !is_as_filled(i))
       kind = "input_changed";

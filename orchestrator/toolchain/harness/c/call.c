@@ -2,13 +2,15 @@
  * the compiler can neither inline a call nor drop one. */
 #include "case.h"
 
-/* Generated. Defines REGIONS, OUTPUTS, their counts, `struct returned`, and the functions
- * orch_bind, orch_invoke, orch_locate and orch_blocks over `struct arguments`. */
+/* Generated. Defines REGIONS, OUTPUTS, TRIALS, their counts, `struct returned`, and the functions
+ * orch_bind, orch_invoke, orch_invoke_as, orch_locate and orch_blocks over `struct arguments`. */
 #include "signature.h"
 
 const struct region orch_regions[] = {REGIONS};
 const struct output orch_outputs[] = {OUTPUTS};
+const struct trial orch_trials[] = {TRIALS};
 const int orch_region_count = REGION_COUNT, orch_output_count = OUTPUT_COUNT;
+const int orch_trial_count = TRIAL_COUNT;
 
 void free(void *);
 
@@ -72,7 +74,7 @@ void orch_call_repeatedly(char *const *regions, __UINT64_TYPE__ calls) {
 
 void orch_call_once(char *const *regions, const void **outputs) {
   struct arguments arguments = orch_bind(regions);
-  orch_invoke(&arguments, &kept);
+  orch_invoke_as(orch_watching(orch_kernel), &arguments, &kept);
   orch_locate(regions, &kept, outputs);
   orch_blocks(&kept, kept_blocks);
   allocates_all = keep_own(regions, kept_blocks);

@@ -9,22 +9,39 @@ enum dtype { F16, F32, F64, I8, U8, I16, I32, I64 };
 struct region {
   orch_size offset; /* from the start of a page */
   orch_size size;
-  const char *data; /* the file of first contents, repeated if short; none for pure outputs */
+  orch_size padding; /* bytes past the end that may be read */
   enum { READ_ONLY, WRITE_ONLY, UPDATED } access;
   enum dtype dtype;
+  double low, high; /* of random floats; else both 0 */
+};
+
+/* As in schema/layout.py. All 0 for an output whose margins do not come from rounding. */
+struct rounding {
+  double terms, unit, least_share, spread, input_size;
 };
 
 struct output {
   enum dtype dtype;
   orch_size elements;
-  const char *expected; /* a file, repeated if short; none if it is given by --expect */
   double rel, abs;
   double rel_to_rms; /* a further margin, as a share of the expected values' root mean square */
+  struct rounding rounding;
+};
+
+/* One set of inputs and what must come of it, as files that repeat if they are short. The first
+ * is the one that is timed. */
+struct trial {
+  const char *const *data;     /* by region; none for pure outputs */
+  const char *const *expected; /* by output; none if it is given by --expect */
+  const char *const *margins;
+  double grid;
+  int family;
 };
 
 extern const struct region orch_regions[];
 extern const struct output orch_outputs[];
-extern const int orch_region_count, orch_output_count;
+extern const struct trial orch_trials[];
+extern const int orch_region_count, orch_output_count, orch_trial_count;
 
 /* The timed loop. It frees what the kernel allocates. */
 void orch_call_repeatedly(char *const *regions, __UINT64_TYPE__ calls);
@@ -35,3 +52,6 @@ void orch_release(void);
 /* results.c: a returned memref's elements in row-major order, valid until the next call. */
 const void *orch_dense(int result, const void *first, orch_size width, int rank, const long *shape,
                        const long *sizes, const long *strides);
+
+/* registers.c: a function to call in place of `kernel`, which sees what it fails to restore. */
+void *orch_watching(void *kernel);

@@ -18,29 +18,66 @@ void look_for_data_beside(const char *executable);
 struct bytes read_data(const char *name);
 void write_data(const char *name, const char *start, size_t size);
 
-/* Why the kernel's answer is wrong. `subject` numbers an output for a mismatch, else a region. */
+/* Why the kernel's answer is wrong; it is right while `kind` is null. See runner/record.py. */
 struct fault {
   const char *kind;
-  int subject;
+  int subject, trial;
   size_t index, count;
-  double got, expected;
+  double got, expected, margin;
 };
+
+/* All ones is a NaN in every float type. An integer output cannot equal both poisons. */
+enum { FIRST_POISON = 0xff, SECOND_POISON = 0x7e };
+
+/* No call beyond the first is begun that would take a launch past this, well within its timeout. */
+#define CHECKING_NS 8000000000u
 
 /* buffers.c */
 char *const *buffers_create(void);
+char *const *buffers_create_unplaced(void);
+void buffers_place(int region, char *start, char *low, char *high);
+void buffers_load(int trial);
+size_t buffers_period(int region);
 void buffers_align_heap(void);
 void buffers_poison_outputs(int byte);
 bool buffers_need_restoring(void);
 void buffers_restore(void);
 bool buffers_are_ordinary(void);
+bool buffers_hold_first_value(const char *element, size_t width);
 bool buffers_are_intact(struct fault *fault);
 
+/* guards.c */
+enum side { AT_END, AT_START };
+/* `stop` is called in place of a crash, and does not return. Its fault may have no `kind`. */
+void guards_create(void (*stop)(const struct fault *));
+bool guards_would_move(enum side side, size_t alignment, size_t from_alignment);
+void guards_place(enum side side, size_t alignment);
+void guards_excuse_crashes(void);
+bool guards_are_untouched(struct fault *fault);
+void guards_remove(void);
+
+/* registers.c */
+bool registers_are_restored(struct fault *fault);
+
 /* check.c */
+struct survey {
+  double max_error;
+  int output; /* the one with the largest share of `blank` elements */
+  size_t blank, computed;
+  bool undecided; /* an output has had no margin yet that a zero or a wrong sign would miss */
+};
 size_t dtype_size(enum dtype dtype);
 double dtype_element(enum dtype dtype, const void *data, size_t index);
-void check_load_expected(const char *dump);
-void check_dump(const void *const *outputs, const char *dump);
-bool check_outputs(const void *const *outputs, struct fault *fault);
+uint16_t margin_encoded(double margin);
+double margin_decoded(uint16_t bits);
+const char *dump_name(const char *dump, int trial, int output, bool margins);
+bool check_load(int trial, const char *dump);
+bool check_outputs(const void *const *outputs, struct fault *fault, double *max_error);
+void check_count_blanks(const void *const *outputs, struct survey *survey);
+void check_weigh_margins(struct survey *survey);
+
+/* oracle.c */
+void oracle_dump(char *const *regions, const char *dump, struct fault *fault);
 
 /* counters.c */
 struct counts {

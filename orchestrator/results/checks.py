@@ -1,0 +1,44 @@
+"""What a result's check was worth. Format 1 did not record it, so it is read from what was kept."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator.results.store.documents import read_document
+from orchestrator.results.store.objects import object_path
+from orchestrator.schema.errors import StoreError
+from orchestrator.schema.layout import Layout
+from orchestrator.schema.results import CaseResult, Check
+from orchestrator.toolchain.harness.data import NUMPY_TYPES
+
+
+def check_of(result: CaseResult, results: Path) -> Check | None:
+    """None if none was made, or if there is no telling."""
+    if result.status == "wrong_answer":
+        return result.check or Check()
+    if result.check or result.status != "ok" or not (result.build and result.artifacts):
+        return result.check
+    if oracle := result.artifacts.oracle:
+        # What the others were compared with stayed on the device, and may have been all NaN.
+        is_oracle = oracle.object_sha256 == result.build.object_sha256
+        return Check(unchecked="itself") if is_oracle else None
+    return _against_reference(results, result.artifacts.layout)
+
+
+@lru_cache(maxsize=4096)
+def _against_reference(results: Path, layout_sha256: str) -> Check | None:
+    try:
+        outputs = read_document(object_path(results, layout_sha256), Layout).outputs
+        finite = [
+            np.isfinite(np.fromfile(object_path(results, o.expected), NUMPY_TYPES[o.dtype]))
+            for o in outputs
+            if o.expected
+        ]
+    except StoreError:
+        return None
+    if not outputs:
+        return Check(unchecked="no_outputs")
+    if not all(each.any() for each in finite):
+        return Check(unchecked="not_finite")
+    return Check() if all(each.all() for each in finite) else None

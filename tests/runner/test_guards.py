@@ -1,0 +1,105 @@
+"""A stray read, and a register that is not restored, are the kernel's fault on every system."""
+
+import platform
+import sys
+
+import pytest
+
+from orchestrator.schema.errors import InputError
+from orchestrator.toolchain.emulator import qemu_launcher
+from orchestrator.toolchain.harness.layout import lay_out
+from orchestrator.workspace.kernels.load import load_kernels
+from tests.support.checking import Checker
+from tests.support.kernels import DOUBLE, VECTORS, write_kernel
+
+A, C = VECTORS
+SYSTEMS = {
+    "native": (None, lambda program: [program]),
+    "pi": ("raspberry-pi-5", lambda program: [*qemu_launcher("cortex-a76"), program]),
+    "mac": ("apple-m2", lambda p: [sys.executable, "-m", "tests.support.macho.run", p, p]),
+}
+
+
+def touch(element):
+    return f"{DOUBLE} (void)*(volatile float *)&{element};"
+
+
+def clobber(aarch64, x86_64):
+    text = f'#ifdef __aarch64__\nasm volatile("{aarch64}");\n#else\nasm volatile("{x86_64}");\n'
+    return f"{DOUBLE}\n{text}#endif\n"
+
+
+# name: the body, N, more keys of `a`, and what the message starts with
+EVERYWHERE = {
+    "read_past": (touch("a[N]"), 1024, {}, "read past the end of a."),
+    "read_past_an_odd_size": (touch("a[N]"), 1023, {}, "read past the end of a."),
+    "written_past": (f"{DOUBLE} c[N] = 0;", 1024, {}, "wrote outside c."),
+    "register": (clobber("fmov d8, xzr", "xor %r12d, %r12d"), 1024, {}, "changed "),
+}
+NATIVELY = {
+    "read_before": (touch("c[-1]"), 1024, {}, "read before the start of c."),
+    "read_before_an_offset": (touch("a[-1]"), 1024, {"offset": 20}, "read before the start of a."),
+    "read_far_past": (touch("a[N + 30000]"), 1024, {}, "read past the end of a."),
+    "used_from_past": (f"{DOUBLE} c[0] += a[N];", 1001, {}, "read past the end of a."),
+    "within_padding": (touch("a[N + 3]"), 1001, {"padding": 16}, None),
+    "within_much_padding": (touch("a[N + 4999]"), 1024, {"padding": 20000}, None),
+    "past_padding": (touch("a[N + 4]"), 1001, {"padding": 16}, "read past the end of a."),
+    "written_to_padding": (f"{DOUBLE} a[N + 99] = 0;", 1024, {"padding": 400}, "wrote outside a."),
+    "traps_unless_aligned": (f"if ((long)a % 64) __builtin_trap(); {DOUBLE}", 1001, {}, None),
+    "exits_unless_aligned": (f"void exit(int); if ((long)a % 4096) exit(3); {DOUBLE}", 9, {}, None),
+    "aligned_and_past": (
+        f"if ((long)a % 64) __builtin_trap(); {touch('a[N + 7]')}",
+        1001,
+        {},
+        "read past the end of a.",
+    ),
+}
+
+
+def kernel_of(folder, body, size, keys):
+    path = write_kernel(folder, "k", body, params={"N": size}, args=[A | keys, C])
+    return load_kernels([str(path)])[0]
+
+
+@pytest.mark.parametrize(
+    ("system", "name"),
+    [*((s, name) for s in SYSTEMS for name in EVERYWHERE), *(("native", n) for n in NATIVELY)],
+)
+def test_the_check_launch_names_the_fault(system, name, tmp_path):
+    if system == "pi" and platform.system() != "Linux":
+        pytest.skip("needs user-mode qemu")
+    *definition, message = (EVERYWHERE | NATIVELY)[name]
+    kernel, checker = kernel_of(tmp_path, *definition), Checker(tmp_path, *SYSTEMS[system])
+    outcome = checker.check(checker.compile(kernel), lay_out(kernel))
+    if name == "register":
+        is_arm = system != "native" or platform.machine() != "x86_64"
+        message += "d8, which" if is_arm else "r12, which"
+    assert outcome.status == ("wrong_answer" if message else "ok")
+    assert (outcome.message or "").startswith(message or "")
+
+
+def test_arguments_on_the_stack_reach_the_kernel(tmp_path):
+    names = [f"n{number}" for number in range(12)]
+    path = write_kernel(
+        tmp_path,
+        "k",
+        text=f"long k(long {', long '.join(names)}) {{ return n0 + 100 * n11; }}",
+        args=[{"name": name, "dtype": "i64", "value": at + 1} for at, name in enumerate(names)],
+        returns="i64",
+        reference="def reference(**n): return {'return': 1201}",
+    )
+    (kernel,), checker = load_kernels([str(path)]), Checker(tmp_path)
+    assert checker.check(checker.compile(kernel), lay_out(kernel)).status == "ok"
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"padding": -1}, "0"),
+        ({"padding": 2**21}, "over the limit of 1 MiB"),
+        ({"padding": 16, "role": "result"}, "the kernel allocates a result"),
+    ],
+)
+def test_bad_padding_is_refused(tmp_path, keys, cause):
+    with pytest.raises(InputError, match=rf"kernel\.yaml:\d+: .*{cause}"):
+        kernel_of(tmp_path, DOUBLE, 8, keys)
