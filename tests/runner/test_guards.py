@@ -78,6 +78,24 @@ def test_the_check_launch_names_the_fault(system, name, tmp_path):
     assert (outcome.message or "").startswith(message or "")
 
 
+@pytest.mark.parametrize("has_reference", [True, False])
+def test_a_kernel_may_keep_what_it_made_of_its_first_arguments(tmp_path, has_reference):
+    path = write_kernel(
+        tmp_path,
+        "k",
+        text="_Float16 k(_Float16 *a) { static _Float16 *first, packed[N]; _Float16 sum = 0; "
+        "if (!first) __builtin_memcpy(packed, first = a, sizeof packed); "
+        "for (long i = 0; i < N; i++) sum += packed[i] * first[N - 1 - i]; return sum; }",
+        args=[A | {"dtype": "f16"}],
+        returns="f16",
+        reference=has_reference and "def reference(a): return {'return': 1.0 * a @ a[::-1]}",
+    )
+    (kernel,), checker = load_kernels([str(path)]), Checker(tmp_path)
+    code, layout = checker.compile(kernel), lay_out(kernel)
+    outcome = checker.check(code, layout, code)
+    assert layout.trials and (outcome.status, outcome.warnings) == ("ok", ())
+
+
 def test_arguments_on_the_stack_reach_the_kernel(tmp_path):
     names = [f"n{number}" for number in range(12)]
     path = write_kernel(

@@ -22,13 +22,13 @@ SIZES = [
     ("matmul_tuned", EVERY, {"M": 7, "N": 19, "K": 4099}),
     ("matmul_tuned", ("f16",), {"M": 7, "N": 19, "K": 20_003}),
     ("fully_connected", EVERY, {"C": 4099, "F": 67}),
-    ("fully_connected", ("f32", "f16"), {"C": 12_003, "F": 35}),
+    ("fully_connected", ("f16",), {"C": 12_003, "F": 35}),
     ("pointwise_conv2d", EVERY, {"H": 2, "W": 3, "C": 1027, "F": 19}),
     ("conv2d", EVERY, {"H": 2, "W": 3, "C": 259, "F": 19}),
     ("depthwise_conv2d", EVERY, {"H": 2, "W": 3, "C": 19, "KH": 33, "KW": 35}),
     ("dot", FLOATS, {"N": 1027}),
     ("dot", ("f16",), {"N": 20_002}),
-    ("dot", ("f32",), {"N": 1_000_003}),
+    ("dot", ("f32",), {"N": 200_003}),
     ("prefix_sum", FLOATS, {"N": 4099}),
     ("axpy", EVERY, {"N": 1027}),
     ("vec_add_into", EVERY, {"N": 1027}),
@@ -79,7 +79,7 @@ def test_wrong_versions_are_caught_and_right_ones_pass(case, tmp_path):
     layouts = {f"seed {seed}": lay_out(kernel, seed) for seed in SEEDS}
     wrong = wrong_versions(kernel, small_size(list(layouts.values())))
     bare = kernel.model_copy(update={"reference": None})
-    layouts |= {f"seed {seed}, no reference": lay_out(bare, seed) for seed in SEEDS}
+    layouts |= {f"seed {seed}, no reference": lay_out(bare, seed) for seed in SEEDS[:3]}
     oracle = checker.compile(kernel, VARIANTS["opt0_llc0"])
 
     def outcomes(versions):

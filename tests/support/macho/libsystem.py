@@ -29,7 +29,7 @@ OPEN_FLAGS = {
 ERRORS = {errno.EAGAIN: 35, errno.ELOOP: 62}
 SIGNALS = {10: signal.SIGBUS, 20: signal.SIGCHLD}
 WAIT_FLAGS = {0x1: os.WNOHANG, 0x4: os.WEXITED, 0x20: os.WNOWAIT}
-MAP_ANON, CLOCK_UPTIME_RAW, SA_SIGINFO, SIGBUS = 0x1000, 8, 0x40, 10
+MAP_SHARED, MAP_ANON, CLOCK_UPTIME_RAW, SA_SIGINFO, SIGBUS = 0x1, 0x1000, 8, 0x40, 10
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -107,6 +107,8 @@ class LibSystem:
             self._freed.setdefault(self._sizes.pop(address), []).append(address)
 
     def mmap(self, hint, size, protection, flags, file, offset):
+        if flags & MAP_SHARED:
+            return self._machine.share(size)
         address = self._machine.allocate(size, alignment=16384)
         if not flags & MAP_ANON:
             host("pread", file, address, size, offset)
@@ -124,9 +126,6 @@ class LibSystem:
         """Darwin makes it a SIGBUS, where Linux makes it a SIGSEGV."""
         info = self._machine.place(struct.pack("<i20xQ72x", SIGBUS, address))
         self._machine.call(self._actions[SIGBUS], SIGBUS, info, 0)
-
-    def fflush(self):
-        """Nothing is buffered."""
 
     def qsort(self, start, count, size, compare):
         order = cmp_to_key(lambda a, b: self._machine.call(compare, a, b))

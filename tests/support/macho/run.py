@@ -110,6 +110,10 @@ class Machine:
         ctypes.memmove(address, content, len(content))
         return address
 
+    def share(self, size):
+        """Memory that stays one with a forked child's."""
+        return self._map(0, -(-size // PAGE_BYTES) * PAGE_BYTES, sharing=mmap.MAP_SHARED)
+
     def protect(self, address, size, protection):
         assert address % PAGE_BYTES == 0, f"{address:#x} starts no page"
         self._cpu.mem_protect(address, size, protection)
@@ -117,8 +121,14 @@ class Machine:
     def _note_fault(self, cpu, access, address, *_):
         self._fault_address = address
 
-    def _map(self, address, size, protection=unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE):
-        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE
+    def _map(
+        self,
+        address,
+        size,
+        protection=unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE,
+        sharing=mmap.MAP_PRIVATE,
+    ):
+        flags = sharing | mmap.MAP_ANONYMOUS | MAP_NORESERVE
         start = host("mmap", address, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
         assert start != -1 and address in (0, start), f"cannot map {address:#x}"
         self._cpu.mem_map_ptr(start, size, protection, start)

@@ -19,12 +19,16 @@ _Noreturn void files_fail(const char *what, const char *subject) {
   exit(STATUS_HARNESS_FAILED);
 }
 
-void *map_pages(size_t size) {
-  void *pages = mmap(NULL, size + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+static void *map(size_t size, int sharing) {
+  void *pages = mmap(NULL, size + 1, PROT_READ | PROT_WRITE, sharing | MAP_ANON, -1, 0);
   if (pages == MAP_FAILED)
     files_fail("cannot allocate", "buffers");
   return pages;
 }
+
+void *map_pages(size_t size) { return map(size, MAP_PRIVATE); }
+
+void *map_shared(size_t size) { return map(size, MAP_SHARED); }
 
 void look_for_data_beside(const char *executable) {
   const char *slash = strrchr(executable, '/');

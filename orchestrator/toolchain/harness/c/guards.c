@@ -1,7 +1,9 @@
-/* In the check launch each region has a room of its own, between pages that nothing may touch. */
+/* In the check launch each region has a room of its own, between pages that nothing may touch,
+ * and each set of inputs and addresses has a process of its own. */
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "harness.h"
@@ -13,10 +15,31 @@ static struct room {
   char *low, *high;
 } *rooms;
 
-static void (*stop)(const struct fault *);
-static volatile bool excusing;
 static char *volatile first_touch;
-static struct fault touch;
+static struct fault *fault;
+static volatile bool *finished;
+
+/* A kernel may keep what it made of its first arguments, such as packed weights. */
+bool in_own_process(void (*work)(void), bool may_die) {
+  finished = finished ?: map_shared(sizeof *finished);
+  *finished = false;
+  int status = 0;
+  pid_t child = fork();
+  if (!child) {
+    if (may_die)
+      close(STDERR_FILENO);
+    work();
+    *finished = true;
+    exit(0);
+  }
+  if (child < 0 || waitpid(child, &status, 0) < 0)
+    files_fail("cannot start", "a process");
+  if (*finished || may_die)
+    return *finished;
+  if (WIFSIGNALED(status))
+    kill(getpid(), WTERMSIG(status));
+  _exit(WEXITSTATUS(status));
+}
 
 static void protect(char *pages, int protection) {
   if (mprotect(pages, GUARD, protection))
@@ -43,25 +66,22 @@ static void on_signal(int number, siginfo_t *info, void *context) {
   if (guard && !first_touch) {
     first_touch = address;
     bool is_before = address < rooms[region].low;
-    touch = (struct fault){.kind = is_before ? "read_before" : "read_past", .subject = region};
+    *fault = (struct fault){.kind = is_before ? "read_before" : "read_past", .subject = region};
     protect(guard, PROT_READ);
     return;
   }
   if (guard && address == first_touch)
-    touch.kind = "overrun";
-  if (first_touch || excusing)
-    stop(&touch);
+    fault->kind = "overrun";
+  if (first_touch) {
+    *finished = true;
+    _exit(0);
+  }
   signal(number, SIG_DFL);
   kill(getpid(), number);
 }
 
-static void catch_signal(int number) {
-  struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO};
-  sigaction(number, &action, NULL);
-}
-
-void guards_create(void (*stop_with)(const struct fault *)) {
-  stop = stop_with;
+void guards_create(struct fault *shared) {
+  fault = shared;
   rooms = map_pages((size_t)orch_region_count * sizeof *rooms);
   for (int i = 0; i < orch_region_count; i++) {
     const struct region *region = &orch_regions[i];
@@ -73,8 +93,6 @@ void guards_create(void (*stop_with)(const struct fault *)) {
     protect(low - GUARD, PROT_NONE);
     protect(low + size, PROT_NONE);
   }
-  catch_signal(SIGSEGV);
-  catch_signal(SIGBUS);
 }
 
 /* As near to that side's guard as its offset from a multiple of `alignment` lets it be. */
@@ -97,29 +115,9 @@ bool guards_would_move(enum side side, size_t alignment, size_t from_alignment) 
 void guards_place(enum side side, size_t alignment) {
   for (int i = 0; i < orch_region_count; i++)
     buffers_place(i, start_of(i, side, alignment), rooms[i].low, rooms[i].high);
+  struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO};
+  sigaction(SIGSEGV, &action, NULL);
+  sigaction(SIGBUS, &action, NULL);
 }
 
-static void on_exit_of_kernel(void) {
-  if (excusing)
-    stop(&touch);
-}
-
-/* A kernel may refuse an address that is not aligned in any way it likes, and say so. */
-void guards_excuse_crashes(void) {
-  if (excusing)
-    return;
-  excusing = true;
-  catch_signal(SIGABRT);
-  catch_signal(SIGILL);
-  catch_signal(SIGTRAP);
-  atexit(on_exit_of_kernel);
-  close(STDERR_FILENO);
-}
-
-bool guards_are_untouched(struct fault *fault) {
-  if (first_touch)
-    *fault = touch;
-  return !first_touch;
-}
-
-void guards_remove(void) { excusing = false; }
+bool guards_are_untouched(void) { return !first_touch; }

@@ -14,6 +14,7 @@ struct bytes {
 };
 _Noreturn void files_fail(const char *what, const char *subject);
 void *map_pages(size_t size);
+void *map_shared(size_t size);
 void look_for_data_beside(const char *executable);
 struct bytes read_data(const char *name);
 void write_data(const char *name, const char *start, size_t size);
@@ -48,13 +49,12 @@ bool buffers_are_intact(struct fault *fault);
 
 /* guards.c */
 enum side { AT_END, AT_START };
-/* `stop` is called in place of a crash, and does not return. Its fault may have no `kind`. */
-void guards_create(void (*stop)(const struct fault *));
+void guards_create(struct fault *shared);
 bool guards_would_move(enum side side, size_t alignment, size_t from_alignment);
 void guards_place(enum side side, size_t alignment);
-void guards_excuse_crashes(void);
-bool guards_are_untouched(struct fault *fault);
-void guards_remove(void);
+bool guards_are_untouched(void);
+/* Says whether `work` came to its end. If not, and unless `may_die`, this process dies alike. */
+bool in_own_process(void (*work)(void), bool may_die);
 
 /* registers.c */
 bool registers_are_restored(struct fault *fault);
@@ -77,7 +77,7 @@ void check_count_blanks(const void *const *outputs, struct survey *survey);
 void check_weigh_margins(struct survey *survey);
 
 /* oracle.c */
-void oracle_dump(char *const *regions, const char *dump, struct fault *fault);
+void oracle_dump(const char *dump, struct fault *shared);
 
 /* counters.c */
 struct counts {

@@ -11,13 +11,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "harness.h"
 #include "os.h"
 
 /* A second check, which shows state kept between calls, is made where a call takes less. */
-enum { RECHECK_NS = 1000000 };
+enum { RECHECK_TIMED_NS = 1000000, RECHECK_UNTIMED_NS = 1000000000 };
 /* Buffers lie as they are timed at the first, and as the manual promises at the second. */
 enum { TIMED_ALIGNMENT = 4096, PROMISED_ALIGNMENT = 64 };
 
@@ -52,44 +51,48 @@ static struct options parse(int count, char **words) {
 
 static struct options options;
 static char *const *regions;
-static uint64_t call_ns;
-
-static struct fault fault;
-static struct survey survey;
 static struct timing timing;
 static int further_trials;
 static bool cut_short;
 
+/* Shared with the processes that the check launch starts. */
+static struct findings {
+  struct fault fault;
+  struct survey survey;
+  uint64_t call_ns;
+} *found;
+
 static bool call_and_check(int trial, int poison) {
   const void *outputs[orch_output_count + 1];
+  struct fault *fault = &found->fault;
   double unreported = 0;
   buffers_restore();
   buffers_poison_outputs(poison);
   uint64_t start = os_now_ns();
   orch_call_once(regions, outputs);
-  call_ns = os_now_ns() - start;
-  bool right = guards_are_untouched(&fault) && registers_are_restored(&fault) &&
-               check_outputs(outputs, &fault, trial ? &unreported : &survey.max_error) &&
-               buffers_are_intact(&fault);
-  fault.trial = trial;
+  found->call_ns = os_now_ns() - start;
+  bool right = guards_are_untouched() && registers_are_restored(fault) &&
+               check_outputs(outputs, fault, trial ? &unreported : &found->survey.max_error) &&
+               buffers_are_intact(fault);
+  fault->trial = trial;
   if (!right)
     return false;
   if (options.check_only && !trial && poison == FIRST_POISON)
-    check_count_blanks(outputs, &survey);
+    check_count_blanks(outputs, &found->survey);
   start = os_now_ns();
   orch_release();
-  call_ns += os_now_ns() - start;
+  found->call_ns += os_now_ns() - start;
   return true;
 }
 
-static void print_fault(void) {
+static void print_fault(struct fault fault) {
   printf(",\"fault\":{\"kind\":\"%s\",\"subject\":%d,\"trial\":%d,\"index\":%zu,\"count\":%zu,"
          "\"got\":\"%.17g\",\"expected\":\"%.17g\",\"margin\":\"%.17g\"}",
          fault.kind, fault.subject, fault.trial, fault.index, fault.count, fault.got,
          fault.expected, fault.margin);
 }
 
-static void print_survey(void) {
+static void print_survey(struct survey survey) {
   printf(",\"survey\":{\"output\":%d,\"blank\":%zu,\"computed\":%zu,\"undecided\":%s,"
          "\"further_trials\":%d,\"cut_short\":%s}",
          survey.output, survey.blank, survey.computed, survey.undecided ? "true" : "false",
@@ -109,76 +112,57 @@ static void print_timing(void) {
   printf("}");
 }
 
-static int report(void) {
-  /* The record is found by its first key, wherever the kernel's own text may have ended. */
-  printf("{\"format_version\":1,\"token\":\"%s\",\"status\":\"%s\"", options.token,
-         fault.kind ? "wrong_answer" : "ok");
-  if (isfinite(survey.max_error))
-    printf(",\"max_error\":%.17g", survey.max_error);
-  if (fault.kind)
-    print_fault();
-  else if (timing.batches)
-    print_timing();
-  else if (options.check_only)
-    print_survey();
-  printf("}\n");
-  return fault.kind != NULL;
-}
+static struct pass {
+  int trial;
+  enum side side;
+  size_t alignment;
+} pass;
 
-static void stop(const struct fault *found) {
-  if (found->kind)
-    fault = *found;
-  int status = report();
-  fflush(NULL);
-  _exit(status);
-}
-
-static bool has_time(uint64_t start) {
-  cut_short |= os_now_ns() - start + call_ns > CHECKING_NS;
-  return !cut_short;
-}
-
-/* A buffer that keeps its alignment may end short of the guard page. Here it is moved up to it.
- * The kernel is not owed an answer at such addresses, so only a touch of a guard page counts. */
-static void close_gaps(uint64_t start) {
-  static const size_t alignments[] = {TIMED_ALIGNMENT, PROMISED_ALIGNMENT, 1};
+static void run_pass(void) {
   const void *outputs[orch_output_count + 1];
-  for (int i = 1; i < 3; i++)
-    for (enum side side = AT_END; side <= AT_START; side++) {
-      if (!guards_would_move(side, alignments[i], alignments[i - 1]) || !has_time(start))
-        continue;
-      guards_excuse_crashes();
-      guards_place(side, alignments[i]);
-      buffers_load(0);
-      orch_call_once(regions, outputs);
-      if (!guards_are_untouched(&fault))
-        return;
-      orch_release();
-    }
+  guards_place(pass.side, pass.alignment);
+  buffers_load(pass.trial);
+  if (pass.alignment != TIMED_ALIGNMENT)
+    orch_call_once(regions, outputs);
+  else if (pass.side == AT_START)
+    call_and_check(pass.trial, SECOND_POISON);
+  else if (call_and_check(pass.trial, FIRST_POISON) && !pass.trial &&
+           found->call_ns < RECHECK_UNTIMED_NS)
+    call_and_check(pass.trial, SECOND_POISON);
 }
 
-static bool run_trial(int trial, enum side side, int poison) {
+/* The kernel is owed no answer at another alignment than the timed one, and may even crash there.
+ * Only a touch of a guard page then counts. */
+static void try_pass(int trial, enum side side, size_t alignment) {
+  static uint64_t spent_ns;
   if (!check_load(trial, options.expect) && trial)
-    return true;
-  guards_place(side, TIMED_ALIGNMENT);
-  buffers_load(trial);
+    return;
+  bool is_first = !trial && side == AT_END && alignment == TIMED_ALIGNMENT;
+  if ((cut_short |= !is_first && spent_ns + found->call_ns > CHECKING_NS))
+    return;
   further_trials += trial > 0;
-  check_weigh_margins(&survey);
-  return call_and_check(trial, poison);
+  check_weigh_margins(&found->survey);
+  pass = (struct pass){trial, side, alignment};
+  uint64_t start = os_now_ns();
+  in_own_process(run_pass, alignment != TIMED_ALIGNMENT);
+  spent_ns += os_now_ns() - start;
 }
 
 static void check_thoroughly(void) {
-  uint64_t start = os_now_ns();
+  static const size_t alignments[] = {TIMED_ALIGNMENT, PROMISED_ALIGNMENT, 1};
+  const struct fault *fault = &found->fault;
   regions = buffers_create_unplaced();
-  guards_create(stop);
-  bool right = run_trial(0, AT_END, FIRST_POISON);
-  for (int trial = 1; right && trial < orch_trial_count && has_time(start); trial++)
-    right = run_trial(trial, AT_END, FIRST_POISON);
-  if (right && has_time(start))
-    right = run_trial(0, AT_START, SECOND_POISON);
-  /* A stray read is the better explanation of a wrong value. */
-  if (right || !strcmp(fault.kind, "mismatch"))
-    close_gaps(start);
+  guards_create(&found->fault);
+  for (int trial = 0; trial < orch_trial_count && !fault->kind; trial++)
+    try_pass(trial, AT_END, TIMED_ALIGNMENT);
+  if (!fault->kind && orch_region_count)
+    try_pass(0, AT_START, TIMED_ALIGNMENT);
+  /* An aligned buffer may end short of its guard. A stray read also explains a wrong value. */
+  for (int i = 1; i < 3; i++)
+    for (enum side side = AT_END; side <= AT_START; side++)
+      if ((!fault->kind || !strcmp(fault->kind, "mismatch")) &&
+          guards_would_move(side, alignments[i], alignments[i - 1]))
+        try_pass(0, side, alignments[i]);
 }
 
 static void check_and_time(void) {
@@ -190,21 +174,38 @@ static void check_and_time(void) {
   if (options.calls)
     time_fixed(regions, options.warmup_calls, options.calls, &timing);
   else
-    time_adaptively(regions, call_ns, &timing);
-  if (call_ns < RECHECK_NS)
+    time_adaptively(regions, found->call_ns, &timing);
+  if (found->call_ns < RECHECK_TIMED_NS)
     call_and_check(0, SECOND_POISON);
 }
 
+static void report(void) {
+  /* The record is found by its first key, wherever the kernel's own text may have ended. */
+  printf("{\"format_version\":1,\"token\":\"%s\",\"status\":\"%s\"", options.token,
+         found->fault.kind ? "wrong_answer" : "ok");
+  if (isfinite(found->survey.max_error))
+    printf(",\"max_error\":%.17g", found->survey.max_error);
+  if (found->fault.kind)
+    print_fault(found->fault);
+  else if (timing.batches)
+    print_timing();
+  else if (options.check_only)
+    print_survey(found->survey);
+  printf("}\n");
+}
+
 int main(int count, char **words) {
+  static struct findings own;
   options = parse(count, words);
   os_prefer_fast_cores();
   look_for_data_beside(words[0]);
+  found = options.dump || options.check_only ? map_shared(sizeof *found) : &own;
   if (options.dump)
-    oracle_dump(buffers_create(), options.dump, &fault);
+    oracle_dump(options.dump, &found->fault);
   else if (options.check_only)
     check_thoroughly();
   else
     check_and_time();
-  guards_remove();
-  return report();
+  report();
+  return found->fault.kind != NULL;
 }

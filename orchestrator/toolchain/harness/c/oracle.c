@@ -13,9 +13,11 @@ enum { DRAWS = 6, LEAST_DRAWS = 4, PROBES = 3, FEW_ELEMENTS = 32, MOST_RAISED = 
 static char *const *regions;
 static const void **outputs;
 static const char *dump;
-static uint64_t started_ns, call_ns;
+static struct fault *fault;
+static int trial_in_hand;
+static uint64_t started_ns, *call_ns;
 
-/* What is learned of each output. */
+/* What is learned of each output. Like `fault` and `call_ns`, it is shared between processes. */
 static struct lesson {
   struct rounding rounding;
   const char *expected;
@@ -64,14 +66,14 @@ static size_t rounded(int output) {
 }
 
 static bool has_time(uint64_t calls) {
-  return os_now_ns() - started_ns + calls * call_ns <= CHECKING_NS;
+  return os_now_ns() - started_ns + calls * *call_ns <= CHECKING_NS;
 }
 
 static void call(void) {
   buffers_poison_outputs(FIRST_POISON);
   uint64_t start = os_now_ns();
   orch_call_once(regions, outputs);
-  call_ns = os_now_ns() - start;
+  *call_ns = os_now_ns() - start;
 }
 
 static void write_outputs(int trial) {
@@ -255,6 +257,15 @@ static void narrow_grid(int output) {
   }
 }
 
+static void run_trial(void) {
+  regions = buffers_create();
+  buffers_load(trial_in_hand);
+  call();
+  for (int i = 0; i < orch_output_count; i++)
+    narrow_grid(i);
+  write_outputs(trial_in_hand);
+}
+
 /* An output is exact if its values are multiples of one step, and small ones for its type. */
 static void run_family(int first, int end) {
   const struct trial *family = &orch_trials[first];
@@ -264,15 +275,8 @@ static void run_family(int first, int end) {
     lessons[i].grid = family->grid, lessons[i].peak = 0;
   }
   wanted = wanted && has_time((uint64_t)(end - first));
-  for (int trial = first; wanted && trial < end; trial++) {
-    buffers_load(trial);
-    call();
-    for (int i = 0; i < orch_output_count; i++)
-      narrow_grid(i), wanted &= outputs[i] != NULL;
-    if (wanted)
-      write_outputs(trial);
-    orch_release();
-  }
+  for (trial_in_hand = first; wanted && trial_in_hand < end; trial_in_hand++)
+    wanted = in_own_process(run_trial, true);
   for (int i = 0; i < orch_output_count; i++) {
     struct lesson *lesson = &lessons[i];
     bool fits = lesson->peak * lesson->rounding.unit * (is_few(i) ? 4 : 2) <= lesson->grid;
@@ -288,10 +292,8 @@ static bool are_akin(const struct trial *one, const struct trial *other) {
   return one->family == other->family && one->grid == other->grid;
 }
 
-void oracle_dump(char *const *placed, const char *name, struct fault *fault) {
-  regions = placed, dump = name, started_ns = os_now_ns();
-  outputs = map_pages((size_t)orch_output_count * sizeof *outputs);
-  lessons = map_pages((size_t)orch_output_count * sizeof *lessons);
+static void run_timed_inputs(void) {
+  regions = buffers_create();
   call();
   for (int i = 0; i < orch_output_count; i++)
     if (!outputs[i])
@@ -305,7 +307,15 @@ void oracle_dump(char *const *placed, const char *name, struct fault *fault) {
                                  .expected = read_data(dump_name(dump, 0, i, false)).start,
                                  .changes = map_pages(rounded(i) * sizeof(uint16_t))};
   learn_margins();
-  for (int first = 1, end = 1; first < orch_trial_count; first = end) {
+}
+
+void oracle_dump(const char *name, struct fault *shared) {
+  dump = name, fault = shared, started_ns = os_now_ns();
+  outputs = map_pages((size_t)orch_output_count * sizeof *outputs);
+  lessons = map_shared((size_t)orch_output_count * sizeof *lessons);
+  call_ns = map_shared(sizeof *call_ns);
+  in_own_process(run_timed_inputs, false);
+  for (int first = 1, end = 1; !fault->kind && first < orch_trial_count; first = end) {
     while (end < orch_trial_count && are_akin(&orch_trials[first], &orch_trials[end]))
       end++;
     run_family(first, end);
