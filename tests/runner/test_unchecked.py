@@ -107,7 +107,7 @@ def test_a_wrong_answer_gives_the_place_both_values_the_margin_and_the_count(row
 
 def test_the_table_the_csv_and_the_page_say_so(folder):
     assert "Not checked: the kernel has no outputs." in run_orch("report", cwd=folder).stdout
-    assert ",checked,max_error," in run_orch("report", "--format", "csv", cwd=folder).stdout
+    assert ",checked,max_error" in run_orch("report", "--format", "csv", cwd=folder).stdout
     run_orch("report", "--html", "page.html", cwd=folder)
     assert "Give the kernel real inputs" in (folder / "page.html").read_text()
 

@@ -19,7 +19,7 @@ from orchestrator.results.tables.sweeps import best_of, render_sweeps
 from orchestrator.schema.base import grouped, params_text, with_params
 from orchestrator.schema.results import Run
 
-_LAST = ("message", "warnings", "same_code_as", "built_for", "notes")
+_LAST = ("message", "warnings", "same_code_as", "built_for", "notes", "checked", "max_error")
 _FIRST = [name for name in Row.model_fields if name not in ("cautions", "roofline", *_LAST)]
 _COLUMNS = (*_FIRST, *Roofline.model_fields, *_LAST)
 
