@@ -1,84 +1,103 @@
-"""What the compiler made of one variant, why, and llvm-mca's estimate of its cycles."""
+"""What the compiler made of one variant: its loops, where each came from, and why it is so."""
 
-import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
-from orchestrator.explain.models import Code, CycleEstimate, Reason
-from orchestrator.explain.remarks import IN_ORDER, reasons_for_scalar
+from orchestrator.explain.cycles import estimate_cycles
+from orchestrator.explain.models import Code, CycleEstimate, Loop
+from orchestrator.explain.reasons import reasons_for
+from orchestrator.explain.trace import Setup, origins_of
+from orchestrator.schema.base import grouped
 from orchestrator.schema.build import Build, Target
 from orchestrator.schema.errors import BuildError
-from orchestrator.schema.kernel import Kernel, Source
+from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import Variant
-from orchestrator.toolchain.code.loops import HotLoop, hot_loop
+from orchestrator.toolchain.code.models import HotLoop
 from orchestrator.toolchain.code.overlap import checks_overlap
-from orchestrator.toolchain.compile.kernel import compile_kernel
-from orchestrator.toolchain.compile.steps import Steps, read_text
+from orchestrator.toolchain.code.reading import all_loops, that_matter
+from orchestrator.toolchain.compile.steps import read_text
 from orchestrator.toolchain.llvm import Llvm
+
+_BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 
 
 def explain_build(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target) -> Code:
-    compiled = compile_kernel(llvm, kernel, variant, target)
-    code = explain_assembly(llvm, kernel, read_text(compiled.assembly), compiled.build)
-    loop, notes = code.loop, list(code.notes)
-    if loop is None:
+    setup = Setup(llvm, kernel, variant, target)
+    compiled = setup.compile()
+    code = explain_object(llvm, kernel, compiled.object, compiled.build)
+    if not code.loops:
         return code
-    reasons: tuple[Reason, ...] = ()
-    guarded = loop.vectorized and checks_overlap(read_text(compiled.ir), loop)
-    if guarded and any(b.alias and b.role != "result" for b in kernel.signature.buffers):
+    found = all_loops(compiled.object, compiled.build, kernel.signature)
+    origins = {
+        (loop.function, loop.places): origin
+        for loop, origin in zip(found, origins_of(setup, found), strict=True)
+    }
+    is_linked_late = compiled.object.read_bytes().startswith(_BITCODE)
+    loops, notes = [], list(code.notes)
+
+    def likeness(each: Loop) -> object:
+        key = each.code.function, each.code.places
+        return origins[key].start or key, each.code.depth, each.code.lanes, each.code.elements
+
+    for each in _ranked([_merged(copies) for copies in grouped(code.loops, likeness).values()]):
+        origin = replace(origins[each.code.function, each.code.places], loop=each.code)
+        guarded: bool | None = False
+        if each.code.vectorized:
+            ir = read_text(compiled.ir)
+            guarded = None if is_linked_late else checks_overlap(ir, each.code, origin.ir_blocks)
+        reasons = reasons_for(setup, compiled.build, origin, each.estimate)
+        known = {"file": origin.file, "line": origin.line, "overlap_check": guarded}
+        loops.append(each.model_copy(update={**known, "reasons": reasons}))
+    if is_linked_late:
+        notes.append("With -flto the linker, which is zig's and has its own LLVM, makes the code.")
+    if any(each.overlap_check for each in loops) and kernel.signature.shares_memory:
         notes.append(
             "This kernel's buffers share memory. Where the overlap check finds that unsafe, "
             "the scalar fallback runs, and not the vector loop shown."
         )
-    if loop.ordered_reduction:
-        reasons = (IN_ORDER,)
-    elif not loop.vectorized:
-        reasons = reasons_for_scalar(llvm, kernel, variant, target, compiled.build, loop.function)
-        if sum(reason.llvm_says is not None for reason in reasons) > 1:
-            notes.append("LLVM's remarks may concern other loops of the function as well.")
-    update = {"overlap_check": guarded, "reasons": reasons, "notes": tuple(notes)}
-    return code.model_copy(update=update)
+    return Code(build=code.build, loops=tuple(loops), notes=tuple(notes))
 
 
-def explain_assembly(llvm: Llvm | None, kernel: Kernel, assembly: str, build: Build) -> Code:
-    """As much as can be said without the IR. `llvm` serves for the cycle estimate."""
-    loop = hot_loop(assembly, build.triple, kernel.signature.function)
-    notes, estimate = list(build.notes), None
-    if loop is None:
-        notes.append("The code has no loop and no arithmetic of its own.")
-    elif build.vectorized and not loop.vectorized:
-        notes.append("There is SIMD arithmetic in the code, but not in its hot loop.")
-    if loop and llvm:
-        try:
-            estimate = estimate_cycles(llvm, loop, build)
-        except BuildError as error:
-            notes.append(f"No cycle estimate: {str(error).splitlines()[0]}")
-    return Code(build=build, loop=loop, estimate=estimate, notes=tuple(notes))
-
-
-# LLVM schedules these as a Cortex-A57, with half their vector units. The N1 is the A76's sibling.
-_BETTER_MODELS = {"cortex-a76": "neoverse-n1", "cortex-a76ae": "neoverse-n1"}
-_INSTRUCTIONS_TO_SIMULATE = 20_000
-
-
-def estimate_cycles(llvm: Llvm, loop: HotLoop, build: Build) -> CycleEstimate:
-    """Raises BuildError where there can be no estimate."""
-    # As around a loop, so around unrolled code: allocating the result is no part of it.
-    left_out = () if loop.depth else ("malloc", "free")
-    if calls := [name for name in loop.calls if name not in left_out]:
-        raise BuildError(f"the code calls {', '.join(calls)}, whose cost is unknown.")
-    lines = [line for line in loop.lines if not re.search(r" _?(malloc|free)(@PLT)?$", line)]
-    instructions = loop.instructions - (len(loop.lines) - len(lines))
-    model = _BETTER_MODELS.get(build.cpu, build.cpu)
-    iterations = max(1, min(1000, _INSTRUCTIONS_TO_SIMULATE // instructions))
-    features = [flag for flag in build.flags.get("llc", ()) if flag.startswith("-mattr=")]
-    flags = [f"-mtriple={build.triple}", f"-mcpu={model}", *features, f"-iterations={iterations}"]
-    flags += ["-all-views=false", "-summary-view"]
-    steps = Steps(llvm, Source(language="ll", path="loop.s", text=""))
-    summary = steps.run("llvm-mca", flags, {"loop.s": "\n".join([*lines, ""])}, "summary.txt")
-    # It skips an instruction that it cannot parse, and still succeeds.
-    totals = dict(re.findall(r"^(Instructions|Total Cycles): +(\d+)", read_text(summary), re.M))
-    if int(totals.get("Instructions", 0)) != iterations * instructions:
-        raise BuildError(f"llvm-mca's {model} model lacks some of the loop's instructions.")
-    cycles = int(totals["Total Cycles"]) / iterations
-    return CycleEstimate(
-        cycles_per_iteration=cycles, cycles_per_element=cycles / loop.elements, model=model
+def explain_object(llvm: Llvm | None, kernel: Kernel, kernel_object: Path, build: Build) -> Code:
+    """As much as can be said without building it again. `llvm` serves for the cycle estimate."""
+    notes = list(build.notes)
+    found = all_loops(kernel_object, build, kernel.signature)
+    chosen = that_matter(found)
+    loops = _ranked(
+        [Loop(code=each, estimate=_estimate(llvm, each, build, notes)) for each in chosen]
     )
+    if not loops:
+        notes.append("The code has no loop and no arithmetic of its own.")
+    elif build.vectorized and not any(loop.has_simd for loop in chosen):
+        notes.append("There is SIMD arithmetic in the code, but not in its hot loop.")
+    if undecoded := sum(loop.undecoded for loop in chosen):
+        notes.append(f"{undecoded} of the instructions could not be decoded, and are not counted.")
+    return Code(build=build, loops=tuple(loops), notes=tuple(dict.fromkeys(notes)))
+
+
+def _ranked(loops: Sequence[Loop]) -> list[Loop]:
+    is_known = all(each.estimate and each.code.iterations for each in loops)
+    total = sum(each.cost for each in loops)
+    return [
+        each.model_copy(update={"share": each.cost / total if is_known else None})
+        for each in sorted(loops, key=lambda each: -each.cost)
+    ]
+
+
+def _merged(copies: Sequence[Loop]) -> Loop:
+    counts = [each.code.iterations for each in copies]
+    iterations = None if None in counts else sum(filter(None, counts))
+    totals = {"iterations": iterations, "weight": sum(each.code.weight for each in copies)}
+    code = copies[0].code.model_copy(update=totals)
+    return copies[0].model_copy(update={"code": code, "copies": len(copies)})
+
+
+def _estimate(
+    llvm: Llvm | None, loop: HotLoop, build: Build, notes: list[str]
+) -> CycleEstimate | None:
+    try:
+        return estimate_cycles(llvm, loop, build) if llvm else None
+    except BuildError as error:
+        notes.append(f"No cycle estimate: {str(error).splitlines()[0]}")
+        return None

@@ -5,7 +5,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from orchestrator.explain.code import explain_assembly, explain_build
+from orchestrator.explain.code import explain_build, explain_object
+from orchestrator.explain.diff import check_pairs
 from orchestrator.explain.models import Code, Errand, Explanation, Findings, Gain, Split
 from orchestrator.results.selection import Selection
 from orchestrator.results.statistics import paired_ratio, time_of
@@ -34,7 +35,9 @@ from orchestrator.workspace.variants import check_variant_names, variants_for
 
 
 @operation()
-def explain(request: Request, profile: str | None, ref: str | None, listen: Listener) -> Findings:
+def explain(
+    request: Request, profile: str | None, ref: str | None, listen: Listener, in_pairs: bool = False
+) -> Findings:
     """With both a run and a profile, the code is the profile's and the speed-ups are the run's."""
     selection = Selection.of(request)
     run = read_run(find_run(request.results, ref), listen) if ref else None
@@ -42,6 +45,8 @@ def explain(request: Request, profile: str | None, ref: str | None, listen: List
         jobs = stored_jobs(run, selection, request.llvm, listen)
     else:
         jobs = _jobs(request, profile, listen)
+    if in_pairs:
+        check_pairs([case for case, _ in jobs])
     explanations: list[Explanation] = []
     with workers() as pool:
         listen(Progress("explain", "compiling", 0, len(jobs)))
@@ -144,13 +149,13 @@ def _explain_case(
     inventory_variants: Sequence[Variant],
     result: CaseResult,
 ) -> Code:
-    """The stored assembly is the record. A rebuild that matches it adds what the IR tells."""
+    """The stored object is the record. A rebuild that matches it adds lines and reasons."""
     build, device = result.build, run.devices.get(result.case.device)
     if build is None or result.artifacts is None:
         failure = BuildError if result.status == "build_failed" else UnsupportedBuildError
         raise failure(result.message or f"The run holds no code for this case: {result.status}.")
     try:
-        kernel, assembly = stored_code(run.home, result.artifacts)
+        kernel, kernel_object = stored_code(run.home, result.artifacts, build)
     except StoreError as error:
         raise BuildError(str(error)) from error
     llvm = next((t for t in toolchains if t.info.name == result.case.llvm), None)
@@ -162,10 +167,10 @@ def _explain_case(
                 code = explain_build(llvm, kernel, variant, target)
                 if code.build and code.build.object_sha256 == build.object_sha256:
                     return code
-    code = explain_assembly(llvm, kernel, assembly, build)
+    code = explain_object(llvm, kernel, kernel_object, build)
     note = (
-        "This is the stored assembly. It no longer builds alike here, so the overlap check and "
-        "the vectoriser's reasons are unknown."
+        "This is the stored assembly. It no longer builds alike here, so source lines, the overlap "
+        "check and the vectoriser's reasons are unknown."
     )
     return code.model_copy(update={"notes": (*code.notes, note)})
 

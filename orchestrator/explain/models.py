@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 from orchestrator.schema.base import DType, Model, Params
 from orchestrator.schema.build import Build
 from orchestrator.schema.results import Case
-from orchestrator.toolchain.code.loops import HotLoop
+from orchestrator.toolchain.code.models import HotLoop
 
 
 class CycleEstimate(Model):
     """From llvm-mca: no measurement, and as if every load hit L1."""
 
     cycles_per_iteration: float
-    cycles_per_element: float
+    cycles_per_element: float | None
     model: str
     """The CPU whose scheduling model was used."""
 
@@ -23,19 +23,54 @@ class Reason(Model):
 
     text: str
     advice: str | None = None
+    """A change that was compiled, and seen to vectorise this loop."""
     llvm_says: str | None = None
+    tried: tuple[str, ...] = ()
+    """Changes that were compiled, and did not help."""
+
+
+class Loop(Model):
+    code: HotLoop
+    file: str | None = None
+    line: int | None = None
+    estimate: CycleEstimate | None = None
+    share: float | None = None
+    """Of the estimated cycles of all the loops that are reported."""
+    overlap_check: bool | None = None
+    """Whether a run-time test of the pointers guards vector code, with a scalar fallback."""
+    reasons: tuple[Reason, ...] = ()
+    copies: int = 1
+    """Unrolling and inlining repeat a loop. Its iterations and share are those of all copies."""
+
+    @property
+    def cost(self) -> float:
+        estimate, code = self.estimate, self.code
+        return code.weight * estimate.cycles_per_iteration if estimate else code.cost
 
 
 class Code(Model):
-    """What one build holds."""
+    """What one build holds. The properties are those of its costliest loop."""
 
     build: Build | None = None
-    loop: HotLoop | None = None
-    overlap_check: bool | None = None
-    """Whether a run-time test of the pointers guards vector code, with a scalar fallback."""
-    estimate: CycleEstimate | None = None
-    reasons: tuple[Reason, ...] = ()
+    loops: tuple[Loop, ...] = ()
+    """Those that matter, the costliest first."""
     notes: tuple[str, ...] = ()
+
+    @property
+    def loop(self) -> HotLoop | None:
+        return self.loops[0].code if self.loops else None
+
+    @property
+    def estimate(self) -> CycleEstimate | None:
+        return self.loops[0].estimate if self.loops else None
+
+    @property
+    def overlap_check(self) -> bool | None:
+        return self.loops[0].overlap_check if self.loops else None
+
+    @property
+    def reasons(self) -> tuple[Reason, ...]:
+        return self.loops[0].reasons if self.loops else ()
 
 
 class Explanation(Code):

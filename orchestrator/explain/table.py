@@ -1,125 +1,98 @@
 """What `orch explain` prints: a table of the variants, the reasons, and the hot loops."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
+from pathlib import Path
 
 from orchestrator.display import tables, units
-from orchestrator.explain.models import Explanation, Findings, Gain, Reason, Split
-from orchestrator.schema.base import grouped, kernel_label, params_text
+from orchestrator.explain import data
+from orchestrator.explain.diff import pairs_of, partners, side_by_side
+from orchestrator.explain.models import Explanation, Findings, Gain, Loop, Split
+from orchestrator.schema.base import grouped, kernel_label
 from orchestrator.schema.results import Case
-from orchestrator.toolchain.code.loops import HotLoop
+from orchestrator.toolchain.code.models import HotLoop
 
 _HEADERS = (
-    "variant", "vector", "unroll", "elements", "overlap check", "remainder",
+    "variant", "line", "vector", "unroll", "elements", "overlap check", "remainder",
     "stack ld/st", "est. cycles",
 )  # fmt: skip
-_LOOP_KEYS = (
-    "lanes", "vector_bits", "unroll", "elements", "remainder", "stack_loads", "stack_stores",
-    "instructions", "ordered_reduction",
-)  # fmt: skip
 _LISTING_LINES = 40
+_MARKS = {"same": "", "changed": "|", "removed": "<", "added": ">"}
+
+_Name = Callable[[Explanation], str]
 
 
-def render_findings(findings: Findings, format: str) -> str:
-    explanations, splits, run_id = findings
+def render_findings(findings: Findings, format: str, diff: bool = False) -> str:
+    explanations, splits, _ = findings
     if format == "json":
-        return tables.render_json(
-            run_id=run_id, rows=[_row(e) for e in explanations], splits=splits
-        )
+        return data.as_json(findings, diff)
     if format == "csv":
-        return _csv(explanations, splits)
+        return data.diff_as_csv(explanations) if diff else data.as_csv(findings)
     sections: list[str] = []
-    for _, group in groupby(explanations, lambda e: e.case.model_copy(update={"variant": ""})):
-        sections += _section(list(group), format)
+    if diff:
+        for pair in pairs_of(explanations):
+            sections += _diff_section(*pair, format)
+    else:
+        for _, own in groupby(explanations, lambda e: e.case.model_copy(update={"variant": ""})):
+            group = list(own)
+            sections += _summary(group, lambda each: each.case.variant, format)
+            sections += _listings(group, format)
     if splits:
         sections += _split_section(splits, format)
     return "\n\n".join(section for section in sections if section)
 
 
-def _row(explanation: Explanation) -> dict[str, object]:
-    loop, build, estimate = explanation.loop, explanation.build, explanation.estimate
-    return {
-        **explanation.case.model_dump(),
-        "status": explanation.status,
-        "message": explanation.message,
-        "triple": build and build.triple,
-        "cpu": build and build.cpu,
-        "vectorized": build and build.vectorized,
-        **{key: loop and getattr(loop, key) for key in _LOOP_KEYS},
-        "loop_depth": loop and loop.depth,
-        "overlap_check": explanation.overlap_check,
-        "estimated_cycles_per_iteration": estimate and estimate.cycles_per_iteration,
-        "estimated_cycles_per_element": estimate and estimate.cycles_per_element,
-        "estimate_model": estimate and estimate.model,
-        "reasons": explanation.reasons,
-        "notes": explanation.notes,
-        "assembly": loop and loop.lines,
-    }
-
-
-def _csv(explanations: Sequence[Explanation], splits: Sequence[Split]) -> str:
-    rows = []
-    for explanation in explanations:
-        row = _row(explanation)
-        del row["assembly"]
-        row["params"] = params_text(explanation.case.params)
-        row["reasons"] = " ".join(map(_reason, explanation.reasons))
-        row["notes"] = " ".join(explanation.notes)
-        if splits:
-            split = next((s for s in splits if _is_split_of(s, explanation.case)), None)
-            for part in ("scalar", "simd"):
-                gain = split and getattr(split, part)
-                row[f"{part}_speedup"] = gain and gain.value
-        rows.append(row)
-    cells = [
-        [v if isinstance(v, str | int | float) else None for v in row.values()] for row in rows
-    ]
-    return tables.render_table(list(rows[0]), cells, "csv")
-
-
-def _is_split_of(split: Split, case: Case) -> bool:
-    fields = case.model_dump(exclude={"variant"})
-    return case.variant == "opt3_llc3" and fields == split.model_dump(include=set(fields))
-
-
-def _section(group: Sequence[Explanation], format: str) -> Iterator[str]:
+def _summary(group: Sequence[Explanation], name: _Name, format: str) -> Iterator[str]:
     case = group[0].case
     build = next((explanation.build for explanation in group if explanation.build), None)
     target = f" ({build.cpu}, {build.triple})" if build else ""
+    llvms = " and ".join(dict.fromkeys(each.case.llvm for each in group))
+    variant = f", {case.variant}" if name(group[0]) != case.variant else ""
     yield tables.render_heading(
-        f"{_kernel(case)} for {case.device}{target}, LLVM {case.llvm}", format
+        f"{_kernel(case)} for {case.device}{target}{variant}, LLVM {llvms}", format
     )
-    yield tables.render_table(_HEADERS, map(_cells, group), format, right=(2, 3, 6, 7))
-    if any(explanation.loop for explanation in group):
+    rows = [row for each in group for row in _rows(each, name(each))]
+    headers = ("LLVM", *_HEADERS[1:]) if variant else _HEADERS
+    yield tables.render_table(headers, rows, format, right=(1, 3, 4, 7, 8))
+    if any(explanation.loops for explanation in group):
         yield tables.render_text(_legend(group), format)
     said: dict[str, list[str]] = {}
-    for explanation in group:
-        own_cpu = explanation.build and build and explanation.build.cpu != build.cpu
-        cpu = [f"Built for {explanation.build.cpu}."] if explanation.build and own_cpu else []
-        texts = [explanation.message, *map(_reason, explanation.reasons), *explanation.notes, *cpu]
-        for text in filter(None, texts):
-            said.setdefault(text, []).append(explanation.case.variant)
+    for each in group:
+        own_cpu = each.build and build and each.build.cpu != build.cpu
+        cpu = [f"Built for {each.build.cpu}."] if each.build and own_cpu else []
+        reasons = [
+            (f"{_place(loop) or f'Loop {number}'}: " if len(each.loops) > 1 else "") + text
+            for number, loop in enumerate(each.loops, 1)
+            for text in map(data.reason_text, loop.reasons)
+        ]
+        for text in dict.fromkeys(filter(None, [each.message, *reasons, *each.notes, *cpu])):
+            said.setdefault(text, []).append("LLVM " * bool(variant) + name(each))
     yield tables.render_notes(
         (f"{', '.join(names)}: {text}" for text, names in said.items()), format
     )
-    yield from _listings(group, format)
 
 
-def _cells(explanation: Explanation) -> list[tables.Cell]:
-    loop, estimate = explanation.loop, explanation.estimate
-    if loop is None:
+def _rows(explanation: Explanation, name: str) -> Iterator[list[tables.Cell]]:
+    if not explanation.loops:
         state = "no loop" if explanation.status == "ok" else explanation.status.replace("_", " ")
-        return [explanation.case.variant, state, *[None] * (len(_HEADERS) - 2)]
-    return [
-        explanation.case.variant,
-        _vector(loop),
-        loop.unroll if loop.depth else "full",
-        loop.elements,
-        units.MISSING if explanation.overlap_check is None else explanation.overlap_check,
-        loop.remainder,
-        f"{loop.stack_loads}/{loop.stack_stores}",
-        units.number(estimate.cycles_per_element if estimate else None),
-    ]
+        yield [name, None, state, *[None] * (len(_HEADERS) - 3)]
+    for number, each in enumerate(explanation.loops):
+        loop = each.code
+        yield [
+            None if number else name,
+            each.line or units.MISSING,
+            _vector(loop),
+            (loop.unroll or units.MISSING) if loop.depth else "full",
+            loop.elements or units.MISSING,
+            units.MISSING if each.overlap_check is None else each.overlap_check,
+            loop.remainder,
+            f"{loop.stack_loads}/{loop.stack_stores}",
+            units.number(each.estimate.cycles_per_element if each.estimate else None),
+        ]
+
+
+def _place(loop: Loop) -> str | None:
+    return f"{Path(loop.file).name}:{loop.line}" if loop.file else None
 
 
 def _vector(loop: HotLoop) -> str:
@@ -130,7 +103,14 @@ def _vector(loop: HotLoop) -> str:
 
 def _legend(group: Sequence[Explanation]) -> str:
     text = "Elements and stack accesses are per iteration of the hot loop."
-    estimated = [(e.estimate.model, e.build.cpu) for e in group if e.estimate and e.build]
+    if any(len(each.loops) > 1 for each in group):
+        text = "Each variant's costliest loop is first. " + text.replace("the hot", "a")
+    estimated = [
+        (loop.estimate.model, each.build.cpu)
+        for each in group
+        for loop in each.loops
+        if loop.estimate and each.build
+    ]
     if not estimated:
         return text
     models = dict.fromkeys(
@@ -145,32 +125,58 @@ def _legend(group: Sequence[Explanation]) -> str:
     return text
 
 
-def _reason(reason: Reason) -> str:
-    quote = f'\nLLVM says: "{reason.llvm_says}"' if reason.llvm_says else ""
-    return reason.text + quote + (f"\nTry: {reason.advice}" if reason.advice else "")
-
-
 def _listings(group: Sequence[Explanation], format: str) -> Iterator[str]:
-    for same in grouped(group, lambda each: each.loop and each.loop.lines).values():
-        loop, estimate = same[0].loop, same[0].estimate
-        if loop is None:
-            continue
-        kind = "hot loop" if loop.depth else "unrolled code"
-        names = ", ".join(explanation.case.variant for explanation in same)
-        cycles = estimate and units.number(estimate.cycles_per_iteration)
-        cost = f", an estimated {cycles} cycles" if cycles else ""
-        title = tables.render_text(
-            f"{names}: {kind}, {loop.instructions} instructions{cost}", format
-        )
-        shown = [tables.printable(line) for line in loop.lines]
+    titled = [(each, loop, _title(each, loop)) for each in group for loop in each.loops]
+    for same in grouped(titled, lambda each: (each[1].code.lines, each[2])).values():
+        _, loop, title = same[0]
+        names = ", ".join(dict.fromkeys(each.case.variant for each, _, _ in same))
+        shown = [tables.printable(line) for line in loop.code.lines]
         if len(group) > 1 and len(shown) > _LISTING_LINES + 1:
             hidden = len(shown) - _LISTING_LINES
             more = f"    ... {hidden} more lines: choose one --variant to see all"
             shown[_LISTING_LINES - 4 : -4] = [more]
-        if format == "markdown":
-            yield "\n".join([title, "", *(f"    {line}" for line in shown)])
-        else:
-            yield "\n".join([title, *(f"  {line}" for line in shown)])
+        yield _block(tables.render_text(f"{names}: {title}", format), shown, format)
+
+
+def _title(explanation: Explanation, loop: Loop) -> str:
+    kind = "hot loop" if loop is explanation.loops[0] else "loop"
+    place = f" at {place}" if (place := _place(loop)) else ""
+    parts = [(kind if loop.code.depth else "unrolled code") + place]
+    parts.append(f"{loop.code.instructions} instructions")
+    if loop.estimate:
+        parts.append(f"an estimated {units.number(loop.estimate.cycles_per_iteration)} cycles")
+    if loop.copies > 1:
+        parts.append(f"one of {loop.copies} copies")
+    if loop.share is not None and len(explanation.loops) > 1:
+        parts.append(f"{loop.share:.0%} of the whole")
+    return ", ".join(parts)
+
+
+def _block(title: str, lines: Sequence[str], format: str) -> str:
+    if format == "markdown":
+        return "\n".join([title, "", *(f"    {line}" for line in lines)])
+    return "\n".join([title, *(f"  {line}" for line in lines)])
+
+
+def _diff_section(left: Explanation, right: Explanation, format: str) -> Iterator[str]:
+    by_llvm = left.case.variant == right.case.variant
+
+    def name(each: Explanation) -> str:
+        return each.case.llvm if by_llvm else each.case.variant
+
+    yield from _summary([left, right], name, format)
+    labels = ["LLVM " * by_llvm + name(each) for each in (left, right)]
+    for pair in partners(left, right):
+        lines = list(side_by_side(*pair))
+        titles = [
+            f"{label}: {_title(side, loop) if loop else 'no such loop'}."
+            for label, side, loop in zip(labels, (left, right), pair, strict=True)
+        ]
+        if all(line.change == "same" for line in lines):
+            titles.append("The two are the same.")
+        rows = [[line.left or "", _MARKS[line.change], line.right or ""] for line in lines]
+        columns = tables.aligned([[labels[0], "", labels[1]], *rows])
+        yield _block(tables.render_text("\n".join(titles), format), columns, format)
 
 
 def _split_section(splits: Sequence[Split], format: str) -> Iterator[str]:

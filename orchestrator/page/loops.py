@@ -7,12 +7,13 @@ from pathlib import Path
 from orchestrator.results.models import Row
 from orchestrator.runner.kernel import stored_code
 from orchestrator.schema.build import Build
-from orchestrator.schema.errors import StoreError
+from orchestrator.schema.errors import BuildError, StoreError
 from orchestrator.schema.results import Artifacts, CaseResult, Run
-from orchestrator.toolchain.code.loops import HotLoop, hot_loop
+from orchestrator.toolchain.code.models import HotLoop
+from orchestrator.toolchain.code.reading import hot_loop
 
 Loops = Mapping[str, HotLoop | str]
-"""By the assembly's hash: its hot loop, or a sentence on why there is none to show."""
+"""By the object's hash: its hot loop, or a sentence on why there is none to show."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ def listings_of(
     groups: dict[str, dict[object, Listing]] = {}
     for row, result in zip(rows, results, strict=True):
         if build := result.build:
-            loop = loops[result.artifacts.assembly] if result.artifacts else "No assembly was kept."
+            loop = loops[build.object_sha256] if result.artifacts else "No assembly was kept."
             group = groups.setdefault(f"{row.kernel_label} for {build.cpu} ({build.triple})", {})
             key = row.variant, row.llvm, build.object_sha256
             group.setdefault(key, Listing(row, build, loop)).devices.append(row.device)
@@ -39,7 +40,7 @@ def listings_of(
 
 def loops_of(results: Path, runs: Sequence[Run]) -> Loops:
     builds = {
-        result.artifacts.assembly: (result.artifacts, result.build.triple)
+        result.build.object_sha256: (result.artifacts, result.build)
         for run in runs
         for result in run.results
         if result.artifacts and result.build
@@ -47,10 +48,12 @@ def loops_of(results: Path, runs: Sequence[Run]) -> Loops:
     return {sha256: _loop(results, *build) for sha256, build in builds.items()}
 
 
-def _loop(results: Path, artifacts: Artifacts, triple: str) -> HotLoop | str:
+def _loop(results: Path, artifacts: Artifacts, build: Build) -> HotLoop | str:
     try:
-        kernel, assembly = stored_code(results, artifacts)
+        kernel, kernel_object = stored_code(results, artifacts, build)
+        loop = hot_loop(kernel_object, build, kernel.signature)
+    except BuildError as error:
+        return f"The code could not be read. {error}"
     except (StoreError, OSError):
         return "The assembly is no longer stored: it was pruned, damaged, or left out of a copy."
-    loop = hot_loop(assembly, triple, kernel.signature.function)
     return loop or "The code has no loop and no arithmetic of its own."

@@ -10,8 +10,9 @@ from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
-from orchestrator.toolchain.code.loops import HotLoop, hot_loop
+from orchestrator.toolchain.code.models import HotLoop
 from orchestrator.toolchain.code.overlap import checks_overlap
+from orchestrator.toolchain.code.reading import hot_loop
 from orchestrator.toolchain.compile.kernel import compile_kernel
 from orchestrator.toolchain.compile.steps import read_text
 from orchestrator.toolchain.llvm import Llvm
@@ -110,8 +111,8 @@ class Bench:
         kernel, variant = self.control(control) if control else self.kernel, _VARIANTS[name]
         target = published_target(self.column.profile.target, variant, self.column.cpu)
         compiled = compile_kernel(self.llvm, kernel, variant, target)
-        ir, assembly = read_text(compiled.ir), read_text(compiled.assembly)
-        loop = hot_loop(assembly, compiled.build.triple, kernel.signature.function)
+        ir = read_text(compiled.ir)
+        loop = hot_loop(compiled.object, compiled.build, kernel.signature)
         if loop is None:
             raise BuildError(f"{kernel.name} has no loop in {name}.")
         guarded = loop.vectorized and checks_overlap(ir, loop)

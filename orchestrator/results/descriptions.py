@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from orchestrator.schema.build import Build, LlvmInfo
 from orchestrator.schema.kernel import Buffer, Scalar, Signature
 from orchestrator.schema.results import CaseResult, DeviceRecord, Run
-from orchestrator.toolchain.code.loops import HotLoop
+from orchestrator.toolchain.code.models import HotLoop
 
 Description = dict[str, str]
 Difference = tuple[str, str, str]
@@ -44,7 +44,8 @@ def describe_build(
     if loop:
         width = f"{loop.vector_bits} bits" if loop.vector_bits else f"{loop.lanes} lanes"
         described["vector width"] = width if loop.vectorized else "scalar"
-        described["unrolling"] = f"{loop.unroll}×"
+        if loop.unroll:
+            described["unrolling"] = f"{loop.unroll}×"
         described["hot loop"] = f"{loop.instructions} instructions"
     if signature:
         described |= {f"argument {arg.name}": _argument(arg) for arg in signature.args}

@@ -101,7 +101,7 @@ def relink(run: Run, result: CaseResult, target: Target) -> Contender:
     return contender_of(layout, partial(object_path, results), link(build), oracle)
 
 
-def stored_code(results: Path, artifacts: Artifacts) -> tuple[Kernel, str]:
-    """The kernel and its assembly. Raises StoreError as `relink` does."""
+def stored_code(results: Path, artifacts: Artifacts, build: Build) -> tuple[Kernel, Path]:
+    """The kernel and its object. Raises StoreError as `relink` does."""
     kernel = read_document(object_path(results, artifacts.kernel), Kernel)
-    return kernel, object_path(results, artifacts.assembly).read_text(errors="replace")
+    return kernel, object_path(results, build.object_sha256)

@@ -74,6 +74,11 @@ class Signature(Model):
         return tuple(arg for arg in self.args if isinstance(arg, Buffer))
 
     @property
+    def shares_memory(self) -> bool:
+        """Whether two of the buffers that are passed overlap."""
+        return any(buffer.alias and buffer.role != "result" for buffer in self.buffers)
+
+    @property
     def passed(self) -> tuple[Buffer | Scalar, ...]:
         return tuple(a for a in self.args if isinstance(a, Scalar) or a.role != "result")
 

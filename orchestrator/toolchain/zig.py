@@ -19,6 +19,8 @@ from orchestrator.toolchain.stages import run_stage
 
 GLIBC = (2, 28)
 MACOS = "11.0"
+LINK_REMARKS = "remarks.yaml"
+"""Beside what `link_alone` made of an object compiled with -flto."""
 
 _C_FLAGS = ("-O2", "-Wall", "-Wextra", "-Werror", "-g0", "-fno-sanitize=all", "-fPIC")
 # The first link for a target builds its libc, which takes minutes on a small controller.
@@ -49,7 +51,7 @@ def build_program(
     def link(folder: Path) -> Iterable[Path]:
         arguments: list[str | Path] = [*options, *objects, *libraries, "-o", "program"]
         try:
-            _zig_cc("Linking", arguments, folder, _LINK_DEADLINE_S)
+            _zig("Linking", ["cc", *arguments], folder, _LINK_DEADLINE_S)
         except RefusedError as refusal:
             # Any other error may be about zig's own cache, and a -L folder's files are not known.
             is_searched = any(flag.startswith("-L") for flag in libraries)
@@ -60,6 +62,35 @@ def build_program(
 
     key = [zig_version(), options, libraries, [*map(digest, objects)]]
     return cached("link", key, link) / "program"
+
+
+def link_alone(kernel_object: Path, triple: str, entry: str) -> Path:
+    """The code that `build_program` makes of this object, with its names, to be read and not run.
+
+    It is linked with no library, so it is quick even for a target whose libc is not built yet.
+    """
+    if "apple" in triple:
+        arch = "x86_64" if triple.startswith("x86") else "aarch64"
+        options = ["cc", "-target", f"{arch}-macos.{MACOS}", "-O2", "-nostdlib"]
+        options += [f"-Wl,-e,_{entry}", "-Wl,-undefined,dynamic_lookup"]
+    else:
+        # As `zig cc -O2` runs it. Relocations are kept because they name the missing functions.
+        options = ["ld.lld", "-O3", "--gc-sections", "-no-pie", "--image-base=16777216"]
+        options += [f"--entry={entry}", "--unresolved-symbols=ignore-all", "--emit-relocs"]
+        options += [
+            "--opt-remarks-filename",
+            LINK_REMARKS,
+            "--opt-remarks-passes",
+            "loop-vectorize",
+        ]
+
+    def link(folder: Path) -> None:
+        # The linker goes by a file's suffix, and stored files have none.
+        shutil.copyfile(kernel_object, folder / "kernel.o")
+        _zig("Linking", [*options, "kernel.o", "-o", "kernel"], folder)
+        (folder / "kernel.o").unlink()
+
+    return cached("link", [zig_version(), options, digest(kernel_object)], link) / "kernel"
 
 
 def compile_c(
@@ -100,8 +131,10 @@ def _compile(
         for name, text in headers.items():
             (folder / name).write_text(text, encoding="utf-8")
         paths = [f"-ffile-prefix-map={source.parent}=.", *inputs.LIST_HEADERS]
-        printed = _zig_cc(
-            f"Compiling {source.name}", [*options, *paths, "-c", source, "-o", "object.o"], folder
+        printed = _zig(
+            f"Compiling {source.name}",
+            ["cc", *options, *paths, "-c", source, "-o", "object.o"],
+            folder,
         )
         return [*inputs.headers(folder, printed, flags), *inputs.named_in(flags)]
 
@@ -119,7 +152,7 @@ def _target_flags(target: Target, cpu: str | None) -> list[str]:
     return ["-target", f"{target.arch}-{system}", f"-mcpu={model}"]
 
 
-def _zig_cc(
+def _zig(
     stage: str, arguments: Sequence[str | Path], folder: Path, deadline_s: float = 300.0
 ) -> str:
     scratch = folder / "zig-cache"
@@ -128,7 +161,7 @@ def _zig_cc(
         "ZIG_LOCAL_CACHE_DIR": str(scratch),
         "NO_COLOR": "1",
     }
-    command = [_home() / "zig", "cc", *arguments]
+    command = [_home() / "zig", *arguments]
     printed = run_stage(stage, command, folder, env=env, deadline_s=deadline_s)
     shutil.rmtree(scratch, ignore_errors=True)
     return printed

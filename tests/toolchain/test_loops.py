@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from orchestrator.explain.code import explain_build
+from orchestrator.schema.errors import BuildError
 from orchestrator.schema.variant import Variant
-from orchestrator.toolchain.code.loops import hot_loop
+from orchestrator.toolchain.code.reading import hot_loop
 from orchestrator.toolchain.compile.kernel import compile_kernel
 from orchestrator.toolchain.llvm import open_llvm
 from orchestrator.workspace.kernels.load import load_kernels
@@ -87,7 +88,7 @@ def test_the_listing_is_the_same_wherever_the_loop_stands():
         c_kernel("helper(a, b);", before="void first(void) {}" + helper),
     ):
         compiled = compile_kernel(open_llvm(None), kernel, O3, PI)
-        loops.append(hot_loop(compiled.assembly.read_text(), compiled.build.triple, "kernel"))
+        loops.append(hot_loop(compiled.object, compiled.build, kernel.signature))
     assert [loop.function for loop in loops] == ["kernel", "helper"]
     assert loops[0].lines == loops[1].lines
     assert (loops[0].lines[0], loops[0].lines[-1].split()) == ("Loop:", ["b.ne", "Loop"])
@@ -95,25 +96,32 @@ def test_the_listing_is_the_same_wherever_the_loop_stands():
 
 def test_code_with_no_work_has_no_loop():
     assert explain(c_kernel("")).loop is None
-    assert hot_loop("not assembly\n: [[", "aarch64-linux-gnu", "kernel") is None
+
+
+def test_a_file_that_is_no_object_is_refused(tmp_path):
+    kernel = c_kernel("")
+    (tmp_path / "text").write_text("not an object\n: [[")
+    build = compile_kernel(open_llvm(None), kernel, O3, PI).build
+    with pytest.raises(BuildError, match="Linking failed"):
+        hot_loop(tmp_path / "text", build, kernel.signature)
 
 
 @pytest.mark.parametrize("llvm", ["17.0.6", "21"])
 @pytest.mark.parametrize(
-    ("statement", "target", "meaning"),
+    ("statement", "target", "meaning", "remedy"),
     [
-        ("b[i] = b[i - 1] + a[i];", PI, "the one before|an earlier one wrote"),
-        ("sum += a[i] * b[i];", X86, "change the order"),
-        ("sum += a[i] * b[i];", PI, "one at a time"),
-        ("b[i] = __builtin_tanhf(a[i]);", PI, "calls a function"),
+        ("b[i] = b[i - 1] + a[i];", PI, "the one before|an earlier one wrote", None),
+        ("sum += a[i] * b[i];", X86, "change the order", "-fassociative-math"),
+        ("sum += a[i] * b[i];", PI, "one at a time", "-fassociative-math"),
+        ("b[i] = __builtin_tanhf(a[i]);", PI, "calls a function", None),
     ],
 )
-def test_a_scalar_loop_has_its_reason_and_advice(llvm, statement, target, meaning):
+def test_a_scalar_loop_has_its_reason_and_advice(llvm, statement, target, meaning, remedy):
     kernel = c_kernel(f"float sum = 0; for (int i = 1; i < 4097; i++) {statement} *b = sum;")
     for variant in (O3, VARIANTS["clang_O3"]):
         (reason,) = explain(kernel, variant, target, llvm).reasons
         assert re.search(meaning, reason.text)
-        assert reason.advice
+        assert remedy in reason.advice if remedy else reason.advice is None and reason.tried
 
 
 @pytest.mark.parametrize("variant", ["opt3_llc3", "clang_O3"])

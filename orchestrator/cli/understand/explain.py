@@ -25,6 +25,9 @@ def explain(
         Path | None, option("--hosts FILE", "An inventory, for the variants it names.")
     ] = None,
     run_option: Annotated[str | None, option("--run RUN", "The same as the argument.")] = None,
+    diff: Annotated[
+        bool, option("--diff", "Set the loops of two variants, or of two LLVMs, side by side.")
+    ] = False,
     device: options.Devices = None,
     results: options.Results = options.DEFAULT_RESULTS,
     format: options.FormatOption = "table",
@@ -41,7 +44,7 @@ def explain(
         hosts, device, kernel, variant, param, dtype, llvm, results=results
     )
     with watching(only_if_slow=True) as listen:
-        findings = find_out(request, profile, run or run_option, listen)
-    show(render_findings(findings, format))
+        findings = find_out(request, profile, run or run_option, listen, in_pairs=diff)
+    show(render_findings(findings, format, diff))
     if any(explanation.status == "build_failed" for explanation in findings.explanations):
         raise typer.Exit(1)

@@ -1,1 +1,1 @@
-"""Reading the code that a compiler made: its loops, and their SIMD."""
+"""Reading machine code: `reading` is the way in, and `models` is what comes out."""

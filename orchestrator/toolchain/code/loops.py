@@ -1,225 +1,295 @@
-"""Finding a kernel's hot loop in its assembly, and describing it. Nothing here runs a tool."""
+"""The loops that a kernel reaches, each with how often it runs and what an iteration does."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 
-from orchestrator.schema.base import Model
-from orchestrator.toolchain.code.assembly import Block, Instruction, functions, symbol_name
-from orchestrator.toolchain.code.flow import Flow, Region
-from orchestrator.toolchain.code.operations import Access, Operation, accesses, operations
-from orchestrator.toolchain.compile.llvm_ir import C_INTERFACE
+from orchestrator.schema.base import DTYPE_BYTES, is_float
+from orchestrator.schema.kernel import Buffer, Signature
+from orchestrator.toolchain.code import operations as arithmetic
+from orchestrator.toolchain.code.accesses import accesses
+from orchestrator.toolchain.code.elements import elements_of, streams_of
+from orchestrator.toolchain.code.flow import Flow, Program, Region
+from orchestrator.toolchain.code.induction import Induction
+from orchestrator.toolchain.code.instructions import Instruction
+from orchestrator.toolchain.code.machine import ARGUMENTS, Machine, State, is_on_stack
+from orchestrator.toolchain.code.models import HotLoop, Remainder
+from orchestrator.toolchain.code.simd import Lanes, has_simd
+from orchestrator.toolchain.code.values import Unknown, Value
 
-Remainder = Literal["none", "loop", "unrolled"]
+_ASSUMED_ELEMENTS = 256
 
 
-class HotLoop(Model):
-    """The loop that does most of a kernel's work, as read from its assembly."""
+def find_loops(program: Program, signature: Signature, is_memref: bool) -> list[HotLoop]:
+    """All that do work, but for remainders and fallbacks, which belong to their main loops."""
+    machine, state = Machine(), State()
+    buffers: dict[Unknown, int] = {}
+    passed = [arg for arg in signature.passed if isinstance(arg, Buffer) or not is_float(arg.dtype)]
+    names = ARGUMENTS[program.image.is_arm][is_memref and bool(signature.results) :]
+    for name, arg in zip(names, passed, strict=False):
+        if isinstance(arg, Buffer):
+            buffers |= dict.fromkeys(machine.value(name).unknowns, DTYPE_BYTES[arg.dtype])
+        else:
+            state[name] = Value(int(arg.value))
+    return _Search(program, machine, buffers).loops(program.entry, state)
 
-    function: str
-    ir_block: str = ""
-    """The name in the IR of its first block, where the assembly gives it."""
-    depth: int
-    """1 for an outermost loop; 0 where the work was unrolled so far that no loop is left."""
-    lines: tuple[str, ...]
-    """Without comments and inner loops, and with labels renamed, so that two builds compare."""
-    instructions: int
-    lanes: int
-    """1 in a scalar loop. With SVE, the least that any CPU gives."""
-    vector_bits: int | None
-    scalable: bool
-    unroll: int
-    elements: int
-    """An iteration: `lanes` times `unroll`."""
-    stack_loads: int
-    stack_stores: int
-    remainder: Remainder
-    """What handles the elements that do not fill an iteration."""
-    ordered_reduction: bool
-    """Whether the lanes are then added up one by one."""
-    calls: tuple[str, ...]
+
+class _Loop:
+    def __init__(self, region: Region, induction: Induction, buffers: Mapping[Unknown, int]):
+        self.region, self.induction, self.flow = region, induction, induction.flow
+        blocks = [at for at in self.flow.order if at in region.own]
+        if not region.depth:
+            blocks = [at for at in blocks if arithmetic.operations(self.flow.blocks[at])]
+        self.blocks = blocks
+        self.code = [each for at in blocks for each in self.flow.blocks[at]]
+        self.work = arithmetic.operations(self.code)
+        self.adds_in_order = arithmetic.adds_in_order(self.code, self.work)
+        self.memory = accesses(self.code, induction.addresses)
+        self.streams = streams_of(self.memory, induction, region, buffers)
+        counters = list(induction.counters(region)) if region.depth else []
+        steps = {abs(step.number or 0) for *_, step in counters}
+        counter = steps.pop() if len(steps) == 1 else None
+        self.elements = elements_of(self.streams, self.code, self.work, counter)
+        self.trips = induction.trips(region) if region.depth else 1
+        starts = [*(first for *_, first, _ in counters), *(each.first for each in self.streams)]
+        self.joins = {at for first in starts for at in induction.joins(first)}
+
+    @cached_property
+    def onward(self) -> set[int]:
+        """The blocks that can follow it, before a loop around it comes round again."""
+        headers = [each.header for each in self.flow.around(self.region.header)[:-1]]
+        return self.flow.after(self.flow.exits(self.region), avoiding=headers)
+
+    @cached_property
+    def arrays(self) -> set[Unknown | None]:
+        """What its addresses start from. None stands for the globals."""
+        found: set[Unknown | None] = set()
+        for sources in (each.first.sources() for each in self.streams):
+            roots = {each for each in sources if each.kind in ("argument", "result", "stack")}
+            found.update(roots or [None])
+        return found
+
+    @cached_property
+    def strides(self) -> set[object]:
+        return {each.stride for each in self.streams if each.elements and not each.is_shuffled}
 
     @property
-    def vectorized(self) -> bool:
-        return self.lanes > 1
-
-
-_ASSUMED_ITERATIONS = 10
-_CALL = re.compile(r"(?:bl|b|callq?|jmp) \*?([^\s(%]+)")
-_FRAME_SETUP = re.compile(r"(mov|add) x29, sp|movq %rsp, %rbp")
-_BLOCK_LABEL = re.compile(r"\.?LBB\d+_\d+")
-
-
-@dataclass(frozen=True)
-class _Candidate:
-    function: str
-    flow: Flow
-    region: Region
-    depth: int
-    """Counting the loops around the call of its function."""
-    operations: list[Operation]
-    accesses: list[Access]
+    def is_innermost(self) -> bool:
+        return bool(self.region.depth) and self.region.own == self.region.blocks
 
     @property
-    def weight(self) -> float:
-        work = sum(operation.lanes.count for operation in self.operations)
-        moves = sum(not access.on_stack for access in self.accesses) / 4 if self.depth else 0
-        return float((work + moves) * _ASSUMED_ITERATIONS**self.depth)
+    def width(self) -> tuple[int, int]:
+        lanes = max((each.lanes.count for each in self.work.values()), default=1)
+        return lanes, self.elements or 1
 
+    def lanes(self) -> Lanes | None:
+        """Those of its main arithmetic, if that is on vectors."""
+        work = [each for each in self.work.values() if each.lanes.count > self.adds_in_order]
+        main = next(iter(arithmetic.core(work)), None)
+        if main is None or main.lanes.count == 1:
+            return None
+        lanes, sizes = main.lanes, {each.element_bytes for each in self.streams}
+        if main.kind == "bitwise" and len(sizes) == 1 and (size := sizes.pop()):
+            # A bitwise instruction has no lanes of its own.
+            lanes = Lanes(max(1, lanes.count * lanes.bits // (8 * size)), 8 * size, lanes.scalable)
+        # x86 has no half-width form for a pair of floats.
+        return replace(lanes, count=2) if self.elements == 2 else lanes
 
-def hot_loop(assembly: str, triple: str, function: str) -> HotLoop | None:
-    """The loop with the most arithmetic, in `function` or what it calls. None if there is none."""
-    code = functions(assembly, triple)
-    entry = C_INTERFACE + function if C_INTERFACE + function in code else function
-    candidates = list(_candidates(code, triple, entry, 0, set())) if entry in code else []
-    hottest = max(candidates, key=lambda candidate: candidate.weight, default=None)
-    return _describe(hottest, triple) if hottest and hottest.weight else None
-
-
-def _candidates(
-    code: dict[str, list[Block]], triple: str, function: str, depth: int, seen: set[str]
-) -> Iterator[_Candidate]:
-    seen.add(function)
-    flow = Flow(code[function])
-    for region in flow.regions:
-        own = flow.code(region.own)
-        found = operations(own, triple), accesses(own, triple, _has_frame_pointer(flow))
-        yield _Candidate(function, flow, region, depth + region.depth, *found)
-        for callee in _calls(own, triple):
-            if callee in code and callee not in seen:
-                yield from _candidates(code, triple, callee, depth + region.depth, seen)
-
-
-def _describe(hot: _Candidate, triple: str) -> HotLoop:
-    flow, positions = hot.flow, sorted(hot.region.own)
-    if hot.region.depth == 0:
-        positions = [at for at in positions if operations(flow.code([at]), triple)] or positions
-    code = flow.code(positions)
-    memory = accesses(code, triple, _has_frame_pointer(flow))
-    core = _core(hot.operations)
-    lanes = core[0].lanes if core else None
-    width = lanes.count if lanes else 1
-    unroll = _unroll(core, memory, code)
-    lone_adds = sum(o.is_float and o.kind == "add" and o.lanes.count == 1 for o in hot.operations)
-    return HotLoop(
-        function=hot.function,
-        ir_block=flow.blocks[hot.region.header].name,
-        depth=hot.region.depth,
-        lines=tuple(_listing(flow, positions, hot.region.header)),
-        instructions=len(code),
-        lanes=width,
-        vector_bits=lanes.count * lanes.bits if lanes and width > 1 else None,
-        scalable=bool(lanes and lanes.scalable),
-        unroll=unroll,
-        elements=width * unroll,
-        stack_loads=sum(access.on_stack and not access.is_store for access in memory),
-        stack_stores=sum(access.on_stack and access.is_store for access in memory),
-        remainder=_remainder(hot, core, triple) if width * unroll > 1 else "none",
-        ordered_reduction=1 < width <= lone_adds,
-        calls=tuple(_calls(code, triple)),
-    )
-
-
-def _core(found: Sequence[Operation]) -> list[Operation]:
-    """The operations of the kind that does the work, at the width that does most of it."""
-    found = [operation for operation in found if operation.is_float] or found
-    found = [operation for operation in found if operation.kind != "other"] or found
-    found = [operation for operation in found if operation.kind == "mul"] or found
-    counts = Counter(found)
-    best = max(
-        counts, key=lambda each: (counts[each] * each.lanes.count, each.lanes.count), default=None
-    )
-    return [operation for operation in found if operation == best]
-
-
-def _unroll(
-    core: Sequence[Operation], memory: Sequence[Access], code: Sequence[Instruction]
-) -> int:
-    stores = [access for access in memory if access.is_store and not access.on_stack]
-    if not core:
-        return sum(store.registers for store in stores) or 1
-    # A polynomial multiplies many times for each element it stores.
-    stored = (
-        8 * sum(store.size_bytes for store in stores) // (core[0].lanes.count * core[0].lanes.bits)
-    )
-    if stored and core[0].is_float and not any("cvt" in each.mnemonic for each in code):
-        return min(len(core), stored)
-    return len(core)
-
-
-def _remainder(hot: _Candidate, core: Sequence[Operation], triple: str) -> Remainder:
-    """Looks for the same work, done more narrowly, on the way out of the loop."""
-    flow, region = hot.flow, hot.region
-    if region.depth == 0:
-        return "none"
-    parent = next(
-        r for r in flow.regions if r.depth == region.depth - 1 and region.blocks <= r.blocks
-    )
-    siblings = [
-        r
-        for r in flow.regions
-        if r.depth == region.depth and r is not region and r.blocks <= parent.blocks
-    ]
-    exits = {to for at in region.blocks for to in flow.successors[at]} - region.blocks
-    stops = {region.outer_header, region.header, *(sibling.header for sibling in siblings)}
-    between = flow.reachable(exits, avoiding=stops) & parent.blocks
-    entered = exits | {to for at in between for to in flow.successors[at]}
-    elements = sum(operation.lanes.count for operation in core)
-
-    def continues_the_work(code: Sequence[Instruction]) -> bool:
-        memory = [a for a in accesses(code, triple, _has_frame_pointer(flow)) if not a.on_stack]
-        alike = [o for o in operations(code, triple) if core and o.kind == core[0].kind]
-        if all(access.is_store for access in memory):
+    def leaves_to(self, other: "_Loop") -> bool:
+        """Whether `other` is this loop's work done more narrowly: its remainder, or a fallback."""
+        if other is self or not other.is_innermost or other.width >= self.width:
             return False
-        # Scalar integer additions are not counted, so a load and a store must stand for them.
-        is_integer_sum = not core or not (core[0].is_float or core[0].kind == "mul")
-        return bool(alike) or (is_integer_sum and any(access.is_store for access in memory))
+        if self.arrays and not self.arrays & other.arrays:
+            return False
+        if not self.is_innermost:
+            return self._has_unrolled_twin(other)
+        if self.strides and other.strides and not self.strides & other.strides:
+            return False  # Versions for a stride of 1 and for any other: either may be what runs.
+        if self.decides(other.joins) or other.decides(self.joins):
+            return True
+        own, others = ({each.kind for each in loop.work.values()} for loop in (self, other))
+        if other.region.header in self.onward:
+            few = (other.trips or _ASSUMED_ELEMENTS) * (other.elements or 1) <= (self.elements or 0)
+            return few and self.trips is not None
+        return self.region.header not in other.onward and others - {"add"} <= own | {"select"}
 
-    def is_narrower(loop: Region) -> bool:
-        if flow.blocks[loop.header].name.startswith("vector.body"):
-            return False  # The main loop of other work: a remainder is a `vec.epilog`.
-        found = _core(operations(flow.code(loop.own), triple))
-        return sum(operation.lanes.count for operation in found) < max(elements, 1)
+    def _has_unrolled_twin(self, inner: "_Loop") -> bool:
+        """Whether its own vector code, with no loop left, stands in for this inner loop."""
+        if self.flow.around(inner.region.header)[1] is not self.region:
+            return False
+        top = [self.region.header] if self.region.depth else []
+        return any(
+            inner.region.header not in self.flow.after(self.flow.successors[at], top)
+            or _decides(self.flow, at, inner.joins)
+            for at in self.region.own - inner.onward
+            if has_simd(self.flow.blocks[at])
+        )
 
-    following = [sibling for sibling in siblings if sibling.header in entered]
-    wide = {loop.header for loop in following if not is_narrower(loop)}
+    def decides(self, joins: set[int]) -> bool:
+        return _decides(self.flow, self.region.header, joins)
 
-    def is_remainder(at: int, code: Sequence[Instruction]) -> bool:
-        """Not if it runs in place of the next vector loop, as that loop's scalar fallback does."""
-        onwards = flow.reachable({at}, avoiding={region.outer_header, region.header})
-        return wide <= onwards and continues_the_work(code)
+    def remainder(self, helpers: Sequence["_Loop"]) -> Remainder:
+        if not self.is_innermost:
+            vectors = [at for at in self.blocks if has_simd(self.flow.blocks[at])]
+            resumed = (_decides(self.flow, at, each.joins) for each in helpers for at in vectors)
+            return "loop" if any(resumed) else "none"
+        if self.elements == 1:
+            return "none"
+        neighbours = (
+            each.region.header in self.onward or self.region.header in each.onward
+            for each in helpers
+        )
+        if any(neighbours):
+            return "loop"
+        outside = self.flow.code(self.onward & self.flow.around(self.region.header)[1].own)
+        addresses = self.induction.addresses
+        stores = any(stream.is_store for stream in self.streams)
+        for each in (each for each in outside if each in addresses and each.is_store == stores):
+            if self._is_left_over(self.induction.solved(addresses[each]), stores):
+                return "unrolled"
+        return "none"
 
-    if any(is_narrower(r) and is_remainder(r.header, flow.code(r.own)) for r in following):
-        return "loop"
-    return "unrolled" if any(is_remainder(at, flow.code([at])) for at in between) else "none"
+    def _is_left_over(self, address: Value, is_store: bool) -> bool:
+        if self.trips is None:
+            is_array = not is_on_stack(address) and bool(address.sources() & self.arrays)
+            return is_array and self.decides(self.induction.joins(address))
+        for stream in (each for each in self.streams if each.is_store == is_store):
+            beyond = (address - stream.first - stream.step * Value(self.trips)).number
+            if beyond is not None and 0 <= beyond < abs(stream.step.number or 0):
+                return True
+        return False
 
 
-def _listing(flow: Flow, positions: Sequence[int], header: int) -> Iterator[str]:
-    targets = {operand for each in flow.code(positions) for operand in each.operands}
-    labelled = [at for at in positions if flow.blocks[at].label in targets]
+def _decides(flow: Flow, block: int, joins: set[int]) -> bool:
+    """Whether at one of `joins` it matters if this block ran or was passed by."""
+    dominated = flow.dominated_by(block) if joins else set()
+    return any(len({at in dominated for at in flow.predecessors[join]}) == 2 for join in joins)
+
+
+class _Search:
+    def __init__(self, program: Program, machine: Machine, buffers: Mapping[Unknown, int]) -> None:
+        self._program, self._machine, self._buffers = program, machine, buffers
+        self._found: dict[int, list[HotLoop]] = {}
+
+    def loops(self, function: int, state: State) -> list[HotLoop]:
+        """Those of a function and its callees, for one call. It is read for its first caller."""
+        if function in self._found:
+            return [each.model_copy(update={"iterations": None}) for each in self._found[function]]
+        self._found[function] = []
+        flow = self._program.functions[function]
+        induction = Induction(flow, self._machine, state)
+        loops = {region: _Loop(region, induction, self._buffers) for region in flow.regions}
+        helpers = {
+            loop: [other for other in loops.values() if loop.leaves_to(other)]
+            for loop in loops.values()
+        }
+        lesser = {each for own in helpers.values() for each in own}
+        found: dict[object, HotLoop] = {}
+        for loop in (each for each in loops.values() if each not in lesser):
+            nest = [loops[region] for region in flow.around(loop.region.header)]
+            nest = nest if loop.region.depth else [loop]
+            own = [self._describe(loop, helpers[loop])] if loop.work or loop.region.depth else []
+            for each in (*own, *self._called(loop)):
+                for outer in nest:
+                    each = _repeated(each, outer.trips, outer.elements)
+                if again := found.get(key := (each.function, each.places)):
+                    each = each.model_copy(
+                        update={"iterations": None, "weight": each.weight + again.weight}
+                    )
+                found[key] = each
+        self._found[function] = list(found.values())
+        return self._found[function]
+
+    def _called(self, loop: _Loop) -> Iterator[HotLoop]:
+        for each in loop.flow.code(loop.region.own):
+            if each.target in self._program.functions and each in loop.induction.calls:
+                state = dict(loop.induction.calls[each])
+                if each.is_call and not each.is_arm:
+                    state["sp"] = self._machine.value("sp", state) - Value(8)
+                yield from self.loops(each.target or 0, state)
+        # A function whose address is taken may be called from anywhere, a library included.
+        if not loop.region.depth and loop.flow is self._program.functions[self._program.entry]:
+            for function in sorted(self._program.pointed_to):
+                unknown = {
+                    name: self._machine.unknown("argument", (function, name))
+                    for name in ARGUMENTS[self._program.image.is_arm]
+                }
+                yield from (
+                    _repeated(each, None, _ASSUMED_ELEMENTS)
+                    for each in self.loops(function, State(unknown.items()))
+                )
+
+    def _describe(self, loop: _Loop, helpers: Sequence[_Loop]) -> HotLoop:
+        flow, lanes = loop.flow, loop.lanes()
+        on_stack = [access.is_store for access in loop.memory if is_on_stack(access.address)]
+        callees = (self._program.callee(each, flow) for each in loop.code)
+        return HotLoop(
+            function=flow.name,
+            depth=loop.region.depth,
+            lines=tuple(_listing(self._program, flow, loop)),
+            instructions=len(loop.code),
+            undecoded=sum(each.is_unknown for each in loop.code),
+            lanes=lanes.count if lanes else 1,
+            vector_bits=lanes.count * lanes.bits if lanes else None,
+            scalable=bool(lanes and lanes.scalable),
+            has_simd=has_simd(loop.code),
+            elements=loop.elements,
+            iterations=1,
+            weight=1.0,
+            rough_cycles=arithmetic.rough_cycles(loop.code, loop.work),
+            is_innermost=bool(loop.region.depth)
+            and loop.region.own.union(*(each.region.own for each in helpers)) >= loop.region.blocks,
+            stack_loads=on_stack.count(False),
+            stack_stores=on_stack.count(True),
+            remainder=loop.remainder(helpers),
+            ordered_reduction=loop.adds_in_order,
+            calls=tuple(dict.fromkeys(filter(None, callees))),
+            places=tuple(each.address - flow.blocks[0][0].address for each in _telling(loop)),
+        )
+
+
+def _repeated(loop: HotLoop, trips: int | None, elements: int | None) -> HotLoop:
+    times = max(1, _ASSUMED_ELEMENTS / (elements or 1)) if trips is None else trips
+    iterations = None if trips is None or loop.iterations is None else trips * loop.iterations
+    return loop.model_copy(update={"iterations": iterations, "weight": loop.weight * times})
+
+
+def _telling(loop: _Loop) -> list[Instruction]:
+    """The branches that close or leave a loop have its line. Then comes its arithmetic."""
+    flow, region = loop.flow, loop.region
+    if not region.depth:
+        return list(loop.work)
+    closing = [at for at in loop.blocks if region.header in flow.successors[at]]
+    leaving = [at for at in loop.blocks if not region.blocks.issuperset(flow.successors[at])]
+    counting = [at for at, *_ in loop.induction.counters(region)]
+    branches = (flow.blocks[at][-1] for at in (*counting, *closing, *leaving))
+    return list(dict.fromkeys((*branches, *loop.work, *loop.code)))
+
+
+def _listing(program: Program, flow: Flow, loop: _Loop) -> Iterator[str]:
+    code = flow.code(loop.blocks)
+    top = flow.blocks[loop.region.header][0].address if loop.region.depth else None
+    targets = {top, *(each.target for each in code)}
+    labelled = [each.address for each in code if each.address in targets]
     # Apple's assembler takes only labels that begin with L as branch targets.
-    names = {
-        flow.blocks[at].label: "Loop" if at == header else f"L{n}" for n, at in enumerate(labelled)
-    }
-    for at in positions:
-        block = flow.blocks[at]
-        if block.label in names:
-            yield f"{names[block.label]}:"
-        for instruction in block.instructions:
-            operands = ", ".join(instruction.operands)
-            operands = _BLOCK_LABEL.sub(lambda label: names.get(label[0], "Lexit"), operands)
-            operands = re.sub(r"\.?[lL]CPI\d+_", "Lconstant", operands)
-            yield f"    {instruction.mnemonic:<7} {operands}".rstrip()
-
-
-def _calls(code: Sequence[Instruction], triple: str) -> list[str]:
-    targets = (found[1] for each in code if (found := _CALL.match(str(each))))
-    return list(dict.fromkeys(symbol_name(t, triple) for t in targets if not _BLOCK_LABEL.match(t)))
-
-
-def _has_frame_pointer(flow: Flow) -> bool:
-    return any(
-        _FRAME_SETUP.match(str(each)) for block in flow.blocks for each in block.instructions
-    )
+    labels = {at: "Loop" if at == top else f"L{number}" for number, at in enumerate(labelled)}
+    for each in code:
+        if each.address in labels:
+            yield f"{labels[each.address]}:"
+        mnemonic, operands = each.mnemonic, list(each.operands)
+        if each.target or (each.imported and (each.is_call or each.is_jump)):
+            name = each.imported or (
+                program.callee(each, flow) and program.names.get(each.target or 0)
+            )
+            operands[-1] = name or labels.get(each.target or 0, "Lexit")
+        elif mnemonic in ("adr", "adrp"):
+            operands[-1] = (
+                "Lconstant@PAGE" if program.image.is_apple and mnemonic == "adrp" else "Lconstant"
+            )
+        text = re.sub(r"-?\d*\(%rip\)", "Lconstant(%rip)", ", ".join(operands))
+        # As Apple's own tools print it.
+        alike = re.fullmatch(r"v\d+(\.\d+[bhsd])(, v\d+\1){1,2}", text)
+        if alike and program.image.is_apple and not mnemonic.startswith(("sha", "sm")):
+            mnemonic, text = mnemonic + alike[1], text.replace(alike[1], "")
+        yield f"    {mnemonic:<7} {text}".rstrip()

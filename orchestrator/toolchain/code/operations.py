@@ -1,20 +1,25 @@
-"""The arithmetic and the memory accesses in a stretch of machine code."""
+"""The arithmetic in a loop's own code, and a rough measure of its time."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from orchestrator.toolchain.code.assembly import Instruction, is_arm
+from orchestrator.toolchain.code.instructions import Instruction
 from orchestrator.toolchain.code.simd import Lanes, vector_arithmetic
 
 _KINDS = {
-    "mul": r"mul|ml[as]|madd|msub|fn?m(ad|sb)|dot|pdp",
+    "mul": r"mul|ml[as]|madd|msub|fn?m(ad|sb|op)|dot|pdp",
     "div": r"div|sqrt",
     "add": r"add|sub|abd",
     "select": r"max|min",
+    "bitwise": r"^(v?p?(andn?|x?or|ternlog)(p[sd]|[dq])?|orr|orn|eor3?|bic|mvn)$",
 }
-_ARM_BYTES = {"b": 1, "h": 2, "s": 4, "w": 4, "d": 8, "x": 8, "q": 16, "v": 16, "z": 16}
-_X86_SCALAR_BYTES = {"ss": 4, "sd": 8, "sh": 2}
+_BITS = {"h": 16, "s": 32, "d": 64}
+# In cycles, of no core in particular: they serve only to put loops in order.
+_LATENCY = {"mul": 4, "div": 12, "add": 2, "select": 2, "bitwise": 1, "other": 2}
+_INCIDENTAL = ("bitwise", "other")
+_DIVIDER_CYCLES, _CALL_CYCLES, _ISSUE_WIDTH = 5, 20, 3
 
 
 @dataclass(frozen=True)
@@ -25,77 +30,75 @@ class Operation:
     lanes: Lanes
 
 
-@dataclass(frozen=True)
-class Access:
-    is_store: bool
-    on_stack: bool
-    size_bytes: int
-    """Known for floating-point and vector registers; otherwise a guess."""
-    registers: int = 1
+Operations = dict[Instruction, Operation]
 
 
-def operations(code: Sequence[Instruction], triple: str) -> list[Operation]:
+def operations(code: Sequence[Instruction]) -> Operations:
     """Scalar integer additions are left out: they cannot be told from address arithmetic."""
-    vector = {id(instruction): lanes for instruction, lanes in vector_arithmetic(code, triple)}
-    found = []
-    for instruction in (each for each in code if each.operands):
-        name = instruction.mnemonic.partition(".")[0]
+    vector = vector_arithmetic(code)
+    found = {}
+    for each in (each for each in code if each.operands):
+        name = each.mnemonic
         kind = next((kind for kind, words in _KINDS.items() if re.search(words, name)), "other")
-        is_float = bool(re.match("f" if is_arm(triple) else r"f|(?!v?p|i).*[ps][sdh]$", name))
-        if lanes := vector.get(id(instruction)):
-            found.append(Operation(kind, is_float, lanes))
-        elif is_float and kind != "other":
-            bits = 8 * _register_bytes(instruction, triple)
-            found.append(Operation(kind, True, Lanes(1, bits)))
-        elif kind == "mul" and _is_narrow(instruction, triple):
-            found.append(Operation(kind, False, Lanes(1, 32)))
+        is_float = bool(re.match("b?f" if each.is_arm else r"f|(?!v?p|i).*[ps][sdh]$", name))
+        # A 64-bit multiplication in a loop is most often an address.
+        is_narrow = each.operands[0][0] == "w" if each.is_arm else name[-1] != "q"
+        if lanes := vector.get(each):
+            found[each] = Operation(kind, is_float, lanes)
+        elif is_float and kind not in _INCIDENTAL:
+            bits = _BITS.get(each.operands[0][0] if each.is_arm else name[-1], 64)
+            found[each] = Operation(kind, True, Lanes(1, bits))
+        elif kind == "div" or (kind == "mul" and is_narrow):
+            found[each] = Operation(kind, False, Lanes(1, 32))
     return found
 
 
-def accesses(code: Sequence[Instruction], triple: str, has_frame_pointer: bool) -> list[Access]:
-    frame = r"|x29\b|%rbp" if has_frame_pointer else ""
-    stack = re.compile(rf"[\[(](?:sp\b|%rsp{frame})")
-    found = []
-    for instruction in code:
-        name, operands = instruction.mnemonic, instruction.operands
-        address = next((o for o in operands if o.startswith("[") or "(%" in o or "(," in o), None)
-        if address is None or re.match("lea|prf|prefetch|nop", name) or "%rip" in address:
-            continue
-        if is_arm(triple):
-            is_store = name.startswith("st")
-            count = len(
-                re.findall(
-                    r"\b[a-z](?:\d+|zr)\b",
-                    " ".join(operands[: operands.index(address)]).split("}")[0],
-                )
-            )
-        else:
-            is_store = address == operands[-1] and not re.match(
-                r"v?(cmp|test|u?comi)|i?(mul|div)|f(?!i?st)", name
-            )
-            count = 1
-        on_stack = bool(stack.search(address) or re.search("Spill|Reload", instruction.remark))
-        found.append(
-            Access(is_store, on_stack, count * _register_bytes(instruction, triple), count)
-        )
-    return found
-
-
-def _is_narrow(instruction: Instruction, triple: str) -> bool:
-    """A 64-bit multiplication in a loop is most often an address."""
-    return (
-        instruction.operands[0].startswith("w")
-        if is_arm(triple)
-        else instruction.mnemonic[-1] != "q"
+def core(found: Sequence[Operation]) -> list[Operation]:
+    """The operations of the kind that does the work, at the width that does most of it."""
+    found = [operation for operation in found if operation.is_float] or found
+    found = [operation for operation in found if operation.kind not in _INCIDENTAL] or found
+    found = [operation for operation in found if operation.kind == "mul"] or found
+    counts = Counter(found)
+    best = max(
+        counts, key=lambda each: (counts[each] * each.lanes.count, each.lanes.count), default=None
     )
+    return [operation for operation in found if operation == best]
 
 
-def _register_bytes(instruction: Instruction, triple: str) -> int:
-    if is_arm(triple):
-        return _ARM_BYTES.get(instruction.operands[0].lstrip("{ ")[0], 8)
-    if scalar := _X86_SCALAR_BYTES.get(instruction.mnemonic[-2:]):
-        return scalar
-    if instruction.mnemonic.startswith("f"):
-        return 8 if instruction.mnemonic.endswith("l") else 4
-    vector = re.search(r"%([xyz])mm", " ".join(instruction.operands))
-    return {"x": 16, "y": 32, "z": 64}[vector[1]] if vector else 8
+def adds_in_order(code: Sequence[Instruction], found: Operations) -> bool:
+    """Whether the lanes of a vector are taken out, and added to a sum one by one."""
+    if any(each.mnemonic == "fadda" for each in code):
+        return True
+    lanes: set[str] = set()
+    added = 0
+    for each in code:
+        operation = found.get(each)
+        if (
+            operation
+            and operation.is_float
+            and (operation.kind, operation.lanes.count) == ("add", 1)
+        ):
+            added += bool(lanes.intersection(each.read))
+        takes_a_lane = re.match(
+            r"(mov|dup) [hsd]\d+, v|v?(shufp|movshdup|permilp|unpckh)", str(each)
+        )
+        lanes = lanes.union(each.written) if takes_a_lane else lanes.difference(each.written)
+    # Summing up a vector's lanes at the end takes one scalar addition, after many of vectors.
+    adds = [each.lanes.count for each in found.values() if each.is_float and each.kind == "add"]
+    return added > 0 and adds.count(1) >= max(*adds, len(adds) / 2)
+
+
+def rough_cycles(code: Sequence[Instruction], found: Operations) -> float:
+    """For an iteration: the time to issue it, or that of the chain which links it to the next."""
+    ready: dict[str, int] = {}
+    ends = []
+    for _ in range(3):
+        for each in code:
+            start = max((ready.get(name, 0) for name in each.read), default=0)
+            latency = _LATENCY[found[each].kind] if each in found else 1
+            ready |= dict.fromkeys(each.written, start + latency)
+        ends.append(dict(ready))
+    chain = max((ready[name] - ends[1][name] for name in ready), default=0)
+    dividing = sum(_DIVIDER_CYCLES for operation in found.values() if operation.kind == "div")
+    calling = sum(_CALL_CYCLES for each in code if each.is_call and each.target is None)
+    return max(len(code) / _ISSUE_WIDTH, chain, dividing) + calling

@@ -1,8 +1,9 @@
 """Whether a run-time test of the pointers guards a vector loop, read from the optimised IR."""
 
 import re
+from collections.abc import Sequence
 
-from orchestrator.toolchain.code.loops import HotLoop
+from orchestrator.toolchain.code.models import HotLoop
 
 # The block's name is lost when it is merged into another, but its values keep theirs.
 _CHECK = re.compile(r"vector\.memcheck|%(found\.conflict|diff\.check)")
@@ -10,11 +11,13 @@ _BLOCK = re.compile(r"^([\w.$-]+):(.*)\n((?:  .*\n)*)", re.MULTILINE)
 _VALUE = re.compile(r"%[\w.$-]+")
 
 
-def checks_overlap(ir: str, loop: HotLoop) -> bool:
+def checks_overlap(ir: str, loop: HotLoop, blocks: Sequence[str] = ()) -> bool:
+    """`blocks` may hold the name of the loop's header, to tell it from other vector loops."""
     name = re.escape(loop.function)
     found = re.search(rf'^define [^@]*@"?{name}"?\(.*?^}}', ir, re.MULTILINE | re.DOTALL)
     body = found[0] if found else ir
-    conditions = _conditions_before(body, loop.ir_block)
+    header = next((block for block in blocks if block.startswith("vector.body")), "")
+    conditions = _conditions_before(body, header)
     return bool(_CHECK.search(body if conditions is None else " ".join(conditions)))
 
 

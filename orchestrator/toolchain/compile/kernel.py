@@ -11,7 +11,7 @@ from orchestrator.schema.errors import BuildError, UnsupportedBuildError
 from orchestrator.schema.kernel import Kernel, Source
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.cache import digest, hash_of
-from orchestrator.toolchain.code.simd import is_vectorized
+from orchestrator.toolchain.code.reading import entry_of, is_vectorized
 from orchestrator.toolchain.compile import llvm_ir
 from orchestrator.toolchain.compile import lowering as mlir
 from orchestrator.toolchain.compile.clang import FRONT_END_ONLY, clang_flags, run_clang
@@ -31,10 +31,12 @@ class Compiled:
     build: Build
 
 
-def compile_kernel(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target) -> Compiled:
+def compile_kernel(
+    llvm: Llvm, kernel: Kernel, variant: Variant, target: Target, with_lines: bool = False
+) -> Compiled:
     """Thread-safe, and cached step by step: variants that begin alike share their first steps."""
     target = _target_of(llvm, kernel, variant, target)
-    steps = Steps(llvm, _source_of(kernel, variant))
+    steps = Steps(llvm, _source_of(kernel, variant), with_lines=with_lines)
     if variant.clang is None:
         ir = _optimise(steps, kernel, variant, target)
         flags = [*_target_flags(target), "-relocation-model=pic", *kernel.flags.llc, *variant.llc]
@@ -67,7 +69,9 @@ def compile_kernel(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target)
         source_sha256=hashlib.sha256(steps.source.content).hexdigest(),
         included_sha256=hash_of(sorted(steps.included)) if steps.included else None,
         object_sha256=digest(object_file),
-        vectorized=_is_vectorized(assembly, triple_of(target)),
+        vectorized=is_vectorized(
+            object_file, triple_of(target), entry_of(kernel.signature, convention)
+        ),
         notes=steps.all_notes(),
     )
     return Compiled(object_file, assembly, ir, build)
@@ -161,8 +165,3 @@ def _with_layout(llvm: Llvm, ir: str, target: Target) -> str:
     layout = re.search(r'target datalayout = "[^"]*"', empty)
     # On the first line, so that the others keep their numbers.
     return f"{layout[0]} {ir}" if layout else ir
-
-
-@lru_cache(maxsize=1024)
-def _is_vectorized(assembly: Path, triple: str) -> bool:
-    return is_vectorized(read_text(assembly), triple)

@@ -201,6 +201,8 @@ def _run(steps: Steps, flags: Sequence[str], text: str) -> str:
 
 
 def _to_llvm_ir(steps: Steps, flags: Sequence[str], text: str) -> str:
+    if steps.with_lines:
+        flags = [*flags, "--ensure-debug-info-scope-on-llvm-func"]
     steps.record("mlir-opt", flags)
     steps.record("mlir-translate", ["--mlir-to-llvmir"])
     try:

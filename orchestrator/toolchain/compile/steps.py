@@ -25,6 +25,8 @@ class Steps:
 
     llvm: Llvm
     source: Source
+    with_lines: bool = False
+    """Whether MLIR's locations are to become line tables. No measured build has them."""
     flags: dict[str, tuple[str, ...]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

@@ -9,7 +9,8 @@ from orchestrator.runner.kernel import KernelBenchmark
 from orchestrator.schema.errors import BuildError, DeviceError, InputError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.system.files import sha256_of
-from orchestrator.toolchain.code.loops import HotLoop, hot_loop
+from orchestrator.toolchain.code.models import HotLoop
+from orchestrator.toolchain.code.reading import hot_loop
 from orchestrator.tracking.bisect.models import Bisection, State, Suspect, Trial
 from orchestrator.tracking.compare.causes import build_differences, loop_diff
 from orchestrator.tracking.compare.models import Verdict
@@ -121,10 +122,8 @@ def _describe(built: Built) -> tuple[Description, HotLoop | None]:
     benchmark = built.recipe.benchmark
     signature = loop = None
     if isinstance(benchmark, KernelBenchmark):
-        signature, assembly = benchmark.kernel.signature, built.stages[".s"]
-        loop = hot_loop(
-            assembly.read_text(errors="replace"), built.build.triple, signature.function
-        )
+        signature = benchmark.kernel.signature
+        loop = hot_loop(built.stages[".o"], built.build, signature)
     params = {f"param {name}": str(value) for name, value in benchmark.params.items()}
     return params | describe_build(built.build, built.recipe.llvm.info, loop, signature), loop
 

@@ -14,8 +14,9 @@ from orchestrator.results.descriptions import (
     readings,
 )
 from orchestrator.runner.kernel import stored_code
-from orchestrator.schema.errors import StoreError
-from orchestrator.toolchain.code.loops import HotLoop, hot_loop
+from orchestrator.schema.errors import BuildError, StoreError
+from orchestrator.toolchain.code.models import HotLoop
+from orchestrator.toolchain.code.reading import hot_loop
 from orchestrator.tracking.compare.cases import Side
 
 # Readings that never repeat exactly: the field, its format, and the least change worth showing.
@@ -70,9 +71,9 @@ def describe_stored(side: Side) -> tuple[Description, HotLoop | None]:
         return commit, None
     signature = loop = None
     if side.result.artifacts:
-        with suppress(StoreError):
-            kernel, assembly = stored_code(side.run.home, side.result.artifacts)
+        with suppress(StoreError, BuildError):
+            kernel, kernel_object = stored_code(side.run.home, side.result.artifacts, build)
             signature = kernel.signature
-            loop = hot_loop(assembly, build.triple, signature.function)
+            loop = hot_loop(kernel_object, build, signature)
     llvm = side.run.info.toolchain(side.result.case.llvm)
     return commit | describe_build(build, llvm, loop, signature), loop
