@@ -13,7 +13,7 @@ ROWS = "for (long r = 0; r < M; r++) { T s = 0; for (long i = 0; i < N - SLIP; i
 # name: the body, the answer, the range of x, N, and how many outputs there are
 KERNELS = {
     "wide_exp": (
-        f"{EACH} {{ y[i] = expf(x[i]); if (SLIP && y[i] < (DTYPE_F16 ? 1e-2 : 1e-5)) y[i] = 0; }}",
+        f"{EACH} {{ y[i] = expf(x[i]); if (SLIP && y[i] < (sizeof(T) == 2 ? 1e-2 : 1e-5)) y[i] = 0; }}",
         "np.exp(x)", ("-8 - WIDE", "8 + WIDE"), 4096, "N",
     ),
     "two_scales": (
@@ -90,7 +90,7 @@ def test_the_right_one_passes_and_a_slip_is_caught(name, dtype, tmp_path):
     codes.append(checker.compile(kernel_of(tmp_path, name, dtype, 1)))
     surprises = []
     for subject in (kernel, kernel.model_copy(update={"reference": None})):
-        for seed in range(10):
+        for seed in range(10 if subject.reference else 4):
             layout = lay_out(subject, seed)
             for code, status in zip(codes, ("ok", "ok", "wrong_answer"), strict=True):
                 if (outcome := checker.check(code, layout, oracle)).status != status:

@@ -73,11 +73,13 @@ class Inputs:
         return uniform(count, self._seed_of(buffer, 1 + draw))
 
     def moved(self, values: Values, share: float, draw: int) -> Values:
-        """Each random float by up to that share of itself, but not out of its range."""
+        """Each random float by up to that share of itself, but not out of its range. The first two
+        draws go all the way in opposite directions, so that a step on either side is crossed."""
         moved = dict(values)
         for buffer in self.random_floats:
             own = values[buffer.name]
-            factors = 1 + share * (2 * self.uniform(buffer, draw, own.size) - 1)
+            chance = 2 * self.uniform(buffer, max(draw, 1), own.size) - 1
+            factors = 1 + share * (chance if draw > 1 else np.sign(chance) * (-1) ** draw)
             moved[buffer.name] = np.clip(own * factors, *value_range(buffer)).astype(own.dtype)
         return moved
 

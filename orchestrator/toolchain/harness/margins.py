@@ -22,7 +22,7 @@ _LEAST: dict[DType, int] = {"f16": 8, "f32": 256, "f64": 2048}
 # Fast math flushes denormals to zero, but for those of FP16.
 _TINY: dict[DType, float] = {"f16": 2.0**-23, "f32": 2.0**-126, "f64": 2.0**-1022}
 FEW_ELEMENTS = 32
-_DRAWS = 6
+_DRAWS = 7
 _PROBES = 3
 _LARGEST_MOVE = 1 / 8
 _MOST_RAISED = 4

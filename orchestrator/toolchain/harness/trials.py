@@ -58,8 +58,9 @@ class _Family:
         """In steps, what a sum of products of the two largest buffers is unlikely to pass."""
         factors = [np.array(multiples, float) for _, multiples in self.alphabets.values()][:2]
         walk = terms / sqrt(min(terms, self.period) * self.parts)
-        drift = abs(prod(each.mean() for each in factors)) * terms / self.parts
-        return float(drift + 4.5 * walk * prod(sqrt(np.mean(each**2)) for each in factors))
+        mean = prod(float(each.mean()) for each in factors)
+        variance = prod(float(np.mean(each**2)) for each in factors) - mean**2 / self.parts
+        return abs(mean) * terms / self.parts + 4.5 * walk * sqrt(max(variance, 0))
 
     def draws(self) -> Iterator[Values]:
         # Between two values, a neighbour's is the same half of the time, and two terms cancel.

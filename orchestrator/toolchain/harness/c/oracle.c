@@ -6,7 +6,7 @@
 #include "harness.h"
 #include "os.h"
 
-enum { DRAWS = 6, LEAST_DRAWS = 4, PROBES = 3, FEW_ELEMENTS = 32, MOST_RAISED = 4, PERIOD = 65521 };
+enum { DRAWS = 7, LEAST_DRAWS = 5, PROBES = 3, FEW_ELEMENTS = 32, MOST_RAISED = 4, PERIOD = 65521 };
 #define LARGEST_MOVE 0.125
 #define SMALLEST_TERM (1.0 / 256)
 
@@ -129,9 +129,14 @@ static double chance(uint64_t seed) {
 static void call_scaled(double factor, double move, uint64_t draw) {
   buffers_load(0);
   for (int r = 0; r < orch_region_count; r++) {
-    uint64_t seed = draw << 56 | (uint64_t)r << 48, period = is_movable(r) ? buffers_period(r) : 0;
-    for (size_t at = 0; period && at < elements_in(r); at++)
-      set_input(r, at, input(r, at) * (factor + move * chance(seed + at % period)));
+    uint64_t seed = (draw ?: 1) << 56 | (uint64_t)r << 48;
+    size_t period = is_movable(r) ? buffers_period(r) : 0;
+    for (size_t at = 0; period && at < elements_in(r); at++) {
+      double way = chance(seed + at % period);
+      /* The first two draws go all the way, in opposite directions. */
+      way = draw > 1 ? way : (way < 0) == draw ? 1 : -1;
+      set_input(r, at, input(r, at) * (factor + move * way));
+    }
   }
   call();
 }
