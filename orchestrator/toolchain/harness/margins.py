@@ -26,6 +26,7 @@ _DRAWS = 7
 _PROBES = 3
 _LARGEST_MOVE = 1 / 8
 _MOST_RAISED = 4
+_ENOUGH_PEERS = 8
 
 
 def rounding_of(inputs: Inputs, name: str) -> Rounding | None:
@@ -120,7 +121,7 @@ def margins_of(
     for name, rounding in roundings.items():
         dtype, shape = inputs.shapes[name]
         size, reach = _alike(distance(expected[name], np.zeros(1)), changes[name] / move)
-        scale = _scale(size, reach, is_few=prod(shape) < FEW_ELEMENTS)
+        scale = _scale(size, reach, prod(shape))
         margin = _share(rounding) * (scale + size / 2) + _TINY[dtype]
         margin += _bias(rounding) * np.maximum(size - 4 * reach, 0)
         if not (halved and _scales_with_inputs(expected[name], halved[name], dtype)):
@@ -130,14 +131,14 @@ def margins_of(
     return margins
 
 
-def _scale(size: Array, reach: Array, is_few: bool) -> Array:
+def _scale(size: Array, reach: Array, elements: int) -> Array:
     """The size of what is summed into each element. A few draws can fall short by chance, so an
     element is raised towards the typical one, but never far beyond its own size."""
     if not reach.any():
-        return np.full(size.size, _typical(size) * (16 if is_few else 2))
+        return np.full(size.size, _typical(size) * (16 if elements < FEW_ELEMENTS else 2))
     own, typical = np.where(reach > 0, reach, size), 1.3 * _typical(reach)
     raised = np.where(own > 0, np.clip(typical, reach, _MOST_RAISED * own), typical)
-    return raised * (2 if is_few else 1)
+    return raised * (2 if elements < _ENOUGH_PEERS else 1)
 
 
 def _typical(sizes: Array) -> float:

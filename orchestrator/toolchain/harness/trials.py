@@ -66,6 +66,8 @@ class _Family:
         # Between two values, a neighbour's is the same half of the time, and two terms cancel.
         is_poor = any(len(multiples) <= 2 for _, multiples in self.alphabets.values())
         wanted = (8 if self.is_few else 1) * (2 if is_poor else 1)
+        if all(len(multiples) == 1 for _, multiples in self.alphabets.values()):
+            wanted = 1
         for draw in range(min(wanted, _MOST_TRIALS // self.parts)):
             values = {buffer.name: self._values(buffer, draw) for buffer in self.alphabets}
             whole = values[self.thinned.name]

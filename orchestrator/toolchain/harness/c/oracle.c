@@ -6,7 +6,8 @@
 #include "harness.h"
 #include "os.h"
 
-enum { DRAWS = 7, LEAST_DRAWS = 5, PROBES = 3, FEW_ELEMENTS = 32, MOST_RAISED = 4, PERIOD = 65521 };
+enum { DRAWS = 7, LEAST_DRAWS = 5, PROBES = 3, PERIOD = 65521 };
+enum { FEW_ELEMENTS = 32, ENOUGH_PEERS = 8, MOST_RAISED = 4 };
 #define LARGEST_MOVE 0.125
 #define SMALLEST_TERM (1.0 / 256)
 
@@ -204,10 +205,10 @@ static void write_margins(int output, double move) {
   for (size_t at = 0; at < rounded(output); at++) {
     double size = finite_size(expected(output, at));
     double reach = margin_decoded(lesson->changes[at]) / move, own = reach > 0 ? reach : size;
-    double scale = !changes.count ? mean_of(sizes) * (is_few(output) ? 8 : 2)
+    double scale = !changes.count ? mean_of(sizes) * (is_few(output) ? 16 : 2)
                    : own > 0      ? clamp(typical, reach, MOST_RAISED * own)
                                   : typical;
-    scale *= is_few(output) ? 2 : 1;
+    scale *= changes.count && rounded(output) < ENOUGH_PEERS ? 2 : 1;
     lesson->changes[at] =
         margin_encoded(share * (scale + size / 2) + bias * larger(size - 4 * reach, 0) + least);
   }
