@@ -19,7 +19,10 @@ static void kernel(benchmark::State &state) {
   buffers_align_heap();
   for (auto _ : state) {
     orch_invoke(&arguments, &returned);
-    orch_free(&returned);
+    void *blocks[RESULT_COUNT + 1];
+    orch_blocks(&returned, blocks);
+    for (int i = 0; i < RESULT_COUNT; i++)
+      free(blocks[i]);
   }
 }
 BENCHMARK(kernel);

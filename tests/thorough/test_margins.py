@@ -13,7 +13,7 @@ ROWS = "for (long r = 0; r < M; r++) { T s = 0; for (long i = 0; i < N - SLIP; i
 # name: the body, the answer, the range of x, N, and how many outputs there are
 KERNELS = {
     "wide_exp": (
-        f"{EACH} {{ y[i] = expf(x[i]); if (SLIP && y[i] < (sizeof(T) == 2 ? 1e-2 : 1e-5)) y[i] = 0; }}",
+        f"{EACH} {{ y[i] = expf(x[i]); y[i] *= !SLIP || y[i] > (sizeof(T) < 4 ? 1e-2 : 1e-5); }}",
         "np.exp(x)", ("-8 - WIDE", "8 + WIDE"), 4096, "N",
     ),
     "two_scales": (
