@@ -5,18 +5,26 @@ PYTHON ?= $(shell for p in python3.14 python3.13 python3.12 python3.11 python3; 
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 
-.PHONY: run test thorough demo bench lint
+.PHONY: run test thorough board board-test demo bench lint
 
 run: .venv/has-run ## Measure the shipped inventory. ARGS adds options.
 	$(BIN)/orch run --hosts inventory/lab.yaml $(ARGS)
 
 test: .venv/has-test ## Run the tests. ARGS goes to pytest.
 	$(BIN)/python -m tests.support.prefetch
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadfile --ignore tests/thorough $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadfile --ignore tests/thorough \
+		--ignore tests/board $(ARGS)
 
 thorough: .venv/has-test ## Run the long sweeps: wrong kernels, damaged files and counted loops.
 	$(BIN)/python -m tests.support.prefetch
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal tests/thorough $(ARGS)
+
+board: .venv/has-run ## Boot an arm64 Linux under qemu, and write build/board/lab.yaml for it.
+	$(BIN)/python -m tests.support.booted build/board
+
+board-test: .venv/has-test ## Take the commands through such a board, and through its faults.
+	$(BIN)/python -m tests.support.prefetch
+	$(BIN)/python -m pytest tests/board $(ARGS)
 
 demo: .venv/has-run ## Run the whole job over SSH, against a private server on this machine.
 	$(BIN)/python -m tests.support.demo $(ARGS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
+from string import ascii_lowercase
 from typing import Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
@@ -16,6 +17,8 @@ from orchestrator.schema.roofline import MIX_STREAMS, Ceilings, Figure, Level, M
 KIB, MIB = 1 << 10, 1 << 20
 _CURVE_BYTES = tuple(step << power for power in range(12, 25) for step in (2, 3))
 """8 KiB to 48 MiB, two sizes to an octave."""
+_LARGEST_L1_BYTES = 192 * KIB
+"""Apple's 128 KiB, and the next size on the curve."""
 
 
 class _Peak(Model):
@@ -111,8 +114,7 @@ def _levels(answer: _Answer, facts: DeviceFacts) -> tuple[Level, ...]:
     names = _reported_caches(facts, answer.threads)
     if not names:
         curve = {stream.size_bytes: stream.per_s for stream in cached if stream.mix == "read"}
-        found = cache_sizes(curve, memory["read"].value)
-        names = {size: f"L{number}" for number, size in enumerate(found, 1)}
+        names = _plateau_names(cache_sizes(curve, memory["read"].value), answer.threads)
     largest = max((stream.size_bytes for stream in cached), default=0)
     levels = [Level(name="DRAM", size_bytes=None, bytes_per_s=memory)]
     for faster, size in reversed([*pairwise([0, *names])]):
@@ -123,6 +125,14 @@ def _levels(answer: _Answer, facts: DeviceFacts) -> tuple[Level, ...]:
         best = {mix: max(own[mix], slower[mix], key=lambda figure: figure.value) for mix in own}
         levels.insert(0, Level(name=names[size], size_bytes=size, bytes_per_s=best))
     return tuple(levels)
+
+
+def _plateau_names(sizes: Sequence[int], cores: int) -> dict[int, str]:
+    """Levels of like speed make one plateau. Without L1's own, there is nothing to count from."""
+    if sizes and sizes[0] <= _LARGEST_L1_BYTES * cores:
+        return {size: f"L{number}" for number, size in enumerate(sizes, 1)}
+    letters = ascii_lowercase if len(sizes) > 1 else [""]
+    return {size: f"L?{letter}" for size, letter in zip(sizes, letters, strict=False)}
 
 
 def _best_of(streams: Sequence[_Stream], level: str) -> dict[Mix, Figure]:

@@ -12,6 +12,7 @@ _MIXES = (
     "Bandwidths count bytes read plus bytes written. 'add' reads two arrays and writes a third, "
     "'update' works in place, and 'axpy' reads one array and updates another."
 )
+_UNKNOWN_LEVEL = " 'L?' is a cache of unknown level: the system gives no sizes, and no L1 showed."
 
 
 def render_ceilings(by_device: ByDevice, failures: Mapping[str, str], format: str) -> str:
@@ -28,7 +29,9 @@ def render_ceilings(by_device: ByDevice, failures: Mapping[str, str], format: st
         for ceilings in measured
         for part in _section(device, ceilings, format)
     ]
-    return "\n\n".join([*parts, tables.render_text(_MIXES, format)] if parts else [])
+    names = {level.name for each in by_device.values() for c in each for level in c.levels}
+    notes = _MIXES + _UNKNOWN_LEVEL * any("?" in name for name in names)
+    return "\n\n".join([*parts, tables.render_text(notes, format)] if parts else [])
 
 
 def _entries(by_device: ByDevice) -> Iterator[tuple[str, DType, Ceilings]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from math import isfinite
 from pathlib import Path
 
+from orchestrator.schema.inventory import DeviceFacts
 from orchestrator.schema.results import Health
 
 HEALTH_SCRIPT = Path(__file__).parent / "scripts/health.sh"
@@ -51,3 +52,20 @@ def is_high_load(load: float, cores: int) -> bool:
 
 def was_throttled(readings: Iterable[Health]) -> bool:
     return any((each.throttle_flags or 0) & _THROTTLED_NOW for each in readings)
+
+
+def why_no_counters(facts: DeviceFacts) -> str:
+    """For a device whose launches came back without cycles."""
+    if facts.os == "macos":
+        return "macOS does not give them there."
+    if not facts.has_pmu:
+        return "Linux finds no hardware counters there, as in most virtual machines."
+    if (facts.perf_event_paranoid or 0) > 2:
+        return (
+            f"kernel.perf_event_paranoid is {facts.perf_event_paranoid} there. To allow them, run "
+            "on the device: sudo sysctl kernel.perf_event_paranoid=2"
+        )
+    return (
+        "perf_event_open does not give them there. A container may forbid it, or another program "
+        "may hold the counters."
+    )

@@ -49,9 +49,10 @@ def identify(device: Device, facts: DeviceFacts, listen: Listener = ignore) -> D
     """The record's ceilings are the profile's, until measured ones take their place."""
     named = load_profile(device.profile) if device.profile else None
     native = native_target(facts, device.libc)
-    emulated = _is_emulated(device, native, named)
-    profile = named if emulated else _real_profile(device, facts, named, listen)
-    if emulated and named:
+    # A machine that is itself an emulator runs its own programs, so the probe holds for it.
+    translated = _runs_through_an_emulator(device, native, named)
+    profile = named if translated else _real_profile(device, facts, named, listen)
+    if translated and named:
         libc = device.libc if named.target.os == "linux" else None
         target = named.target.model_copy(update={"libc": libc or named.target.libc})
     else:
@@ -67,7 +68,7 @@ def identify(device: Device, facts: DeviceFacts, listen: Listener = ignore) -> D
     return DeviceRecord(
         name=device.name,
         transport=device.transport,
-        emulated=emulated,
+        emulated=translated or device.emulated,
         facts=facts,
         profile=profile.name if profile else None,
         target=target,
@@ -91,7 +92,7 @@ def native_target(facts: DeviceFacts, libc: Libc | None = None) -> Target:
     raise DeviceError(f"its architecture is {facts.arch}. orch builds for AArch64 and x86-64.")
 
 
-def _is_emulated(device: Device, native: Target, named: Profile | None) -> bool:
+def _runs_through_an_emulator(device: Device, native: Target, named: Profile | None) -> bool:
     programs = [PurePosixPath(word).name for word in device.launcher]
     qemus = [program for program in programs if program.startswith("qemu")]
     if named is None:

@@ -73,7 +73,7 @@ def _profile(
     if target.libc == "glibc" and facts.libc != "glibc" and not record.emulated:
         fact = "The inventory asks for glibc, which the device does not have."
         return record, Finding("profile", "problem", fact, "Remove `libc`.")
-    name = record.profile or "None; its ceilings are measured"
+    name = record.profile or ("None" if record.emulated else "None; its ceilings are measured")
     kind = ", emulated" if record.emulated else ""
     note = f". {target.note}" if target.note else ""
     return record, Finding("profile", "ok", f"{name}{kind}; -mcpu={target.cpus[0]}{note}")

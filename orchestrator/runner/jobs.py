@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from orchestrator.ceilings.calibrate import calibration, ceilings_at_hand
+from orchestrator.devices.health import why_no_counters
 from orchestrator.devices.jobs import Job, Outcome, Sampling, Series, SeriesResult, outcome_of_error
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.runner.benchmark import Benchmark, Built, Recipe
@@ -84,7 +85,8 @@ class Workshop:
     backlog: Backlog
     start_build: Callable[[tuple[Recipe, Target]], Future[Built]]
     listen: Listener
-    without_counters: set[str] = field(default_factory=set)
+    without_counters: dict[str, str] = field(default_factory=dict)
+    """The cause, by device."""
 
     def __post_init__(self) -> None:
         self._groups = [benchmark.recipes(self.llvms) for benchmark in self.plan.benchmarks]
@@ -205,7 +207,7 @@ class Workshop:
         launches = [each.launches[0] for each in result.outcomes if each.launches]
         quick = [launch for launch in launches if len(launch.batch_ns) > 1]
         if quick and not record.emulated and all(launch.cycles is None for launch in quick):
-            self.without_counters.add(record.name)
+            self.without_counters[record.name] = why_no_counters(record.facts)
 
 
 def _each_code_once(

@@ -18,6 +18,7 @@ from orchestrator.runner.benchmark import building
 from orchestrator.runner.jobs import Workshop
 from orchestrator.runner.plan import Plan, make_plan
 from orchestrator.runner.resume import Backlog, backlog_of, missing_cases, resumed_request
+from orchestrator.schema.base import grouped
 from orchestrator.schema.errors import InputError, StoreError
 from orchestrator.schema.events import Listener, Notice, ignore
 from orchestrator.schema.inventory import Device
@@ -119,10 +120,9 @@ def _was_interrupted(shop: Workshop, devices: Sequence[Device]) -> bool:
     except StoreError as error:
         again = f"orch run --resume {shlex.quote(str(shop.folder.path))}"
         raise StoreError(f"{error} To finish this run: {again}") from error
-    if names := ", ".join(sorted(shop.without_counters)):
-        shop.listen(
-            Notice(f"No cycle counts from {names}: perf_event_open does not give them there.")
-        )
+    causes = shop.without_counters
+    for cause, names in grouped(sorted(causes), causes.__getitem__).items():
+        shop.listen(Notice(f"No cycle counts from {', '.join(names)}: {cause}"))
     return False
 
 

@@ -27,6 +27,8 @@ class Device(Model):
     profile: str | None = None
     """A bundled profile's name, or the absolute path of a profile file."""
     optional: bool = False
+    emulated: bool = False
+    """The machine itself is an emulator, which no probe can tell from a virtual machine."""
     workdir: str | None = None
     """On the device, as is `lock`; a leading `~/` is the home folder there."""
     lock: str | None = None
@@ -85,6 +87,9 @@ class DeviceFacts(Model):
     libc: Libc | None = None
     libc_version: str | None = None
     governor: str | None = None
+    has_pmu: bool | None = None
+    """Whether Linux has a driver for the cores' hardware counters."""
+    perf_event_paranoid: int | None = None
 
     @property
     def is_raspberry_pi(self) -> bool:

@@ -146,7 +146,7 @@ class CaseResult(Model):
 
 
 class DeviceRecord(Model):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     name: str
     transport: Literal["ssh", "local", "qemu"]
     emulated: bool

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from orchestrator.ceilings.answers import KIB, MIB, ceilings_from, probe_commands
+from orchestrator.ceilings.table import render_ceilings
 from orchestrator.schema.errors import DeviceError
 from orchestrator.schema.inventory import Cache
 from orchestrator.schema.roofline import MIX_STREAMS
@@ -102,3 +103,18 @@ def test_an_invalid_answer_is_a_device_error(old, new):
     (command,) = probe_commands(facts(), all_cores=False)
     with pytest.raises(DeviceError, match="invalid"):
         ceilings_from([answer(command).replace(old, new)], facts())
+
+
+@pytest.mark.parametrize(
+    ("rates", "names"),
+    [
+        ({12 * MIB: 80e9}, ["L?"]),
+        ({512 * KIB: 80e9, 4 * MIB: 30e9}, ["L?a", "L?b"]),
+        ({128 * KIB: 80e9, 12 * MIB: 30e9}, ["L1", "L2"]),
+    ],
+)
+def test_measured_caches_are_numbered_only_from_a_plausible_l1(rates, names, monkeypatch):
+    monkeypatch.setitem(globals(), "RATES", rates)
+    one = calibrated(facts(caches=()))[0]
+    assert [(x.name, x.size_bytes) for x in one.levels[:-1]] == [*zip(names, rates, strict=True)]
+    assert ("unknown" in render_ceilings({"board": [one]}, {}, "table")) == ("L1" not in names)

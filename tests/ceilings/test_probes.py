@@ -18,10 +18,10 @@ from orchestrator.ceilings.calibrate import SOURCES, build_probes
 from orchestrator.schema.build import Target
 from orchestrator.schema.inventory import Cache
 from orchestrator.schema.roofline import MIX_STREAMS
-from orchestrator.toolchain.emulator import qemu_launcher
 from orchestrator.toolchain.llvm import open_llvm
 from orchestrator.toolchain.zig import compile_c
 from tests.support import synthetic
+from tests.support.command import need_qemu
 
 ARM_LINUX = Target(os="linux", arch="aarch64", libc="glibc")
 ARM_MACOS = Target(os="macos", arch="aarch64")
@@ -47,9 +47,7 @@ def run(*words):
 
 @cache
 def under_qemu(cpu):
-    if sys.platform != "linux":
-        pytest.skip("needs qemu, which runs Linux programs only on Linux")
-    return run(*qemu_launcher(cpu), build_probes(ARM_LINUX), *ONE_ROUND)
+    return run(*need_qemu(cpu), build_probes(ARM_LINUX), *ONE_ROUND)
 
 
 def loop_body(target, function):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from orchestrator.devices.health import why_no_counters
 from orchestrator.devices.targets import identify, native_target, this_machine
 from orchestrator.schema.errors import DeviceError
 from orchestrator.schema.inventory import Device
@@ -184,3 +185,38 @@ def test_another_system_is_refused_by_name(probed, tmp_path):
     board.uname("FreeBSD", "arm64")
     with pytest.raises(DeviceError, match="FreeBSD"):
         probed(board)
+
+
+@pytest.mark.parametrize(
+    "sizes", [{1: "", 2: "", 3: ""}, {1: "64K", 2: ""}, {1: "", 2: "512K"}, {2: "512K"}]
+)
+def test_caches_with_a_gap_are_left_to_measuring(sizes, probed, tmp_path):
+    board = board_of("pi5.cpuinfo.txt", tmp_path)
+    for level, size in sizes.items():
+        for file, text in {"level": level, "type": "Unified", "size": size}.items():
+            board.for_each_core(f"cache/index{level}/{file}", text, range(4))
+    assert probed(board).caches == ()
+
+
+@pytest.mark.parametrize(
+    ("pmu", "paranoid", "cause"),
+    [
+        ("armv8_cortex_a76/cpus", 3, "is 3 there. To allow them, run on the device: sudo sysctl"),
+        ("cpu/type", 4, "kernel.perf_event_paranoid is 4"),
+        ("cpu/type", -1, "A container may forbid it"),
+        ("software/type", 3, "no hardware counters"),
+    ],
+)
+def test_missing_counters_are_put_down_to_their_cause(pmu, paranoid, cause, probed, tmp_path):
+    board = board_of("pi5.cpuinfo.txt", tmp_path)
+    board.write(f"sys/bus/event_source/devices/{pmu}", "0")
+    board.write("proc/sys/kernel/perf_event_paranoid", paranoid)
+    facts = probed(board)
+    assert facts.perf_event_paranoid == paranoid and cause in why_no_counters(facts)
+
+
+def test_a_machine_that_is_an_emulator_is_still_built_for_as_probed(probed, tmp_path):
+    facts = probed(board_of("pi4.cpuinfo.txt", tmp_path))
+    real = DEVICE.model_copy(update={"profile": "raspberry-pi-5"})
+    record = identify(real.model_copy(update={"emulated": True}), facts)
+    assert record == identify(real, facts).model_copy(update={"emulated": True})

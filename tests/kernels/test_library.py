@@ -11,6 +11,7 @@ from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
 from orchestrator.schema.results import Request
 from orchestrator.workspace.kernels.lookup import bundled_kernel_names
+from tests.support.command import need_qemu
 
 DTYPES = ("f32", "f16", "i8")
 ELEMENTWISE = ("vec_add_into", "axpy")
@@ -34,8 +35,6 @@ SIZES = {
 }  # fmt: skip
 PI = "devices: {pi: {transport: qemu, profile: raspberry-pi-5}}"
 BOTH = ("opt0_llc0", "opt3_llc3")
-
-needs_qemu = pytest.mark.skipif(platform.system() != "Linux", reason="needs user-mode qemu")
 
 
 def _checked(folder, inventory=None, kernels=None, **request):
@@ -74,8 +73,8 @@ def test_every_kernel_is_right_with_llvm_21(tmp_path):
     assert not vectorised["vec_add_nosimd", "f32", "opt3_llc3"]
 
 
-@needs_qemu
 def test_every_kernel_is_right_on_the_pi_and_the_expected_ones_are_vectorised(tmp_path):
+    need_qemu()
     assert _checked(tmp_path, PI, variants=BOTH) == {
         (name, dtype, variant): name == "matmul_tuned"
         or (variant == "opt3_llc3" and name not in SCALAR)
@@ -83,8 +82,8 @@ def test_every_kernel_is_right_on_the_pi_and_the_expected_ones_are_vectorised(tm
     }
 
 
-@needs_qemu
 def test_the_tuned_matmul_is_right_on_arm_without_fp16_or_dot_products(tmp_path):
+    need_qemu()
     inventory = PI + "\nvariants: {old: {cpu: cortex-a53}}"
     vectorised = _checked(tmp_path, inventory, ("matmul_tuned",), variants=("old",))
     assert list(vectorised.values()) == [True] * len(DTYPES)

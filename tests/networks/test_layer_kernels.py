@@ -5,6 +5,7 @@ import re
 import pytest
 
 from orchestrator.results.store.objects import object_path
+from tests.support.command import need_qemu
 from tests.support.graphs import graph_model, saved
 from tests.support.layer_oracle import cases_of, check
 
@@ -84,6 +85,7 @@ def test_the_same_sources_lower_with_llvm_21(odd, tmp_path):
 
 
 def test_a_sample_agrees_as_aarch64_and_multiplies_in_neon(odd, tmp_path):
+    need_qemu()
     wanted = ("features.0", "features.17.depthwise", "features.17.project", "avgpool")
     sample = {f: case for f, case in cases_of("mobilenet_v2").items() if case[0].name in wanted}
     assert len(sample) == len(wanted)

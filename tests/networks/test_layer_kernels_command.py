@@ -10,7 +10,7 @@ import pytest
 from orchestrator.networks.graph.load import load_network
 from orchestrator.networks.measure import layer_kernels
 from tests.support import synthetic
-from tests.support.command import run_orch
+from tests.support.command import need_qemu, run_orch
 from tests.support.graphs import graph_model, saved
 
 HOSTILE = "<script>alert(1)</script>"
@@ -22,6 +22,7 @@ LAB = """devices:
 
 @pytest.fixture(scope="module")
 def measured(tmp_path_factory):
+    need_qemu()
     folder = tmp_path_factory.mktemp("measured")
     model = graph_model(
         """(float[1, 16, 12, 12] x) => (float y) {

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.command import need_qemu
 from tests.support.graphs import graph_model, saved
 
 
@@ -30,6 +31,7 @@ def test_a_bad_size_is_bad_input(orch, option):
 
 
 def test_a_device_that_fails_costs_no_other_its_prediction(orch, tmp_path):
+    need_qemu()
     (tmp_path / "lab.yaml").write_text(
         "devices:\n"
         "  a76: {transport: qemu, profile: raspberry-pi-5}\n"

@@ -7,8 +7,8 @@ import lief
 import pytest
 
 from orchestrator.runner.record import Record
-from orchestrator.toolchain.emulator import qemu_launcher
 from orchestrator.toolchain.llvm import open_llvm
+from tests.support.command import need_qemu
 from tests.support.kernels import write_kernel
 
 # Linux prints `fadd v0.4s, ...` and Apple `fadd.4s v0, ...`.
@@ -33,7 +33,7 @@ def test_neon_appears_exactly_when_opt_ran_at_o3(orch, tmp_path, profile, magic)
 def test_a_built_executable_checks_and_times_itself(orch, tmp_path):
     options = ("--profile", "raspberry-pi-5", "--variant", "opt3_llc3", "--format", "json")
     executable = tmp_path / orch("build", *options).rows[0]["executable"]
-    done = subprocess.run([*qemu_launcher("cortex-a76"), executable], capture_output=True)
+    done = subprocess.run([*need_qemu(), executable], capture_output=True)
     record = Record.model_validate_json(done.stdout)
     assert record.status == "ok" and record.timing.batch_ns
 

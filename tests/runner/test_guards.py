@@ -6,16 +6,16 @@ import sys
 import pytest
 
 from orchestrator.schema.errors import InputError
-from orchestrator.toolchain.emulator import qemu_launcher
 from orchestrator.toolchain.harness.layout import lay_out
 from orchestrator.workspace.kernels.load import load_kernels
 from tests.support.checking import Checker
+from tests.support.command import need_qemu
 from tests.support.kernels import DOUBLE, VECTORS, write_kernel
 
 A, C = VECTORS
 SYSTEMS = {
     "native": (None, lambda program: [program]),
-    "pi": ("raspberry-pi-5", lambda program: [*qemu_launcher("cortex-a76"), program]),
+    "pi": ("raspberry-pi-5", lambda program: [*need_qemu(), program]),
     "mac": ("apple-m2", lambda p: [sys.executable, "-m", "tests.support.macho.run", p, p]),
 }
 
@@ -66,8 +66,6 @@ def kernel_of(folder, body, size, keys):
     [*((s, name) for s in SYSTEMS for name in EVERYWHERE), *(("native", n) for n in NATIVELY)],
 )
 def test_the_check_launch_names_the_fault(system, name, tmp_path):
-    if system == "pi" and platform.system() != "Linux":
-        pytest.skip("needs user-mode qemu")
     *definition, message = (EVERYWHERE | NATIVELY)[name]
     kernel, checker = kernel_of(tmp_path, *definition), Checker(tmp_path, *SYSTEMS[system])
     outcome = checker.check(checker.compile(kernel), lay_out(kernel))

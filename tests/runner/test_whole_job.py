@@ -5,7 +5,6 @@ import io
 import os
 import pty
 import subprocess
-import sys
 
 import pytest
 import yaml
@@ -14,8 +13,9 @@ from orchestrator.results.store.objects import object_path
 from orchestrator.results.store.runs import list_runs, read_run
 from orchestrator.schema.variant import STANDARD_VARIANTS
 from orchestrator.system.files import bundled, sha256_of
-from tests.support.command import ORCH, run_orch
+from tests.support.command import ORCH, need_qemu, run_orch
 from tests.support.demo import loopback_lab
+from tests.support.emulator import why_no_qemu
 from tests.support.kernels import write_kernel
 from tests.support.ssh.sshd import Sshd, free_port
 
@@ -39,8 +39,7 @@ def server(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def job(server, tmp_path_factory):
-    if sys.platform != "linux":
-        pytest.skip("needs qemu")
+    need_qemu()
     folder = tmp_path_factory.mktemp("job")
     (folder / "lab.yaml").write_text(yaml.safe_dump(loopback_lab(server), sort_keys=False))
     git(folder, "init")
@@ -125,7 +124,7 @@ def test_the_shipped_inventory_needs_no_board(orch):
     outcome = orch("run", "--hosts", bundled("inventory/lab.yaml"), *ONE, "--format", "json")
     emulated = {row["device"]: row["emulated"] for row in outcome.rows if row["status"] == "ok"}
     assert emulated.pop("this-machine") is False
-    assert emulated == ({"a76-emulated": True} if sys.platform == "linux" else {})
+    assert emulated == ({} if why_no_qemu() else {"a76-emulated": True})
     assert "PI5_HOST" in outcome.stderr and "M5_HOST" in outcome.stderr
 
 

@@ -13,8 +13,8 @@ from orchestrator.results.store.runs import list_runs, read_run
 from orchestrator.runner.record import Record
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.layout import Layout, file_name
-from orchestrator.toolchain.emulator import qemu_launcher
 from orchestrator.toolchain.harness.link import link_kernel
+from tests.support.command import need_qemu
 
 VERSIONS = sorted(path for path in (Path(__file__).parent / "fixtures").iterdir() if path.is_dir())
 # Wording may improve; every other key of a row is a promise.
@@ -70,6 +70,6 @@ def test_a_stored_kernel_links_with_todays_harness_and_passes_its_check(stored):
     for sha256 in layout.data:
         shutil.copy(object_path(results, sha256), stored / file_name(sha256))
     for options in ((), ("--check",)):
-        command = [*qemu_launcher("cortex-a76"), executable, *options]
+        command = [*need_qemu(), executable, *options]
         done = subprocess.run(command, capture_output=True)
         assert Record.model_validate_json(done.stdout).status == "ok"

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 
 import pytest
 
+from orchestrator.toolchain.emulator import qemu_launcher
+from tests.support.emulator import why_no_qemu
+
 ORCH = [sys.executable, "-m", "orchestrator"]
 
 
@@ -47,3 +50,10 @@ def need(program):
     """The path of a system program. Without it the test skips and names it."""
     found = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
     return found or pytest.skip(f"needs {program}")
+
+
+def need_qemu(cpu="cortex-a76"):
+    """The words that run an AArch64 executable. Without qemu the test skips and says why."""
+    if cause := why_no_qemu():
+        pytest.skip(f"needs user-mode qemu: {cause}")
+    return qemu_launcher(cpu)

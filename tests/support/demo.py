@@ -9,15 +9,18 @@ import yaml
 
 from orchestrator.cli.console import say, watching
 from orchestrator.schema.errors import OrchError
-from orchestrator.schema.events import ignore
+from orchestrator.schema.events import Notice, ignore
 from orchestrator.toolchain.emulator import qemu_launcher
+from tests.support.emulator import why_no_qemu
 from tests.support.ssh.sshd import Sshd, openssh
 
 
 def loopback_lab(server, listen=ignore):
     """This machine as it is and, where there is a qemu, standing in for a Pi."""
     devices = {"ssh-native": server.device("native")}
-    if sys.platform == "linux":
+    if cause := why_no_qemu(listen):
+        listen(Notice(f"ssh-a76: skipped: {cause}"))
+    else:
         devices["ssh-a76"] = server.device(
             "a76",
             profile="raspberry-pi-5",

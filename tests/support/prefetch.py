@@ -7,9 +7,9 @@ from orchestrator.devices.conductor.program import build_conductor
 from orchestrator.devices.targets import target_for_profile
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import OrchError
-from orchestrator.schema.events import Progress
-from orchestrator.toolchain.emulator import qemu_launcher
+from orchestrator.schema.events import Notice, Progress
 from orchestrator.toolchain.llvm import open_llvms
+from tests.support.emulator import why_no_qemu
 from tests.support.ssh.sshd import openssh
 
 CROSS_TARGETS = (
@@ -23,8 +23,8 @@ def main():
     with watching() as listen:
         open_llvms(["17.0.6", "21"], listen)
         openssh(listen)
-        if sys.platform == "linux":
-            qemu_launcher(None, listen)
+        if cause := why_no_qemu(listen):
+            listen(Notice(f"The tests that need qemu will skip: {cause}"))
         # zig builds a target's C library when it first links for it.
         own = target_for_profile(None)[0]
         static = [own.model_copy(update={"libc": "musl"})] if own.os == "linux" else []

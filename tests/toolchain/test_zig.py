@@ -1,14 +1,13 @@
 """Programs link for every target, and run where this machine can run them."""
 
 import subprocess
-import sys
 
 import lief
 import pytest
 
 from orchestrator.schema.errors import BuildError
-from orchestrator.toolchain.emulator import qemu_launcher
 from orchestrator.toolchain.zig import build_program, compile_c
+from tests.support.command import need_qemu
 from tests.toolchain.samples import HOST, MAC, PI
 
 MAIN = """
@@ -20,7 +19,6 @@ int main(int count, char **words) {
   printf("%.0f", pow(BASE, count + 1.5));
 }
 """
-needs_qemu = pytest.mark.skipif(sys.platform != "linux", reason="needs user-mode qemu")
 
 
 @pytest.fixture
@@ -43,20 +41,18 @@ def test_generated_headers_count(main):
         assert subprocess.check_output([build_program([code], HOST)]) == output
 
 
-@needs_qemu
 @pytest.mark.parametrize("libc", ["glibc", "musl"])
 def test_aarch64_programs_suit_large_pages_and_run_under_qemu(main, libc):
     program = build_program([main], PI.model_copy(update={"libc": libc}), cpu="cortex-a76")
     elf = lief.parse(program)
     assert {s.alignment for s in elf.segments if s.type == lief.ELF.Segment.TYPE.LOAD} == {65536}
     assert elf.has_interpreter == (libc == "glibc")
-    assert subprocess.check_output([*qemu_launcher("cortex-a76"), program]) == b"32"
+    assert subprocess.check_output([*need_qemu(), program]) == b"32"
 
 
-@needs_qemu
 def test_qemu_stands_in_for_a_cpu_that_it_lacks():
-    assert "cortex-a76" in qemu_launcher("cortex-a76")
-    assert "max" in qemu_launcher("apple-m2")
+    assert "cortex-a76" in need_qemu("cortex-a76")
+    assert "max" in need_qemu("apple-m2")
 
 
 def test_mach_o_is_signed(main):

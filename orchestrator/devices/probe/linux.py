@@ -24,6 +24,7 @@ def linux_facts(sections: dict[str, str]) -> DeviceFacts:
     max_khz = _number(files.get(f"{folder}/cpufreq/cpuinfo_max_freq", ""))
     memory_kib = _number(limits.get("MemTotal", ""))
     libc, libc_version = _libc(sections)
+    paranoid = re.fullmatch(r"-?\d+", sections.get("paranoid", ""))
     return DeviceFacts(
         os="linux",
         os_release=sections["release"],
@@ -37,12 +38,14 @@ def linux_facts(sections: dict[str, str]) -> DeviceFacts:
         cores=len(cores),
         fast_cores=fast,
         max_mhz=max_khz / 1000 if max_khz else _number(lscpu.get("CPU max MHz", "")) or None,
-        caches=_sysfs_caches(files, folder) or _lscpu_caches(lscpu, cores),
+        caches=_if_whole(_sysfs_caches(files, folder) or _lscpu_caches(lscpu, cores)),
         memory_bytes=memory_kib * 1024 if memory_kib else None,
         page_bytes=_size_bytes(re.sub(r"^\D+", "", sections.get("page_size", ""))) or None,
         libc=libc,
         libc_version=libc_version,
         governor=files.get(f"{folder}/cpufreq/scaling_governor"),
+        has_pmu=bool(sections.get("pmus")),
+        perf_event_paranoid=int(paranoid[0]) if paranoid else None,
     )
 
 
@@ -123,30 +126,37 @@ def _size_bytes(text: str) -> int:
     return round(float(found[1]) * _UNITS[found[2]]) if found else 0
 
 
-def _sysfs_caches(files: dict[str, str], core_folder: str) -> tuple[Cache, ...]:
-    levels = [key for key in files if re.fullmatch(rf"{core_folder}/cache/\w+/level", key)]
-    caches = [
-        Cache(
-            level=int(files[f"{index}/level"]),
-            size_bytes=size,
-            shared_by=len(_cpu_list(files.get(f"{index}/shared_cpu_list", ""))) or 1,
-        )
-        for index in (key.removesuffix("/level") for key in levels)
-        if files.get(f"{index}/type") != "Instruction"
-        and (size := _size_bytes(files.get(f"{index}/size", "")))
-    ]
-    return tuple(sorted(caches, key=lambda cache: cache.level))
+def _if_whole(caches: dict[int, Cache | None]) -> tuple[Cache, ...]:
+    """A level that is left out would get the next one's roof, so then all are left to measuring."""
+    levels = [caches.get(level) for level in range(1, max(caches, default=0) + 1)]
+    return tuple(filter(None, levels)) if all(levels) else ()
 
 
-def _lscpu_caches(lscpu: dict[str, str], cores: dict[int, dict[str, str]]) -> tuple[Cache, ...]:
+def _sysfs_caches(files: dict[str, str], core_folder: str) -> dict[int, Cache | None]:
+    """By level. None for a cache that is listed without its size."""
+    keys = [key for key in files if re.fullmatch(rf"{core_folder}/cache/\w+/level", key)]
+    caches = {}
+    for index in (key.removesuffix("/level") for key in keys):
+        if files.get(f"{index}/type") != "Instruction":
+            level, size = int(files[f"{index}/level"]), _size_bytes(files.get(f"{index}/size", ""))
+            shared_by = len(_cpu_list(files.get(f"{index}/shared_cpu_list", ""))) or 1
+            caches[level] = (
+                Cache(level=level, size_bytes=size, shared_by=shared_by) if size else None
+            )
+    return caches
+
+
+def _lscpu_caches(
+    lscpu: dict[str, str], cores: dict[int, dict[str, str]]
+) -> dict[int, Cache | None]:
     """lscpu sums over all cores, which says nothing about one core where they differ."""
     if len({_name(core) for core in cores.values()}) > 1:
-        return ()
-    caches = []
+        return {}
+    caches: dict[int, Cache | None] = {}
     for level, key in enumerate(("L1d cache", "L2 cache", "L3 cache"), start=1):
         instances = re.search(r"\((\d+) instance", lscpu.get(key, ""))
         if instances and (total := _size_bytes(lscpu[key])):
             count = int(instances[1])
             shared_by = max(len(cores) // count, 1)
-            caches.append(Cache(level=level, size_bytes=total // count, shared_by=shared_by))
-    return tuple(caches)
+            caches[level] = Cache(level=level, size_bytes=total // count, shared_by=shared_by)
+    return caches

@@ -29,6 +29,13 @@ loaders() {
     ls "$root"/lib/ld-* "$root"/lib64/ld-*
 }
 
+# x86's is named cpu. Every other PMU of the cores lists them in a file.
+pmus() {
+    for pmu in "$root"/sys/bus/event_source/devices/cpu "$root"/sys/bus/event_source/devices/*/cpus; do
+        [ ! -e "$pmu" ] || echo "$pmu"
+    done
+}
+
 hardware_sysctls() {
     sysctl -a | grep -E '^(hw|machdep\.cpu)\.'
 }
@@ -48,6 +55,9 @@ else
     [ ! -r "$root/proc/device-tree/model" ] || section board cat "$root/proc/device-tree/model"
     section limits grep -hE '^(MemTotal|Cpus_allowed_list):' "$root/proc/meminfo" "$root/proc/self/status"
     section cpu_files cpu_files
+    section pmus pmus
+    # The shell's `read` takes a byte at a time, and a file of /proc/sys ends after the first.
+    section paranoid cat "$root/proc/sys/kernel/perf_event_paranoid"
     # lscpu can take a tenth of a second, and adds nothing where sysfs lists the caches.
     [ -r "$root/sys/devices/system/cpu/cpu0/cache/index0/size" ] || section lscpu lscpu
 fi

@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator.schema.base import Model
 from orchestrator.schema.layout import Layout
-from orchestrator.schema.results import CaseResult, RunInfo
+from orchestrator.schema.results import CaseResult, DeviceRecord, RunInfo
 
 _LAYER = re.compile(r"(conv|depthwise|matmul|add|\w+pool)_\d\w+_[0-9a-f]{8}")
 
@@ -19,6 +19,10 @@ def _run_to_2(run: dict[str, Any]) -> None:
     if run["planned"] and all(_LAYER.fullmatch(case["kernel"]) for case in run["planned"]):
         run["request"]["subject"] = "layers"
     run["format_version"] = 2
+
+
+def _device_to_2(record: dict[str, Any]) -> None:
+    record["format_version"] = 2
 
 
 def _case_to_2(result: dict[str, Any]) -> None:
@@ -33,6 +37,7 @@ def _layout_to_2(layout: dict[str, Any]) -> None:
 
 
 STEPS: dict[tuple[type[Model], int], Callable[[dict[str, Any]], None]] = {
+    (DeviceRecord, 1): _device_to_2,
     (RunInfo, 1): _run_to_2,
     (CaseResult, 1): _case_to_2,
     (Layout, 1): _layout_to_2,

@@ -125,4 +125,9 @@ def _unwritable(name: str, cause: str) -> ToolchainError:
 def _alternative(name: str) -> str:
     if name.startswith("llvm"):
         return "An installed LLVM needs no download: pass --llvm system or --llvm DIR."
+    if name == "qemu":
+        return (
+            "With a qemu of your own, use a device such as {transport: local, profile: "
+            "raspberry-pi-5, launcher: [qemu-aarch64, -L, SYSROOT]}."
+        )
     return "Or install it with the system's package manager."

@@ -99,6 +99,7 @@ class _Settings(Model):
     name: str | None = None
     profile: Node | None = None
     optional: bool = False
+    emulated: bool = False
     pin: int | bool = True
     libc: Libc | None = None
     max_temp_c: Annotated[float, Field(gt=0, le=150)] | None = None

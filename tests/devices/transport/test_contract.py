@@ -17,8 +17,8 @@ from orchestrator.devices.transport.exchange import Completed
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import DeadlineError, DeviceError, StoppedError
 from orchestrator.schema.inventory import Device
-from orchestrator.toolchain.emulator import qemu_launcher
 from orchestrator.toolchain.zig import build_program
+from tests.support.command import need_qemu
 from tests.support.ssh.dropbear import Dropbear
 from tests.support.ssh.sshd import Sshd
 
@@ -186,12 +186,11 @@ def test_a_killed_controller_leaves_nothing_running(device, tmp_path, eventually
     ends(tmp_path / "pid")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="qemu runs Linux programs only on Linux")
 def test_an_aarch64_executable_runs_under_qemu(transport, tmp_path):
     target = Target(os="linux", arch="aarch64", libc="musl")
     program = build_program([Path(__file__).with_name("machine.c")], target)
     transport.upload({"machine": program}, str(tmp_path), 30)
     lines = []
-    command = shlex.join([*qemu_launcher("cortex-a76"), f"{tmp_path}/machine"])
+    command = shlex.join([*need_qemu(), f"{tmp_path}/machine"])
     assert transport.stream(f"exec {command}", lines.append, 60).status == 0
     assert lines == [b"aarch64"]

@@ -30,11 +30,21 @@ void kill_running_process(void) {
   }
 }
 
+#ifdef __linux__
+/* Linux would kill the largest process, which may be somebody else's. */
+static void go_first_when_memory_runs_out(void) {
+  int file = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+  if (file >= 0)
+    (void)!write(file, "1000", 4);
+}
+#endif
+
 static _Noreturn void become(char *const *words, int output, uint64_t timeout_ns) {
   setpgid(0, 0);
   /* Should the conductor itself be killed, these end the process all the same. */
 #ifdef __linux__
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  go_first_when_memory_runs_out();
 #endif
   alarm((unsigned)(timeout_ns / (1000 * MS)) + 5);
   setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});

@@ -31,16 +31,19 @@ static int open_counter(uint64_t event, int core, int group) {
 bool counters_open(void) {
   int core = sched_getcpu();
   leader = open_counter(PERF_COUNT_HW_CPU_CYCLES, core, -1);
-  return leader >= 0 && open_counter(PERF_COUNT_HW_INSTRUCTIONS, core, leader) >= 0 &&
-         !ioctl(leader, PERF_EVENT_IOC_ENABLE, PERF_IOC_FLAG_GROUP);
+  if (leader < 0)
+    return false;
+  /* Some PMUs count cycles alone. The instructions then read as 0. */
+  open_counter(PERF_COUNT_HW_INSTRUCTIONS, core, leader);
+  return !ioctl(leader, PERF_EVENT_IOC_ENABLE, PERF_IOC_FLAG_GROUP);
 }
 
 /* Counts with a gap, as after a move to another core, are worse than none. */
 bool counters_read(struct counts *counts) {
   struct {
     uint64_t members, enabled_ns, running_ns, cycles, instructions;
-  } group;
-  if (read(leader, &group, sizeof group) != sizeof group || group.running_ns != group.enabled_ns)
+  } group = {0};
+  if (read(leader, &group, sizeof group) <= 0 || group.running_ns != group.enabled_ns)
     return false;
   *counts = (struct counts){.cycles = group.cycles, .instructions = group.instructions};
   return true;

@@ -107,8 +107,9 @@ static void print_timing(void) {
   if (timing.calls_per_restore)
     printf(",\"calls_per_restore\":%" PRIu64, timing.calls_per_restore);
   if (timing.counted)
-    printf(",\"cycles\":%" PRIu64 ",\"instructions\":%" PRIu64, timing.counts.cycles,
-           timing.counts.instructions);
+    printf(",\"cycles\":%" PRIu64, timing.counts.cycles);
+  if (timing.counted && timing.counts.instructions)
+    printf(",\"instructions\":%" PRIu64, timing.counts.instructions);
   printf("}");
 }
 
