@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 extern "C" {
+const void *orch_dense(int, const void *, size_t, int, const long *, const long *, const long *);
 #include "signature.h"
 void look_for_data_beside(const char *executable);
 char *const *buffers_create(void);

@@ -22,8 +22,10 @@ from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
 from orchestrator.schema.kernel import Tolerance
 from orchestrator.schema.results import Request
-from orchestrator.toolchain.harness.data import NUMPY_TYPES, data_path, save_data
+from orchestrator.toolchain.harness.data import NUMPY_TYPES, save_data
+from orchestrator.toolchain.harness.layout import lay_out
 from orchestrator.toolchain.harness.reference import Reference
+from orchestrator.workspace.kernels.load import load_kernels
 
 ONE_CALL = Sampling(min_rounds=1, max_rounds=1, fixed_calls=(0, 1))
 
@@ -41,18 +43,19 @@ def cases_of(source, **what_if):
 def check(cases, results, tamper=None, **request):
     """The run's result for each layer, by name."""
     request |= {"results": results, "timeout_s": 120}
-    plan = make_plan(Request(kernels=tuple(cases), variants=("opt3_llc3",), **request))
+    # Planning them all would work out margins for inputs that are about to be replaced.
+    plan = make_plan(Request(kernels=(next(iter(cases)),), variants=("opt3_llc3",), **request))
     subjects = tuple(
-        KernelBenchmark(subject.kernel, subject.variants, _layout(subject, *case, tamper))
-        for subject, case in zip(plan.benchmarks, cases.values(), strict=True)
+        KernelBenchmark(kernel, plan.benchmarks[0].variants, _layout(kernel, *case, tamper))
+        for kernel, case in zip(load_kernels(list(cases)), cases.values(), strict=True)
     )
     run = run_plan(replace(plan, benchmarks=subjects, sampling=ONE_CALL), ignore)
     assert len(run.results) == len(cases)
     return {result.case.kernel: result for result in run.results}
 
 
-def _layout(subject, layer, node, tamper):
-    kernel, layout = subject.kernel, subject.layout
+def _layout(kernel, layer, node, tamper):
+    layout = lay_out(kernel.model_copy(update={"tolerance": Tolerance()}))
     *given, output = kernel.signature.buffers
     divisor = json.loads(Path(kernel.reference).with_name("layer.json").read_text())["divisor"]
     tensors = [_random(shape, kernel.dtype, n) for n, shape in enumerate(_shapes(layer.geometry))]
@@ -69,7 +72,7 @@ def _layout(subject, layer, node, tamper):
     ours = Reference(kernel.reference).outputs(
         named, {"output": expected}, {"output": (output.dtype, output.shape)}
     )
-    tolerance = Tolerance(abs=_widest_margin(layout.outputs[0]))
+    tolerance = _tolerance(kernel, expected)
     np.testing.assert_allclose(ours["output"], expected, tolerance.rel, tolerance.abs)
 
     if tamper:
@@ -79,17 +82,20 @@ def _layout(subject, layer, node, tamper):
         for region in layout.regions
         for name in region.members
     ]
-    changes = {"expected": save_data(expected), "tolerance": tolerance, "margins": None}
+    changes = {"expected": save_data(expected), "tolerance": tolerance}
     outputs = (layout.outputs[0].model_copy(update=changes),)
     return layout.model_copy(update={"regions": tuple(regions), "outputs": outputs})
 
 
-def _widest_margin(output):
-    """Of those for the kernel's own inputs, which are of the same size as these."""
-    if not output.margins:
-        return 0.0
-    bits = np.fromfile(data_path(output.margins), "<u2").astype("<u8") << np.uint64(48)
-    return float(bits.view("<f8").max())
+def _tolerance(kernel, expected):
+    """A random walk of roundings, on outputs that are all of about one size."""
+    if expected.dtype.kind != "f":
+        return Tolerance()
+    least = 4 if kernel.dtype == "f16" else 128
+    share = max(4 * (kernel.work / expected.size) ** 0.5, least) * float(
+        np.finfo(expected.dtype).eps
+    )
+    return Tolerance(rel=share, abs=share * float(np.sqrt(np.mean(expected.astype(float) ** 2))))
 
 
 def _shapes(geometry):

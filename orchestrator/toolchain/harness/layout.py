@@ -74,7 +74,7 @@ def _bounded(plain: Layout, inputs: Inputs, expected: Values) -> Layout:
     roundings, margins = _roundings(plain), {}
     with np.errstate(all="ignore"):
         if roundings:
-            roundings = with_probed_terms(inputs, roundings)
+            roundings = with_probed_terms(inputs, expected, roundings)
             margins = {
                 n: save_margins(m) for n, m in margins_of(inputs, expected, roundings).items()
             }

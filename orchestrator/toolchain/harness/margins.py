@@ -79,14 +79,16 @@ def hidden_terms(rounding: Rounding) -> float:
     return 1.7 * _share(rounding) * sqrt(terms) + _bias(rounding) * terms if terms >= 2 else 0.0
 
 
-def with_probed_terms(inputs: Inputs, roundings: Mapping[str, Rounding]) -> dict[str, Rounding]:
+def with_probed_terms(
+    inputs: Inputs, expected: Values, roundings: Mapping[str, Rounding]
+) -> dict[str, Rounding]:
     """`work` does not show the long sum behind each element of a softmax or a scan. Changing one
     input does: what it reaches, times the number of inputs, is what all outputs depend on."""
     terms = {name: rounding.terms for name, rounding in roundings.items()}
     # A change by one term in thousands would be lost in FP16.
     shapes = {n: ("f32" if d == "f16" else d, shape) for n, (d, shape) in inputs.shapes.items()}
     with suppress(InputError):
-        before = inputs.answer(inputs.timed, shapes)
+        before = expected if shapes == inputs.shapes else inputs.answer(inputs.timed, shapes)
         for buffer in sorted(inputs.random_floats, key=lambda b: -b.elements)[:_PROBES]:
             values = repeated(inputs.timed[buffer.name], buffer.elements).copy()
             (low, high), middle = value_range(buffer), buffer.elements // 2
