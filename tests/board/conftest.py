@@ -64,7 +64,7 @@ class Desk(ExitStack):
 
     def configure(self, **keys):
         """With `emulated=False` orch treats it as hardware. Tests judge none of those times."""
-        device = self.board.device(self.user, lock="/tmp/orch.lock", **keys)
+        device = self.board.device(self.user, **keys)
         (self.folder / "lab.yaml").write_text(yaml.safe_dump({"devices": {"board": device}}))
 
     def orch(self, command, *words, status=0):

@@ -57,6 +57,8 @@ class Machine:
             "host": f"{user}@{HOST}:{self.port}",
             "ssh_config": str(self.ssh_config),
             "emulated": True,
+            # The controller's ORCH_LOCK may name a folder that the board lacks.
+            "lock": "/tmp/orch.lock",
             **keys,
         }
 
