@@ -22,7 +22,8 @@ def reason_text(reason: Reason) -> str:
     quote = f'\nLLVM says: "{reason.llvm_says}"' if reason.llvm_says else ""
     if reason.advice:
         return f"{reason.text}{quote}\nTry: {reason.advice}"
-    return reason.text + quote + "".join(f"\nNo help: {change}." for change in reason.tried)
+    tried = ", nor to ".join(change[0].lower() + change[1:] for change in reason.tried)
+    return reason.text + quote + (f"\nIt does not help to {tried}." if tried else "")
 
 
 def as_json(findings: Findings, diff: bool) -> str:

@@ -109,11 +109,11 @@ def reasons_for(
         is_open = origin.start is not None and not any(each.advice for each in reasons)
         for remedy in (each for each in candidates if is_open and each not in seen):
             seen.add(remedy)
-            if trial := remedy(setup):
-                with suppress(BuildError):
-                    if advice := _advice(trial, setup, build, origin, estimate):
-                        break
-                    tried.append(trial.change)
+            trial = remedy(setup)
+            if trial and (loop := _same_loop(trial.setup, setup, origin)):
+                if advice := _advice(trial, loop, build, estimate):
+                    break
+                tried.append(trial.change)
         reasons.append(reason.model_copy(update={"advice": advice, "tried": tuple(tried)}))
     return tuple(reasons)
 
@@ -145,16 +145,13 @@ def _in_plain_words(remark: str) -> _Finding:
     return Reason(text=text, llvm_says=remark), ()
 
 
-def _advice(
-    trial: Trial, setup: Setup, build: Build, origin: Origin, before: CycleEstimate | None
-) -> str | None:
-    """None unless the same loop is then vectorised and, where that can be estimated, faster."""
-    loop = _same_loop(trial.setup, setup, origin)
-    if loop is None or not loop.vectorized or loop.ordered_reduction:
+def _advice(trial: Trial, loop: HotLoop, build: Build, before: CycleEstimate | None) -> str | None:
+    """None unless the loop is now vectorised and, where that can be estimated, faster."""
+    if not loop.vectorized or loop.ordered_reduction:
         return None
     seen = f"Compiled so, this loop works on {loop.lanes} lanes"
     with suppress(BuildError):
-        after = estimate_cycles(setup.llvm, loop, build).cycles_per_element
+        after = estimate_cycles(trial.setup.llvm, loop, build).cycles_per_element
         if after and before and before.cycles_per_element:
             if after >= before.cycles_per_element:
                 return None
@@ -164,6 +161,8 @@ def _advice(
 
 
 def _same_loop(changed: Setup, setup: Setup, origin: Origin) -> HotLoop | None:
+    """None if the changed source does not build, or the loop cannot be found in it."""
+
     def moved(place: Location) -> Location:
         """An edit earlier in the loop's own line moves it to the right."""
         lines = (
@@ -173,7 +172,10 @@ def _same_loop(changed: Setup, setup: Setup, origin: Origin) -> HotLoop | None:
         return place._replace(column=place.column + new - old)
 
     assert origin.start
-    traced = trace(changed)
+    try:
+        traced = trace(changed)
+    except BuildError:
+        return None
     same = [each for each in traced if each.start in (origin.start, moved(origin.start))]
     # A short vector loop is unrolled whole, and then only its arithmetic is left to know it by.
     places = {*origin.places, *map(moved, origin.places)}

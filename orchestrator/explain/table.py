@@ -60,16 +60,21 @@ def _summary(group: Sequence[Explanation], name: _Name, format: str) -> Iterator
     for each in group:
         own_cpu = each.build and build and each.build.cpu != build.cpu
         cpu = [f"Built for {each.build.cpu}."] if each.build and own_cpu else []
-        reasons = [
-            (f"{_place(loop) or f'Loop {number}'}: " if len(each.loops) > 1 else "") + text
-            for number, loop in enumerate(each.loops, 1)
-            for text in map(data.reason_text, loop.reasons)
-        ]
-        for text in dict.fromkeys(filter(None, [each.message, *reasons, *each.notes, *cpu])):
+        for text in dict.fromkeys(filter(None, [each.message, *_reasons(each), *each.notes, *cpu])):
             said.setdefault(text, []).append("LLVM " * bool(variant) + name(each))
     yield tables.render_notes(
         (f"{', '.join(names)}: {text}" for text, names in said.items()), format
     )
+
+
+def _reasons(explanation: Explanation) -> Iterator[str]:
+    """Each once, and where there are several loops, after the places of those it concerns."""
+    places: dict[str, list[str]] = {}
+    for number, loop in enumerate(explanation.loops, 1):
+        for text in map(data.reason_text, loop.reasons):
+            places.setdefault(text, []).append(_place(loop) or f"loop {number}")
+    for text, own in places.items():
+        yield f"{', '.join(dict.fromkeys(own))}: {text}" if len(explanation.loops) > 1 else text
 
 
 def _rows(explanation: Explanation, name: str) -> Iterator[list[tables.Cell]]:

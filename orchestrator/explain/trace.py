@@ -87,7 +87,9 @@ def trace(setup: Setup) -> list[Origin]:
     lines = Lines(compiled.object, linked)
     # With -flto the linker has the last word.
     records = (linked.with_name(LINK_REMARKS), compiled.ir.with_name(_REMARKS))
-    verdicts = [v for path in records if path.exists() for v in _verdicts(read_text(path))]
+    record = "".join(read_text(path) for path in records if path.exists())
+    own_name = Path(setup.source.path).name
+    verdicts = list(_verdicts(re.sub(rf"{SOURCE_STEM}\.\w+", lambda _: own_name, record)))
     return [
         _origin(loop, lines.of(loop), ir, verdicts, setup.source)
         for loop in all_loops(compiled.object, build, signature)

@@ -107,6 +107,7 @@ def test_every_loop_is_there_with_its_line_and_the_costliest_is_first(target, va
     recurrence, cheap = code.loops
     assert recurrence.share > 0.9 and recurrence.share + cheap.share == pytest.approx(1)
     assert (bool(recurrence.reasons[0].llvm_says), cheap.reasons) == (True, ())
+    assert "orch-source" not in recurrence.reasons[0].llvm_says
     assert cheap.code.iterations * cheap.code.elements == 1024
     measured = compile_kernel(open_llvm(llvm), kernel, variant, TARGETS[target])
     assert code.build == measured.build

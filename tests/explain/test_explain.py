@@ -83,7 +83,7 @@ def test_a_variant_that_does_not_build_costs_no_other(orch, tmp_path):
     assert "build failed" in text
     assert "no-such-flag" in text
     assert "LLVM says" in text
-    assert "No help:" in text
+    assert "It does not help to add -ffast-math" in text
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,8 @@ from orchestrator.toolchain.zig import link_alone, zig_version
 if TYPE_CHECKING:
     from orchestrator.toolchain.code.flow import Program
 
-# Of a kernel's estimated time. The code of an outer loop is seldom more than overhead.
-_LEAST_SHARE = {True: 0.005, False: 0.2}
+# Of a kernel's estimated time. Scalar code around loops is seldom more than overhead.
+_LEAST_SHARE, _LEAST_SHARE_AROUND_LOOPS = 0.005, 0.2
 
 
 def entry_of(signature: Signature, convention: Convention) -> str:
@@ -65,8 +65,12 @@ def that_matter(loops: Sequence[HotLoop]) -> list[HotLoop]:
     """The costliest first."""
     loops = sorted(loops, key=lambda loop: -loop.cost)
     total = sum(loop.cost for loop in loops)
-    others = [each for each in loops[1:] if each.cost >= total * _LEAST_SHARE[each.is_innermost]]
-    return [*loops[:1], *others]
+
+    def matters(loop: HotLoop) -> bool:
+        is_work = loop.is_innermost or (loop.vectorized and not loop.depth)
+        return loop.cost >= total * (_LEAST_SHARE if is_work else _LEAST_SHARE_AROUND_LOOPS)
+
+    return [*loops[:1], *filter(matters, loops[1:])]
 
 
 def _answer(
