@@ -15,11 +15,12 @@ from orchestrator.schema.inventory import Device, Inventory
 from orchestrator.schema.results import DeviceRecord
 from orchestrator.system.operation import current, once_an_operation, operation
 from orchestrator.system.process import staying_awake
-from orchestrator.toolchain.emulator import qemu_launcher
+from orchestrator.toolchain.emulator import counting_options, qemu_launcher
 from orchestrator.workspace.profiles import load_profile, profile_names
 
 _STOP_GRACE_S = 3.0
 _conductor_for = once_an_operation(build_conductor)
+_counting_on = once_an_operation(counting_options)
 
 
 def ready_devices(inventory: Inventory, listen: Listener) -> tuple[tuple[Device, ...], list[str]]:
@@ -58,9 +59,11 @@ class Visit:
         """One batch. The lock is taken for the first, and kept until the session releases it."""
         if jobs:
             libc = None if self.record.emulated else self.device.libc
-            conductor = _conductor_for(native_target(self.record.facts, libc))
+            native = native_target(self.record.facts, libc)
+            conductor = _conductor_for(native)
+            counting = _counting_on(native) if self.device.transport == "qemu" else ()
             self.before_measuring()
-            self.session.conduct(conductor, self._launcher, jobs)
+            self.session.conduct(conductor, (*self._launcher, *counting), jobs)
 
 
 def visit_all(

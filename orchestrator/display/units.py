@@ -49,6 +49,18 @@ def ratio(value: float | None) -> str:
     return MISSING if value is None else f"{number(value)}×"
 
 
+def exact(value: float | None) -> str:
+    """`1,048,576`."""
+    return MISSING if value is None else f"{value:,.0f}"
+
+
+def fewer_or_more(value: float | None) -> str:
+    """A ratio of counts: `0.25` is `4.00× fewer`, and `1.2` is `1.20× more`."""
+    if value is None or value == 1:
+        return "same" if value else MISSING
+    return f"{ratio(value)} more" if value > 1 else f"{ratio(1 / value)} fewer"
+
+
 def percent(share: float | None, signed: bool = False) -> str:
     """`0.826` is `83%` and `0.031` is `3.1%`; `signed` gives `+3.1%`."""
     if share is None:

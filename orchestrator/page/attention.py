@@ -9,7 +9,7 @@ from orchestrator.results.models import Row
 from orchestrator.schema.base import grouped
 from orchestrator.schema.results import Case
 from orchestrator.tracking.compare.models import Change
-from orchestrator.tracking.compare.table import ratio_cells
+from orchestrator.tracking.compare.table import change_cells
 from orchestrator.tracking.history.models import History
 from orchestrator.tracking.history.table import day, describe_differences, describe_step
 
@@ -70,10 +70,10 @@ def _subject(case: Case, with_llvm: bool) -> str:
 def _changed(change: Change, with_llvm: bool) -> Entry:
     sentences = []
     if change.ratio:
-        size, ends = ratio_cells(change.ratio, change.ratio_low, change.ratio_high)
+        size, ends = change_cells(change)
         interval = f" ({ends})" if ends else ""
-        basis = f", {_BASES[change.basis]}" if change.basis else ""
-        sentences.append(f"Time {size}{interval}{basis}.")
+        basis = f", {_BASES[change.basis]}" if change.basis in _BASES else ""
+        sentences.append(f"{change.quantity.capitalize()} {size}{interval}{basis}.")
     if change.reason:
         sentences.append(change.reason)
     for place, differences in (("Build", change.build_changes), ("Device", change.device_changes)):

@@ -17,11 +17,12 @@ from orchestrator.results.merge import lined_up
 from orchestrator.results.plots.runs import panels_of
 from orchestrator.results.rows import rows_of
 from orchestrator.results.store.runs import list_runs
+from orchestrator.results.tables.comparison import UNCOUNTED
 from orchestrator.schema.base import grouped
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.results import Case, Run
 from orchestrator.tracking.compare.models import Change
-from orchestrator.tracking.compare.table import by_urgency, outcome_of
+from orchestrator.tracking.compare.table import by_urgency, outcome_of, side_cells
 from orchestrator.tracking.history import table as wording
 from orchestrator.tracking.history.models import History, RunSummary
 from orchestrator.tracking.history.summaries import iter_summaries
@@ -112,6 +113,8 @@ def render_runs_page(
         moved=[change for change in by_urgency(changes) if outcome_of(change) not in _STILL],
         still=[change for change in changes if outcome_of(change) in _STILL],
         outcome_of=outcome_of,
+        side_cells=side_cells,
+        uncounted=UNCOUNTED,
         several_llvms=len({row.llvm for row in rows}) > 1,
         blocks={
             label: list(grouped(own, lambda row: (row.device, row.llvm)).values())

@@ -52,7 +52,7 @@ def _environment() -> Environment:
     )
     filters = (
         units.count, units.duration, units.margin, units.number, units.percent, units.rate,
-        units.ratio, units.size, units.counted, units.listed,
+        units.ratio, units.size, units.counted, units.listed, units.exact, units.fewer_or_more,
     )  # fmt: skip
     environment.filters |= {each.__name__: each for each in filters}
     script = loader.get_source(environment, "filter.js")[0]

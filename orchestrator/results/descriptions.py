@@ -84,16 +84,18 @@ def _argument(arg: Buffer | Scalar) -> str:
 
 
 def hardware_of(record: DeviceRecord) -> Description:
-    """What must agree for two devices' times to be comparable."""
+    """What must agree for two devices' results to be comparable."""
     facts = record.facts
-    return {
-        "emulation": (record.profile or record.target.arch) if record.emulated else "none",
+    emulation = (record.profile or record.target.arch) if record.emulated else "none"
+    machine = {
         "CPU": facts.cpu_name,
         "model": facts.model or "unknown",
         "architecture": facts.arch,
         "system": facts.os,
         "cores": str(facts.cores),
     }
+    # Counts are the same whatever machine runs qemu, and a CI job's changes from day to day.
+    return {"emulation": emulation} | ({} if record.transport == "qemu" else machine)
 
 
 def unlike_hardware(old: Mapping[str, str], new: Mapping[str, str]) -> str:
@@ -103,8 +105,8 @@ def unlike_hardware(old: Mapping[str, str], new: Mapping[str, str]) -> str:
 
 def told_apart(kinds: Sequence[Description]) -> str:
     """`(1) has cores 4; (2) has cores 8`."""
-    differing = [key for key in kinds[0] if any(each[key] != kinds[0][key] for each in kinds)]
+    differing = dict.fromkeys(key for a in kinds for b in kinds for key, _, _ in differences(a, b))
     return "; ".join(
-        f"({number}) has " + ", ".join(f"{key} {each[key]}" for key in differing)
+        f"({number}) has " + ", ".join(f"{key} {each[key]}" for key in each if key in differing)
         for number, each in enumerate(kinds, 1)
     )

@@ -54,6 +54,7 @@ class Row(Case):
     cycles: float | None = None
     """For one call, as are `instructions`, `work` and `moved_bytes`."""
     instructions: float | None = None
+    """If emulated, exact: from the kernel's entry to its return."""
     work: int | None = None
     moved_bytes: int | None = None
     working_set_bytes: int | None = None
@@ -73,12 +74,21 @@ class Row(Case):
     """The CPU, as LLVM names it."""
     notes: tuple[str, ...] = ()
     """On the build, such as the compilers' warnings. They cast no doubt on the time."""
+    instructions_ratio: float | None = None
+    """If emulated, `instructions` over the baseline's."""
+    llvm_instructions_ratio: float | None = None
+    """The same over those of the variant as `llvm_baseline` built it."""
     cautions: tuple[Caution, ...] = ()
     """`warnings` in parts. Left out of the JSON."""
 
     @property
     def sameness(self) -> str | None:
         return self.same_code_as and f"same code as {self.same_code_as}"
+
+    @property
+    def output(self) -> str:
+        """Of a row that is `ok`."""
+        return "unchecked" if self.checked is False else "right"
 
     @property
     def is_its_baseline(self) -> bool:

@@ -10,7 +10,13 @@ from orchestrator.results import warnings
 from orchestrator.results.checks import check_of
 from orchestrator.results.merge import lined_up
 from orchestrator.results.models import Caution, Roofline, Row
-from orchestrator.results.statistics import paired_launches, paired_ratio, time_of, usable
+from orchestrator.results.statistics import (
+    exact_count,
+    paired_launches,
+    paired_ratio,
+    time_of,
+    usable,
+)
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.results import CaseResult, DeviceRecord, Launch, Run, not_before
@@ -90,12 +96,16 @@ class _RunRows:
 
         paired = [each for pair in paired_launches(base_launches, result.launches) for each in pair]
         cautions = [*warnings.spoiled(result.launches, paired), *warnings.roof(roofline)]
-        if not row.emulated:  # an emulator's times say nothing of a device, steady or not
+        if row.emulated:  # an emulator's times say nothing of a device, steady or not
+            cautions += warnings.varying_count(result.launches)
+        else:
             cautions += warnings.noise(launches, time, speedup)
             cautions += warnings.health(result, device.facts.cores if device else None)
-        if base and not speedup:
+        if base and not (speedup or _count_ratio(result, base)):
             cautions.append(warnings.unpaired(base))
 
+        count = exact_count(result.launches)
+        hardware_count = None if row.emulated else _per_call(launches, "instructions")
         numbers = {
             **dict(zip(("median_ns", "low_ns", "high_ns"), time, strict=True)),
             **_ratio_fields("speedup", speedup),
@@ -104,7 +114,8 @@ class _RunRows:
             "rounds": len(launches),
             "spoiled_rounds": sum(each.spoiled is not None for each in result.launches),
             "cycles": None if row.emulated else _per_call(launches, "cycles"),
-            "instructions": None if row.emulated else _per_call(launches, "instructions"),
+            "instructions": float(count) if count else hardware_count,
+            "instructions_ratio": _count_ratio(result, base),
             "work": result.workload.work,
             "moved_bytes": result.workload.moved_bytes,
             "working_set_bytes": result.workload.working_set_bytes,
@@ -123,7 +134,11 @@ class _RunRows:
         other = self._sibling(result, llvm=first)
         launches = other.launches if other and _in_one_series(result, other) else ()
         ratio = paired_ratio(launches, result.launches)
-        return {"llvm_baseline": first, **_ratio_fields("llvm_speedup", ratio)}
+        return {
+            "llvm_baseline": first,
+            "llvm_instructions_ratio": _count_ratio(result, other),
+            **_ratio_fields("llvm_speedup", ratio),
+        }
 
     def _sibling(self, result: CaseResult, **changes: str) -> CaseResult | None:
         return self._results.get(result.case.model_copy(update=changes).key)
@@ -142,6 +157,12 @@ def _in_one_series(result: CaseResult, other: CaseResult) -> bool:
 
 def _ratio_fields(name: str, ratio: Estimate | None) -> dict[str, float | None]:
     return dict(zip((name, f"{name}_low", f"{name}_high"), ratio, strict=True)) if ratio else {}
+
+
+def _count_ratio(result: CaseResult, other: CaseResult | None) -> float | None:
+    """Exact counts need no pairing."""
+    own, others = exact_count(result.launches), exact_count(other.launches) if other else None
+    return own / others if own and others else None
 
 
 def _roofline(result: CaseResult, device: DeviceRecord | None, ns: float | None) -> Roofline | None:

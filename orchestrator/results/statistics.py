@@ -86,3 +86,9 @@ def _rank(n: int, confidence: float) -> int:
         if tail > (1 - confidence) / 2:
             return k
     return n // 2
+
+
+def exact_count(launches: Sequence[Launch]) -> int | None:
+    """The instructions of a call under emulation, if every launch counted the same."""
+    counts = {launch.exact_instructions for launch in launches}
+    return counts.pop() if len(counts) == 1 else None

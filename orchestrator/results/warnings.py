@@ -67,6 +67,17 @@ def noise(launches: Sequence[Launch], time: Estimate, speedup: Estimate | None) 
     ]
 
 
+def varying_count(launches: Sequence[Launch]) -> Iterator[Caution]:
+    counts = sorted({each.exact_instructions for each in launches if each.exact_instructions})
+    if len(counts) > 1:
+        yield Caution(
+            kind="count varies",
+            observation=f"No exact count: calls took {counts[0]:,} to {counts[-1]:,} instructions.",
+            summary="No exact count: the instructions of a call differ from launch to launch.",
+            advice="Look for a clock, a random seed, an address or threads that steer the kernel.",
+        )
+
+
 def roof(roofline: Roofline | None) -> Iterator[Caution]:
     if roofline is None or roofline.efficiency is None or roofline.efficiency <= ROOF_LIMIT:
         return

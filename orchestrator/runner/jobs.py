@@ -69,8 +69,8 @@ class Recorder:
         self.awaited.discard(recipe)
 
 
-# An emulator's times mean nothing, so more rounds would only cost time.
-_EMULATED_ROUNDS = 6
+# An emulator's times mean nothing. These show whether its count of instructions repeats.
+_EMULATED_ROUNDS = 3
 _USABLE_MEMORY = 0.8
 _MIB = 1 << 20
 

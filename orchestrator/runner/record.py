@@ -50,6 +50,7 @@ class Timing(Model):
     calls_per_restore: PositiveInt | None = None
     cycles: NonNegativeInt | None = None
     instructions: NonNegativeInt | None = None
+    exact_instructions: PositiveInt | None = None
 
 
 class Fault(Model):

@@ -66,6 +66,8 @@ class Launch(Model):
     cycles: NonNegativeInt | None = None
     """Over all batches, as is `instructions`."""
     instructions: NonNegativeInt | None = None
+    exact_instructions: PositiveInt | None = Field(default=None, exclude_if=lambda n: n is None)
+    """Of one call, from the kernel's entry to its return, as the emulator counted them."""
     spoiled: str | None = None
     """Why this round is in doubt, such as `throttled`."""
 

@@ -36,7 +36,7 @@ def build_program(
     sources: Sequence[Path], target: Target, *, flags: Sequence[str] = (), cpu: str | None = None
 ) -> Path:
     """A stripped executable from C and object files. `cpu` is a name that LLVM would take."""
-    link_only = ("-l", "-L", "-Wl,")
+    link_only = ("-l", "-L", "-Wl,", "-shared")
     c_flags = [flag for flag in flags if not flag.startswith(link_only)]
     objects = [
         _compile(source, target, cpu, c_flags, {}) if source.suffix == ".c" else source.absolute()

@@ -97,6 +97,18 @@ def test_emulated_times_get_no_bar_roofline_or_history(tmp_path):
     assert not any("qemu" in page[id] for id in ("speedups", "rooflines", "history"))
 
 
+def test_emulated_rows_and_verdicts_show_counts_in_place_of_times(tmp_path):
+    results = [synthetic.counted(4000, variant="opt0_llc0"), synthetic.counted(1000)]
+    change = Change(
+        **dict(synthetic.case()), emulated=True, verdict="regression", basis="instructions",
+        ratio=2, old_ns=777, new_ns=777, old_instructions=500, new_instructions=1000,
+    )  # fmt: skip
+    page = page_of(tmp_path, [synthetic.run(results)], [change])
+    assert "1,000 4.00× fewer right" in page["comparison"] and "777" not in page["comparison"]
+    assert "500 instr. 1,000 instr. +100% exact" in page["comparison"]
+    assert "Instructions +100% (exact)." in page["attention"]
+
+
 def test_the_verdicts_mark_emulated_times_and_new_cases_that_fail(tmp_path):
     changes = [
         Change(**dict(synthetic.case(device="q")), presence="new", status="ok", emulated=True),

@@ -126,6 +126,17 @@ def result(ns=200.0, *, rounds=20, noise=0.002, seed=0, spoiled=(), **fields):
     return CaseResult(case=named, **{**defaults, **fields})
 
 
+def counted(*counts, code="", **fields):
+    """An emulated result, with a launch for each count."""
+    built = build(object_sha256=digest(code or str(counts)))
+    made = result(777, rounds=len(counts), noise=0, emulated=True, build=built, **fields)
+    each = [
+        launch.model_copy(update={"exact_instructions": count})
+        for launch, count in zip(made.launches, counts, strict=True)
+    ]
+    return made.model_copy(update={"launches": tuple(each)})
+
+
 def variants(scale=1.0, **fields):
     """The four opt × llc variants, at `scale` times `TIMES_NS`."""
     return [result(ns * scale, variant=name, **fields) for name, ns in TIMES_NS.items()]

@@ -19,9 +19,16 @@ from orchestrator.results.tables.sweeps import best_of, render_sweeps
 from orchestrator.schema.base import grouped, params_text, with_params
 from orchestrator.schema.results import Run
 
-_LAST = ("message", "warnings", "same_code_as", "built_for", "notes", "checked", "max_error")
+_LAST = (
+    "message", "warnings", "same_code_as", "built_for", "notes", "checked", "max_error",
+    "instructions_ratio", "llvm_instructions_ratio",
+)  # fmt: skip
 _FIRST = [name for name in Row.model_fields if name not in ("cautions", "roofline", *_LAST)]
 _COLUMNS = (*_FIRST, *Roofline.model_fields, *_LAST)
+UNCOUNTED = (
+    "a count takes a run on a device with transport: qemu, and calls that are all alike. "
+    "An emulator's times say nothing of a device, so only JSON and CSV have them."
+)
 
 
 def render_runs(runs: Sequence[Run], format: str, baseline: str | None = None) -> str:
@@ -61,16 +68,20 @@ def _legend(rows: Sequence[Row], baseline: str, format: str) -> list[str]:
     timed = [row for row in rows if row.median_ns]
     run_ids = sorted({row.run_id for row in rows})
     lines = []
-    if timed:
+    if any(not row.emulated for row in timed):
         lines.append(
             "Time: the median for one call; ± bounds its 95% interval. Speed-up: over "
             f"{baseline}, paired by round. Of roof: the roofline's predicted time over the "
             "measured one."
         )
-    if emulated := [row for row in timed if row.emulated]:
-        checked = all(row.checked is not False for row in emulated)
-        but = "the output was checked, but " if checked else ""
-        lines.append(f"EMULATED: {but}the times are the emulator's.")
+    emulated = [row for row in timed if row.emulated]
+    if any(row.instructions for row in emulated):
+        lines.append(
+            f"EMULATED: the exact instructions of one call, and their ratio to {baseline}'s. "
+            "Fewer need not be faster."
+        )
+    if any(not row.instructions for row in emulated):
+        lines.append(f"EMULATED, not counted: {UNCOUNTED}")
     if any(row.roofline and row.roofline.origin == "assumed" for row in timed):
         lines.append("ASSUMED: the ceiling behind this prediction is a guess with no source.")
     if len(run_ids) == 1:
@@ -93,6 +104,7 @@ def flattened(row: Row) -> dict[str, Cell]:
 
 
 _HEADERS = ("SIMD", "time", "speed-up", "of roof")
+_EMULATED_HEADERS = ("SIMD", "output", "instructions", "ratio")
 _ORIGINS = {"measured": "measured", "profile": "profile", "assumed": "ASSUMED"}
 _MESSAGE_LINES = 10
 
@@ -129,14 +141,12 @@ def _panel(rows: list[Row], baseline: str, footnotes: Footnotes, name_llvm: bool
     shared_marks = footnotes.marks(shared)
     marks = {v: footnotes.marks(n for n in each if n not in shared) for v, each in notes.items()}
 
+    emulated = any(row.emulated for row in rows)
+    *figures, last = (_counts if emulated else _times)(timed)
     columns = [
         ["-" if row.vectorized is None else "yes" if row.vectorized else "no" for row in timed],
-        _joined([units.duration(row.median_ns) for row in timed], list(map(_time_margin, timed))),
-        _joined([units.ratio(row.speedup) for row in timed], list(map(_speedup_margin, timed))),
-        _joined(
-            [units.percent(row.roofline.efficiency if row.roofline else None) for row in timed],
-            [marks[row.variant] for row in timed],
-        ),
+        *figures,
+        _joined(last, [marks[row.variant] for row in timed]),
     ]
     cells = {row.variant: line for row, *line in zip(timed, *columns, strict=True)}
     subtitle = [
@@ -146,29 +156,56 @@ def _panel(rows: list[Row], baseline: str, footnotes: Footnotes, name_llvm: bool
     return Panel(
         name=_name(rows) + (f", LLVM {rows[0].llvm}" if name_llvm else ""),
         subtitle="; ".join(filter(None, subtitle)),
-        headers=_HEADERS,
+        headers=_EMULATED_HEADERS if emulated else _HEADERS,
         rows={r.variant: cells.get(r.variant) or _failure(r, marks[r.variant]) for r in rows},
-        right=(1, 2, 3),
+        right=(2, 3) if emulated else (1, 2, 3),
         footer=_predictions(timed),
     )
 
 
+def _times(rows: list[Row]) -> list[list[str]]:
+    return [
+        _joined([units.duration(row.median_ns) for row in rows], list(map(_time_margin, rows))),
+        _joined([units.ratio(row.speedup) for row in rows], list(map(_speedup_margin, rows))),
+        [units.percent(row.roofline.efficiency if row.roofline else None) for row in rows],
+    ]
+
+
+def _counts(rows: list[Row]) -> list[list[str]]:
+    return [
+        [row.output for row in rows],
+        [units.exact(row.instructions) if row.instructions else "not counted" for row in rows],
+        [
+            "baseline"
+            if row.instructions and row.variant == row.baseline
+            else units.fewer_or_more(row.instructions_ratio)
+            for row in rows
+        ],
+    ]
+
+
 def _llvm_ratios(rows: list[Row]) -> list[Panel]:
-    compared = (row for row in rows if row.llvm_speedup)
+    compared = (r for r in rows if (r.llvm_instructions_ratio if r.emulated else r.llvm_speedup))
     panels = []
     for column in grouped(compared, lambda row: (row.device, row.llvm, row.llvm_baseline)).values():
-        cells = _joined(
-            [units.ratio(row.llvm_speedup) for row in column],
-            [
-                units.whole_margin(r.llvm_speedup, r.llvm_speedup_low, r.llvm_speedup_high)
-                for r in column
-            ],
-        )
+        new, old = column[0].llvm, column[0].llvm_baseline
+        if column[0].emulated:
+            header = f"instructions of {new} against {old}"
+            cells = [units.fewer_or_more(row.llvm_instructions_ratio) for row in column]
+        else:
+            header = f"speed-up of {new} over {old}"
+            cells = _joined(
+                [units.ratio(row.llvm_speedup) for row in column],
+                [
+                    units.whole_margin(r.llvm_speedup, r.llvm_speedup_low, r.llvm_speedup_high)
+                    for r in column
+                ],
+            )
         panels.append(
             Panel(
                 name=_name(column),
                 subtitle="",
-                headers=[f"speed-up of {column[0].llvm} over {column[0].llvm_baseline}"],
+                headers=[header],
                 rows={row.variant: [cell] for row, cell in zip(column, cells, strict=True)},
                 right=(0,),
             )
@@ -185,8 +222,9 @@ def _notes(row: Row, baseline: str) -> list[str]:
     notes += row.notes
     if row.sameness:
         notes.append(f"This is the {row.sameness}.")
-    if row.speedup and row.baseline != baseline:
-        notes.append(f"This speed-up is over {row.baseline}, the baseline of its run.")
+    if (row.instructions_ratio if row.emulated else row.speedup) and row.baseline != baseline:
+        figure = "ratio is to" if row.emulated else "speed-up is over"
+        notes.append(f"This {figure} {row.baseline}, the baseline of its run.")
     if row.message:
         lines = row.message.splitlines()
         if len(lines) > _MESSAGE_LINES:

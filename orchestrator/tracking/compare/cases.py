@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from orchestrator.results.descriptions import hardware_of, unlike_hardware
+from orchestrator.results.statistics import exact_count
 from orchestrator.schema.base import params_text
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.results import Case, CaseResult, DeviceRecord, Run
@@ -22,6 +23,10 @@ class Side:
     @property
     def is_timed(self) -> bool:
         return self.result.is_timed and not self.doubt
+
+    @property
+    def instructions(self) -> int | None:
+        return exact_count(self.result.launches) if self.is_timed else None
 
     @property
     def doubt(self) -> str | None:

@@ -6,8 +6,8 @@ from orchestrator.results.descriptions import Difference
 from orchestrator.schema.results import Case, Status
 
 Verdict = Literal["regression", "improvement", "unchanged", "drift", "undecided"]
-Basis = Literal["rerun", "stored", "identical"]
-"""Paired rounds run just now, the two runs' own samples, or the kernel objects being equal."""
+Basis = Literal["rerun", "stored", "identical", "instructions"]
+"""Paired rounds run just now, the two runs' own samples, equal kernel objects, or exact counts."""
 Presence = Literal["both", "new", "gone", "newly_failing", "failing", "fixed", "unknown"]
 """Only `both` has a time on either side. `unknown`: a side's files are missing or damaged."""
 
@@ -16,10 +16,10 @@ class Change(Case):
     """The case's fields are the new side's. Every number that does not apply is None."""
 
     verdict: Verdict | None = None
-    """None unless both sides have times from real hardware."""
+    """None unless both sides have times from real hardware, or the old one an exact count."""
     basis: Basis | None = None
     ratio: float | None = None
-    """New time over old: from the rerun if that is the basis, else as the runs stored them."""
+    """New over old: of the counts or the rerun's times by the basis, else of the stored times."""
     ratio_low: float | None = None
     ratio_high: float | None = None
     rounds: int | None = None
@@ -35,6 +35,9 @@ class Change(Case):
     old_ns: float | None = None
     """As stored, as is `new_ns`."""
     new_ns: float | None = None
+    old_instructions: int | None = None
+    """An emulator's exact count for one call, as is `new_instructions`."""
+    new_instructions: int | None = None
     old_built_for: str | None = None
     """The CPU, as is `new_built_for`."""
     new_built_for: str | None = None
@@ -42,6 +45,10 @@ class Change(Case):
     device_changes: tuple[Difference, ...] = ()
     loop_diff: tuple[str, ...] = ()
     """The hot loop as a unified diff's lines, with no file header. Empty if it is the same."""
+
+    @property
+    def quantity(self) -> str:
+        return "instructions" if self.emulated else "time"
 
     @property
     def needs_attention(self) -> bool:

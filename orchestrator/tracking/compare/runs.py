@@ -109,7 +109,8 @@ def compare_matches(
         for twin in alike[changed[index].code]:
             changes[twin] = _after_rerun(changes[twin], duel)
     for index, (old, new) in enumerate(matches):
-        if old and new and (index in changed or changes[index].verdict != "unchanged"):
+        recounted = changes[index].old_instructions != changes[index].new_instructions
+        if old and new and (index in changed or recounted or changes[index].verdict != "unchanged"):
             changes[index] = _explained(changes[index], Pair(old, new))
     return Comparison(changes, not any(duel.mishap for duel in duels.values()), refusals)
 

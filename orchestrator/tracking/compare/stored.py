@@ -40,6 +40,9 @@ def stored_changes(matches: Sequence[Match], threshold: float) -> list[Change]:
                 update={"device_changes": device_differences(pair.old, pair.new)}
             )
             changes[index] = _judged(change, pair, controls[_occasion(pair)], cases, threshold)
+    for index, (old, new) in enumerate(matches):
+        if old and new and changes[index].emulated and changes[index].presence == "both":
+            changes[index] = _by_count(changes[index], Pair(old, new), threshold)
     return changes
 
 
@@ -76,6 +79,24 @@ def _judged(
     return ruled(change, verdict, "stored", ratio, doubt if verdict == "undecided" else None)
 
 
+def _by_count(change: Change, pair: Pair, threshold: float) -> Change:
+    old, new = change.old_instructions, change.new_instructions
+    if not old:
+        reason = "The old run has no count of instructions to judge by." if new else None
+        return change.model_copy(update={"reason": reason})
+    if not new:
+        reason = "Its instructions were counted before, and are not now. orch report says why."
+        return change.model_copy(update={"verdict": "undecided", "reason": reason})
+    ratio = Estimate(new / old, new / old, new / old)
+    verdict, reason = verdicts.clear_verdict(ratio, threshold), None
+    if new != old and pair.is_identical:
+        verdict = verdicts.identical_verdict(ratio, threshold)
+        reason = "The code is the same, so its arguments, their addresses or the C library changed."
+    elif new != old and verdict == "unchanged":
+        reason = f"The count changed by less than --threshold, which is {100 * threshold:g}%."
+    return ruled(change, verdict, "instructions", ratio, reason)
+
+
 def _unjudged(old: Side | None, new: Side | None) -> Change:
     shown = new or old
     assert shown
@@ -98,6 +119,8 @@ def _unjudged(old: Side | None, new: Side | None) -> Change:
         new_run_id=new.run.info.run_id if new else None,
         old_ns=_time_ns(old),
         new_ns=_time_ns(new),
+        old_instructions=old.instructions if old else None,
+        new_instructions=new.instructions if new else None,
         old_built_for=old.result.build.cpu if old and old.result.build else None,
         new_built_for=new.result.build.cpu if new and new.result.build else None,
     )

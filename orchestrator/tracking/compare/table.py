@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from orchestrator.display import tables
-from orchestrator.display.units import MISSING, counted, duration, listed, percent
+from orchestrator.display.units import MISSING, counted, duration, exact, listed, percent
 from orchestrator.results.descriptions import Difference
 from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
 from orchestrator.schema.base import grouped
@@ -21,7 +21,7 @@ _EXPLAINED = ("regression", "newly failing", "undecided", "improvement", "drift"
 _CSV = (
     "ratio", "ratio_low", "ratio_high", "verdict", "basis", "rounds", "presence", "status",
     "emulated", "old_ns", "new_ns", "old_run_id", "new_run_id", "reason", "old_built_for",
-    "new_built_for",
+    "new_built_for", "old_instructions", "new_instructions",
 )  # fmt: skip
 # A CI job's summary may hold 1 MiB, and a chat message far less. JSON has everything.
 _MOST_DIFF_LINES = 60
@@ -73,6 +73,23 @@ def ratio_cells(ratio: float | None, low: float | None, high: float | None) -> l
     return [value, " to ".join(ends)]
 
 
+def side_cells(change: Change) -> list[str]:
+    """Old and new. An emulator's times are not shown."""
+    times = (change.old_ns, change.new_ns)
+    if not change.emulated:
+        return [*map(duration, times)]
+    return [
+        f"{exact(count)} instr." if count else "not counted" if ns else MISSING
+        for count, ns in zip((change.old_instructions, change.new_instructions), times, strict=True)
+    ]
+
+
+def change_cells(change: Change) -> list[str]:
+    """The change in its quantity, and the interval."""
+    size, interval = ratio_cells(change.ratio, change.ratio_low, change.ratio_high)
+    return [size, "exact" if change.basis == "instructions" else interval]
+
+
 def render_causes(
     groups: Iterable[tuple[str, Sequence[Difference]]], diff: Sequence[str], format: str
 ) -> str:
@@ -120,14 +137,14 @@ def _table(changes: Sequence[Change], format: str) -> list[str]:
                 change.device + " (EMULATED)" * change.emulated,
                 change.kernel_label,
                 change.variant + f" ({change.llvm})" * name_llvm,
-                duration(change.old_ns),
-                duration(change.new_ns),
-                *ratio_cells(change.ratio, change.ratio_low, change.ratio_high),
+                *side_cells(change),
+                *change_cells(change),
                 shown + f" ({marks})" * bool(marks),
                 _evidence(change),
             ]
         )
-    headers = ("device", "kernel", "variant", "old", "new", "time", "interval", "verdict", "by")
+    moved = "change" if any(change.emulated for change in changes) else "time"
+    headers = ("device", "kernel", "variant", "old", "new", moved, "interval", "verdict", "by")
     parts = [tables.render_table(headers, rows, format, right=(3, 4, 5, 6)), notes.render(format)]
     parts.append(tables.render_notes(_cpus(changes), format))
     if any(change.basis == "rerun" for change in changes):
@@ -154,13 +171,14 @@ def _evidence(change: Change) -> str:
         return (
             "" if change.status in (None, "ok", "skipped") else str(change.status).replace("_", " ")
         )
-    return {"identical": "same code", "rerun": "rerun", "stored": "stored"}[change.basis]
+    return {"identical": "same code", "instructions": "count"}.get(change.basis, change.basis)
 
 
 def _title(change: Change) -> str:
-    size, interval = ratio_cells(change.ratio, change.ratio_low, change.ratio_high)
-    detail = _evidence(change) if change.ratio is None else f"time {size}"
-    return f"{change.label}: {outcome_of(change)}, {detail}" + f" ({interval})" * bool(interval)
+    size, interval = change_cells(change)
+    detail = _evidence(change) if change.ratio is None else f"{change.quantity} {size}"
+    outcome = ", ".join(filter(None, [outcome_of(change), detail]))
+    return f"{change.label}: {outcome}" + f" ({interval})" * bool(interval)
 
 
 def _details(changes: Sequence[Change], format: str) -> list[str]:

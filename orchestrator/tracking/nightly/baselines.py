@@ -13,6 +13,7 @@ from pydantic import AwareDatetime, StringConstraints
 
 from orchestrator.results.descriptions import hardware_of, unlike_hardware
 from orchestrator.results.store.documents import read_document, write_document
+from orchestrator.results.store.migrations import STEPS
 from orchestrator.results.store.runs import find_run, list_runs, read_run, runs_by_id
 from orchestrator.schema.base import Model, grouped
 from orchestrator.schema.errors import InputError, StoreError, suggest
@@ -46,10 +47,12 @@ class Mark(Model):
 class Night(Model):
     """Kept in the folder of the run that it judges."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     threshold: float
     changes: tuple[Change, ...]
 
+
+STEPS[Night, 1] = lambda night: night.update(format_version=2)
 
 _MARKS = "baselines"
 _NIGHT = "verdicts.json"
@@ -147,7 +150,7 @@ def pin_of(side: Side) -> Pin:
 
 
 def can_be_baseline(side: Side) -> bool:
-    return side.is_timed and not side.result.emulated
+    return bool(side.instructions) if side.result.emulated else side.is_timed
 
 
 def pin(run: Path, sides: Sequence[Side], cause: Cause, note: str | None = None) -> None:
@@ -176,7 +179,9 @@ def accept_run(
         raise InputError(f"{path} is not in {results}. Copy it there, or give --results DIR.")
     sides = [side for side in sides_of(read_run(path, listen)) if can_be_baseline(side)]
     if not sides:
-        raise InputError(f"{path}: no case has a time from real hardware. Choose another run.")
+        raise InputError(
+            f"{path}: no case has a time from real hardware or a count of instructions. Choose another run."
+        )
     for field, wanted in only.items():
         known = {getattr(side.result.case, field) for side in sides}
         if unknown := next((name for name in wanted if name not in known), None):

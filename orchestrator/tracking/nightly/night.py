@@ -61,7 +61,7 @@ def _judge(run: Run, plan: Plan, rules: Rules, listen: Listener) -> Comparison:
     tonight = sides_of(run)
     baselines = Baselines(read_marks(results))
     toolchains = {llvm.name for llvm in run.info.toolchains}
-    wanted = [None if side.result.emulated else baselines.of(side, toolchains) for side in tonight]
+    wanted = [baselines.of(side, toolchains) for side in tonight]
     olds = _read_baselines(wanted, results, listen)
     devices = {device.name: device for device in plan.inventory.devices}
     comparison = compare_matches(list(zip(olds, tonight, strict=True)), devices, rules, listen)
@@ -74,7 +74,7 @@ def _judge(run: Run, plan: Plan, rules: Rules, listen: Listener) -> Comparison:
             change = change.model_copy(update={"reason": _why_first(side, baselines)})
         elif baseline and old is None and side.is_timed:
             change = _without_baseline(change, baseline)
-        elif change.verdict == "improvement" and change.basis == "rerun":
+        elif change.verdict == "improvement" and change.basis in ("rerun", "instructions"):
             faster.append(side)
         changes.append(_since(last_night.get(change.key), change))
     changes += _gone(list(last_night.values()), changes)
@@ -136,7 +136,8 @@ def _since(before: Change | None, change: Change) -> Change:
         return change
     was_ok, is_ok = before.status == "ok", change.status == "ok"
     if is_ok:
-        return change.model_copy(update={"presence": "both"}) if change.emulated else change
+        has_no_baseline = change.emulated and not change.new_instructions
+        return change.model_copy(update={"presence": "both"}) if has_no_baseline else change
     return change.model_copy(update={"presence": "newly_failing" if was_ok else "failing"})
 
 
@@ -149,6 +150,7 @@ def _gone(last_night: Sequence[Change], tonight: Sequence[Change]) -> list[Chang
             emulated=change.emulated,
             old_run_id=change.new_run_id,
             old_ns=change.new_ns,
+            old_instructions=change.new_instructions,
         )
         for change in last_night
         if without_llvm(change) not in present

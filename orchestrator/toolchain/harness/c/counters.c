@@ -1,5 +1,6 @@
 /* Cycles and instructions in user space, where the system hands them out. */
 #define _GNU_SOURCE
+#include "../../plugin/marks.h"
 #include "harness.h"
 
 #ifdef __linux__
@@ -56,3 +57,13 @@ bool counters_read(struct counts *counts) {
   return false;
 }
 #endif
+
+bool counters_ask_emulator(uint64_t *instructions) {
+  uint64_t answer = UINT64_MAX;
+#if defined __linux__ && defined __aarch64__
+  syscall(SYS_getpid, COUNT_QUESTION, &answer);
+#endif
+  if (answer != UINT64_MAX)
+    *instructions = answer;
+  return answer != UINT64_MAX;
+}

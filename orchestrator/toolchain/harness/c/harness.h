@@ -85,6 +85,8 @@ struct counts {
 };
 bool counters_open(void);
 bool counters_read(struct counts *counts);
+/* Those of the last checked call. False unless this runs under orch's plugin for qemu. */
+bool counters_ask_emulator(uint64_t *instructions);
 
 /* timing.c */
 enum { MAX_BATCHES = 20 };

@@ -17,6 +17,8 @@
 
 /* A second check, which shows state kept between calls, is made where a call takes less. */
 enum { RECHECK_TIMED_NS = 1000000, RECHECK_UNTIMED_NS = 1000000000 };
+/* From this many instructions on, what only a first call does is lost in the count. */
+enum { LONG_CALL = 100000000 };
 /* Buffers lie as they are timed at the first, and as the manual promises at the second. */
 enum { TIMED_ALIGNMENT = 4096, PROMISED_ALIGNMENT = 64 };
 
@@ -51,6 +53,7 @@ static struct options parse(int count, char **words) {
 
 static struct options options;
 static char *const *regions;
+static uint64_t exact_instructions;
 static struct timing timing;
 static int further_trials;
 static bool cut_short;
@@ -110,6 +113,8 @@ static void print_timing(void) {
     printf(",\"cycles\":%" PRIu64, timing.counts.cycles);
   if (timing.counted && timing.counts.instructions)
     printf(",\"instructions\":%" PRIu64, timing.counts.instructions);
+  if (exact_instructions)
+    printf(",\"exact_instructions\":%" PRIu64, exact_instructions);
   printf("}");
 }
 
@@ -166,11 +171,23 @@ static void check_thoroughly(void) {
         try_pass(0, side, alignments[i]);
 }
 
+/* Before any timing, whose number of calls varies and would leave the heap in varying states. */
+static bool check_and_count(void) {
+  /* The environment's size moves the stack, and memcpy's path depends on its addresses. */
+  char *volatile gap = __builtin_alloca((uintptr_t)__builtin_frame_address(0) % TIMED_ALIGNMENT);
+  (void)gap;
+  bool right = call_and_check(0, FIRST_POISON) && counters_ask_emulator(&exact_instructions);
+  if (right && exact_instructions < LONG_CALL)
+    right = call_and_check(0, SECOND_POISON) && counters_ask_emulator(&exact_instructions);
+  return right;
+}
+
 static void check_and_time(void) {
   regions = buffers_create();
   check_load(0, options.expect);
   buffers_align_heap();
-  if (!call_and_check(0, FIRST_POISON))
+  bool can_count = counters_ask_emulator(&exact_instructions);
+  if (!(can_count ? check_and_count() : call_and_check(0, FIRST_POISON)))
     return;
   if (options.calls)
     time_fixed(regions, options.warmup_calls, options.calls, &timing);

@@ -1,5 +1,6 @@
 /* Calls the kernel with a mark in each register that a function must preserve, and sees what is
  * there afterwards. The stand-in keeps nothing on the stack, where arguments may be. */
+#include "../../plugin/marks.h"
 #include "harness.h"
 
 /* In the order of _CALLEE_SAVED in runner/record.py, with the stack pointer last. */
@@ -31,11 +32,14 @@ __attribute__((visibility("hidden"))) void orch_stand_in(void) __asm__("orch_sta
   pair " d12, d13, [x16, " at "+120]\n" pair " d14, d15, [x16, " at "+136]\n"
 #define SAVE(at) EACH("stp", "str", at) "mov x17, sp\n str x17, [x16, " at "+152]\n"
 #define LOAD(at) EACH("ldp", "ldr", at)
+#define QUOTED(word) #word
+#define INSTRUCTION(word) ".inst " QUOTED(word) "\n"
 
 __asm__(".text\n .p2align 2\n"
         "orch_stand_in:\n" FIND_REGISTERS SAVE("0")
         "str x30, [x16, 488]\n" LOAD("160")
-        "ldr x17, [x16, 480]\n blr x17\n" FIND_REGISTERS SAVE("320") LOAD("0")
+        "ldr x17, [x16, 480]\n" INSTRUCTION(COUNTED_CALL_MARK)
+        "blr x17\n" FIND_REGISTERS SAVE("320") LOAD("0")
         "ldr x17, [x16, 152]\n mov sp, x17\n"
         "ldr x30, [x16, 488]\n ret\n");
 #else
