@@ -17,7 +17,6 @@ from orchestrator.results.merge import lined_up
 from orchestrator.results.plots.runs import panels_of
 from orchestrator.results.rows import rows_of
 from orchestrator.results.store.runs import list_runs
-from orchestrator.results.tables.comparison import UNCOUNTED
 from orchestrator.schema.base import grouped
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.results import Case, Run
@@ -114,7 +113,6 @@ def render_runs_page(
         still=[change for change in changes if outcome_of(change) in _STILL],
         outcome_of=outcome_of,
         side_cells=side_cells,
-        uncounted=UNCOUNTED,
         several_llvms=len({row.llvm for row in rows}) > 1,
         blocks={
             label: list(grouped(own, lambda row: (row.device, row.llvm)).values())

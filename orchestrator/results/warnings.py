@@ -10,6 +10,7 @@ from orchestrator.schema.results import CaseResult, Check, Launch, Unchecked
 
 NOISE_LIMIT = 0.05
 ROOF_LIMIT = 1.05
+VARYING_COUNT = "count varies"
 
 
 _UNCHECKED: dict[Unchecked, tuple[str, str]] = {
@@ -71,7 +72,7 @@ def varying_count(launches: Sequence[Launch]) -> Iterator[Caution]:
     counts = sorted({each.exact_instructions for each in launches if each.exact_instructions})
     if len(counts) > 1:
         yield Caution(
-            kind="count varies",
+            kind=VARYING_COUNT,
             observation=f"No exact count: calls took {counts[0]:,} to {counts[-1]:,} instructions.",
             summary="No exact count: the instructions of a call differ from launch to launch.",
             advice="Look for a clock, a random seed, an address or threads that steer the kernel.",

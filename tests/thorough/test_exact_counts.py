@@ -25,7 +25,8 @@ def test_counts_are_identical_over_ten_runs_in_unlike_folders_and_environments(t
 
 def test_a_count_beyond_32_bits_is_exact_and_one_that_varies_is_refused(tmp_path):
     long = """__attribute__((naked)) void spin(void) {
-      __asm__("ldr x0, =5000000\\n 1: .fill 998, 4, 0xd503201f\\n subs x0, x0, 1\\n b.ne 1b\\n ret");
+      __asm__("ldr x0, =5000000\\n 1: .fill 998, 4, 0xd503201f\\n"
+              "subs x0, x0, 1\\n b.ne 1b\\n ret");
     }"""
     moody = """#include <unistd.h>
     void moody(void) { for (volatile int left = getpid() % 4096; left--;) {} }"""

@@ -16,6 +16,7 @@ from orchestrator.display.tables import (
 from orchestrator.results.models import Roofline, Row
 from orchestrator.results.rows import rows_of
 from orchestrator.results.tables.sweeps import best_of, render_sweeps
+from orchestrator.results.warnings import VARYING_COUNT
 from orchestrator.schema.base import grouped, params_text, with_params
 from orchestrator.schema.results import Run
 
@@ -25,10 +26,6 @@ _LAST = (
 )  # fmt: skip
 _FIRST = [name for name in Row.model_fields if name not in ("cautions", "roofline", *_LAST)]
 _COLUMNS = (*_FIRST, *Roofline.model_fields, *_LAST)
-UNCOUNTED = (
-    "a count takes a run on a device with transport: qemu, and calls that are all alike. "
-    "An emulator's times say nothing of a device, so only JSON and CSV have them."
-)
 
 
 def render_runs(runs: Sequence[Run], format: str, baseline: str | None = None) -> str:
@@ -80,8 +77,11 @@ def _legend(rows: Sequence[Row], baseline: str, format: str) -> list[str]:
             f"EMULATED: the exact instructions of one call, and their ratio to {baseline}'s. "
             "Fewer need not be faster."
         )
-    if any(not row.instructions for row in emulated):
-        lines.append(f"EMULATED, not counted: {UNCOUNTED}")
+    if any(not (row.instructions or _varies(row)) for row in emulated):
+        lines.append(
+            "EMULATED, not counted: only transport: qemu counts instructions, and earlier releases "
+            "did not. The emulator's times are in JSON and CSV."
+        )
     if any(row.roofline and row.roofline.origin == "assumed" for row in timed):
         lines.append("ASSUMED: the ceiling behind this prediction is a guess with no source.")
     if len(run_ids) == 1:
@@ -93,6 +93,10 @@ def _legend(rows: Sequence[Row], baseline: str, format: str) -> list[str]:
         )
     paragraphs = [render_text(line, format) for line in lines]
     return paragraphs if format == "markdown" else ["\n".join(paragraphs)]
+
+
+def _varies(row: Row) -> bool:
+    return any(caution.kind == VARYING_COUNT for caution in row.cautions)
 
 
 def flattened(row: Row) -> dict[str, Cell]:

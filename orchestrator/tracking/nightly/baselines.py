@@ -180,7 +180,8 @@ def accept_run(
     sides = [side for side in sides_of(read_run(path, listen)) if can_be_baseline(side)]
     if not sides:
         raise InputError(
-            f"{path}: no case has a time from real hardware or a count of instructions. Choose another run."
+            f"{path}: no case has a time from real hardware or a count of instructions. "
+            "Choose another run."
         )
     for field, wanted in only.items():
         known = {getattr(side.result.case, field) for side in sides}
