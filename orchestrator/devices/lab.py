@@ -13,8 +13,8 @@ from orchestrator.schema.errors import OrchError, StoppedError, StoreError, Tool
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.inventory import Device, Inventory
 from orchestrator.schema.results import DeviceRecord
+from orchestrator.system.macos import staying_awake
 from orchestrator.system.operation import current, once_an_operation, operation
-from orchestrator.system.process import staying_awake
 from orchestrator.toolchain.emulator import counting_options, qemu_launcher
 from orchestrator.workspace.profiles import load_profile, profile_names
 

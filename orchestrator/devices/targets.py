@@ -120,10 +120,12 @@ def _real_profile(
     names = (facts.model or "", facts.cpu_name)
     if not named.matches or any(re.search(p, name) for p in named.matches for name in names):
         return named
+    # A Mac's model is a code, such as Mac14,2.
+    actual = facts.cpu_name if facts.os == "macos" else facts.model or facts.cpu_name
     listen(
         Notice(
             f"{device.name}: the inventory says {named.title}, but it is "
-            f"{facts.model or facts.cpu_name}. Going by the probe; correct or remove `profile`."
+            f"{actual}. Going by the probe; correct or remove `profile`."
         )
     )
     return found

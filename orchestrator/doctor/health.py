@@ -112,7 +112,8 @@ def _mac_power(health: Health) -> Iterator[Finding]:
     if health.on_battery is None:
         yield Finding("power", "unknown", "pmset did not name the power source.")
     elif health.on_battery:
-        yield Finding("power", "warning", "On battery, which may limit the clock.", "Plug it in.")
+        fact = "On battery, which may limit the clock, and lets it fall asleep after a dark wake."
+        yield Finding("power", "warning", fact, "Plug it in.")
     else:
         yield Finding("power", "ok", "On mains power.")
     if health.low_power_mode is None:

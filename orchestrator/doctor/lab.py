@@ -9,6 +9,7 @@ from orchestrator.doctor.controller import check_controller
 from orchestrator.doctor.device import check_device
 from orchestrator.doctor.examine import examine
 from orchestrator.doctor.findings import Checkup, Finding
+from orchestrator.doctor.launchd import check_launchd
 from orchestrator.schema.errors import AccessError, OrchError, StoppedError
 from orchestrator.schema.events import Listener, Progress, ignore
 from orchestrator.schema.inventory import Device
@@ -20,6 +21,7 @@ from orchestrator.workspace.inventory.load import inventory_of
 def check_lab(request: Request, listen: Listener) -> list[Checkup]:
     inventory = inventory_of(request)
     findings, llvms = check_controller(inventory.devices, request.llvm, request.results)
+    findings += tuple(check_launchd(request, inventory.devices))
     limits = Limits.from_timeout(request.timeout_s)
     sessions = {each.name: Session(each, "doctor", limits, ignore) for each in inventory.devices}
 

@@ -89,7 +89,8 @@ def hardware_of(record: DeviceRecord) -> Description:
     emulation = (record.profile or record.target.arch) if record.emulated else "none"
     machine = {
         "CPU": facts.cpu_name,
-        "model": facts.model or "unknown",
+        # Runs of format 1 lack a Mac's model, and must stay comparable with its later ones.
+        "model": (facts.os != "macos" and facts.model) or "unknown",
         "architecture": facts.arch,
         "system": facts.os,
         "cores": str(facts.cores),

@@ -41,6 +41,11 @@ class Device(Model):
     governor: str | None = None
     """The cpufreq governor to use while measuring. The old one is put back."""
 
+    @property
+    def is_remote(self) -> bool:
+        """As far as its name tells."""
+        return self.ssh is not None and self.ssh.host not in ("localhost", "127.0.0.1", "::1")
+
 
 class Inventory(Model):
     path: str | None = None

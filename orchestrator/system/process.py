@@ -3,7 +3,6 @@
 import fcntl
 import math
 import os
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -158,17 +157,3 @@ def _kill(group: int) -> None:
     # macOS answers EPERM for a group of which only zombies are left.
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(group, signal.SIGKILL)
-
-
-@contextmanager
-def staying_awake() -> Iterator[None]:
-    if not (program := shutil.which("caffeinate")):
-        yield
-        return
-    # With -w it also ends if this process is killed.
-    command, nowhere = [program, "-i", "-w", str(os.getpid())], subprocess.DEVNULL
-    with subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere) as keeper:
-        try:
-            yield
-        finally:
-            keeper.kill()

@@ -1,6 +1,7 @@
 """The device lock: one holder across controllers and users, and no harm to other files."""
 
 import fcntl
+import itertools
 import json
 import os
 import signal
@@ -105,3 +106,14 @@ def test_a_local_measurement_waits_for_a_build_under_way(lab, monkeypatch, name)
     threading.Thread(target=run_tool, args=(tool, lab.folder)).start()
     lab.wait_for(began.exists)
     assert "held by a build" in lab.wait_to_hear(lab.start(), "waiting for the lock")
+
+
+def test_two_devices_of_one_run_take_turns_and_blame_nobody(lab):
+    (device,) = json.loads((lab.folder / "lab.yaml").read_text())["devices"].values()
+    (lab.folder / "lab.yaml").write_text(json.dumps({"devices": {"a": device, "b": device}}))
+    process, _ = lab.start_held()
+    said = list(itertools.takewhile(lambda line: "taking turns" not in line, process.stderr))
+    assert process.poll() is None
+    lab.release()
+    said += process.stderr
+    assert (process.wait(), [line for line in said if " on the device" in line]) == (0, [])

@@ -11,6 +11,7 @@ import pytest
 
 from orchestrator.ceilings.memory import remember
 from orchestrator.devices.targets import this_machine
+from orchestrator.results.descriptions import hardware_of
 from orchestrator.results.store.runs import read_run
 from orchestrator.runner.record import Record
 from orchestrator.workspace.profiles import load_profile
@@ -100,7 +101,12 @@ def test_a_whole_visit_to_a_mac_on_battery(tmp_path, monkeypatch):
     device, (result,) = run.devices["m5"], run.results
     assert (device.profile, device.target.os, device.pinned_core) == ("apple-m5", "macos", None)
     assert {reading.load for reading in result.health} == {1.25}
-    assert re.fullmatch(r"-i -w \d+", board.read("caffeinate"))
+    assert re.fullmatch(r"-i -s -w \d+\n-i -s -w \d+", board.read("caffeinate")), (
+        "the run and doctor"
+    )
+    assert device.facts.model == "Synthetic1,1"
+    unnamed = device.model_copy(update={"facts": device.facts.model_copy(update={"model": None})})
+    assert hardware_of(unnamed) == hardware_of(device)
     # The conductor, the check, and every round.
     assert board.read("qos").split() == [QOS_CLASS_USER_INTERACTIVE] * (2 + len(result.launches))
     states = {row["check"]: row["state"] for row in checked.rows if row["device"] == "m5"}

@@ -61,7 +61,7 @@ def test_a_controller_that_has_caffeinate_is_kept_awake_for_the_run(lab):
     lab.board.command("caffeinate", 'echo "$*" >>"$root/caffeinate"')
     controller, _ = lab.start_held()
     asked = lab.board.root / "caffeinate"
-    lab.wait_for(lambda: asked.exists() and f"-i -w {controller.pid}\n" in asked.read_text())
+    lab.wait_for(lambda: asked.exists() and f"-i -s -w {controller.pid}\n" in asked.read_text())
 
 
 def test_a_core_that_the_system_refuses_is_named_in_the_row(lab):

@@ -98,7 +98,8 @@ def mac(folder, sysctl, *, on_battery=False, low_power=False, thermal_pressure=0
     for name in MACOS_COMMANDS.split():
         (board.bin / name).symlink_to(shutil.which(name))
     board.uname("Darwin", "arm64")
-    board.answers("sysctl", {"-a": sysctl, "-n vm.loadavg": "{ 1.25 1.50 1.75 }"})
+    by_name = {"hw.model": "hw.model: Synthetic1,1", "-n vm.loadavg": "{ 1.25 1.50 1.75 }"}
+    board.answers("sysctl", {"-a": sysctl, **by_name})
     source = "Battery Power" if on_battery else "AC Power"
     settings = f"Currently in use:\n standby              1\n lowpowermode         {low_power:d}"
     board.answers("pmset", {"-g": settings, "-g batt": f"Now drawing from '{source}'"})

@@ -115,9 +115,9 @@ def test_the_plist_parses_and_its_program_runs(schedule, folder):
     (text,) = launchd_files(schedule).values()
     job = plistlib.loads(text.encode())
     assert job["StartCalendarInterval"] == {"Hour": 4, "Minute": 5}
-    assert job["ProgramArguments"][:2] == ["/usr/bin/caffeinate", "-i"]
+    assert job["ProgramArguments"][:3] == ["/usr/bin/caffeinate", "-i", "-s"]
     where = {"cwd": job["WorkingDirectory"], "env": job["EnvironmentVariables"]}
-    check_start(subprocess.check_output(job["ProgramArguments"][2:], **where), folder)
+    check_start(subprocess.check_output(job["ProgramArguments"][3:], **where), folder)
 
 
 def test_systemd_accepts_its_units_and_reads_back_every_word(schedule, folder, tmp_path):

@@ -40,13 +40,22 @@ def schedule(
             "Default: where this orch came from.",
         ),
     ] = None,
+    daemon: Annotated[
+        bool,
+        option(
+            "--daemon",
+            "For launchd: a daemon, which needs no login and no Local Network permission.",
+        ),
+    ] = False,
 ) -> None:
     """Print a systemd timer, launchd plist, crontab line or GitHub workflow for orch nightly."""
     from orchestrator.tracking.schedule import files as text
-    from orchestrator.tracking.schedule.plan import Wish, plan_schedule, plan_workflow
+    from orchestrator.tracking.schedule.plan import Wish, for_launchd, plan_schedule, plan_workflow
 
     if install and scheduler != "github":
         raise InputError(f"--install is for github; {scheduler} starts this orch. Leave it out.")
+    if daemon and scheduler != "launchd":
+        raise InputError(f"--daemon is for launchd, not {scheduler}. Leave it out.")
     _check_further(further or ())
     wish = Wish(_time_of(at), hosts, kernels or (), results, further or ())
     plan: Schedule | Workflow
@@ -56,6 +65,8 @@ def schedule(
             files = text.github_files(plan)
         else:
             plan = plan_schedule(wish, listen)
+            if scheduler == "launchd":
+                plan = for_launchd(plan, daemon, listen)
             render = {"systemd": text.systemd_files, "launchd": text.launchd_files}
             files = render.get(scheduler, text.cron_files)(plan)
     if out:

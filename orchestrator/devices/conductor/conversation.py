@@ -72,6 +72,8 @@ class Conversation:
             self._deliver()
         elif event.event == "waiting":
             self._listen(Progress(name, f"waiting for the lock, held by {event.detail}"))
+        elif event.event == "queued":
+            self._listen(Progress(name, "taking turns with another device on the same machine"))
         elif event.event == "cooling":
             temp_c = parse_health(event.detail).temp_c or 0
             self._listen(Progress(name, f"cooling down, at {temp_c:.0f} °C"))

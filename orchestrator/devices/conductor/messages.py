@@ -45,7 +45,9 @@ class Spoiled(Message):
 
 
 class Remark(Message):
-    event: Literal["alive", "waiting", "busy", "cooling", "series_done", "upload_failed", "error"]
+    event: Literal[
+        "alive", "waiting", "queued", "busy", "cooling", "series_done", "upload_failed", "error"
+    ]
     detail: str = ""
 
 

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from orchestrator.devices.jobs import Commands, Job, Limits, Oracle, Series
+from orchestrator.devices.transport.exchange import LEAST_SILENCE_S
 from orchestrator.devices.transport.upload import Content, Part
 from orchestrator.schema.layout import file_name
 from orchestrator.system.files import sha256_of
 from orchestrator.system.operation import once_an_operation
 
-# Either end speaks once a second; less patience than this would mistake load for a dead link.
-_LEAST_SILENCE_S = 5.0
 # `--timeout` is the user's word on kernels; orch's own programs end by themselves.
 _COMMAND_TIMEOUT_S = 120.0
 # Built files never change under their path, and a hundred devices share them.
@@ -85,7 +84,7 @@ def timeout_of(job: Job, limits: Limits) -> float:
 
 
 def silence_of(limits: Limits) -> float:
-    return max(limits.timeout_s, _LEAST_SILENCE_S)
+    return max(limits.timeout_s, LEAST_SILENCE_S)
 
 
 def milliseconds(seconds: float) -> int:

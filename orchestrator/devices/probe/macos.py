@@ -1,4 +1,4 @@
-"""A Mac's facts, from `sysctl -a`."""
+"""A Mac's facts, from `sysctl`."""
 
 from orchestrator.schema.inventory import Cache, DeviceFacts
 

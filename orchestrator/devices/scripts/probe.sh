@@ -38,6 +38,8 @@ pmus() {
 
 hardware_sysctls() {
     sysctl -a | grep -E '^(hw|machdep\.cpu)\.'
+    # -a leaves it out.
+    sysctl hw.model
 }
 
 names=$(uname -snrm)

@@ -27,9 +27,4 @@ upload=orch-$hex$hex$hex$hex$hex$hex$hex$hex
 find . ! -name . -prune -type f \( -name "$upload" -o -name "$upload.$hex$hex$hex$hex.*" \) -mtime +7 \
     -exec rm -f {} + 2>/dev/null
 
-# A Mac would fall asleep under a long run. After `exec`, $$ is the conductor.
-if command -v caffeinate >/dev/null 2>&1; then
-    caffeinate -i -w $$ </dev/null >/dev/null 2>&1 3<&- &
-fi
-
 exec "./$conductor" "$@"

@@ -1,5 +1,6 @@
 """Request after request to one long-lived shell, each under a deadline."""
 
+import math
 import secrets
 import threading
 import time
@@ -7,13 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from orchestrator.devices.transport.framing import (
-    BOOTSTRAP,
-    Frame,
-    last_words,
-    one_line,
-    shell_script,
-)
+from orchestrator.devices.transport.framing import Frame, last_words, one_line, shell_script
 from orchestrator.devices.transport.upload import Part, pieces_of
 from orchestrator.schema.errors import DeviceError
 
@@ -22,6 +17,8 @@ _MAX_STDERR_BYTES = 64 << 10
 _TICK_S = 0.25
 _HEARTBEAT_S = 1.0
 _ABSENT_S = 2.0
+LEAST_SILENCE_S = 5.0
+"""Either end speaks once a second; less patience would mistake load for a dead link."""
 
 
 class Shell(Protocol):
@@ -79,8 +76,8 @@ class Channel:
         self._scripts = 0
         self._dismissed = threading.Event()
         self._unreadable: DeviceError | None = None
-        self.sender: threading.Thread | None = None
-        """There is one for as long as a script runs."""
+        self._sender: threading.Thread | None = None
+        self.has_script = False
         self.is_spent = False
 
     def perform(self, request: Request, check: Callable[[float], None]) -> Completed:
@@ -115,16 +112,22 @@ class Channel:
         self._dismiss_sender()
         opening = []
         if not self._scripts:
-            opening += [one_line(shell_script("serve", prefix=self._prefix, bootstrap=BOOTSTRAP))]
+            seconds = math.ceil(max(request.limit_s, LEAST_SILENCE_S))
+            opening += [one_line(shell_script("serve", prefix=self._prefix, seconds=seconds))]
         if request.script is not None:
             self._scripts += 1
             mark = f"{self._prefix}-{self._scripts}:"
             self._out, self._err = Frame(mark), Frame(mark)
             opening += [f"\n\n{mark}\n".encode(), one_line(request.script)]
+        self.has_script = True
+        self._start_sender([*opening, *request.data], request.is_stream)
+
+    def _start_sender(self, parts: Sequence[Part], with_heartbeats: bool) -> None:
         self._dismissed.clear()
-        sending = ([*opening, *request.data], request.is_stream)
-        self.sender = threading.Thread(target=self._send, args=sending, daemon=True)
-        self.sender.start()
+        self._sender = threading.Thread(
+            target=self._send, args=(parts, with_heartbeats), daemon=True
+        )
+        self._sender.start()
 
     def _send(self, parts: Sequence[Part], with_heartbeats: bool) -> None:
         try:
@@ -141,9 +144,9 @@ class Channel:
 
     def _dismiss_sender(self) -> None:
         self._dismissed.set()
-        if self.sender:
-            self.sender.join()
-        self.sender = None
+        if self._sender:
+            self._sender.join()
+        self._sender = None
 
     def _take(self, stdout: bytes, stderr: bytes) -> None:
         if self._unreadable:
@@ -157,6 +160,8 @@ class Channel:
 
     def _complete(self, request: Request, status: int) -> Completed:
         self._dismiss_sender()
+        self.has_script = False
+        self._start_sender((), with_heartbeats=True)
         stdout, stderr = bytes(self._out.text), bytes(self._err.text[-_MAX_STDERR_BYTES:])
         if request.on_line and stdout:
             request.on_line(stdout)

@@ -108,7 +108,7 @@ class ShellTransport(ABC):
     @property
     def is_streaming(self) -> bool:
         """Whether a script was left running. No other can start before it has ended."""
-        return any(channel.sender for channel in self._idle)
+        return any(channel.has_script for channel in self._idle)
 
     def _perform(self, request: Request) -> Completed:
         self._raise_if_closed()

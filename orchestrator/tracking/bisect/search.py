@@ -13,8 +13,8 @@ from orchestrator.schema.errors import BuildError, DeviceError, InputError
 from orchestrator.schema.events import Listener
 from orchestrator.schema.inventory import Inventory
 from orchestrator.schema.results import Request
+from orchestrator.system.macos import staying_awake
 from orchestrator.system.operation import operation
-from orchestrator.system.process import staying_awake
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.llvm import Llvm, open_llvms
 from orchestrator.tracking.bisect.models import Bisection, Suspect

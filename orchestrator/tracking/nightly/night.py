@@ -13,6 +13,7 @@ from orchestrator.runner.run import run_plan
 from orchestrator.schema.errors import StoppedError, StoreError
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.results import Request, Run
+from orchestrator.system.macos import staying_awake
 from orchestrator.system.operation import operation
 from orchestrator.tracking.compare.cases import Side, sides_of, without_llvm
 from orchestrator.tracking.compare.models import Change
@@ -45,6 +46,7 @@ class Judged:
         return max(self.run.exit_status, self.comparison.exit_status)
 
 
+@staying_awake()
 @operation()
 def run_nightly(request: Request, rules: Rules, listen: Listener) -> Judged:
     plan = make_plan(request, listen)

@@ -7,10 +7,10 @@ import shlex
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from orchestrator.schema.errors import InputError
+from orchestrator.system.macos import CAFFEINATE_FLAGS, LAUNCHD_LABEL, LOCAL_NETWORK_SETTINGS
 from orchestrator.tracking.schedule.plan import Schedule, Workflow
 
 JOB_NAME = "orch-nightly"
-_LAUNCHD_LABEL = "local.orch.nightly"
 _LONGEST_CRON_COMMAND = 998
 _PLAIN = re.compile(r"[\w@+=:,./-]+", re.ASCII)
 
@@ -29,8 +29,8 @@ def systemd_files(schedule: Schedule) -> dict[str, str]:
 def launchd_files(schedule: Schedule) -> dict[str, str]:
     log = f"{schedule.home}/Library/Logs/{JOB_NAME}.log"
     job = {
-        "Label": _LAUNCHD_LABEL,
-        "ProgramArguments": ["/usr/bin/caffeinate", "-i", *_with_secrets(schedule)],
+        "Label": LAUNCHD_LABEL,
+        "ProgramArguments": ["/usr/bin/caffeinate", *CAFFEINATE_FLAGS, *_with_secrets(schedule)],
         "WorkingDirectory": schedule.folder,
         "EnvironmentVariables": schedule.variables,
         "StartCalendarInterval": {"Hour": schedule.at.hour, "Minute": schedule.at.minute},
@@ -39,7 +39,10 @@ def launchd_files(schedule: Schedule) -> dict[str, str]:
         "StandardOutPath": log,
         "StandardErrorPath": log,
     }
-    return {f"{_LAUNCHD_LABEL}.plist": plistlib.dumps(job, sort_keys=False).decode()}
+    if schedule.daemon_user:
+        job["UserName"] = schedule.daemon_user
+        job["EnvironmentVariables"] = {"HOME": schedule.home, **schedule.variables}
+    return {f"{LAUNCHD_LABEL}.plist": plistlib.dumps(job, sort_keys=False).decode()}
 
 
 def cron_files(schedule: Schedule) -> dict[str, str]:
@@ -65,7 +68,8 @@ def github_files(workflow: Workflow) -> dict[str, str]:
 
 
 def instructions(scheduler: str, plan: Schedule | Workflow, written: bool) -> str:
-    return _render("install.txt", scheduler=scheduler, plan=plan, written=written).strip()
+    values = {"scheduler": scheduler, "plan": plan, "written": written}
+    return _render("install.txt", settings=LOCAL_NETWORK_SETTINGS, **values).strip()
 
 
 def _with_secrets(schedule: Schedule) -> tuple[str, ...]:
@@ -87,7 +91,7 @@ def _render(template: str, **values: object) -> str:
         variable_end_string=">>",
     )
     environment.filters |= {"unit_word": _unit_word, "step_word": _step_word}
-    return environment.get_template(template).render(values, name=JOB_NAME, label=_LAUNCHD_LABEL)
+    return environment.get_template(template).render(values, name=JOB_NAME, label=LAUNCHD_LABEL)
 
 
 def _unit_word(text: str) -> str:

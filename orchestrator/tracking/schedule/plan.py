@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import os
+import pwd
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -14,6 +15,7 @@ from urllib.parse import unquote, urlsplit
 from orchestrator.schema.base import Model
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice
+from orchestrator.system import macos
 from orchestrator.system.files import storable
 from orchestrator.system.git import git_or_nothing
 from orchestrator.workspace.inventory.load import load_inventory
@@ -33,6 +35,10 @@ class Schedule(Model):
     variables: dict[str, str]
     secrets: tuple[str, ...]
     """Variables that are set here, and whose values the job reads from `secrets_file`."""
+    remote: tuple[str, ...] = ()
+    """The devices that are reached over a network."""
+    daemon_user: str | None = None
+    """For launchd: whom a daemon runs as. None makes an agent."""
 
     @property
     def secrets_file(self) -> str:
@@ -79,9 +85,18 @@ def plan_schedule(wish: Wish, listen: Listener) -> Schedule:
         home=str(Path.home()),
         variables={"PATH": _search_path()} | {n: v for n, v in values.items() if n not in secrets},
         secrets=secrets,
+        remote=tuple(device.name for device in inventory.devices if device.is_remote),
     )
     check_plain([*schedule.command, schedule.folder, schedule.home, *schedule.variables.values()])
     return schedule
+
+
+def for_launchd(schedule: Schedule, as_daemon: bool, listen: Listener) -> Schedule:
+    named = macos.named_paths([schedule.folder, *schedule.command])
+    if barred := macos.protected_folders([*named, *macos.own_places()]):
+        listen(Notice(f"The job would fail: {barred}"))
+    user = pwd.getpwuid(os.getuid()).pw_name if as_daemon else None
+    return schedule.model_copy(update={"daemon_user": user})
 
 
 def nightly_arguments(hosts: str | None, kernels: Iterable[str]) -> list[str]:

@@ -8,6 +8,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from orchestrator.devices.transport import exchange
 from orchestrator.devices.transport.ssh import SshTransport, budget
 from orchestrator.schema.errors import LinkError, StoppedError
 from tests.support.ssh.link import Link
@@ -162,3 +163,17 @@ def test_at_most_eight_logins_are_under_way_at_one_server(
         link.thaw()
         assert all(attempt.result().run("true", 30).status == 0 for attempt in attempts)
     assert at_once == 8
+
+
+def test_an_idle_shell_lives_as_long_as_its_link(
+    server, link, address, connect, tmp_path, ends, monkeypatch
+):
+    monkeypatch.setattr(exchange, "LEAST_SILENCE_S", 3)
+    monkeypatch.setattr(exchange, "_HEARTBEAT_S", 0.1)
+    heard, frozen = connect(server.address), connect(address)
+    shell = heard.run("echo $PPID", 3).stdout
+    # Were it not for the heartbeats, the older shell would be the first to end.
+    frozen.run(f"sleep 0.5; echo $PPID >{tmp_path}/pid", 3)
+    link.freeze()
+    ends(tmp_path / "pid")
+    assert heard.run("echo $PPID", 30).stdout == shell

@@ -13,6 +13,7 @@ from orchestrator.devices.transport.framing import BOOTSTRAP, shell_script
 from orchestrator.devices.transport.local import LocalTransport
 from orchestrator.devices.transport.upload import archive_of, pieces_of
 from orchestrator.schema.errors import DeviceError, LinkError
+from tests.faults.rig import processes_in
 from tests.support.command import need
 
 PROGRAMS = ("find", "head", "ls", "mkdir", "mv", "rm", "sleep", "tar", "touch")
@@ -99,3 +100,15 @@ def test_the_upload_watchdog_ends_with_tar_though_the_stage_stays(tmp_path):
     with os.fdopen(watched, "rb") as pipe:
         assert select.select([pipe], [], [], 20)[0], "something still holds the pipe"
     assert (tmp_path / "stage/files").exists()
+
+
+@pytest.mark.parametrize("sent", ["", "m1:\nhalf of a scr"])
+@pytest.mark.parametrize("shell", ["dash", "bash", "busybox"])
+def test_nothing_is_left_of_a_shell_that_hears_no_more(shell, sent, tmp_path, eventually):
+    (tmp_path / "sh").symlink_to(need(shell))
+    command = [tmp_path / "sh", "-c", shell_script("serve", prefix="m", seconds=0.2)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=tmp_path, start_new_session=True, **pipes) as process:
+        os.write(process.stdin.fileno(), sent.encode())
+        assert process.wait(120) == 75
+        eventually(lambda: not processes_in(tmp_path))

@@ -17,6 +17,8 @@
 
 #define MARK "orch-device-lock-1 "
 #define RETRY_NS (20 * MS)
+/* A holder is nameless for an instant as it comes and goes. */
+#define UNTOLD_NS (200 * MS)
 
 static struct lock {
   const char *path;
@@ -130,7 +132,7 @@ void lock_take(void) {
   if (taken)
     return;
   uint64_t waited_ns = 0;
-  bool told = false, is_sibling;
+  bool told = false, told_of_turns = false, is_sibling;
   device.path = settings.lock;
   if (!resting)
     atexit(clear_texts);
@@ -140,9 +142,13 @@ void lock_take(void) {
       link_tell("busy", who);
       exit(1);
     }
-    if (!told)
+    if (is_sibling && !told_of_turns) {
+      link_tell("queued", "");
+      told_of_turns = true, told = false;
+    } else if (!is_sibling && !told && waited_ns >= UNTOLD_NS) {
       link_tell("waiting", who);
-    told = true;
+      told = true, told_of_turns = false;
+    }
     /* Two devices of one controller can be one machine. They take turns, however long that is. */
     uint64_t start = os_now_ns();
     link_sleep(RETRY_NS);

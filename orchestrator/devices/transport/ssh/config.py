@@ -120,7 +120,9 @@ def _ask_ssh(address: SshAddress, budget: Budget) -> str:
     finally:
         kill_group(process)
     if process.returncode:
-        raise DeviceError(f"ssh refuses its config: {last_words(stderr)}.")
+        advice = " For any ssh but Apple's, put `IgnoreUnknown UseKeychain` at its top."
+        is_apples = b"option: usekeychain" in stderr
+        raise DeviceError(f"ssh refuses its config: {last_words(stderr)}.{advice * is_apples}")
     return os.fsdecode(stdout)
 
 

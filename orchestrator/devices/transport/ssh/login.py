@@ -3,6 +3,7 @@
 import socket
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,9 @@ from paramiko.ssh_exception import BadAuthenticationType, PartialAuthentication
 from orchestrator.devices.transport.ssh import keys
 from orchestrator.devices.transport.ssh.budget import Budget
 from orchestrator.devices.transport.ssh.config import Settings
+from orchestrator.devices.transport.ssh.keychain import keychain_agent
 from orchestrator.schema.errors import AccessError
+from orchestrator.system import macos
 
 _CERT = "-cert.pub"
 _LIST, _LISTED, _SIGN, _SIGNED = b"\x0b", b"\x0c", b"\x0d", b"\x0e"
@@ -42,14 +45,25 @@ class Identity(PKey):
         return self.sign(data, algorithm)
 
 
-def gather_identities(settings: Settings, budget: Budget, problems: list[str]) -> list[Identity]:
-    """Adds to `problems` a sentence for each source of keys that cannot be used."""
+def gather_identities(
+    settings: Settings, budget: Budget, problems: list[str], until: ExitStack
+) -> list[Identity]:
+    """Adds to `problems` a sentence for each source of keys that cannot be used.
+
+    They can sign until the stack is closed.
+    """
     held = _agent_identities(settings.agent_socket, budget, problems)
     files = settings.paths("identityfile")
     if given := settings.address.identity_file:
         files[:1] = [Path(given)]  # It holds no `%` tokens.
     files += [Path(str(f).removesuffix(_CERT)) for f in files if f.name.endswith(_CERT)]
     publics = {f: keys.read_public(f) or keys.read_public(Path(f"{f}.pub")) for f in files}
+    locked = {public for file, public in publics.items() if public not in held and _is_locked(file)}
+    # `ssh -G` does not tell whether UseKeychain is set, so the keychain is simply asked.
+    if locked and macos.release():
+        agent = until.enter_context(keychain_agent(budget.part(budget.left_s / 2)))
+        unlocked = _agent_identities(agent, budget, problems)
+        held |= {public: unlocked[public] for public in locked & unlocked.keys()}
     named = [
         replace(held[public], label=str(file)) if public in held else _load(file, problems)
         for file, public in publics.items()
@@ -74,17 +88,32 @@ def _certified_key(blob: bytes) -> bytes:
     return keys.blob_of(certificate.public_key()) if certificate else b""
 
 
+def _is_locked(path: Path) -> bool:
+    with suppress(OSError, ValueError, UnsupportedAlgorithm, SSHException):
+        try:
+            _read_private(path)
+        except TypeError:
+            return True
+    return False
+
+
+def _read_private(path: Path) -> PKey:
+    with _loading:
+        return keys.load_private(path.read_bytes())
+
+
 def _load(path: Path, problems: list[str]) -> Identity | None:
     advice = f"load it with `ssh-add {path}`."
     try:
-        with _loading:
-            key = keys.load_private(path.read_bytes())
+        key = _read_private(path)
         return Identity(str(path), key.asbytes(), key.sign_ssh_data)
     except (FileNotFoundError, NotADirectoryError):
         pass  # `ssh -G` lists every default name.
     except OSError as error:
         problems.append(f"Cannot read {path}: {error.strerror}.")
     except TypeError:
+        if macos.release():
+            advice = f"put that in the keychain with `ssh-add --apple-use-keychain {path}`."
         problems.append(f"{path} has a passphrase: {advice}")
     except (ValueError, UnsupportedAlgorithm, SSHException):
         problems.append(f"{path} is not a key that can be used without the agent: {advice}")
@@ -133,12 +162,12 @@ def _agent_identities(
 class Login:
     """A paramiko auth strategy that goes on from one connection to the next."""
 
-    def __init__(self, settings: Settings, budget: Budget) -> None:
+    def __init__(self, settings: Settings, budget: Budget, until: ExitStack) -> None:
         self._settings = settings
         self._methods = ["publickey"]
         self._refused: list[str] = []
         self._problems: list[str] = []
-        self.untried = gather_identities(settings, budget, self._problems)
+        self.untried = gather_identities(settings, budget, self._problems, until)
 
     def authenticate(self, transport: paramiko.Transport) -> None:
         if not self.untried:

@@ -4,7 +4,7 @@ import logging
 import math
 import random
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -72,10 +72,19 @@ class SshTransport(ShellTransport):
         self._cut()
         budget = Budget(timeout_s, self._closed)
         settings = Settings(self._address, budget)
-        policy, login = HostKeyPolicy(settings), Login(settings, budget)
+        with ExitStack() as until:
+            self._keep_trying(
+                settings, HostKeyPolicy(settings), Login(settings, budget, until), budget
+            )
+
+    def _keep_trying(
+        self, settings: Settings, policy: HostKeyPolicy, login: Login, budget: Budget
+    ) -> None:
         first_hop = settings["proxyjump"].split(",")[0].rpartition("@")[2]
         proxy = first_hop or settings["proxycommand"]
-        attempt_s = float(settings["connecttimeout"] or 0) or max(_MIN_ATTEMPT_S, timeout_s / 2)
+        attempt_s = float(settings["connecttimeout"] or 0) or max(
+            _MIN_ATTEMPT_S, budget.total_s / 2
+        )
         pauses_s = [pause_s * random.uniform(0.8, 1.2) for pause_s in _BACK_OFF_S]
         while True:
             keys_left = len(login.untried)

@@ -7,7 +7,6 @@ import re
 import shlex
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from orchestrator.devices.transport.ssh.budget import Budget
 from orchestrator.devices.transport.ssh.config import Settings, flags_of, kill_group
 from orchestrator.schema.errors import AccessError, DeviceError, LinkError
 from orchestrator.schema.inventory import SshAddress
+from orchestrator.system import macos
 
 _FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 _QUICKACK: int | None = getattr(socket, "TCP_QUICKACK", None)
@@ -79,9 +79,19 @@ def dial(settings: Settings, budget: Budget) -> Wire:
     advice = "Check the device's power and network."
     if isinstance(failures[-1], TimeoutError):
         raise LinkError(f"Connecting to {settings.endpoint} timed out. {advice}")
-    if failures[-1].errno == errno.EHOSTUNREACH and sys.platform == "darwin":
-        advice += " Allow your terminal under Privacy & Security > Local Network."
+    if any(failure.errno == errno.EHOSTUNREACH for failure in failures):
+        advice += _local_network_advice()
     raise LinkError(f"Cannot reach {settings.endpoint}: {failures[-1].strerror}. {advice}")
+
+
+def _local_network_advice() -> str:
+    if (macos.release() or 0) < macos.FIRST_WITH_LOCAL_NETWORK_PRIVACY:
+        return ""
+    return (
+        f" macOS says so too when it withholds a permission: in {macos.LOCAL_NETWORK_SETTINGS}, "
+        "allow your terminal or, for a launchd agent, Python. A daemon needs none: "
+        "orch schedule launchd --daemon."
+    )
 
 
 def _look_up(settings: Settings, budget: Budget) -> list[Any]:
@@ -96,6 +106,7 @@ def _look_up(settings: Settings, budget: Budget) -> list[Any]:
         temporary = isinstance(error, socket.gaierror) and error.errno == socket.EAI_AGAIN
         raise (LinkError if temporary else DeviceError)(
             f"The name '{host}' does not resolve. Check `host` and your ssh config."
+            + (_local_network_advice() if host.rstrip(".").endswith(".local") else "")
         ) from None
 
 
@@ -188,7 +199,8 @@ class Proxy(Wire):
             return AccessError(
                 f"The login to {subject} was refused. Load its key with ssh-add, and try: {by_hand}"
             )
+        advice = _local_network_advice() if b"No route to host" in log else ""
         return LinkError(
-            f"Cannot reach {self._settings.endpoint} through {subject} ({last_words(log)}). "
-            f"Try: {self._settings.command()}"
+            f"Cannot reach {self._settings.endpoint} through {subject} ({last_words(log)})."
+            f"{advice} Try: {self._settings.command()}"
         )
