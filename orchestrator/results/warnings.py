@@ -94,6 +94,8 @@ def roof(roofline: Roofline | None) -> Iterator[Caution]:
 
 def spoiled(launches: Sequence[Launch], baseline: Sequence[Launch]) -> Iterator[Caution]:
     advice = "Check the device's cooling and power with orch doctor, then measure again."
+    if {launch.spoiled for launch in (*launches, *baseline)} <= {None, "efficiency cores"}:
+        advice = "Stop other work on the Mac, wake it fully on mains power, then measure again."
     count = sum(launch.spoiled is not None for launch in launches)
     share = f"{count} of {len(launches)} rounds"
     if why := _reasons(usable(launches)):

@@ -51,6 +51,7 @@ class Timing(Model):
     cycles: NonNegativeInt | None = None
     instructions: NonNegativeInt | None = None
     exact_instructions: PositiveInt | None = None
+    spoiled: Literal["efficiency cores"] | None = None
 
 
 class Fault(Model):

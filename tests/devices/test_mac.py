@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from orchestrator.ceilings.memory import remember
+from orchestrator.devices.jobs import Sampling
 from orchestrator.devices.targets import this_machine
 from orchestrator.results.descriptions import hardware_of
 from orchestrator.results.store.runs import read_run
@@ -18,6 +19,7 @@ from orchestrator.workspace.profiles import load_profile
 from tests.support.board import REPOSITORY, mac
 from tests.support.captures import capture
 from tests.support.command import need, run_orch
+from tests.support.macho.libsystem import STRETCH_CYCLES
 from tests.support.ssh.sshd import Sshd
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's libc")
@@ -45,7 +47,23 @@ def test_a_kernel_executable_checks_times_and_prints_a_valid_record(built, varia
     done = emulate(built / variant, "--token", "abc", "--fixed", "2", "10")
     record = Record.model_validate_json(done.stdout)
     assert (done.returncode, record.status, record.token) == (0, "ok", "abc")
-    assert (record.timing.calls, record.timing.cycles) == (10, None)
+    assert (record.timing.calls, record.timing.cycles) == (10, STRETCH_CYCLES)
+    assert (record.timing.instructions, record.timing.spoiled) == (3 * STRETCH_CYCLES, None)
+
+
+@pytest.mark.parametrize(
+    ("flavour", "cycles", "spoiled"),
+    [("6", STRETCH_CYCLES, "efficiency cores"), ("4", STRETCH_CYCLES, None), ("0", None, None)],
+    ids=["macOS 13", "macOS 12", "virtual machine"],
+)
+def test_a_launch_on_efficiency_cores_says_so_where_macos_tells(
+    built, monkeypatch, flavour, cycles, spoiled
+):
+    monkeypatch.setenv("MACHO_RUSAGE", flavour)
+    monkeypatch.setenv("MACHO_SLOW_ROUNDS", "7")
+    done = emulate(built / "opt3_llc3", "--fixed", "2", "10", "--token", "a.7")
+    timing = Record.model_validate_json(done.stdout).timing
+    assert (timing.cycles, timing.spoiled) == (cycles, spoiled)
 
 
 def test_one_wrong_element_is_a_wrong_answer(tmp_path):
@@ -83,6 +101,7 @@ def test_a_whole_visit_to_a_mac_on_battery(tmp_path, monkeypatch):
         # The ceiling probes would take minutes to emulate.
         remember("m5", this_machine(), (load_profile("apple-m5").ceilings,))
     environment = {**board.environment, "MACHO_QOS_LOG": board.root / "qos"}
+    environment |= {"MACHO_TRACE": board.root / "trace", "MACHO_SLOW_ROUNDS": "1"}
     with Sshd(tmp_path / "sshd", shell=need("zsh"), environment=environment) as server:
         (server.home / ".zshenv").write_text(
             f"echo Welcome; whence flock timeout setsid taskset >>{board.root}/found\n"
@@ -101,14 +120,17 @@ def test_a_whole_visit_to_a_mac_on_battery(tmp_path, monkeypatch):
     device, (result,) = run.devices["m5"], run.results
     assert (device.profile, device.target.os, device.pinned_core) == ("apple-m5", "macos", None)
     assert {reading.load for reading in result.health} == {1.25}
-    assert re.fullmatch(r"-i -s -w \d+\n-i -s -w \d+", board.read("caffeinate")), (
-        "the run and doctor"
-    )
+    # The probe above, the run, and doctor.
+    assert re.fullmatch(r"(-i -s -w \d+\s?){3}", board.read("caffeinate"))
     assert device.facts.model == "Synthetic1,1"
     unnamed = device.model_copy(update={"facts": device.facts.model_copy(update={"model": None})})
     assert hardware_of(unnamed) == hardware_of(device)
     # The conductor, the check, and every round.
     assert board.read("qos").split() == [QOS_CLASS_USER_INTERACTIVE] * (2 + len(result.launches))
+    assert re.search(r"check\s+spin\s+round", board.read("trace"))
+    assert [each.spoiled for each in result.launches[:3]] == [None, "efficiency cores", None]
+    assert (row["rounds"], row["spoiled_rounds"]) == (Sampling().min_rounds, 1)
+    assert row["instructions"] == pytest.approx(3 * row["cycles"])
     states = {row["check"]: row["state"] for row in checked.rows if row["device"] == "m5"}
     assert {check for check, state in states.items() if state != "ok"} == {
         "temperature", "power", "power mode",

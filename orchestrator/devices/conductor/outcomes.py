@@ -108,7 +108,8 @@ def _placed(launch: Launch, round_number: int, spoiled: Sequence[Spoiled]) -> La
     reasons = (
         each.reason for each in spoiled if each.first_round <= round_number <= each.last_round
     )
-    return launch.model_copy(update={"round": round_number, "spoiled": next(reasons, None)})
+    reason = next(reasons, launch.spoiled)
+    return launch.model_copy(update={"round": round_number, "spoiled": reason})
 
 
 def _failed_ending(launch: Launched, timeout_s: float) -> Outcome | None:

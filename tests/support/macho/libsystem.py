@@ -1,6 +1,7 @@
 """libSystem for run.py: Darwin's constants and structs, turned into calls of Linux's libc.
 
-Each request for a QoS class is appended to the file that $MACHO_QOS_LOG names.
+Each request for a QoS class is appended to the file that $MACHO_QOS_LOG names, and each start of
+a harness and long busy wait to $MACHO_TRACE. The counters are synthetic: see `proc_pid_rusage`.
 """
 
 import ctypes
@@ -11,6 +12,7 @@ import os
 import re
 import signal
 import struct
+import sys
 import time
 from functools import cmp_to_key
 from pathlib import Path
@@ -30,6 +32,8 @@ ERRORS = {errno.EAGAIN: 35, errno.ELOOP: 62}
 SIGNALS = {10: signal.SIGBUS, 20: signal.SIGCHLD}
 WAIT_FLAGS = {0x1: os.WNOHANG, 0x4: os.WEXITED, 0x20: os.WNOWAIT}
 MAP_SHARED, MAP_ANON, CLOCK_UPTIME_RAW, SA_SIGINFO, SIGBUS = 0x1, 0x1000, 8, 0x40, 10
+RUSAGE_CYCLES_AT, RUSAGE_PCYCLES_AT = 16 + 8 * 30, 16 + 8 * 39
+STRETCH_CYCLES, ASKING_CYCLES = 100_000, 7000
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -60,13 +64,21 @@ def _formatted(template, arguments_at):
     return text.value
 
 
+def _trace(word):
+    with Path(os.environ.get("MACHO_TRACE", os.devnull)).open("a") as log:
+        print(word, file=log)
+
+
 class LibSystem:
     def __init__(self, machine):
         self._machine = machine
         self._errno = ctypes.c_int.from_address(machine.allocate(4))
         self._sizes, self._freed = {}, {}
         self._exit_handlers, self._due_handlers = [], []
+        if "--token" in sys.argv:
+            _trace("check" if "--check" in sys.argv else "round")
         self._actions = {}
+        self._cycles, self._looks, self._clock_reads_ns = 0, 0, []
 
     def serve(self, name, arguments):
         ctypes.set_errno(0)
@@ -75,11 +87,43 @@ class LibSystem:
         else:
             method = getattr(self, name.lstrip("_"))
             result = method(*arguments[: method.__code__.co_argcount - 1]) or 0
+        self._note_spinning(name, result)
         if failure := ctypes.get_errno():
             self._errno.value = ERRORS.get(failure, failure)
         while self._due_handlers:
             self._machine.call(*self._due_handlers.pop())
         return result
+
+    def _note_spinning(self, name, result):
+        reads_ns = self._clock_reads_ns
+        if name == "clock_gettime_nsec_np":
+            reads_ns.append(result)
+            self._looks += 1
+        elif reads_ns:
+            if reads_ns[-1] - reads_ns[0] >= 200e6:
+                _trace("spin")
+            reads_ns.clear()
+
+    def proc_pid_rusage(self, process, flavour, to):
+        """Asking costs cycles, and so does a stretch between two looks at the clock. Each is
+        three instructions. $MACHO_RUSAGE is the newest flavour, or 0 for a virtual machine.
+        Launches whose token ends in one of $MACHO_SLOW_ROUNDS run on efficiency cores.
+        """
+        newest = int(os.environ.get("MACHO_RUSAGE", 6))
+        assert ctypes.c_int(process).value == os.getpid()
+        if 0 < newest < flavour:
+            ctypes.set_errno(errno.EINVAL)
+            return -1
+        if newest:
+            self._cycles += ASKING_CYCLES + STRETCH_CYCLES * (self._looks == 2)
+        self._looks = 0
+        counts = struct.pack("<QQ", 3 * self._cycles, self._cycles)
+        self._machine.write(to + RUSAGE_CYCLES_AT - 8, counts)
+        slow = tuple(f".{each}" for each in os.environ.get("MACHO_SLOW_ROUNDS", "").split())
+        if flavour == 6:
+            fast = 0 if sys.argv[-1].endswith(slow) else self._cycles
+            self._machine.write(to + RUSAGE_PCYCLES_AT, struct.pack("<Q", fast))
+        return 0
 
     def error(self):
         return ctypes.addressof(self._errno)

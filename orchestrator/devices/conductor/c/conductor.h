@@ -58,6 +58,7 @@ void lock_share_with_child(void);
 /* device.c: the core, its governor, and the device's health. */
 void device_prepare(void);
 void device_begin_batch(void);
+void device_warm_after_checks(void);
 void device_wait_until_cool(void);
 const char *device_check_health(int round);
 

@@ -80,6 +80,13 @@ static void warm_up(void) {
   }
 }
 
+/* macOS vets a new executable at its first launch. That is the check, and the cores idle in it. */
+void device_warm_after_checks(void) {
+#ifdef __APPLE__
+  warm_up();
+#endif
+}
+
 void device_prepare(void) {
   pin();
   if (*settings.governor)

@@ -23,7 +23,8 @@ struct tally {
   uint64_t spent_ns, clean_ns;
 };
 
-static void launch(struct series *series, int index, int round, int slot) {
+/* Returns whether its record calls it spoiled. */
+static bool launch(struct series *series, int index, int round, int slot) {
   struct entry *entry = &series->entries[index];
   int launcher_words = 0, count = 0;
   while (settings.launcher[launcher_words])
@@ -56,6 +57,7 @@ static void launch(struct series *series, int index, int round, int slot) {
   event_text("chatter", outcome.chatter);
   event_end();
   link_flush_if_due();
+  return !entry->failed && strstr(outcome.record, "\"spoiled\":\"");
 }
 
 static int list_live(const struct series *series, int *live) {
@@ -101,14 +103,16 @@ static void run_stretch(struct series *series, struct tally *tally) {
   do {
     shuffle(live, count, &series->seed);
     uint64_t round_ns = 0;
+    bool spoiled = false;
     for (int i = 0; i < count; i++) {
       uint64_t start = os_now_ns();
-      launch(series, live[i], tally->rounds, tally->clean_rounds);
+      spoiled |= launch(series, live[i], tally->rounds, tally->clean_rounds);
       /* A hang must not use up the others' budget. */
       round_ns += series->entries[live[i]].failed ? 0 : os_now_ns() - start;
     }
-    tally->rounds++, tally->clean_rounds++;
-    tally->spent_ns += round_ns, tally->clean_ns += round_ns;
+    tally->rounds++, tally->spent_ns += round_ns;
+    if (!spoiled)
+      tally->clean_rounds++, tally->clean_ns += round_ns;
     count = list_live(series, live);
   } while (!is_enough(series, *tally, count) && os_now_ns() - stretch_start < HEALTH_EVERY_NS);
 }
@@ -118,6 +122,7 @@ static void sample(struct series *series) {
   int live[series->entry_count];
   char reason[64];
   const char *spoiled = device_check_health(0);
+  device_warm_after_checks();
   while (!is_enough(series, tally, list_live(series, live))) {
     struct tally before = tally;
     snprintf(reason, sizeof reason, "%s", spoiled ?: "");

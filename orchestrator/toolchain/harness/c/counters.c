@@ -1,4 +1,4 @@
-/* Cycles and instructions in user space, where the system hands them out. */
+/* Cycles and instructions, where the system hands them out. */
 #define _GNU_SOURCE
 #include "../../plugin/marks.h"
 #include "harness.h"
@@ -50,11 +50,52 @@ bool counters_read(struct counts *counts) {
   return true;
 }
 #else
-bool counters_open(void) { return false; }
+#include <libproc.h>
+#include <unistd.h>
+
+/* Version 6, of macOS 13, adds the fast cores' share to the end of version 4. */
+static int flavour = RUSAGE_INFO_V6;
+static struct counts latest, cost, total;
+
+/* Since the last call. macOS counts the kernel's work too, so asking has a cost. */
+static bool advance(struct counts *step) {
+  struct rusage_info_v6 usage;
+  if (proc_pid_rusage(getpid(), flavour, (rusage_info_t *)&usage))
+    return false;
+  struct counts now = {.cycles = usage.ri_cycles, .instructions = usage.ri_instructions};
+#ifdef __aarch64__
+  if (flavour == RUSAGE_INFO_V6)
+    now.slow_cycles = usage.ri_cycles - usage.ri_pcycles;
+#endif
+  *step = (struct counts){now.cycles - latest.cycles, now.instructions - latest.instructions,
+                          now.slow_cycles - latest.slow_cycles};
+  latest = now;
+  return true;
+}
+
+static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
+
+/* A virtual machine's counts stay at 0. */
+bool counters_open(void) {
+  if (!advance(&cost) && (flavour = RUSAGE_INFO_V4, !advance(&cost)))
+    return false;
+  struct counts step;
+  for (int i = 0; i < 8 && advance(&step); i++) {
+    cost.cycles = least(cost.cycles, step.cycles);
+    cost.instructions = least(cost.instructions, step.instructions);
+  }
+  return latest.cycles;
+}
 
 bool counters_read(struct counts *counts) {
-  (void)counts;
-  return false;
+  struct counts step;
+  if (!advance(&step))
+    return false;
+  total.cycles += step.cycles - least(step.cycles, cost.cycles);
+  total.instructions += step.instructions - least(step.instructions, cost.instructions);
+  total.slow_cycles += step.slow_cycles;
+  *counts = total;
+  return true;
 }
 #endif
 

@@ -82,6 +82,7 @@ void oracle_dump(const char *dump, struct fault *shared);
 /* counters.c */
 struct counts {
   uint64_t cycles, instructions;
+  uint64_t slow_cycles; /* those on a Mac's efficiency cores */
 };
 bool counters_open(void);
 bool counters_read(struct counts *counts);

@@ -22,6 +22,9 @@ enum { LONG_CALL = 100000000 };
 /* Buffers lie as they are timed at the first, and as the manual promises at the second. */
 enum { TIMED_ALIGNMENT = 4096, PROMISED_ALIGNMENT = 64 };
 
+/* A launch with a greater share of its cycles on efficiency cores is set aside. */
+enum { SLOW_PERCENT = 2 };
+
 struct options {
   bool check_only;
   const char *dump, *expect, *token;
@@ -107,6 +110,8 @@ static void print_timing(void) {
   for (int i = 0; i < timing.batches; i++)
     printf("%s%" PRIu64, i ? "," : "", timing.batch_ns[i]);
   printf("],\"clock_step_ns\":%" PRIu64, timing.clock_step_ns);
+  if (timing.counted && timing.counts.slow_cycles * 100 > timing.counts.cycles * SLOW_PERCENT)
+    printf(",\"spoiled\":\"efficiency cores\"");
   if (timing.calls_per_restore)
     printf(",\"calls_per_restore\":%" PRIu64, timing.calls_per_restore);
   if (timing.counted)

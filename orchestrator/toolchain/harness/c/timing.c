@@ -44,6 +44,7 @@ static uint64_t time_batch(char *const *regions, uint64_t calls, struct timing *
     timing->counted = timing->counted && counters_read(&after);
     timing->counts.cycles += after.cycles - before.cycles;
     timing->counts.instructions += after.instructions - before.instructions;
+    timing->counts.slow_cycles += after.slow_cycles - before.slow_cycles;
     calls -= part;
   }
   return total_ns;
