@@ -5,8 +5,10 @@ import sys
 
 NAMES = (
     "harness",
+    "spread",
     "ceilings",
     "roofs",
+    "disturbed",
     "matmul",
     "fleet",
     "alarms",

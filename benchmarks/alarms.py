@@ -6,14 +6,11 @@ python -m benchmarks.alarms --only equal --tries 10 --peer-share 0
 
 import argparse
 import math
-import os
 import shutil
-import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
@@ -22,6 +19,7 @@ from tempfile import TemporaryDirectory
 from scipy.stats import mannwhitneyu
 
 from benchmarks.google_benchmark import build_peer, run_peer
+from benchmarks.neighbours import STEADY, neighbours
 from benchmarks.targets import Figure, report
 from orchestrator.devices.targets import native_target, this_machine
 from orchestrator.runner.plan import Plan, make_plan
@@ -38,7 +36,6 @@ KERNEL = Path(__file__).parent / "kernels" / "passes"
 PASSES = 20
 PEER_SHARE = 0.25
 PEER_ALPHA = 0.05
-NEIGHBOUR = "b = bytearray(1 << 24)\nwhile True: bytes(b)"
 
 
 @dataclass(frozen=True)
@@ -138,7 +135,7 @@ def _orch_try(
 ) -> tuple[Change, float]:
     start = time.perf_counter()
     for version in (old, new):
-        with _neighbour(version is busy):
+        with neighbours(STEADY if version is busy else None):
             request = version.plan.request.model_copy(update={"results": results})
             run_plan(replace(version.plan, request=request), ignore)
     [change] = compare_runs("previous", "latest", results, None, Rules(), ignore).changes
@@ -151,24 +148,11 @@ def _peer_try(old: Version, new: Version, busy: Version | None) -> tuple[float, 
     """As its compare.py tests, but only a slowdown counts as an alarm, as with orch."""
     start, times = time.perf_counter(), []
     for version in (old, new):
-        with _neighbour(version is busy):
+        with neighbours(STEADY if version is busy else None):
             times.append(run_peer(version.peer, "--benchmark_repetitions=9"))
     ratio = median(times[1]) / median(times[0])
     is_significant = mannwhitneyu(*times, alternative="two-sided").pvalue < PEER_ALPHA
     return ratio, bool(is_significant and ratio > 1), time.perf_counter() - start
-
-
-@contextmanager
-def _neighbour(wanted: bool) -> Iterator[None]:
-    """A process for each core that copies memory, so that no core is left to flee to."""
-    cores = len(os.sched_getaffinity(0)) if wanted else 0
-    processes = [subprocess.Popen([sys.executable, "-Sc", NEIGHBOUR]) for _ in range(cores)]
-    try:
-        yield
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
 
 
 def _span(ratios: Sequence[float]) -> str:

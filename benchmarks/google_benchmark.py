@@ -26,7 +26,7 @@ def build_peer(built: Built, target: Target, folder: Path) -> Path:
         shutil.copy(data_path(sha256), folder / file_name(sha256))
     parts = [
         compile_c(HARNESS / f"{name}.c", target)
-        for name in ("files", "buffers", "check", "registers", "results")
+        for name in ("files", "buffers", "checking/check", "checking/registers", "results")
     ]
     objects = [
         *parts,

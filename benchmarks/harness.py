@@ -1,10 +1,10 @@
-"""orch's harness and method beside Google Benchmark, on the same object files."""
+"""orch's harness beside Google Benchmark, on the same object files."""
 
 import sys
 import time
 from dataclasses import replace
 from pathlib import Path
-from statistics import mean, median, stdev
+from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.google_benchmark import build_peer, run_peer
@@ -12,13 +12,12 @@ from benchmarks.local import LocalBench
 from benchmarks.targets import Figure, report
 from orchestrator.devices.jobs import Sampling, Series, SeriesResult
 from orchestrator.display.units import duration
-from orchestrator.results.statistics import paired_ratio, ratio_interval
+from orchestrator.results.statistics import ratio_interval
 from orchestrator.schema.results import Request
 
 FOUR = ("opt0_llc0", "opt0_llc3", "opt3_llc0", "opt3_llc3")
 EMPTY = str(Path(__file__).parent / "kernels" / "empty")
 ALTERNATIONS = 150
-REPEATS = 20
 # In alternation both sides sample briefly, so that both meet the machine in the same state.
 BRIEF = Sampling(min_rounds=3, max_rounds=3)
 PEER_BRIEF = ("--benchmark_min_time=0.0005", "--benchmark_repetitions=9")
@@ -45,7 +44,7 @@ class Bench(LocalBench):
 def main() -> bool:
     with TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
-        figures = [*(_agreement(bench, name) for name in bench.ours), *_spread(bench)]
+        figures = [_agreement(bench, name) for name in bench.ours]
     return report(f"The harness on {bench.facts.cpu_name}", "Google Benchmark", figures)
 
 
@@ -61,35 +60,6 @@ def _agreement(bench: Bench, name: str) -> Figure:
         # Both loops are one call and one branch, so the best to be had is a tie.
         return Figure("an empty kernel", *times, "interval reaches 1", bool(low and low <= 1))
     return Figure(f"vec_add, {name}", *times, "0.95 to 1.05", abs(ratio - 1) <= 0.05)
-
-
-def _spread(bench: Bench) -> list[Figure]:
-    names = ("opt0_llc0", "opt3_llc3")
-    ours, peer, our_seconds, peer_seconds = [], [], [], []
-    for _ in range(REPEATS):
-        result, seconds = bench.sample(names, Sampling())
-        speedup = paired_ratio(*(outcome.launches for outcome in result.outcomes))
-        assert speedup
-        ours.append(speedup.value)
-        our_seconds.append(seconds / len(names))
-        start = time.perf_counter()
-        slow, fast = (run_peer(bench.peers[name])[0] for name in names)
-        peer.append(slow / fast)
-        peer_seconds.append((time.perf_counter() - start) / len(names))
-    our_cv, peer_cv = (stdev(speedups) / mean(speedups) for speedups in (ours, peer))
-    our_time, peer_time = mean(our_seconds), mean(peer_seconds)
-    return [
-        Figure(
-            f"speed-up's CV, {REPEATS} repeats",
-            *(f"{our_cv:.1%}", f"{peer_cv:.1%}", f"{our_cv / peer_cv:.2f}×", "≤ 0.25, or < 2%"),
-            met=our_cv <= peer_cv / 4 or our_cv < 0.02,
-        ),
-        Figure(
-            "device time a variant",
-            *(f"{our_time:.2f} s", f"{peer_time:.2f} s", f"{our_time / peer_time:.2f}×", "≤ 1"),
-            met=our_time <= peer_time,
-        ),
-    ]
 
 
 if __name__ == "__main__":

@@ -5,10 +5,10 @@ from itertools import accumulate, pairwise
 from string import ascii_lowercase
 from typing import Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
 from orchestrator.ceilings.memory import calibration_is_quick
-from orchestrator.ceilings.roofs import FADE
+from orchestrator.ceilings.roofs import FADE, higher_level
 from orchestrator.schema.base import DType, Model
 from orchestrator.schema.errors import DeviceError, first_problem
 from orchestrator.schema.inventory import DeviceFacts
@@ -19,6 +19,7 @@ _CURVE_BYTES = tuple(step << power for power in range(12, 25) for step in (2, 3)
 """8 KiB to 48 MiB, two sizes to an octave."""
 _LARGEST_L1_BYTES = 192 * KIB
 """Apple's 128 KiB, and the next size on the curve."""
+_LEAST_CPU_SHARE = 0.85
 
 
 class _Peak(Model):
@@ -35,11 +36,16 @@ class _Stream(Model):
     accesses: PositiveInt
     loop: str
     per_s: PositiveFloat
+    ordinary_loop: str
+    """The best of those with ordinary stores."""
+    ordinary_per_s: PositiveFloat
 
 
 class _Answer(Model):
     format_version: Literal[1]
     threads: PositiveInt
+    cpu_share: NonNegativeFloat
+    """How much of the time its threads had their cores."""
     peaks: tuple[_Peak, ...] = Field(min_length=1)
     streams: tuple[_Stream, ...] = Field(min_length=1)
 
@@ -54,16 +60,24 @@ def probe_commands(facts: DeviceFacts, *, all_cores: bool) -> tuple[tuple[str, .
 
 def ceilings_from(outputs: Sequence[str], facts: DeviceFacts) -> tuple[Ceilings, ...]:
     """One for each number of cores that was probed, one core first."""
-    try:
-        answers = {a.threads: a for a in map(_Answer.model_validate_json, reversed(outputs))}
-    except ValidationError as error:
-        raise _invalid(first_problem(error)) from None
+    answers = {answer.threads: answer for answer in map(_parsed, reversed(outputs))}
     if 1 not in answers:
         raise _invalid("it has no figures for one core")
     return tuple(
         Ceilings(cores=cores, peak_macs_per_s=_peaks(answer), levels=_levels(answer, facts))
         for cores, answer in sorted(answers.items())
     )
+
+
+def shared_its_cores(output: str) -> bool:
+    return _parsed(output).cpu_share < _LEAST_CPU_SHARE
+
+
+def _parsed(output: str) -> _Answer:
+    try:
+        return _Answer.model_validate_json(output)
+    except ValidationError as error:
+        raise _invalid(first_problem(error)) from None
 
 
 def _command(facts: DeviceFacts, cores: int, ms: int) -> tuple[str, ...]:
@@ -110,20 +124,18 @@ def _peaks(answer: _Answer) -> dict[DType, Figure]:
 
 def _levels(answer: _Answer, facts: DeviceFacts) -> tuple[Level, ...]:
     cached = [stream for stream in answer.streams if not stream.is_memory]
-    memory = _best_of([stream for stream in answer.streams if stream.is_memory], "DRAM")
+    memory = _level([stream for stream in answer.streams if stream.is_memory], "DRAM", None)
     names = _reported_caches(facts, answer.threads)
     if not names:
         curve = {stream.size_bytes: stream.per_s for stream in cached if stream.mix == "read"}
-        names = _plateau_names(cache_sizes(curve, memory["read"].value), answer.threads)
+        names = _plateau_names(cache_sizes(curve, memory.bytes_per_s["read"].value), answer.threads)
     largest = max((stream.size_bytes for stream in cached), default=0)
-    levels = [Level(name="DRAM", size_bytes=None, bytes_per_s=memory)]
+    levels = [memory]
     for faster, size in reversed([*pairwise([0, *names])]):
         least = min(*_sizes_within(faster, size), largest)
-        own = _best_of([s for s in cached if least <= s.size_bytes <= size], names[size])
+        own = _level([s for s in cached if least <= s.size_bytes <= size], names[size], size)
         # What a slower level did, this one can do: non-temporal stores win there, for one.
-        slower = levels[0].bytes_per_s
-        best = {mix: max(own[mix], slower[mix], key=lambda figure: figure.value) for mix in own}
-        levels.insert(0, Level(name=names[size], size_bytes=size, bytes_per_s=best))
+        levels.insert(0, higher_level(own, levels[0]))
     return tuple(levels)
 
 
@@ -135,11 +147,22 @@ def _plateau_names(sizes: Sequence[int], cores: int) -> dict[int, str]:
     return {size: f"L?{letter}" for size, letter in zip(sizes, letters, strict=False)}
 
 
-def _best_of(streams: Sequence[_Stream], level: str) -> dict[Mix, Figure]:
+def _level(streams: Sequence[_Stream], name: str, size_bytes: int | None) -> Level:
     best = {stream.mix: stream for stream in sorted(streams, key=lambda stream: stream.per_s)}
     if missing := [mix for mix in MIX_STREAMS if mix not in best]:
-        raise _invalid(f"it has no `{missing[0]}` figure for {level}")
-    return {mix: _figure(best[mix]) for mix in MIX_STREAMS}
+        raise _invalid(f"it has no `{missing[0]}` figure for {name}")
+    ordinary = {
+        stream.mix: Figure(
+            value=stream.ordinary_per_s, origin="measured", source=stream.ordinary_loop
+        )
+        for stream in sorted(streams, key=lambda stream: stream.ordinary_per_s)
+    }
+    return Level(
+        name=name,
+        size_bytes=size_bytes,
+        bytes_per_s={mix: _figure(best[mix]) for mix in MIX_STREAMS},
+        ordinary_bytes_per_s={m: f for m, f in ordinary.items() if f.value < best[m].per_s},
+    )
 
 
 def _figure(probe: _Peak | _Stream) -> Figure:

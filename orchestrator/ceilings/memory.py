@@ -1,23 +1,18 @@
 """Measured ceilings, remembered so that each machine is calibrated only once."""
 
-import hashlib
 import os
 from pathlib import Path
 
 from pydantic import Field, ValidationError
 
+from orchestrator.devices.memory import memory_path
 from orchestrator.schema.base import Model
 from orchestrator.schema.inventory import DeviceFacts
 from orchestrator.schema.roofline import Ceilings
-from orchestrator.system.files import cache_dir, read_sealed, sealed, write_atomically
+from orchestrator.system.files import read_sealed, sealed, write_atomically
 
-PROBES_VERSION = 1
+PROBES_VERSION = 2
 """Raise it with any change to the probes that moves their figures."""
-
-_IDENTITY = {
-    "os", "arch", "hostname", "model", "cpu_name", "cpu_features", "cores", "fast_cores",
-    "max_mhz", "caches", "page_bytes",
-}  # fmt: skip
 
 
 class _Remembered(Model):
@@ -45,6 +40,4 @@ def remember(device_name: str, facts: DeviceFacts, ceilings: tuple[Ceilings, ...
 
 
 def _path(device_name: str, facts: DeviceFacts) -> Path:
-    machine = facts.model_dump_json(include=_IDENTITY)
-    key = repr((PROBES_VERSION, calibration_is_quick(), device_name, machine))
-    return cache_dir() / "ceilings" / f"{hashlib.sha256(key.encode()).hexdigest()[:40]}.json"
+    return memory_path("ceilings", device_name, facts, PROBES_VERSION, calibration_is_quick())

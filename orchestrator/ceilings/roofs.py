@@ -1,7 +1,9 @@
 """The least time that a kernel can take on a machine, and the roof that sets it."""
 
 from collections import Counter
+from collections.abc import Mapping
 from itertools import pairwise
+from typing import TypeVar
 
 from orchestrator.schema.base import DType, grouped
 from orchestrator.schema.kernel import Buffer, Kernel
@@ -11,6 +13,10 @@ from orchestrator.schema.roofline import MIX_STREAMS, Ceilings, Figure, Level, P
 # size it may still serve as much of the data as fits in it.
 REACH = 2
 FADE = 4
+ROOF_LIMIT = 1.05
+"""A kernel that reaches more of its roof than this has beaten it."""
+
+_Key = TypeVar("_Key")
 
 # The most that a vector unit does in each type for one FP32 MAC: more lanes, dot products and
 # matrix instructions for the narrow integers, and more pipes for integer adds.
@@ -50,6 +56,12 @@ def predict(workload: Workload, ceilings: Ceilings) -> Prediction:
         predicted_ns=max(memory_s, compute_s) * 1e9,
         origin=peak.origin if peak and compute_bound else bandwidth.origin,
     )
+
+
+def ordinary_stores_ns(workload: Workload, ceilings: Ceilings) -> float | None:
+    """The floor for code with no non-temporal stores, where that is a longer time."""
+    ordinary_ns = predict(workload, ceilings.with_ordinary_stores).predicted_ns
+    return ordinary_ns if ordinary_ns > predict(workload, ceilings).predicted_ns else None
 
 
 def is_compute_bound(compute_s: float, memory_s: float) -> bool:
@@ -109,6 +121,30 @@ def mix_bandwidth(workload: Workload, level: Level) -> Figure:
             value = figure.value * (workload.moved_bytes / part_bytes)
             limits.append(figure.model_copy(update={"value": value}))
     return min(limits, key=lambda figure: figure.value)
+
+
+def higher_ceilings(new: Ceilings, old: Ceilings) -> Ceilings:
+    """Each figure's best of two measurements, since a disturbance only ever lowers one."""
+    olds = {level.size_bytes: level for level in old.levels}
+    return Ceilings(
+        cores=new.cores,
+        peak_macs_per_s=_higher(new.peak_macs_per_s, old.peak_macs_per_s),
+        levels=tuple(higher_level(each, olds.get(each.size_bytes, each)) for each in new.levels),
+    )
+
+
+def higher_level(level: Level, other: Level) -> Level:
+    best = _higher(level.bytes_per_s, other.bytes_per_s)
+    ordinary = _higher(*(each.with_ordinary_stores.bytes_per_s for each in (level, other)))
+    slower = {mix: figure for mix, figure in ordinary.items() if figure.value < best[mix].value}
+    return level.model_copy(update={"bytes_per_s": best, "ordinary_bytes_per_s": slower})
+
+
+def _higher(own: Mapping[_Key, Figure], other: Mapping[_Key, Figure]) -> dict[_Key, Figure]:
+    return {
+        key: max(figure, other.get(key, figure), key=lambda each: each.value)
+        for key, figure in own.items()
+    }
 
 
 def _bytes_by_use(buffers: list[Buffer]) -> Counter[str]:

@@ -4,13 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from orchestrator.display import tables, units
 from orchestrator.schema.base import DType
-from orchestrator.schema.roofline import MIX_STREAMS, Ceilings
+from orchestrator.schema.roofline import MIX_STREAMS, Ceilings, Level
 
 ByDevice = Mapping[str, Sequence[Ceilings]]
 
 _MIXES = (
     "Bandwidths count bytes read plus bytes written. 'add' reads two arrays and writes a third, "
     "'update' works in place, and 'axpy' reads one array and updates another."
+)
+_ORDINARY = (
+    " A roof is the best that any code does, with non-temporal stores too. Compiled code has "
+    "ordinary ones, except in memset and memcpy."
 )
 _UNKNOWN_LEVEL = " 'L?' is a cache of unknown level: the system gives no sizes, and no L1 showed."
 
@@ -21,16 +25,17 @@ def render_ceilings(by_device: ByDevice, failures: Mapping[str, str], format: st
         return tables.render_json(rows=rows, failures=failures)
     if format == "csv":
         headers = ("device", "dtype", "cores", "peak_macs_per_s", "level", "size_bytes")
-        mixes = (f"{mix}_bytes_per_s" for mix in MIX_STREAMS)
-        return tables.render_table((*headers, *mixes), _csv_rows(by_device), format)
+        rates = (f"{kind}{mix}_bytes_per_s" for kind in ("", "ordinary_") for mix in MIX_STREAMS)
+        return tables.render_table((*headers, *rates), _csv_rows(by_device), format)
     parts = [
         part
         for device, measured in by_device.items()
         for ceilings in measured
         for part in _section(device, ceilings, format)
     ]
-    names = {level.name for each in by_device.values() for c in each for level in c.levels}
-    notes = _MIXES + _UNKNOWN_LEVEL * any("?" in name for name in names)
+    levels = [level for each in by_device.values() for c in each for level in c.levels]
+    notes = _MIXES + _ORDINARY * any(level.ordinary_bytes_per_s for level in levels)
+    notes += _UNKNOWN_LEVEL * any("?" in level.name for level in levels)
     return "\n\n".join([*parts, tables.render_text(notes, format)] if parts else [])
 
 
@@ -44,9 +49,10 @@ def _entries(by_device: ByDevice) -> Iterator[tuple[str, DType, Ceilings]]:
 def _json_row(device: str, dtype: DType, ceilings: Ceilings) -> dict[str, object]:
     peak = ceilings.peak_macs_per_s[dtype]
     bandwidths = {
-        f"{mix}_bytes_per_s": {
-            level.name: level.bytes_per_s[mix].value for level in ceilings.levels
+        f"{kind}{mix}_bytes_per_s": {
+            level.name: level.bytes_per_s[mix].value for level in each.levels
         }
+        for kind, each in (("", ceilings), ("ordinary_", ceilings.with_ordinary_stores))
         for mix in MIX_STREAMS
     }
     return {
@@ -64,7 +70,8 @@ def _csv_rows(by_device: ByDevice) -> Iterator[tuple[tables.Cell, ...]]:
     for device, dtype, ceilings in _entries(by_device):
         peak = ceilings.peak_macs_per_s[dtype].value
         for level in ceilings.levels:
-            rates = (level.bytes_per_s[mix].value for mix in MIX_STREAMS)
+            both = (level, level.with_ordinary_stores)
+            rates = (each.bytes_per_s[mix].value for each in both for mix in MIX_STREAMS)
             yield device, dtype, ceilings.cores, peak, level.name, level.size_bytes, *rates
 
 
@@ -76,12 +83,13 @@ def _section(device: str, ceilings: Ceilings, format: str) -> Iterator[str]:
         for dtype, peak in ceilings.peak_macs_per_s.items()
     ]
     yield tables.render_table(("dtype", "GMAC/s", "loop"), peaks, format, right=(1,))
-    levels = [
-        (
-            level.name,
-            units.size(level.size_bytes),
-            *(units.number(level.bytes_per_s[mix].value / 1e9) for mix in MIX_STREAMS),
-        )
-        for level in ceilings.levels
-    ]
+    levels = []
+    for level in ceilings.levels:
+        levels.append((level.name, units.size(level.size_bytes), *_gigabytes(level)))
+        if level.ordinary_bytes_per_s:
+            levels.append(("- ordinary stores", "", *_gigabytes(level.with_ordinary_stores)))
     yield tables.render_table(("GB/s", "size", *MIX_STREAMS), levels, format, right=range(1, 8))
+
+
+def _gigabytes(level: Level) -> list[str]:
+    return [units.number(level.bytes_per_s[mix].value / 1e9) for mix in MIX_STREAMS]

@@ -39,6 +39,8 @@ class Sampling:
     max_rounds: int = 2000
     fixed_calls: tuple[int, int] | None = None
     """Warm-up calls and timed calls, in place of batches sized to the clock."""
+    quiet_rounds: int = 20
+    """Sampling goes on past the budget for so many."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,10 @@ class Commands:
     executable: Path
     arguments: tuple[tuple[str, ...], ...]
     deliver: Callable[[list[Outcome]], None]
-    """The `message` of an outcome that is ok is the line of JSON that the program printed."""
+    """The `message` of an outcome that is ok is the line of JSON that the program printed.
+
+    Its `warnings` are the states in which the device was below its best, such as `throttled`.
+    """
 
 
 Job = Series | Commands

@@ -10,6 +10,7 @@ from orchestrator.devices.conductor.conversation import Conversation
 from orchestrator.devices.conductor.plan import Plan, silence_of
 from orchestrator.devices.conductor.program import start_script
 from orchestrator.devices.jobs import Job, Limits
+from orchestrator.devices.memory import BestGauge
 from orchestrator.devices.probe.ask import Probe, probe
 from orchestrator.devices.transport import transport_for
 from orchestrator.devices.transport.exchange import Completed
@@ -130,7 +131,8 @@ class Session:
         if script and missing:
             transport.upload(missing, found.workdir, self._limits.timeout_s, then=script)
             script = None
-        conversation = Conversation(device, found, plan, pending, self._listen)
+        best_gauge = BestGauge(device.name, found.facts, launcher)
+        conversation = Conversation(device, found, plan, pending, best_gauge, self._listen)
         data, silence_s = plan.with_files(missing) if was_running else [], silence_of(self._limits)
         ending = transport.stream(script, conversation.hear, silence_s, data)
         if ending.status == _STATUS_DAMAGED and kept and not was_running:

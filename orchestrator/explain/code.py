@@ -14,8 +14,8 @@ from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.code.models import HotLoop
-from orchestrator.toolchain.code.overlap import checks_overlap
 from orchestrator.toolchain.code.reading import all_loops, that_matter
+from orchestrator.toolchain.compile.overlap import checks_overlap
 from orchestrator.toolchain.compile.steps import read_text
 from orchestrator.toolchain.llvm import Llvm
 

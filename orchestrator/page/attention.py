@@ -15,7 +15,7 @@ from orchestrator.tracking.history.table import day, describe_differences, descr
 
 RECENT_RUNS = 10
 _BASES = {"rerun": "paired rerun", "stored": "stored samples only", "identical": "same object"}
-_GRAVE_KINDS = ("not checked", "spoiled", "beats its roof", "noisy")
+_GRAVE_KINDS = ("not checked", "spoiled", "beats its roof", "never quiet", "noisy")
 _TITLES = {
     "spoiled": "Resting on spoiled rounds",
     "rounds left out": "Spoiled rounds left out",

@@ -11,9 +11,9 @@ from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
 from orchestrator.toolchain.code.models import HotLoop
-from orchestrator.toolchain.code.overlap import checks_overlap
 from orchestrator.toolchain.code.reading import hot_loop
 from orchestrator.toolchain.compile.kernel import compile_kernel
+from orchestrator.toolchain.compile.overlap import checks_overlap
 from orchestrator.toolchain.compile.steps import read_text
 from orchestrator.toolchain.llvm import Llvm
 

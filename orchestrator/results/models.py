@@ -78,6 +78,10 @@ class Row(Case):
     """If emulated, `instructions` over the baseline's."""
     llvm_instructions_ratio: float | None = None
     """The same over those of the variant as `llvm_baseline` built it."""
+    ordinary_stores_ns: float | None = None
+    """The roofline's time with no non-temporal stores, where that is longer."""
+    busy_rounds: int | None = None
+    """Those in which other work shared the core, whether left out or kept."""
     cautions: tuple[Caution, ...] = ()
     """`warnings` in parts. Left out of the JSON."""
 

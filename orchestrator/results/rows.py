@@ -5,7 +5,7 @@ from datetime import datetime
 from statistics import median
 from typing import Any, Literal
 
-from orchestrator.ceilings.roofs import predict
+from orchestrator.ceilings.roofs import ordinary_stores_ns, predict
 from orchestrator.results import warnings
 from orchestrator.results.checks import check_of
 from orchestrator.results.merge import lined_up
@@ -20,6 +20,7 @@ from orchestrator.results.statistics import (
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.results import CaseResult, DeviceRecord, Launch, Run, not_before
+from orchestrator.schema.roofline import Ceilings
 
 
 def rows_of(runs: Sequence[Run], baseline: str | None = None) -> tuple[Row, ...]:
@@ -92,13 +93,16 @@ class _RunRows:
         base = self._sibling(result, variant=self._baseline)
         base_launches = self._baseline_launches(result, base)
         speedup = paired_ratio(base_launches, result.launches)
-        roofline = _roofline(result, device, None if row.emulated else time.value)
+        ceilings = device.ceilings if device else None
+        roofline = _roofline(result, ceilings, None if row.emulated else time.value)
 
-        paired = [each for pair in paired_launches(base_launches, result.launches) for each in pair]
+        pairs = paired_launches(base_launches, result.launches)
+        paired = [each for pair in pairs for each in pair]
         cautions = [*warnings.spoiled(result.launches, paired), *warnings.roof(roofline)]
         if row.emulated:  # an emulator's times say nothing of a device, steady or not
             cautions += warnings.varying_count(result.launches)
         else:
+            cautions += warnings.never_quiet(launches, pairs)
             cautions += warnings.noise(launches, time, speedup)
             cautions += warnings.health(result, device.facts.cores if device else None)
         if base and not (speedup or _count_ratio(result, base)):
@@ -111,8 +115,10 @@ class _RunRows:
             **_ratio_fields("speedup", speedup),
             **self._over_first_llvm(result),
             "roofline": roofline,
+            "ordinary_stores_ns": ceilings and ordinary_stores_ns(result.workload, ceilings),
             "rounds": len(launches),
             "spoiled_rounds": sum(each.spoiled is not None for each in result.launches),
+            "busy_rounds": None if row.emulated else _busy_rounds(result.launches),
             "cycles": None if row.emulated else _per_call(launches, "cycles"),
             "instructions": float(count) if count else hardware_count,
             "instructions_ratio": _count_ratio(result, base),
@@ -165,13 +171,17 @@ def _count_ratio(result: CaseResult, other: CaseResult | None) -> float | None:
     return own / others if own and others else None
 
 
-def _roofline(result: CaseResult, device: DeviceRecord | None, ns: float | None) -> Roofline | None:
-    if device is None or device.ceilings is None:
+def _roofline(result: CaseResult, ceilings: Ceilings | None, ns: float | None) -> Roofline | None:
+    if ceilings is None:
         return None
-    prediction = predict(result.workload, device.ceilings)
+    prediction = predict(result.workload, ceilings)
     if not prediction.predicted_ns:
         return None
     return Roofline(**dict(prediction), efficiency=prediction.predicted_ns / ns if ns else None)
+
+
+def _busy_rounds(launches: Sequence[Launch]) -> int | None:
+    return sum(each.busy for each in launches) if any(each.gauge for each in launches) else None
 
 
 def _per_call(launches: Sequence[Launch], name: Literal["cycles", "instructions"]) -> float | None:

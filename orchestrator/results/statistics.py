@@ -4,12 +4,15 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from math import exp, lgamma, log
 from statistics import median
+from typing import TypeVar
 
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.results import Launch
 
 MIN_ROUNDS = 6
 """With fewer, even the least and the greatest value enclose the median under 95% of the time."""
+
+_Round = TypeVar("_Round", bound=tuple[Launch, ...])
 
 
 def median_interval(values: Iterable[float], confidence: float = 0.95) -> Estimate:
@@ -43,17 +46,23 @@ def paired_ratio(
 def paired_launches(
     first: Sequence[Launch], second: Sequence[Launch]
 ) -> list[tuple[Launch, Launch]]:
-    """Both sides of each shared round, without the spoiled unless that would leave too few."""
+    """Both sides of each shared round, of those that `usable` would keep."""
     by_round = {launch.round: launch for launch in second}
     pairs = [(launch, by_round[launch.round]) for launch in first if launch.round in by_round]
-    clean = [(a, b) for a, b in pairs if a.spoiled is None and b.spoiled is None]
-    return clean if len(clean) >= MIN_ROUNDS else pairs
+    return _soundest(pairs)
 
 
 def usable(launches: Sequence[Launch]) -> list[Launch]:
-    """In round order, without the spoiled launches unless that would leave too few."""
-    clean = [launch for launch in launches if launch.spoiled is None]
-    return sorted(clean if len(clean) >= MIN_ROUNDS else launches, key=lambda each: each.round)
+    """In round order, without the spoiled and then the busy, unless that would leave too few."""
+    kept = _soundest([(launch,) for launch in launches])
+    return sorted((launch for (launch,) in kept), key=lambda each: each.round)
+
+
+def _soundest(rounds: list[_Round]) -> list[_Round]:
+    clean = [each for each in rounds if all(launch.spoiled is None for launch in each)]
+    rounds = clean if len(clean) >= MIN_ROUNDS else rounds
+    quiet = [each for each in rounds if not any(launch.busy for launch in each)]
+    return quiet if len(quiet) >= MIN_ROUNDS else rounds
 
 
 def time_of(launches: Sequence[Launch], confidence: float = 0.95) -> Estimate:

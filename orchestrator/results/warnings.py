@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from orchestrator.ceilings.roofs import ROOF_LIMIT
 from orchestrator.devices.health import is_high_load, was_throttled
 from orchestrator.results.models import Caution, Roofline, Row
 from orchestrator.results.statistics import MIN_ROUNDS, shift, usable
@@ -9,7 +10,6 @@ from orchestrator.schema.base import Estimate
 from orchestrator.schema.results import CaseResult, Check, Launch, Unchecked
 
 NOISE_LIMIT = 0.05
-ROOF_LIMIT = 1.05
 VARYING_COUNT = "count varies"
 
 
@@ -66,6 +66,26 @@ def noise(launches: Sequence[Launch], time: Estimate, speedup: Estimate | None) 
             "longer with --budget SECONDS.",
         )
     ]
+
+
+def never_quiet(
+    launches: Sequence[Launch], pairs: Sequence[tuple[Launch, Launch]]
+) -> Iterator[Caution]:
+    """Of the rounds that the figures rest on. A median holds while most of them were quiet."""
+    for name, busy in (
+        ("time", [launch.busy for launch in launches]),
+        ("speed-up", [a.busy or b.busy for a, b in pairs]),
+    ):
+        if busy and 2 * sum(busy) >= len(busy):
+            yield Caution(
+                kind="never quiet",
+                observation=f"Never quiet: other work shared the core in {sum(busy)} of the "
+                f"{len(busy)} rounds behind the {name}.",
+                summary="Never quiet: other work shared the core in too many rounds to leave out.",
+                advice="Stop that work, choose another core with `pin`, or wait it out with a "
+                "longer --budget SECONDS.",
+            )
+            return
 
 
 def varying_count(launches: Sequence[Launch]) -> Iterator[Caution]:

@@ -9,8 +9,10 @@ from functools import partial
 from typing import Any
 
 from orchestrator.ceilings.calibrate import calibration, ceilings_at_hand
+from orchestrator.ceilings.roofs import ROOF_LIMIT, predict
 from orchestrator.devices.health import why_no_counters
 from orchestrator.devices.jobs import Job, Outcome, Sampling, Series, SeriesResult, outcome_of_error
+from orchestrator.results.statistics import time_of
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.runner.benchmark import Benchmark, Built, Recipe
 from orchestrator.runner.plan import Plan
@@ -19,6 +21,7 @@ from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.results import Artifacts, CaseResult, DeviceRecord
+from orchestrator.schema.roofline import Ceilings, Workload
 from orchestrator.schema.variant import Variant
 from orchestrator.system.operation import once_each
 from orchestrator.toolchain.cpus import settle_cpu
@@ -37,6 +40,7 @@ class Recorder:
             {recipe for recipe, key in keys.items() if key in cases} for cases in backlog
         )
         self.record: DeviceRecord | None = None
+        self.times_ns: list[tuple[Workload, float]] = []
 
     def save_device(self, record: DeviceRecord) -> None:
         if record != self.record:
@@ -67,10 +71,12 @@ class Recorder:
         )
         self._folder.save_result(result)
         self.awaited.discard(recipe)
+        if result.is_timed and not result.emulated:
+            self.times_ns.append((result.workload, time_of(result.launches).value))
 
 
-# An emulator's times mean nothing. These show whether its count of instructions repeats.
-_EMULATED_ROUNDS = 3
+# An emulator's times mean nothing. These give them an interval, and show that counts repeat.
+_EMULATED_ROUNDS = 6
 _USABLE_MEMORY = 0.8
 _MIB = 1 << 20
 
@@ -121,6 +127,16 @@ class Workshop:
             jobs.insert(0, self._calibration(record))
         return jobs
 
+    def closing_jobs(self, device: str) -> list[Job]:
+        """Ceilings that a kernel has beaten are measured again, before anything is reported."""
+        recorder = self._recorder(device)
+        if not (recorder.record and (ceilings := recorder.record.ceilings)):
+            return []
+        roofs = ((predict(workload, ceilings), ns) for workload, ns in recorder.times_ns)
+        if any(r.origin == "measured" and r.predicted_ns > ROOF_LIMIT * ns for r, ns in roofs):
+            return [self._calibration(recorder.record, ceilings)]
+        return []
+
     def give_up(self, device: str, failure: Outcome) -> None:
         self._recorder(device).save_the_rest(failure)
 
@@ -153,11 +169,14 @@ class Workshop:
                 self._recorder(device).save_unmeasured(recipe, outcome_of_error(error))
         return [[f.result() for f in group.values() if not f.exception()] for group in started]
 
-    def _calibration(self, record: DeviceRecord) -> Job:
+    def _calibration(self, record: DeviceRecord, beaten: Ceilings | None = None) -> Job:
         instead = "its profile's roofline" if record.ceilings else "no roofline"
+        instead = "the roofline from before" if beaten else instead
         return calibration(
             record,
             lambda measured: self._recorder(record.name).update_device(ceilings=measured[0]),
+            self.listen,
+            at_least=beaten,
             on_failure=lambda error: self.listen(
                 Notice(f"{record.name}: {error} It gets {instead}.")
             ),

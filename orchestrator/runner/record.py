@@ -48,6 +48,7 @@ class Timing(Model):
     batch_ns: tuple[PositiveInt, ...] = Field(min_length=1)
     clock_step_ns: PositiveInt
     calls_per_restore: PositiveInt | None = None
+    gauge: PositiveInt | None = None
     cycles: NonNegativeInt | None = None
     instructions: NonNegativeInt | None = None
     exact_instructions: PositiveInt | None = None

@@ -81,6 +81,8 @@ def carry_out(
 
     def attend(visit: Visit) -> None:
         visit.conduct(jobs_for(visit.record))
+        for shop in shops:
+            visit.conduct(shop.closing_jobs(visit.record.name))
 
     limits = Limits.from_timeout(first.plan.request.timeout_s)
     visit_all(devices, attend, first.folder.path.name, limits, first.listen, give_up)

@@ -61,7 +61,7 @@ THIS_MACHINE = Inventory(devices=(Device(name="this-machine", transport="local")
 
 
 class Cache(Model):
-    """A data cache as one fast core sees it."""
+    """A data cache as the measuring core sees it."""
 
     level: PositiveInt
     size_bytes: PositiveInt
@@ -80,7 +80,7 @@ class DeviceFacts(Model):
     model: str | None = None
     """The board or machine, such as `Raspberry Pi 5 Model B Rev 1.0`."""
     cpu_name: str
-    """The fast cores, such as `Cortex-A76` or `Apple M5`."""
+    """The fast cores, such as `Cortex-A76` or `Apple M5`, or the slower one that `pin` names."""
     cpu_features: tuple[str, ...] = ()
     cores: PositiveInt
     fast_cores: tuple[int, ...]

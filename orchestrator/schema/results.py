@@ -70,6 +70,10 @@ class Launch(Model):
     """Of one call, from the kernel's entry to its return, as the emulator counted them."""
     spoiled: str | None = None
     """Why this round is in doubt, such as `throttled`."""
+    gauge: PositiveInt | None = Field(default=None, exclude_if=lambda n: n is None)
+    """A fixed loop's time around the batches, in thousandths of another's. Neighbours raise it."""
+    busy: bool = Field(default=False, exclude_if=lambda busy: not busy)
+    """Whether `gauge` was above the device's best."""
 
     @property
     def call_ns(self) -> float:

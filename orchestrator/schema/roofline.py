@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from orchestrator.schema.base import DType, Model
 
@@ -30,6 +30,13 @@ class Level(Model):
     """None for DRAM."""
     bytes_per_s: dict[Mix, Figure]
     """Bytes that the program reads plus bytes that it writes. `read` is always there."""
+    ordinary_bytes_per_s: dict[Mix, Figure] = Field(default={}, exclude_if=lambda each: not each)
+    """With ordinary stores, for the mixes in which non-temporal ones do better."""
+
+    @property
+    def with_ordinary_stores(self) -> "Level":
+        rates = self.bytes_per_s | self.ordinary_bytes_per_s
+        return Level(name=self.name, size_bytes=self.size_bytes, bytes_per_s=rates)
 
     @model_validator(mode="after")
     def _has_a_read_figure(self) -> Self:
@@ -43,6 +50,11 @@ class Ceilings(Model):
     peak_macs_per_s: dict[DType, Figure]
     levels: tuple[Level, ...]
     """Fastest first."""
+
+    @property
+    def with_ordinary_stores(self) -> "Ceilings":
+        levels = tuple(level.with_ordinary_stores for level in self.levels)
+        return self.model_copy(update={"levels": levels})
 
     @model_validator(mode="after")
     def _levels_grow_and_end_in_memory(self) -> Self:

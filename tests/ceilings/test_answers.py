@@ -28,7 +28,7 @@ def facts(**fields):
     return synthetic.device().facts.model_copy(update={"caches": CACHES, **fields})
 
 
-def answer(command):
+def answer(command, non_temporal=10e9):
     threads, _, memory, *sizes = map(int, command)
     peaks = [
         {"dtype": dtype, "loop": loop, "macs_per_iteration": 96, "per_s": threads * rate}
@@ -41,12 +41,16 @@ def answer(command):
             "mix": mix,
             "accesses": 1,
             "loop": "synthetic",
-            "per_s": next((threads * r for top, r in RATES.items() if size <= threads * top), 10e9),
+            "per_s": non_temporal if (size, mix) == (memory, "add") else rate,
+            "ordinary_loop": "synthetic",
+            "ordinary_per_s": rate,
         }
         for size in (memory, *sizes)
+        for rate in [next((threads * r for top, r in RATES.items() if size <= threads * top), 10e9)]
         for mix in MIX_STREAMS
     ]
-    return json.dumps({"format_version": 1, "threads": threads, "peaks": peaks, "streams": streams})
+    figures = {"threads": threads, "cpu_share": 1, "peaks": peaks, "streams": streams}
+    return json.dumps({"format_version": 1, **figures})
 
 
 def calibrated(device):
@@ -72,6 +76,25 @@ def test_all_cores_pool_their_caches_and_lose_a_shared_one_that_adds_nothing():
     assert (one.cores, four.cores) == (1, 4)
     assert reads(four) == [("L1", 256 * KIB, 320e9), ("L2", 2 * MIB, 200e9), ("DRAM", None, 10e9)]
     assert len(calibrated(facts(cores=1))) == 1
+
+
+def test_non_temporal_stores_set_the_roof_and_ordinary_ones_stand_beside_it():
+    (command,) = probe_commands(facts(), all_cores=False)
+    (ceilings,) = ceilings_from([answer(command, non_temporal=30e9)], facts())
+    assert [
+        (
+            level.bytes_per_s["add"].value,
+            {m: f.value for m, f in level.ordinary_bytes_per_s.items()},
+        )
+        for level in ceilings.levels
+    ] == [(80e9, {}), (50e9, {}), (30e9, {"add": 25e9}), (30e9, {"add": 10e9})]
+
+    dram, ordinary = (
+        render_ceilings({"a": [ceilings]}, {}, "table").split("DRAM")[1].split("\n")[:2]
+    )
+    assert (dram.split()[-3], ordinary.split()[-3]) == ("30.0", "10.0")
+    row = json.loads(render_ceilings({"a": [ceilings]}, {}, "json"))["rows"][0]
+    assert (row["add_bytes_per_s"]["DRAM"], row["ordinary_add_bytes_per_s"]["DRAM"]) == (30e9, 10e9)
 
 
 def test_the_best_loop_sets_a_peak_and_fp16_falls_back_on_fp32():

@@ -103,7 +103,7 @@ def test_neon_stream_loops_move_the_bytes_that_their_rates_assume():
         for symbol in code.symbols
         if (match := re.fullmatch(r"neon_[a-z_]+_([A-Z]+)", symbol.name))
     }
-    assert len(walks) == 20
+    assert len(walks) == 28
     for (name, mix), entry in walks.items():
         loaded, stored = touched_bytes(bytes(code.get_section(".text").content), entry)
         reads, writes, updates = (2048 * count for count in MIX_STREAMS[mix])

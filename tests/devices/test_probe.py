@@ -3,16 +3,22 @@
 import os
 import socket
 import subprocess
+from contextlib import closing
 from dataclasses import dataclass
 
 import pytest
 
+from orchestrator.ceilings.memory import remember, remembered
 from orchestrator.devices.health import why_no_counters
-from orchestrator.devices.targets import identify, native_target, this_machine
+from orchestrator.devices.jobs import Limits
+from orchestrator.devices.session import Session
+from orchestrator.devices.targets import identify, native_target
 from orchestrator.schema.errors import DeviceError
+from orchestrator.schema.events import ignore
 from orchestrator.schema.inventory import Device
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.llvm import open_llvm
+from tests.support import synthetic
 from tests.support.board import Board, arm_board, mac, this_cpu_board
 from tests.support.captures import capture, capture_names, synthetic_cpuinfo
 from tests.support.command import need
@@ -60,11 +66,13 @@ KNOWN = {
 
 @pytest.fixture
 def probed(monkeypatch):
-    def probe(board):
+    def probe(board, **keys):
         with monkeypatch.context() as patch:
             for name, value in board.environment.items():
                 patch.setenv(name, value)
-            return this_machine()
+            device = DEVICE.model_copy(update=keys)
+            with closing(Session(device, "test", Limits(), ignore)) as session:
+                return session.arrive()
 
     return probe
 
@@ -110,8 +118,8 @@ def test_a_pi_4_is_not_judged_as_the_pi_5_that_the_inventory_names(probed, tmp_p
     assert "but it is Raspberry Pi 4" in notices[0].text
 
 
-def test_caches_and_clock_are_those_of_the_big_cores(probed, tmp_path):
-    board = board_of("rk3588.cpuinfo.txt", tmp_path)
+def rk3588(folder):
+    board = board_of("rk3588.cpuinfo.txt", folder)
     board.write("proc/device-tree/model", "Synthetic RK3588 board\0")
     clusters = [
         (range(4), 414, 1800, "32K"),
@@ -124,7 +132,22 @@ def test_caches_and_clock_are_those_of_the_big_cores(probed, tmp_path):
         for index, kind in enumerate(("Data", "Instruction")):
             for file, text in {"level": 1, "type": kind, "size": size}.items():
                 board.for_each_core(f"cache/index{index}/{file}", text, cores)
-    facts = probed(board)
+    return board
+
+
+def test_ceilings_are_remembered_for_the_type_of_core_that_pin_names(probed, tmp_path, monkeypatch):
+    monkeypatch.setenv("ORCH_CACHE_DIR", str(tmp_path / "cache"))
+    board = rk3588(tmp_path)
+    big, little = probed(board), probed(board, pin=1)
+    assert (little.cpu_name, little.max_mhz) == ("Cortex-A55", 1800)
+    assert caches_of(little) == ((1, 32 * KIB, 1),)
+    remember("board", big, (synthetic.ceilings(),))
+    assert remembered("board", probed(board, pin=4)) == (synthetic.ceilings(),)
+    assert remembered("board", little) is None
+
+
+def test_caches_and_clock_are_those_of_the_big_cores(probed, tmp_path):
+    facts = probed(rk3588(tmp_path))
     assert (facts.model, facts.fast_cores) == ("Synthetic RK3588 board", (4, 5, 6, 7))
     assert (facts.max_mhz, caches_of(facts)) == (2352, ((1, 64 * KIB, 1),))
 

@@ -100,3 +100,17 @@ def test_the_json_has_the_promised_keys():
     assert set(document["rows"][0]["roofline"]) >= {
         "level", "bound", "intensity", "predicted_ns", "efficiency", "origin",
     }  # fmt: skip
+
+
+def test_the_time_with_ordinary_stores_stands_beside_a_roof_that_needs_others():
+    ceilings = synthetic.ceilings()
+    *caches, dram = ceilings.levels
+    slower = {"add": dram.bytes_per_s["add"].model_copy(update={"value": 6e9})}
+    levels = (*caches, dram.model_copy(update={"ordinary_bytes_per_s": slower}))
+    devices = [synthetic.device(ceilings=ceilings.model_copy(update={"levels": levels}))]
+    large = [result(24e6, noise=0, params={"N": 10_000_000})]
+    text = table(large, devices=devices)
+    assert "12.0 ms, DRAM bandwidth" in text and "20.0 ms with ordinary stores" in text
+    (row,) = json.loads(table(large, "json", devices=devices))["rows"]
+    assert (row["roofline"]["efficiency"], row["ordinary_stores_ns"]) == pytest.approx((0.5, 20e6))
+    assert "ordinary" not in table([result()], devices=devices)

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "os.h"
 #include "loops.h"
@@ -18,6 +19,10 @@ enum {
   PAGE_BYTES = 4096,
   PEAK_ITERATIONS = 4096,
   STEP_BYTES = 4 << 20, /* Enough that reading the clock after a step costs nothing. */
+  LARGE_BYTES = 1 << 20,
+  /* After a walk through main memory, a last-level cache needs this much traffic to hold data
+   * again. With a tenth of it, a Zen 3's L3 reads 30% too slow. */
+  SETTLING_BYTES = 96 << 20,
   SAMPLE_NS = 100000,
   MEMORY_SAMPLE_NS = 2000000,
 };
@@ -36,7 +41,7 @@ typedef struct {
   bool is_memory;
   Mix mix;
   double per_s[MAX_LOOPS];
-  size_t winner;
+  size_t winner, ordinary_winner; /* of all loops, and of those with ordinary stores */
 } Contest;
 
 typedef struct {
@@ -96,22 +101,35 @@ static double stream_step(const void *job, Member *member) {
   return (double)bytes * MIX[contest->mix].accesses * passes;
 }
 
+/* The C library turns to non-temporal stores for large sizes. */
+static bool stores_ordinarily(const Contest *contest, const StreamLoop *loop) {
+  return !contest->is_memory || !(loop->bypasses_cache || loop == &LIBC);
+}
+
+static size_t lead_in_steps(const Contest *contest) {
+  size_t span = contest->size_bytes / threads;
+  if (contest->is_memory) return span / 8 / STEP_BYTES;
+  return span < LARGE_BYTES ? 2 : 2 + SETTLING_BYTES / (span > STEP_BYTES ? span : STEP_BYTES);
+}
+
 /* Loops that are far behind sit out most rounds, which leaves more samples for the leaders. */
 static void sample(Contest *contest, size_t round, size_t loop_count) {
   /* Fills the caches with this mix's own lines, so that writes pay for their write-backs. */
-  size_t lead_in = contest->is_memory ? contest->size_bytes / threads / 8 / STEP_BYTES : 2;
   StreamJob job = {contest, loops.streams[0]->run[contest->mix]};
-  team_run(stream_step, &job, lead_in, 0);
+  team_run(stream_step, &job, lead_in_steps(contest), 0);
   for (size_t i = 0; i < loop_count; i++) {
     const StreamLoop *loop = loops.streams[i];
     job.walk = loop->run[contest->mix];
     if (!job.walk || (loop->bypasses_cache && !contest->is_memory)) continue;
-    bool is_behind = contest->per_s[i] < 0.92 * contest->per_s[contest->winner];
+    bool is_ordinary = stores_ordinarily(contest, loop);
+    size_t leader = is_ordinary ? contest->ordinary_winner : contest->winner;
+    bool is_behind = contest->per_s[i] < 0.92 * contest->per_s[leader];
     if (is_behind && round > 1 && (round + i) % 5) continue;
     uint64_t ns = contest->is_memory ? MEMORY_SAMPLE_NS : SAMPLE_NS;
     double per_s = team_run(stream_step, &job, 1, ns);
     if (per_s > contest->per_s[i]) contest->per_s[i] = per_s;
     if (per_s > contest->per_s[contest->winner]) contest->winner = i;
+    if (is_ordinary && per_s > contest->per_s[leader]) contest->ordinary_winner = i;
   }
 }
 
@@ -121,7 +139,7 @@ static void take_turn(Contest *contests, size_t count, size_t turn) {
   size_t round = turn / MIXES;
   size_t loop_count = (turn + round) % 2 ? loops.light_count : loops.stream_count;
   for (Contest *contest = contests; contest < contests + count; contest++) {
-    if (!contest->is_memory && contest->size_bytes / threads < 1 << 20) {
+    if (!contest->is_memory && contest->size_bytes / threads < LARGE_BYTES) {
       sample(contest, turn, loop_count);
     } else if (contest->mix == turn % MIXES) {
       sample(contest, round, loop_count);
@@ -136,8 +154,10 @@ static void sample_peaks(double *best_per_s) {
   }
 }
 
-static void print(const double *peaks_per_s, const Contest *contests, size_t count) {
-  printf("{\"format_version\":1,\"threads\":%zu,\"peaks\":[", threads);
+static void print(const double *peaks_per_s, const Contest *contests, size_t count,
+                  double cpu_share) {
+  printf("{\"format_version\":1,\"threads\":%zu,\"cpu_share\":%.3f,\"peaks\":[", threads,
+         cpu_share);
   for (size_t i = 0; i < loops.peak_count; i++) {
     const PeakLoop *loop = loops.peaks[i];
     printf("%s{\"dtype\":\"%s\",\"loop\":\"%s\",\"macs_per_iteration\":%u,\"per_s\":%.6e}",
@@ -148,7 +168,9 @@ static void print(const double *peaks_per_s, const Contest *contests, size_t cou
     printf("%s{\"size_bytes\":%zu,\"is_memory\":%s,", c > contests ? "," : "", c->size_bytes,
            c->is_memory ? "true" : "false");
     printf("\"mix\":\"%s\",\"accesses\":%zu,", MIX[c->mix].name, MIX[c->mix].accesses);
-    printf("\"loop\":\"%s\",\"per_s\":%.6e}", loops.streams[c->winner]->name, c->per_s[c->winner]);
+    printf("\"loop\":\"%s\",\"per_s\":%.6e,", loops.streams[c->winner]->name, c->per_s[c->winner]);
+    printf("\"ordinary_loop\":\"%s\",\"ordinary_per_s\":%.6e}",
+           loops.streams[c->ordinary_winner]->name, c->per_s[c->ordinary_winner]);
   }
   printf("]}\n");
 }
@@ -187,11 +209,13 @@ int main(int argc, char **argv) {
   threads = team_start(wanted, memory_bytes);
 
   double peaks_per_s[MAX_LOOPS] = {0};
-  uint64_t end_ns = os_now_ns() + budget_ns;
+  clock_t cpu_start = clock();
+  uint64_t start_ns = os_now_ns(), end_ns = start_ns + budget_ns;
   for (size_t turn = 0; turn < MIXES || os_now_ns() < end_ns; turn++) {
     take_turn(contests, count, turn);
     sample_peaks(peaks_per_s);
   }
-  print(peaks_per_s, contests, count);
+  double cpu_ns = (double)(clock() - cpu_start) * (1e9 / CLOCKS_PER_SEC);
+  print(peaks_per_s, contests, count, cpu_ns / (double)(os_now_ns() - start_ns) / threads);
   return fflush(stdout) != 0;
 }

@@ -80,23 +80,28 @@ INLINE void NAMED(walk)(Mix mix, int ways, bool prefetch, bool bypass, char *fir
       NAMED(name##_READ), NAMED(name##_WRITE), NAMED(name##_COPY), \
       NAMED(name##_ADD), NAMED(name##_UPDATE), NAMED(name##_AXPY)}};
 
-/* Only the mixes that a compiler can turn into memset or memcpy, which do use such stores. */
-#define PAST_CACHE(name)                                          \
-  WALK(name, WRITE, 1, false, true)                               \
-  WALK(name, COPY, 1, false, true)                                \
-  static const StreamLoop NAMED(name) = {LABEL " " #name, true, { \
-      [WRITE] = NAMED(name##_WRITE), [COPY] = NAMED(name##_COPY)}};
+#define PAST_CACHE(name, ways)                                     \
+  WALK(name, WRITE, ways, false, true)                             \
+  WALK(name, COPY, ways, false, true)                              \
+  WALK(name, ADD, ways, false, true)                               \
+  WALK(name, UPDATE, ways, false, true)                            \
+  WALK(name, AXPY, ways, false, true)                              \
+  static const StreamLoop NAMED(name) = {LABEL " " #name, true, {  \
+      NULL, NAMED(name##_WRITE), NAMED(name##_COPY),               \
+      NAMED(name##_ADD), NAMED(name##_UPDATE), NAMED(name##_AXPY)}};
 
 THROUGH_CACHE(plain, 1, false)
 THROUGH_CACHE(four_ways, 4, false)
 THROUGH_CACHE(prefetched, 1, true)
-PAST_CACHE(non_temporal)
+PAST_CACHE(non_temporal, 1)
+PAST_CACHE(non_temporal_four_ways, 4)
 
 static void NAMED(offer_streams)(Loops *loops) {
   offer_stream(loops, &NAMED(plain));
   offer_stream(loops, &NAMED(four_ways));
   offer_stream(loops, &NAMED(prefetched));
   offer_stream(loops, &NAMED(non_temporal));
+  offer_stream(loops, &NAMED(non_temporal_four_ways));
 }
 
 #undef NAMED

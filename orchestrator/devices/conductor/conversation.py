@@ -10,6 +10,7 @@ from orchestrator.devices.conductor.guards import blind_spots, hot_start, slowdo
 from orchestrator.devices.conductor.plan import Plan, timeout_of
 from orchestrator.devices.health import parse_health
 from orchestrator.devices.jobs import Commands, Job, Series, SeriesResult
+from orchestrator.devices.memory import BestGauge
 from orchestrator.devices.probe.ask import Probe
 from orchestrator.devices.transport.upload import upload_failure
 from orchestrator.schema.errors import BusyError, DeviceError, ProtocolError, first_problem
@@ -21,11 +22,18 @@ _EVENT: TypeAdapter[messages.Event] = TypeAdapter(messages.Event)
 
 class Conversation:
     def __init__(
-        self, device: Device, probe: Probe, plan: Plan, pending: deque[Job], listen: Listener
+        self,
+        device: Device,
+        probe: Probe,
+        plan: Plan,
+        pending: deque[Job],
+        best: BestGauge,
+        listen: Listener,
     ) -> None:
         """Takes each job off `pending` once it is delivered."""
         self._device, self._plan, self._pending, self._listen = device, plan, pending, listen
         self._facts, self._workdir, self._total = probe.facts, probe.workdir, len(pending)
+        self._best_gauge = best
         self.started: messages.Started | None = None
         self._transcript = self._new_transcript()
 
@@ -48,6 +56,9 @@ class Conversation:
                 self._show_job()
             case messages.Spoiled():
                 self._transcript.spoiled.append(event)
+            case messages.Gauged():
+                self._transcript.gauge_limit = event.limit
+                self._best_gauge.keep(event.best)
             case messages.Remark():
                 self._remark(event)
         return not self._pending
@@ -92,14 +103,9 @@ class Conversation:
             raise ProtocolError("it sent results that nobody asked for. Run again.")
         job = self._pending[0]
         if isinstance(job, Commands):
-            job.deliver(outcomes.command_outcomes(job, self._transcript))
-            if states := slowdowns(self._facts, self._transcript.health):
-                self._listen(
-                    Notice(
-                        f"{self._device.name}: {' and '.join(states)} while {job.label}, so they "
-                        "may be too low. Run orch calibrate when that is over."
-                    )
-                )
+            states = slowdowns(self._device, self._facts, self.started, self._transcript.health)
+            ran = outcomes.command_outcomes(job, self._transcript)
+            job.deliver([replace(each, warnings=states) for each in ran])
         else:
             job.deliver(self._result(job, self.started))
         self._pending.popleft()

@@ -46,13 +46,18 @@ def hot_start(device: Device, health: Sequence[Health]) -> Iterator[str]:
         )
 
 
-def slowdowns(facts: DeviceFacts, health: Sequence[Health]) -> tuple[str, ...]:
+def slowdowns(
+    device: Device, facts: DeviceFacts, started: Started, health: Sequence[Health]
+) -> tuple[str, ...]:
     """The states in which the device was below its best."""
     states = {
         "throttled": was_throttled(health),
         "under thermal pressure": any(each.thermal_pressure for each in health),
         "in Low Power Mode": any(each.low_power_mode for each in health),
         "under high load": any(is_high_load(each.load or 0, facts.cores) for each in health),
+        "off its core": started.core < 0
+        and not isinstance(device.pin, bool)
+        and facts.os != "macos",
     }
     return tuple(state for state, holds in states.items() if holds)
 

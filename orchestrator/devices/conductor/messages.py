@@ -44,6 +44,13 @@ class Spoiled(Message):
     reason: str
 
 
+class Gauged(Message):
+    event: Literal["gauged"]
+    best: NonNegativeInt
+    limit: NonNegativeInt
+    """A launch whose gauge is above it had a busy core."""
+
+
 class Remark(Message):
     event: Literal[
         "alive", "waiting", "queued", "busy", "cooling", "series_done", "upload_failed", "error"
@@ -51,4 +58,6 @@ class Remark(Message):
     detail: str = ""
 
 
-Event = Annotated[Started | Launched | HealthRead | Spoiled | Remark, Field(discriminator="event")]
+Event = Annotated[
+    Started | Launched | HealthRead | Spoiled | Gauged | Remark, Field(discriminator="event")
+]

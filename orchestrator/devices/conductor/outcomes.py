@@ -33,6 +33,7 @@ class Transcript:
     launches: dict[int, list[Launched]] = field(default_factory=dict)
     health: list[Health] = field(default_factory=list)
     spoiled: list[Spoiled] = field(default_factory=list)
+    gauge_limit: int = 0
 
 
 def command_outcomes(job: Commands, transcript: Transcript) -> list[Outcome]:
@@ -87,7 +88,7 @@ def _timed(transcript: Transcript, entry: int, contender: Contender) -> Outcome:
             rounds[launch.round] = outcome
     if not rounds:
         return Outcome("invalid_output", "the device sent no times for it.")
-    launches = tuple(_placed(each.launches[0], n, transcript.spoiled) for n, each in rounds.items())
+    launches = tuple(_placed(each.launches[0], n, transcript) for n, each in rounds.items())
     printed = [
         f"It printed {_first_line(each.chatter)}. If that was the kernel, printing is in its time."
         for each in reported
@@ -104,12 +105,10 @@ def _read(launch: Launched, token: str, contender: Contender) -> Outcome:
     return outcome
 
 
-def _placed(launch: Launch, round_number: int, spoiled: Sequence[Spoiled]) -> Launch:
-    reasons = (
-        each.reason for each in spoiled if each.first_round <= round_number <= each.last_round
-    )
-    reason = next(reasons, launch.spoiled)
-    return launch.model_copy(update={"round": round_number, "spoiled": reason})
+def _placed(launch: Launch, number: int, transcript: Transcript) -> Launch:
+    reasons = (s.reason for s in transcript.spoiled if s.first_round <= number <= s.last_round)
+    reason, busy = next(reasons, launch.spoiled), (launch.gauge or 0) > transcript.gauge_limit
+    return launch.model_copy(update={"round": number, "spoiled": reason, "busy": busy})
 
 
 def _failed_ending(launch: Launched, timeout_s: float) -> Outcome | None:

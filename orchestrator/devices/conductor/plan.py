@@ -48,7 +48,7 @@ class Plan:
     def _add_commands(self, job: Commands) -> None:
         program = self.include(job.executable)
         self._lines += [" ".join(("once", f"./{program}", *words)) for words in job.arguments]
-        self._lines.append(f"series {milliseconds(timeout_of(job, self.limits))} 0 0 0 0")
+        self._lines.append(f"series {milliseconds(timeout_of(job, self.limits))} 0 0 0 0 0")
 
     def _add_series(self, series: Series) -> None:
         oracles = oracles_of(series)
@@ -69,7 +69,8 @@ class Plan:
             self._lines.append(line)
         self._lines.append(
             f"series {milliseconds(self.limits.timeout_s)} {milliseconds(sampling.budget_s)} "
-            f"{sampling.min_rounds} {sampling.max_rounds} {secrets.randbits(63)}"
+            f"{sampling.min_rounds} {sampling.max_rounds} {sampling.quiet_rounds} "
+            f"{secrets.randbits(63)}"
         )
 
 

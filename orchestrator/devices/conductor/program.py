@@ -11,6 +11,7 @@ from pathlib import Path
 from orchestrator.devices.conductor.guards import cores_to_try
 from orchestrator.devices.conductor.plan import Plan, milliseconds, silence_of
 from orchestrator.devices.health import HEALTH_SCRIPT
+from orchestrator.devices.memory import BestGauge
 from orchestrator.devices.probe.ask import Probe
 from orchestrator.devices.transport.framing import SCRIPTS, shell_script
 from orchestrator.schema.build import Target
@@ -46,6 +47,7 @@ def start_script(
         "governor_script": plan.include(SCRIPTS / "governor.sh") if device.governor else "",
         "health_script": plan.include(HEALTH_SCRIPT),
         "max_temp_mc": round((device.max_temp_c or 0) * 1000),
+        "best_gauge": BestGauge(device.name, facts, launcher).read(),
         "wait_ms": milliseconds(plan.limits.wait_s),
         "lifeline_ms": milliseconds(silence_of(plan.limits)),
         "warmup_ms": _GOVERNOR_RAMP_MS if scales_clock else 0,

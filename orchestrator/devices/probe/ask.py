@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from orchestrator.devices.probe.linux import linux_facts
 from orchestrator.devices.probe.macos import macos_facts
@@ -44,7 +45,7 @@ def probe(device: Device, run: Callable[[str], Completed]) -> Probe:
     held = {name: int(size) for size, name in listing}
     home, lock = sections["home"] or "/", device.lock or machine_lock()
     workdir, lock = (posixpath.join(home, _from_home(path)) for path in (workdir, lock))
-    return Probe(facts_from(sections), home, workdir, lock, held)
+    return Probe(facts_from(sections, device.pin), home, workdir, lock, held)
 
 
 def split_sections(text: str) -> dict[str, str]:
@@ -52,8 +53,12 @@ def split_sections(text: str) -> dict[str, str]:
     return {name: body.strip() for name, body in zip(parts[1::2], parts[2::2], strict=True)}
 
 
-def facts_from(sections: dict[str, str]) -> DeviceFacts:
-    readers = {"Linux": linux_facts, "Darwin": macos_facts}
+def facts_from(sections: dict[str, str], pin: bool | int = True) -> DeviceFacts:
+    core = None if isinstance(pin, bool) else pin
+    readers: dict[str, Callable[[dict[str, str]], DeviceFacts]] = {
+        "Linux": partial(linux_facts, pinned=core),
+        "Darwin": macos_facts,
+    }
     system, _, rest = sections.get("uname", "").partition(" ")
     if system not in readers:
         raise DeviceError(f"it runs '{system}'. orch measures on Linux and macOS only.")

@@ -11,7 +11,8 @@ _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30}
 _SAME_CLUSTER = 0.9
 
 
-def linux_facts(sections: dict[str, str]) -> DeviceFacts:
+def linux_facts(sections: dict[str, str], pinned: int | None = None) -> DeviceFacts:
+    """They describe the fast cores, unless the device is pinned to one of another type."""
     lscpu = _fields(sections.get("lscpu", ""))
     cpuinfo = _fields(sections.get("cpuinfo", ""))
     files = _fields(sections.get("cpu_files", ""))
@@ -20,7 +21,8 @@ def linux_facts(sections: dict[str, str]) -> DeviceFacts:
     allowed = limits.get("Cpus_allowed_list", "")
     usable = [number for number in _cpu_list(allowed) if number in cores] or list(cores)
     fast = _fastest({number: _name(cores[number]) for number in usable}, files)
-    core, folder = cores[fast[-1]], f"cpu{fast[-1]}"
+    described = pinned if pinned in usable and pinned not in fast else fast[-1]
+    core, folder = cores[described], f"cpu{described}"
     max_khz = _number(files.get(f"{folder}/cpufreq/cpuinfo_max_freq", ""))
     memory_kib = _number(limits.get("MemTotal", ""))
     libc, libc_version = _libc(sections)

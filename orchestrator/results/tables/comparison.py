@@ -22,7 +22,7 @@ from orchestrator.schema.results import Run
 
 _LAST = (
     "message", "warnings", "same_code_as", "built_for", "notes", "checked", "max_error",
-    "instructions_ratio", "llvm_instructions_ratio",
+    "instructions_ratio", "llvm_instructions_ratio", "ordinary_stores_ns", "busy_rounds",
 )  # fmt: skip
 _FIRST = [name for name in Row.model_fields if name not in ("cautions", "roofline", *_LAST)]
 _COLUMNS = (*_FIRST, *Roofline.model_fields, *_LAST)
@@ -81,6 +81,11 @@ def _legend(rows: Sequence[Row], baseline: str, format: str) -> list[str]:
         lines.append(
             "EMULATED, not counted: only transport: qemu counts instructions, and earlier releases "
             "did not. The emulator's times are in JSON and CSV."
+        )
+    if any(row.ordinary_stores_ns for row in timed):
+        lines.append(
+            "With ordinary stores: what compiled code can expect. The roof itself takes "
+            "non-temporal stores."
         )
     if any(row.roofline and row.roofline.origin == "assumed" for row in timed):
         lines.append("ASSUMED: the ceiling behind this prediction is a guess with no source.")
@@ -244,10 +249,12 @@ def _failure(row: Row, marks: str) -> str:
 
 
 def _predictions(rows: list[Row]) -> list[str]:
-    """One line, unless merged runs had different ceilings."""
+    """One prediction, unless merged runs had different ceilings."""
     texts = grouped(rows, lambda row: _prediction(row.roofline))
     if len(texts) == 1:
-        return list(texts)
+        ordinary_ns = rows[0].ordinary_stores_ns
+        beside = [f"{units.duration(ordinary_ns)} with ordinary stores"] if ordinary_ns else []
+        return [*texts, *beside]
     return [f"{text} for {', '.join(r.variant for r in each)}" for text, each in texts.items()]
 
 

@@ -65,7 +65,9 @@ def settle(visit: Visit, duels: Sequence[Duel], cases: int, rules: Rules) -> Non
 
     for number, share in enumerate(_HELPINGS, 1):
         sampling = Sampling(
-            share * rules.budget_s, verdicts.fewest_rounds(cases) if number == 1 else number
+            share * rules.budget_s,
+            verdicts.fewest_rounds(cases) if number == 1 else number,
+            quiet_rounds=0,
         )
         helping = [
             Series(

@@ -13,6 +13,7 @@ from orchestrator.results import descriptions
 from orchestrator.results.statistics import time_of, usable
 from orchestrator.results.store.folder import CASES, DEVICES, INFO
 from orchestrator.results.store.runs import list_runs, read_runs
+from orchestrator.results.warnings import never_quiet
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.results import CaseResult, Run
 from orchestrator.system.files import cache_dir, read_sealed, sealed
@@ -146,6 +147,7 @@ def _device_traits(device: descriptions.Description, result: CaseResult) -> Trai
         "system": device.get("kernel"),
         "governor": device.get("governor"),
         "spoiled rounds": ", ".join(sorted(spoiled)),
+        "other work": "on its core" if any(never_quiet(usable(result.launches), ())) else None,
         "Low Power Mode": "on" if device.get("Low Power Mode") == "True" else None,
         "battery": "in use" if device.get("on battery") == "True" else None,
     }

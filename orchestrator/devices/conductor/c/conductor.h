@@ -17,6 +17,7 @@ extern struct settings {
   const char *health_script, *governor_script, *governor, *cores;
   uint64_t wait_ns, lifeline_ns, warmup_ns;
   long max_temp_mc;
+  long best_gauge; /* the lowest that any launch has read, or 0 */
   char **launcher;
   int core;       /* the one it is pinned to, or -1 */
   char token[64]; /* of the batch under way */
@@ -68,16 +69,20 @@ struct entry {
   char *words[MAX_WORDS];
   bool timed, failed;
   int partner; /* the entry that its speed-up is over, or -1 */
-  double *call_ns;
+  struct sample {
+    double call_ns;
+    long gauge;
+  } *samples; /* one for each clean round */
 };
 struct series {
   uint64_t timeout_ns, budget_ns, seed;
-  int min_rounds, max_rounds, entry_count;
+  int min_rounds, max_rounds, quiet_rounds, entry_count;
   struct entry *entries;
 };
 void run_series(struct series *series);
 
 /* statistics.c */
-bool median_is_tight(const double *values, const double *divisors, int count);
+bool median_is_tight(double *values, int count);
 void shuffle(int *items, int count, uint64_t *state);
 double call_ns_of(const char *record);
+long gauge_of(const char *record);

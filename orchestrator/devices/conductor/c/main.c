@@ -10,7 +10,7 @@
  *   once WORD...            run this once, before the rounds
  *   timed PARTNER WORD...   check this harness, then launch it in every round
  *   scratch FILE            remove this file when the series is over
- *   series TIMEOUT_MS BUDGET_MS MIN_ROUNDS MAX_ROUNDS SEED    run the entries listed so far
+ *   series TIMEOUT_MS BUDGET_MS MIN_ROUNDS MAX_ROUNDS QUIET_ROUNDS SEED    run the entries so far
  *   rest                    let builds run until the next batch
  *   end                     give the device back
  */
@@ -64,6 +64,7 @@ static void read_settings(char **words) {
       .lifeline_ns = number(setting(words, "lifeline_ms")) * MS,
       .warmup_ns = number(setting(words, "warmup_ms")) * MS,
       .max_temp_mc = (long)number(setting(words, "max_temp_mc")),
+      .best_gauge = (long)number(setting(words, "best_gauge")),
   };
   while (*words && strcmp(*words++, "--")) {
   }
@@ -137,6 +138,7 @@ static void follow_plans(void) {
       series.budget_ns = number(strsep(&line, " ")) * MS;
       series.min_rounds = (int)number(strsep(&line, " "));
       series.max_rounds = (int)number(strsep(&line, " "));
+      series.quiet_rounds = (int)number(strsep(&line, " "));
       series.seed = number(strsep(&line, " "));
       run_series(&series);
       remove_scratch();

@@ -1,5 +1,6 @@
 /* One series: check every entry, then launch them all in shuffled rounds until the intervals are
  * tight or the budget is spent. An entry that fails drops out, and the others go on. */
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,9 +15,15 @@ enum {
   ROUNDS_BETWEEN_LOOKS = 20,
   /* Spoiled rounds are taken again, for up to this many budgets in all. */
   RETAKE_BUDGETS = 3,
+  /* A neighbour often stays for seconds. If waiting so long was in vain, the next series does not. */
+  PATIENT_BUDGETS = 10,
+  /* A launch had a quiet core if its gauge is within this of the best. */
+  QUIET_PERCENT = 3,
   /* Past this many budgets, not even the least number of rounds is waited for. */
   HARD_LIMIT_BUDGETS = 100,
 };
+
+static bool waited_in_vain;
 
 struct tally {
   int rounds, clean_rounds;
@@ -46,8 +53,13 @@ static bool launch(struct series *series, int index, int round, int slot) {
   struct outcome outcome;
   run_process(words, series->timeout_ns, &outcome);
   entry->failed = strcmp(outcome.ending, "exited") || outcome.code || !*outcome.record;
-  if (round != CHECK_ROUND)
-    entry->failed |= !(entry->call_ns[slot] = call_ns_of(outcome.record));
+  if (round != CHECK_ROUND) {
+    struct sample taken = {call_ns_of(outcome.record), gauge_of(outcome.record)};
+    entry->samples[slot] = taken;
+    entry->failed |= !taken.call_ns;
+    if (!entry->failed && taken.gauge && taken.gauge < (settings.best_gauge ?: LONG_MAX))
+      settings.best_gauge = taken.gauge;
+  }
   event_begin("launch");
   event_number("entry", index);
   event_number("round", round);
@@ -68,17 +80,41 @@ static int list_live(const struct series *series, int *live) {
   return count;
 }
 
-static bool all_tight(const struct series *series, int rounds) {
+static long gauge_limit(void) { return settings.best_gauge * (100 + QUIET_PERCENT) / 100; }
+
+/* From the rounds in which both ran on a quiet core: the entry's times, over any other's. */
+static int list_quiet(const struct entry *entry, const struct entry *other, int rounds,
+                      double *values) {
+  int count = 0;
+  for (int i = 0; i < rounds; i++) {
+    struct sample own = entry->samples[i];
+    struct sample divisor = other ? other->samples[i] : (struct sample){.call_ns = 1};
+    if (own.gauge <= gauge_limit() && divisor.gauge <= gauge_limit())
+      values[count++] = own.call_ns / divisor.call_ns;
+  }
+  return count;
+}
+
+struct standing {
+  bool is_quiet, is_tight;
+};
+
+/* Over every time and speed-up. */
+static struct standing take_stock(const struct series *series, int rounds, bool is_a_look) {
+  struct standing standing = {true, is_a_look};
+  double values[rounds + 1];
   for (int i = 0; i < series->entry_count; i++) {
     const struct entry *entry = &series->entries[i];
-    if (!entry->timed || entry->failed)
-      continue;
     const struct entry *partner = entry->partner < 0 ? NULL : &series->entries[entry->partner];
-    if (!median_is_tight(entry->call_ns, NULL, rounds) ||
-        (partner && !partner->failed && !median_is_tight(entry->call_ns, partner->call_ns, rounds)))
-      return false;
+    int figures = !entry->timed || entry->failed ? 0 : partner && !partner->failed ? 2 : 1;
+    for (int figure = 0; figure < figures; figure++) {
+      int count = list_quiet(entry, figure ? partner : NULL, rounds, values);
+      /* Where rounds are slow, and so few, it is enough that most were quiet. */
+      standing.is_quiet &= count >= series->quiet_rounds || 2 * count > rounds;
+      standing.is_tight = standing.is_tight && median_is_tight(values, count);
+    }
   }
-  return true;
+  return standing;
 }
 
 static bool is_enough(const struct series *series, struct tally tally, int live_count) {
@@ -91,9 +127,14 @@ static bool is_enough(const struct series *series, struct tally tally, int live_
   if (tally.clean_rounds < series->min_rounds)
     return tally.rounds >= RETAKE_BUDGETS * series->min_rounds &&
            tally.spent_ns >= RETAKE_BUDGETS * budget_ns;
-  if (tally.clean_ns >= budget_ns || tally.spent_ns >= RETAKE_BUDGETS * budget_ns)
-    return true;
-  return tally.clean_rounds % ROUNDS_BETWEEN_LOOKS == 0 && all_tight(series, tally.clean_rounds);
+  bool is_spent = tally.clean_ns >= budget_ns || tally.spent_ns >= RETAKE_BUDGETS * budget_ns;
+  bool is_a_look = tally.clean_rounds % ROUNDS_BETWEEN_LOOKS == 0;
+  if (!is_spent && !is_a_look)
+    return false;
+  struct standing standing = take_stock(series, tally.clean_rounds, is_a_look);
+  if (standing.is_quiet)
+    return is_spent || standing.is_tight;
+  return tally.spent_ns >= (waited_in_vain ? 1 : PATIENT_BUDGETS) * budget_ns;
 }
 
 /* Rounds between two health readings. They count as clean until a reading says otherwise. */
@@ -141,13 +182,19 @@ static void sample(struct series *series) {
     device_wait_until_cool();
     spoiled = device_check_health(tally.rounds);
   }
+  waited_in_vain = !take_stock(series, tally.clean_rounds, false).is_quiet;
+  event_begin("gauged");
+  event_number("best", settings.best_gauge);
+  event_number("limit", gauge_limit());
+  event_end();
 }
 
 void run_series(struct series *series) {
   int live[series->entry_count];
   device_wait_until_cool();
   for (int i = 0; i < series->entry_count; i++) {
-    if (!(series->entries[i].call_ns = calloc((size_t)series->max_rounds + 1, sizeof(double))))
+    series->entries[i].samples = calloc((size_t)series->max_rounds + 1, sizeof(struct sample));
+    if (!series->entries[i].samples)
       give_up("cannot allocate", "samples");
     launch(series, i, CHECK_ROUND, 0);
   }
@@ -156,5 +203,5 @@ void run_series(struct series *series) {
   else
     device_check_health(0);
   for (int i = 0; i < series->entry_count; i++)
-    free(series->entries[i].call_ns);
+    free(series->entries[i].samples);
 }

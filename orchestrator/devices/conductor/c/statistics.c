@@ -13,14 +13,11 @@ static int ascending(const void *a, const void *b) {
   return (left > right) - (left < right);
 }
 
-/* Of `values`, or of their ratios to `divisors`. The interval is that of the sign test. */
-bool median_is_tight(const double *values, const double *divisors, int count) {
-  double sorted[count];
-  for (int i = 0; i < count; i++)
-    sorted[i] = divisors ? values[i] / divisors[i] : values[i];
-  qsort(sorted, (size_t)count, sizeof *sorted, ascending);
+/* Sorts the values. The interval is that of the sign test. */
+bool median_is_tight(double *values, int count) {
+  qsort(values, (size_t)count, sizeof *values, ascending);
   int low = (int)((count - 1.96 * sqrt(count)) / 2) - 1;
-  return low >= 0 && sorted[count - 1 - low] - sorted[low] <= 2 * TIGHT * sorted[count / 2];
+  return low >= 0 && values[count - 1 - low] - values[low] <= 2 * TIGHT * values[count / 2];
 }
 
 void shuffle(int *items, int count, uint64_t *state) {
@@ -50,4 +47,11 @@ double call_ns_of(const char *record) {
   long long call_count = strtoll(strchr(calls, ':') + 1, NULL, 10);
   qsort(batch_ns, (size_t)count, sizeof *batch_ns, ascending);
   return *at == ']' && call_count > 0 ? batch_ns[count / 2] / (double)call_count : 0;
+}
+
+/* Zero if the record has none. */
+long gauge_of(const char *record) {
+  const char *key = strstr(record, "\"gauge\":");
+  long gauge = key ? strtol(strchr(key, ':') + 1, NULL, 10) : 0;
+  return 0 < gauge && gauge <= INT32_MAX ? gauge : 0;
 }

@@ -47,7 +47,7 @@ bool buffers_are_ordinary(void);
 bool buffers_hold_first_value(const char *element, size_t width);
 bool buffers_are_intact(struct fault *fault);
 
-/* guards.c */
+/* checking/guards.c */
 enum side { AT_END, AT_START };
 void guards_create(struct fault *shared);
 bool guards_would_move(enum side side, size_t alignment, size_t from_alignment);
@@ -56,10 +56,10 @@ bool guards_are_untouched(void);
 /* Says whether `work` came to its end. If not, and unless `may_die`, this process dies alike. */
 bool in_own_process(void (*work)(void), bool may_die);
 
-/* registers.c */
+/* checking/registers.c */
 bool registers_are_restored(struct fault *fault);
 
-/* check.c */
+/* checking/check.c */
 struct survey {
   double max_error;
   int output; /* the one with the largest share of `blank` elements */
@@ -76,7 +76,7 @@ bool check_outputs(const void *const *outputs, struct fault *fault, double *max_
 void check_count_blanks(const void *const *outputs, struct survey *survey);
 void check_weigh_margins(struct survey *survey);
 
-/* oracle.c */
+/* checking/oracle.c */
 void oracle_dump(const char *dump, struct fault *shared);
 
 /* counters.c */
@@ -89,10 +89,16 @@ bool counters_read(struct counts *counts);
 /* Those of the last checked call. False unless this runs under orch's plugin for qemu. */
 bool counters_ask_emulator(uint64_t *instructions);
 
+/* gauge.c */
+enum { GAUGE_READINGS = 8 };
+void gauge_read_up_to(int count);
+/* Of all the readings, in thousandths. 0 where the clock is too coarse for them. */
+uint64_t gauge_result(uint64_t clock_step_ns);
+
 /* timing.c */
 enum { MAX_BATCHES = 20 };
 struct timing {
-  uint64_t clock_step_ns, calls, calls_per_restore, batch_ns[MAX_BATCHES];
+  uint64_t clock_step_ns, calls, calls_per_restore, gauge, batch_ns[MAX_BATCHES];
   int batches;
   bool counted;
   struct counts counts;

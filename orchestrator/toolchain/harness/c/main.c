@@ -112,6 +112,8 @@ static void print_timing(void) {
   printf("],\"clock_step_ns\":%" PRIu64, timing.clock_step_ns);
   if (timing.counted && timing.counts.slow_cycles * 100 > timing.counts.cycles * SLOW_PERCENT)
     printf(",\"spoiled\":\"efficiency cores\"");
+  if (timing.gauge)
+    printf(",\"gauge\":%" PRIu64, timing.gauge);
   if (timing.calls_per_restore)
     printf(",\"calls_per_restore\":%" PRIu64, timing.calls_per_restore);
   if (timing.counted)

@@ -60,10 +60,18 @@ static uint64_t try_batch(char *const *regions, uint64_t calls, struct timing *t
   return elapsed_ns;
 }
 
-static void sample(char *const *regions, struct timing *timing) {
+/* The gauge's readings are spread over the gaps before, between and after the batches. */
+static void sample(char *const *regions, bool gauged, struct timing *timing) {
   timing->counts = (struct counts){0};
-  for (int i = 0; i < timing->batches; i++)
+  for (int i = 0; i < timing->batches; i++) {
+    if (gauged)
+      gauge_read_up_to((GAUGE_READINGS * (i + 1) + timing->batches) / (timing->batches + 1));
     timing->batch_ns[i] = time_batch(regions, timing->calls, timing);
+  }
+  if (gauged) {
+    gauge_read_up_to(GAUGE_READINGS);
+    timing->gauge = gauge_result(timing->clock_step_ns);
+  }
   timing->counted = timing->counted && timing->counts.cycles;
 }
 
@@ -96,7 +104,7 @@ void time_adaptively(char *const *regions, uint64_t first_call_ns, struct timing
                       : batches > MAX_BATCHES ? MAX_BATCHES
                                               : (int)batches;
   }
-  sample(regions, timing);
+  sample(regions, true, timing);
 }
 
 void time_fixed(char *const *regions, uint64_t warmup_calls, uint64_t calls,
@@ -107,5 +115,5 @@ void time_fixed(char *const *regions, uint64_t warmup_calls, uint64_t calls,
       try_batch(regions, trial, timing);
   timing->counted = counters_open();
   time_batch(regions, warmup_calls, timing);
-  sample(regions, timing);
+  sample(regions, false, timing);
 }

@@ -1,0 +1,4 @@
+void scale(const float *restrict x, float *restrict y) {
+  for (long i = 0; i < N; i++)
+    y[i] = 3 * x[i];
+}
