@@ -1,6 +1,7 @@
 """Keeps every test away from the user's caches, ssh agent and device lock."""
 
 import os
+import signal
 
 import pytest
 
@@ -22,6 +23,12 @@ def _private_environment(tmp_path_factory):
         for variable in ("SSH_AUTH_SOCK", "PI5_HOST", "M5_HOST"):
             patch.delenv(variable, raising=False)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c_is_heard():
+    """A suite started in the background would hand down an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -127,10 +127,7 @@ def test_it_works_from_several_threads_at_once():
 
 
 @pytest.mark.parametrize(("stage", "size"), [("building", 352), ("measuring vec_add", 416)])
-def test_an_interrupt_stops_one_call_and_not_the_next(stage, size, caplog, request):
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-
+def test_an_interrupt_stops_one_call_and_not_the_next(stage, size, caplog):
     def interrupt(record):
         if stage in record.getMessage():
             logger.removeFilter(interrupt)

@@ -15,7 +15,7 @@ import yaml
 from orchestrator.devices.transport.framing import SCRIPTS
 from orchestrator.results.store.runs import list_runs, read_run
 from orchestrator.schema.layout import file_name
-from tests.support.ceilings import share_ceilings
+from tests.support.ceilings import spare_calibration
 from tests.support.ssh.faulty_link import FaultyLink
 from tests.support.ssh.sshd import HOST, Sshd
 
@@ -29,7 +29,8 @@ class Lab:
         self._lay_out([server.port])
         subprocess.run(self.orch(), capture_output=True, check=True)
         run = read_run(list_runs(self.trial / "results")[-1])
-        share_ceilings(run.devices["d0"], [f"d{number}" for number in range(100)])
+        for number in range(100):
+            spare_calibration(f"d{number}", run.devices["d0"].facts)
         programs = {file_name(r.artifacts.executable) for r in run.results if r.artifacts}
         self._launches = sum(len(result.launches) for result in run.results)
         # The peers get the executables and their data, but none of orch's own programs.

@@ -12,6 +12,7 @@ from orchestrator.ceilings.roofs import higher_ceilings
 from orchestrator.devices.targets import this_machine
 from tests.support import synthetic
 from tests.support.board import this_cpu_board
+from tests.support.ceilings import scaled, spare_calibration
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs pinning and /proc")
 RUN = ("run", "--hosts", "lab.yaml", "--variant", "opt3_llc3", "--budget", "0.01")
@@ -23,15 +24,6 @@ def name(tmp_path):
     device = {"transport": "local", "pin": max(os.sched_getaffinity(0))}
     (tmp_path / "lab.yaml").write_text(json.dumps({"devices": {tmp_path.name: device}}))
     return tmp_path.name
-
-
-def scaled(ceilings, peak, bandwidth):
-    plain = ceilings.model_dump()
-    plain["peak_macs_per_s"]["f32"]["value"] *= peak
-    for level in plain["levels"]:
-        for figure in level["bytes_per_s"].values():
-            figure["value"] *= bandwidth
-    return type(ceilings).model_validate_json(json.dumps(plain))
 
 
 def test_ceilings_measured_beside_a_busy_neighbour_serve_one_run(orch, name, monkeypatch):
@@ -70,8 +62,7 @@ def test_a_ceiling_that_a_kernel_beats_is_measured_again_before_reporting(orch, 
 
 
 def test_a_ceiling_that_holds_is_left_alone(orch, name):
-    high = scaled(synthetic.ceilings(), peak=1e3, bandwidth=1e3)
-    remember(name, this_machine(), (high,))
+    high = spare_calibration(name, this_machine())
     orch(*RUN)
     assert remembered(name, this_machine()) == (high,)
 

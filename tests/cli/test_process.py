@@ -51,7 +51,6 @@ def test_a_closed_stream_costs_no_result(redirection, orch, tmp_path):
 def test_ctrl_c_while_a_library_loads_gives_no_traceback(module, tmp_path):
     code = f"""
 import runpy, signal, sys
-signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.addaudithook(
     lambda event, args: event == "import" and args[0] == {module!r}
     and signal.raise_signal({int(signal.SIGINT)})

@@ -9,7 +9,7 @@ from tests.support.ssh.sshd import Sshd
 
 @pytest.fixture(scope="session")
 def new_rig(tmp_path_factory):
-    """Rigs share one sshd, and the builds and ceilings of one good run."""
+    """Rigs share one sshd, and the builds of one good run."""
     if not Path("/proc/self/cwd").exists():
         pytest.skip("needs /proc, to see what still runs")
     folder = tmp_path_factory.mktemp("faults")
@@ -19,8 +19,8 @@ def new_rig(tmp_path_factory):
         with Rig(folder, server, kernels) as first:
             first.add("first")
             first.start().finish(0, patience_s=1800)
-            record = first.run().devices["first"]
-        yield lambda: Rig(tmp_path_factory.mktemp("rig"), server, kernels, record)
+            facts = first.run().devices["first"].facts
+        yield lambda: Rig(tmp_path_factory.mktemp("rig"), server, kernels, facts)
 
 
 @pytest.fixture

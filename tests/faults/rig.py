@@ -15,7 +15,7 @@ from pathlib import Path
 import yaml
 
 from orchestrator.results.store.runs import list_runs, read_run
-from tests.support.ceilings import share_ceilings
+from tests.support.ceilings import spare_calibration
 from tests.support.command import ORCH, Outcome
 from tests.support.ssh.faulty_link import FaultyLink
 
@@ -79,12 +79,12 @@ class Running:
 
 
 class Rig(ExitStack):
-    def __init__(self, folder, server, kernels, calibrated=None):
+    def __init__(self, folder, server, kernels, facts=None):
         super().__init__()
         self.folder, self.server, self.kernels = folder, server, list(kernels)
         self.results = folder / "results"
         self.devices, self.links, self.inventory = {}, {}, {}
-        self._calibrated = calibrated
+        self._facts = facts
 
     def add(self, name, *files, server=None, **keys):
         """Returns the device's work folder, which starts with these empty files."""
@@ -94,8 +94,8 @@ class Rig(ExitStack):
         self.workdir(name).mkdir(parents=True, exist_ok=True)
         for file in files:
             (self.workdir(name) / file).touch()
-        if self._calibrated:
-            share_ceilings(self._calibrated, [name])
+        if self._facts:
+            spare_calibration(name, self._facts)
         return self.workdir(name)
 
     def add_linked(self, name, *files, rtt_s=0.0):

@@ -14,14 +14,6 @@ NAMES = {signal.SIGINT: "Ctrl-C", signal.SIGTERM: "SIGTERM", signal.SIGKILL: Non
 each_signal = pytest.mark.parametrize("stop", NAMES, ids=lambda stop: stop.name)
 
 
-@pytest.fixture(autouse=True)
-def _ctrl_c_is_heard():
-    """A suite started in the background would hand down an ignored SIGINT."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def interrupt(running, stop):
     running.signal(stop)
     outcome = running.finish(130 if NAMES[stop] else -stop)

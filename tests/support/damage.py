@@ -8,9 +8,8 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from orchestrator.ceilings.memory import remember
 from orchestrator.devices.targets import this_machine
-from tests.support import synthetic
+from tests.support.ceilings import spare_calibration
 from tests.support.command import run_orch
 from tests.support.kernels import write_kernel
 from tests.support.ssh.sshd import Sshd
@@ -113,7 +112,7 @@ class Scene:
         if not (home / "cache").exists():
             with pytest.MonkeyPatch.context() as patch:
                 patch.setenv("ORCH_CACHE_DIR", environment["ORCH_CACHE_DIR"])
-                remember("board", self._facts, (synthetic.ceilings("measured"),))
+                spare_calibration("board", self._facts)
         own = {"workdir": str(home / "device"), "lock": str(self.folder / "lock"), "pin": False}
         hosts = self.folder / "lab.yaml"
         hosts.write_text(yaml.safe_dump({"devices": {"board": self._server.device(**own)}}))

@@ -29,7 +29,6 @@ from orchestrator.toolchain import cache
 from orchestrator.system.operation import operation
 own = (scope := operation()).__enter__()
 signal.signal(signal.SIGUSR1, lambda *_: own.cancel())
-signal.signal(signal.SIGINT, signal.default_int_handler)
 here = Path.cwd()
 script = '''echo half > out; sleep 600 & echo $$ $! >> "$0/pids"
 until [ -e "$0/go" ]; do sleep 0.05; done; echo whole > out'''

@@ -24,9 +24,7 @@ PACKAGES = {
     "only-for-dev": [],
 }
 INSTALLER = """
-import signal
 from orchestrator.toolchain.conda import prefixes as conda
-signal.signal(signal.SIGINT, signal.default_int_handler)
 print(conda.install("tool", ["tool"]))
 """
 
