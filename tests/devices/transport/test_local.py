@@ -76,9 +76,10 @@ def test_a_command_that_is_missing_is_named(local):
 
 def test_an_upload_that_the_device_gave_up_is_a_link_fault_to_be_retried(local, tmp_path):
     (tmp_path / "big").write_bytes(bytes(300_000))
-    # This link passes the start of the archive, and then stays open. Its shell is quick to give up.
+    # This link passes the start of the archive, and then stays open.
     stalling = '{ dd bs=1 count=100000 2>/dev/null; cat >/dev/null; :; } | /bin/sh -c "$0"'
-    (tmp_path / "sleep").write_text("#!/bin/sh\n")
+    # Only the upload's watchdog, which counts single seconds, is quick to give up.
+    (tmp_path / "sleep").write_text(f'#!/bin/sh\n[ "$1" = 1 ] || exec {need("sleep")} "$1"\n')
     (tmp_path / "sleep").chmod(0o755)
     path = f"PATH={tmp_path}:{os.environ['PATH']}"
     transport = local(["env", path, "/bin/sh", "-c", stalling, BOOTSTRAP])
