@@ -15,7 +15,7 @@ test: .venv/has-test ## Run the tests. ARGS goes to pytest.
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadfile --ignore tests/thorough \
 		--ignore tests/board $(ARGS)
 
-thorough: .venv/has-test ## Run the long sweeps: wrong kernels, damaged files and counted loops.
+thorough: .venv/has-test ## Run the long sweeps: the library, whole models, wrong kernels, damaged files, loops.
 	$(BIN)/python -m tests.support.prefetch
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal tests/thorough $(ARGS)
 

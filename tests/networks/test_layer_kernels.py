@@ -7,7 +7,7 @@ import pytest
 from orchestrator.results.store.objects import object_path
 from tests.support.command import need_qemu
 from tests.support.graphs import graph_model, saved
-from tests.support.layer_oracle import cases_of, check
+from tests.support.layer_oracle import assert_right_and_vectorised, cases_of, check
 
 # Synthetic: sizes that fill no vector and no tile.
 ODD_LAYERS = {
@@ -51,19 +51,6 @@ def odd(tmp_path_factory):
         return chosen
 
     return cases
-
-
-def assert_right_and_vectorised(results):
-    assert {name: each.message for name, each in results.items() if each.status != "ok"} == {}
-    assert [name for name, each in results.items() if not each.build.vectorized] == []
-
-
-def test_every_layer_of_the_named_models_agrees_with_onnx_runtime(tmp_path):
-    """VGG-16 at 32 × 32, where it has the same layers at a fraction of the work."""
-    cases = cases_of("mobilenet_v2") | cases_of("resnet18") | cases_of("resnet50")
-    cases |= cases_of("vgg16", resolution=(32, 32))
-    assert len(cases) > 80
-    assert_right_and_vectorised(check(cases, tmp_path))
 
 
 def test_odd_layers_agree_with_onnx_runtime_in_every_type(odd, tmp_path):

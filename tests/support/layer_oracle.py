@@ -190,3 +190,8 @@ def _filled(values, shape, size_of=None):
     assert 0 <= extra < 8
     padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, extra)]) if extra else values
     return padded.reshape(shape)
+
+
+def assert_right_and_vectorised(results):
+    assert {name: each.message for name, each in results.items() if each.status != "ok"} == {}
+    assert [name for name, each in results.items() if not each.build.vectorized] == []
