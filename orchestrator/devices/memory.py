@@ -22,7 +22,7 @@ def memory_path(topic: str, device_name: str, facts: DeviceFacts, *more: object)
 
 
 class BestGauge:
-    """The lowest reading so far, which shows up a neighbour that stays for a whole run."""
+    """A quiet core's reading, which shows up a neighbour that stays for a whole run."""
 
     def __init__(self, device_name: str, facts: DeviceFacts, launcher: Sequence[str]) -> None:
         self._path = memory_path("gauges", device_name, facts, _GAUGE_VERSION, *launcher)

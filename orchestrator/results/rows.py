@@ -181,7 +181,8 @@ def _roofline(result: CaseResult, ceilings: Ceilings | None, ns: float | None) -
 
 
 def _busy_rounds(launches: Sequence[Launch]) -> int | None:
-    return sum(each.busy for each in launches) if any(each.gauge for each in launches) else None
+    busy = sum(each.busy for each in launches)
+    return busy if busy or any(each.gauge for each in launches) else None
 
 
 def _per_call(launches: Sequence[Launch], name: Literal["cycles", "instructions"]) -> float | None:

@@ -49,6 +49,7 @@ class Timing(Model):
     clock_step_ns: PositiveInt
     calls_per_restore: PositiveInt | None = None
     gauge: PositiveInt | None = None
+    busy: bool = False
     cycles: NonNegativeInt | None = None
     instructions: NonNegativeInt | None = None
     exact_instructions: PositiveInt | None = None

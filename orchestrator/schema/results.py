@@ -71,9 +71,9 @@ class Launch(Model):
     spoiled: str | None = None
     """Why this round is in doubt, such as `throttled`."""
     gauge: PositiveInt | None = Field(default=None, exclude_if=lambda n: n is None)
-    """A fixed loop's time around the batches, in thousandths of another's. Neighbours raise it."""
+    """A fixed loop's time around the batches, in thousandths of another's. Neighbours move it."""
     busy: bool = Field(default=False, exclude_if=lambda busy: not busy)
-    """Whether `gauge` was above the device's best."""
+    """Whether other work took turns on the core, or `gauge` was off the device's quiet level."""
 
     @property
     def call_ns(self) -> float:

@@ -49,7 +49,7 @@ def kinds(row):
 
 
 def test_sampling_goes_on_until_enough_rounds_were_quiet_and_all_are_stored(stand_in):
-    row, result = stand_in("round % 4 ? 170000 : 100000", "round % 4 ? 1500 : 1000 + round / 4")
+    row, result = stand_in("round % 4 ? 170000 : 100000", "round % 4 ? 1500 : 1000 + round / 8")
     assert (row["median_ns"], row["rounds"], row["busy_rounds"]) == (10000, 20, 60)
     assert [launch.busy for launch in result.launches] == [False, True, True, True] * 20
     assert result.launches[1].gauge == 1500 and not kinds(row)
@@ -60,6 +60,21 @@ def test_a_round_is_never_judged_by_the_kernels_own_time(stand_in):
     assert row["median_ns"] == 17000
     row, _ = stand_in("round % 4 ? 170000 : 100000", "1000")
     assert (row["median_ns"], row["busy_rounds"]) == (17000, 0)
+
+
+def test_stray_low_readings_are_busy_and_do_not_become_the_quiet_level(stand_in):
+    row, result = stand_in("round % 3 ? 100000 : 300000", "round % 3 ? 1000 : 300 + 10 * round")
+    assert (row["median_ns"], kinds(row)) == (10000, set())
+    assert all(launch.busy == (launch.gauge != 1000) for launch in result.launches)
+    row, _ = stand_in("300000", "300 + 10 * (round % 50)", budget="0.01")
+    assert kinds(row) == {"Never quiet"}
+    row, _ = stand_in("100000", "1000")
+    assert (row["busy_rounds"], kinds(row)) == (0, set())
+
+
+def test_readings_that_never_agree_are_not_quiet_even_on_a_first_run(stand_in):
+    row, _ = stand_in("170000", "1200 + 50 * round", budget="0.01")
+    assert kinds(row) == {"Never quiet"} and row["busy_rounds"] == row["rounds"]
 
 
 def test_a_neighbour_that_stays_for_a_whole_run_shows_against_earlier_runs(stand_in, orch):
@@ -74,16 +89,15 @@ def test_a_neighbour_that_stays_for_a_whole_run_shows_against_earlier_runs(stand
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs pinning")
-def test_a_real_neighbour_on_the_same_core_raises_the_gauge(measure, tmp_path):
+def test_a_real_neighbour_on_the_same_core_shows_even_on_a_first_run(measure, tmp_path):
     core = max(os.sched_getaffinity(0))
     body = f"for (volatile long i = 0; i < 20000000; i++) {{}} {DOUBLE}"
     options = ("--variant", "opt3_llc3", "--budget", "0.01")
-    _, quick = measure(*options, pin=core)
     with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as neighbour:
         try:
             os.sched_setaffinity(neighbour.pid, {core})
             row, slow = measure(*options, "-k", write_kernel(tmp_path, "slow", body), pin=core)
         finally:
             neighbour.kill()
-    assert all(launch.gauge for launch in (*quick.launches, *slow.launches))
+    assert all(launch.gauge and launch.busy for launch in slow.launches)
     assert "Never quiet" in kinds(row)

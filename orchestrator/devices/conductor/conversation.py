@@ -57,7 +57,7 @@ class Conversation:
             case messages.Spoiled():
                 self._transcript.spoiled.append(event)
             case messages.Gauged():
-                self._transcript.gauge_limit = event.limit
+                self._transcript.quiet_gauges = range(event.least, event.most + 1)
                 self._best_gauge.keep(event.best)
             case messages.Remark():
                 self._remark(event)

@@ -47,8 +47,9 @@ class Spoiled(Message):
 class Gauged(Message):
     event: Literal["gauged"]
     best: NonNegativeInt
-    limit: NonNegativeInt
-    """A launch whose gauge is above it had a busy core."""
+    least: NonNegativeInt
+    most: NonNegativeInt
+    """A launch whose gauge is outside these had a busy core."""
 
 
 class Remark(Message):

@@ -33,7 +33,7 @@ class Transcript:
     launches: dict[int, list[Launched]] = field(default_factory=dict)
     health: list[Health] = field(default_factory=list)
     spoiled: list[Spoiled] = field(default_factory=list)
-    gauge_limit: int = 0
+    quiet_gauges: range = range(0)
 
 
 def command_outcomes(job: Commands, transcript: Transcript) -> list[Outcome]:
@@ -107,7 +107,8 @@ def _read(launch: Launched, token: str, contender: Contender) -> Outcome:
 
 def _placed(launch: Launch, number: int, transcript: Transcript) -> Launch:
     reasons = (s.reason for s in transcript.spoiled if s.first_round <= number <= s.last_round)
-    reason, busy = next(reasons, launch.spoiled), (launch.gauge or 0) > transcript.gauge_limit
+    reason = next(reasons, launch.spoiled)
+    busy = launch.busy or (launch.gauge is not None and launch.gauge not in transcript.quiet_gauges)
     return launch.model_copy(update={"round": number, "spoiled": reason, "busy": busy})
 
 

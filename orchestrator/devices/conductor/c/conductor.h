@@ -17,7 +17,7 @@ extern struct settings {
   const char *health_script, *governor_script, *governor, *cores;
   uint64_t wait_ns, lifeline_ns, warmup_ns;
   long max_temp_mc;
-  long best_gauge; /* the lowest that any launch has read, or 0 */
+  long best_gauge; /* the lowest that many launches have agreed on, or 0 */
   char **launcher;
   int core;       /* the one it is pinned to, or -1 */
   char token[64]; /* of the batch under way */
@@ -72,6 +72,7 @@ struct entry {
   struct sample {
     double call_ns;
     long gauge;
+    bool lost_time;
   } *samples; /* one for each clean round */
 };
 struct series {
@@ -83,6 +84,7 @@ void run_series(struct series *series);
 
 /* statistics.c */
 bool median_is_tight(double *values, int count);
+double lowest_agreed(double *values, int count, int witnesses);
 void shuffle(int *items, int count, uint64_t *state);
 double call_ns_of(const char *record);
 long gauge_of(const char *record);

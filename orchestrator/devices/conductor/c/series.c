@@ -1,6 +1,5 @@
 /* One series: check every entry, then launch them all in shuffled rounds until the intervals are
  * tight or the budget is spent. An entry that fails drops out, and the others go on. */
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +16,7 @@ enum {
   RETAKE_BUDGETS = 3,
   /* A neighbour often stays for seconds. If waiting so long was in vain, the next series does not. */
   PATIENT_BUDGETS = 10,
-  /* A launch had a quiet core if its gauge is within this of the best. */
+  /* A launch had a quiet core if its gauge is within this of the best, on either side. */
   QUIET_PERCENT = 3,
   /* Past this many budgets, not even the least number of rounds is waited for. */
   HARD_LIMIT_BUDGETS = 100,
@@ -54,11 +53,10 @@ static bool launch(struct series *series, int index, int round, int slot) {
   run_process(words, series->timeout_ns, &outcome);
   entry->failed = strcmp(outcome.ending, "exited") || outcome.code || !*outcome.record;
   if (round != CHECK_ROUND) {
-    struct sample taken = {call_ns_of(outcome.record), gauge_of(outcome.record)};
+    struct sample taken = {call_ns_of(outcome.record), gauge_of(outcome.record),
+                           strstr(outcome.record, "\"busy\":true") != NULL};
     entry->samples[slot] = taken;
     entry->failed |= !taken.call_ns;
-    if (!entry->failed && taken.gauge && taken.gauge < (settings.best_gauge ?: LONG_MAX))
-      settings.best_gauge = taken.gauge;
   }
   event_begin("launch");
   event_number("entry", index);
@@ -80,7 +78,32 @@ static int list_live(const struct series *series, int *live) {
   return count;
 }
 
-static long gauge_limit(void) { return settings.best_gauge * (100 + QUIET_PERCENT) / 100; }
+/* A heavy neighbour now and then makes a gauge read low, so the lowest reading is no guide. A quiet
+ * core gives the same one again and again, while a neighbour's scatter. */
+static void learn_best_gauge(const struct series *series, int rounds) {
+  double *readings = grow(NULL, ((size_t)rounds * (size_t)series->entry_count + 1) * sizeof(double));
+  int count = 0;
+  for (const struct entry *e = series->entries; e < series->entries + series->entry_count; e++)
+    for (int i = 0; i < rounds && !e->failed; i++)
+      if (e->samples[i].gauge && !e->samples[i].lost_time)
+        readings[count++] = (double)e->samples[i].gauge;
+  /* Too many to agree by chance. For a device's first level, a majority of a few will do. */
+  int witnesses = 4 + count / 8;
+  if (!settings.best_gauge && witnesses > count / 2 + 1)
+    witnesses = count / 2 + 1;
+  long level = (long)lowest_agreed(readings, count, witnesses);
+  if (level && (!settings.best_gauge || level < settings.best_gauge))
+    settings.best_gauge = level;
+  free(readings);
+}
+
+static long least_quiet(void) { return settings.best_gauge * (100 - QUIET_PERCENT) / 100; }
+static long most_quiet(void) { return settings.best_gauge * (100 + QUIET_PERCENT) / 100; }
+
+static bool was_quiet(struct sample sample) {
+  bool is_level = least_quiet() <= sample.gauge && sample.gauge <= most_quiet();
+  return !sample.lost_time && (is_level || !sample.gauge);
+}
 
 /* From the rounds in which both ran on a quiet core: the entry's times, over any other's. */
 static int list_quiet(const struct entry *entry, const struct entry *other, int rounds,
@@ -89,7 +112,7 @@ static int list_quiet(const struct entry *entry, const struct entry *other, int 
   for (int i = 0; i < rounds; i++) {
     struct sample own = entry->samples[i];
     struct sample divisor = other ? other->samples[i] : (struct sample){.call_ns = 1};
-    if (own.gauge <= gauge_limit() && divisor.gauge <= gauge_limit())
+    if (was_quiet(own) && was_quiet(divisor))
       values[count++] = own.call_ns / divisor.call_ns;
   }
   return count;
@@ -103,6 +126,7 @@ struct standing {
 static struct standing take_stock(const struct series *series, int rounds, bool is_a_look) {
   struct standing standing = {true, is_a_look};
   double values[rounds + 1];
+  learn_best_gauge(series, rounds);
   for (int i = 0; i < series->entry_count; i++) {
     const struct entry *entry = &series->entries[i];
     const struct entry *partner = entry->partner < 0 ? NULL : &series->entries[entry->partner];
@@ -185,7 +209,8 @@ static void sample(struct series *series) {
   waited_in_vain = !take_stock(series, tally.clean_rounds, false).is_quiet;
   event_begin("gauged");
   event_number("best", settings.best_gauge);
-  event_number("limit", gauge_limit());
+  event_number("least", least_quiet());
+  event_number("most", most_quiet());
   event_end();
 }
 

@@ -7,6 +7,8 @@
 
 /* Half the width of a 95% interval, as a share of the median. */
 #define TIGHT 0.0025
+/* Readings agree if they are within this share of each other. */
+#define AGREED 0.01
 
 static int ascending(const void *a, const void *b) {
   double left = *(const double *)a, right = *(const double *)b;
@@ -18,6 +20,15 @@ bool median_is_tight(double *values, int count) {
   qsort(values, (size_t)count, sizeof *values, ascending);
   int low = (int)((count - 1.96 * sqrt(count)) / 2) - 1;
   return low >= 0 && values[count - 1 - low] - values[low] <= 2 * TIGHT * values[count / 2];
+}
+
+/* Sorts the values. The middle of the lowest so many that agree, or zero. */
+double lowest_agreed(double *values, int count, int witnesses) {
+  qsort(values, (size_t)count, sizeof *values, ascending);
+  for (int i = 0; i + witnesses <= count; i++)
+    if (values[i + witnesses - 1] <= (1 + AGREED) * values[i])
+      return values[i + witnesses / 2];
+  return 0;
 }
 
 void shuffle(int *items, int count, uint64_t *state) {

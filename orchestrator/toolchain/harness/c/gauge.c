@@ -11,6 +11,7 @@
 
 /* Each loop takes some 10 microseconds, and touches no memory. */
 enum { WIDE_ITERATIONS = 2000, CHAIN_ITERATIONS = 500, FEWEST_CLOCK_STEPS = 100 };
+enum { MOST_LOST_PERCENT = 3 };
 
 #ifdef __aarch64__
 #define ADD(sum) "add %" #sum ", %" #sum ", %9\n"
@@ -58,12 +59,12 @@ static double cpu_ns(const struct rusage *usage) {
 }
 
 /* Only if the core was taken away: a kernel may sleep of its own accord. */
-static double stretch_by_lost_time(void) {
+bool gauge_saw_lost_time(void) {
   struct rusage usage;
   if (getrusage(RUSAGE_SELF, &usage) || usage.ru_nivcsw == start_usage.ru_nivcsw)
-    return 1;
+    return false;
   double own_ns = cpu_ns(&usage) - cpu_ns(&start_usage), all_ns = (double)(os_now_ns() - start_ns);
-  return 0 < own_ns && own_ns < all_ns ? all_ns / own_ns : 1;
+  return 0 < own_ns && own_ns * (100 + MOST_LOST_PERCENT) < all_ns * 100;
 }
 
 static int ascending(const void *a, const void *b) {
@@ -71,11 +72,18 @@ static int ascending(const void *a, const void *b) {
   return (left > right) - (left < right);
 }
 
+/* A fine clock also takes long steps while a neighbour slows its reading, but never repeats itself. */
+static bool clock_repeats_itself(void) {
+  for (int i = 0; i < 16; i++)
+    if (os_now_ns() == os_now_ns())
+      return true;
+  return false;
+}
+
 /* The two slowest readings are left out, as an interrupt would not move the median batch either. */
 uint64_t gauge_result(uint64_t clock_step_ns) {
-  double stretch = stretch_by_lost_time();
-  if (chain_ns < FEWEST_CLOCK_STEPS * clock_step_ns)
+  if (!chain_ns || (chain_ns < FEWEST_CLOCK_STEPS * clock_step_ns && clock_repeats_itself()))
     return 0;
   qsort(wide_ns, GAUGE_READINGS, sizeof *wide_ns, ascending);
-  return (uint64_t)(1000 * stretch * (double)wide_ns[GAUGE_READINGS - 3] / (double)chain_ns);
+  return 1000 * wide_ns[GAUGE_READINGS - 3] / chain_ns;
 }

@@ -94,13 +94,15 @@ enum { GAUGE_READINGS = 8 };
 void gauge_read_up_to(int count);
 /* Of all the readings, in thousandths. 0 where the clock is too coarse for them. */
 uint64_t gauge_result(uint64_t clock_step_ns);
+/* Whether other work took turns on the core since the first reading. */
+bool gauge_saw_lost_time(void);
 
 /* timing.c */
 enum { MAX_BATCHES = 20 };
 struct timing {
   uint64_t clock_step_ns, calls, calls_per_restore, gauge, batch_ns[MAX_BATCHES];
   int batches;
-  bool counted;
+  bool counted, busy;
   struct counts counts;
 };
 void time_adaptively(char *const *regions, uint64_t first_call_ns, struct timing *timing);

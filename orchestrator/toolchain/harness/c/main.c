@@ -114,6 +114,8 @@ static void print_timing(void) {
     printf(",\"spoiled\":\"efficiency cores\"");
   if (timing.gauge)
     printf(",\"gauge\":%" PRIu64, timing.gauge);
+  if (timing.busy)
+    printf(",\"busy\":true");
   if (timing.calls_per_restore)
     printf(",\"calls_per_restore\":%" PRIu64, timing.calls_per_restore);
   if (timing.counted)

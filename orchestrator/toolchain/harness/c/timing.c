@@ -70,6 +70,7 @@ static void sample(char *const *regions, bool gauged, struct timing *timing) {
   }
   if (gauged) {
     gauge_read_up_to(GAUGE_READINGS);
+    timing->busy = gauge_saw_lost_time();
     timing->gauge = gauge_result(timing->clock_step_ns);
   }
   timing->counted = timing->counted && timing->counts.cycles;
