@@ -10,12 +10,12 @@ from pydantic import ValidationError
 
 from orchestrator import __version__
 from orchestrator.results import descriptions
-from orchestrator.results.statistics import time_of, usable
+from orchestrator.results.statistics import median_interval, usable
 from orchestrator.results.store.folder import CASES, DEVICES, INFO
 from orchestrator.results.store.runs import list_runs, read_runs
 from orchestrator.results.warnings import never_quiet
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.schema.results import CaseResult, Run
+from orchestrator.schema.results import CaseResult, Launch, Run
 from orchestrator.system.files import cache_dir, read_sealed, sealed
 from orchestrator.tracking.history.models import CaseSummary, RunSummary, Traits
 
@@ -115,7 +115,9 @@ def _case_summary(result: CaseResult, run: Run) -> CaseSummary:
         return CaseSummary(case=result.case, status="interrupted")
     if result.status != "ok":
         return CaseSummary(case=result.case, status=result.status)
-    time, build, llvm = time_of(result.launches), result.build, run.info.toolchain(result.case.llvm)
+    build, llvm = result.build, run.info.toolchain(result.case.llvm)
+    launches = usable(result.launches)
+    time = median_interval(launch.call_ns for launch in launches)
     return CaseSummary(
         case=result.case,
         status="ok",
@@ -124,7 +126,7 @@ def _case_summary(result: CaseResult, run: Run) -> CaseSummary:
         high_ns=time.high,
         object_sha256=build.object_sha256 if build else None,
         build=_build_traits(descriptions.describe_build(build, llvm)) if build else (),
-        device=_device_traits(descriptions.describe_device(run, result), result),
+        device=_device_traits(descriptions.describe_device(run, result), launches),
     )
 
 
@@ -140,14 +142,14 @@ def _build_traits(build: descriptions.Description) -> Traits:
     )
 
 
-def _device_traits(device: descriptions.Description, result: CaseResult) -> Traits:
-    spoiled = {launch.spoiled for launch in usable(result.launches) if launch.spoiled}
+def _device_traits(device: descriptions.Description, launches: list[Launch]) -> Traits:
+    spoiled = {launch.spoiled for launch in launches if launch.spoiled}
     traits = {
         "host": device.get("host"),
         "system": device.get("kernel"),
         "governor": device.get("governor"),
         "spoiled rounds": ", ".join(sorted(spoiled)),
-        "other work": "on its core" if any(never_quiet(usable(result.launches), ())) else None,
+        "other work": "on its core" if any(never_quiet(launches, ())) else None,
         "Low Power Mode": "on" if device.get("Low Power Mode") == "True" else None,
         "battery": "in use" if device.get("on battery") == "True" else None,
     }
