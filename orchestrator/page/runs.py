@@ -34,9 +34,11 @@ NIGHT_RUNS = 90
 _NUMBERED = re.compile(r" \(\d+\)$")
 
 
-def write_report_page(path: Path, results: Path, runs: Sequence[Run], listen: Listener) -> None:
-    """Their history and objects are sought beside the runs, if all lie in one folder."""
-    home = runs[0].home if len({run.home for run in runs}) == 1 else results
+def write_report_page(
+    path: Path, results: Path, runs: Sequence[Run], listen: Listener, *, named: bool
+) -> None:
+    """History and objects are sought in `results`, or beside `named` runs of one folder."""
+    home = runs[0].home if named and len({run.home for run in runs}) == 1 else results
     write_page(path, home, runs, stored_changes(runs, listen), listen)
 
 

@@ -75,6 +75,18 @@ def test_a_real_run_fills_every_section_and_outlives_its_objects(orch, tmp_path)
     assert "no longer stored" in sections_of(tmp_path / "new/page.html")["loops"]
 
 
+def test_a_folder_of_links_to_runs_has_its_own_history(orch, tmp_path):
+    (tmp_path / "chosen").mkdir()
+    for night, run in enumerate(nights_with_a_step()):
+        synthetic.save(tmp_path / "all", run)
+        if night >= 5:
+            (tmp_path / "chosen" / run.info.run_id).symlink_to(tmp_path / "all" / run.info.run_id)
+    orch("report", "--results", "chosen", "--html", "chosen.html")
+    orch("report", "--results", "all", "--html", "all.html")
+    assert "+25%" in sections_of(tmp_path / "all.html")["history"]
+    assert "+25%" not in sections_of(tmp_path / "chosen.html")["history"]
+
+
 def test_it_opens_with_the_gravest_concern(tmp_path):
     results = [
         synthetic.result(4000, variant="opt0_llc0", noise=0.3),

@@ -69,5 +69,5 @@ def report(
         from orchestrator.page.runs import write_report_page
 
         with watching() as listen:
-            write_report_page(html, results, chosen, listen)
+            write_report_page(html, results, chosen, listen, named=bool(runs))
         say(f"Wrote {html}.")
