@@ -69,6 +69,8 @@ def test_the_out_of_memory_killer_takes_the_kernel_and_spares_a_larger_neighbour
 
 
 def test_a_reboot_in_mid_run_costs_only_the_unfinished_cases(desk):
+    # The power cut would bring back what other tests removed, such as the file "devour".
+    desk.board.run("busybox sync")
     desk.ask_for("hold")
     running = desk.start("steady", "restless")
     desk.wait_until_held(running)
