@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from orchestrator import __version__
 from orchestrator.results import descriptions
-from orchestrator.results.statistics import median_interval, usable
+from orchestrator.results.statistics import time_of, usable
 from orchestrator.results.store.folder import CASES, DEVICES, INFO
 from orchestrator.results.store.runs import list_runs, read_runs
 from orchestrator.results.warnings import never_quiet
@@ -115,9 +115,7 @@ def _case_summary(result: CaseResult, run: Run) -> CaseSummary:
         return CaseSummary(case=result.case, status="interrupted")
     if result.status != "ok":
         return CaseSummary(case=result.case, status=result.status)
-    build, llvm = result.build, run.info.toolchain(result.case.llvm)
-    launches = usable(result.launches)
-    time = median_interval(launch.call_ns for launch in launches)
+    time, build, llvm = time_of(result.launches), result.build, run.info.toolchain(result.case.llvm)
     return CaseSummary(
         case=result.case,
         status="ok",
@@ -126,7 +124,7 @@ def _case_summary(result: CaseResult, run: Run) -> CaseSummary:
         high_ns=time.high,
         object_sha256=build.object_sha256 if build else None,
         build=_build_traits(descriptions.describe_build(build, llvm)) if build else (),
-        device=_device_traits(descriptions.describe_device(run, result), launches),
+        device=_device_traits(descriptions.describe_device(run, result), usable(result.launches)),
     )
 
 
