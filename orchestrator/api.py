@@ -25,7 +25,7 @@ from orchestrator.results.store.runs import open_run
 from orchestrator.results.tables import comparison as run_table
 from orchestrator.runner.run import run as measure
 from orchestrator.schema import results as schema
-from orchestrator.schema.base import DType
+from orchestrator.schema.base import MAX_THREADS, DType
 from orchestrator.schema.errors import InputError, OrchError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.variant import BASELINE
@@ -113,6 +113,7 @@ def run(
     variants: Names = None,
     params: Mapping[str, float | Iterable[float]] | None = None,
     dtypes: str | Iterable[str] | None = None,
+    threads: int | Iterable[int] | None = None,
     llvm: Names = None,
     baseline: str | None = None,
     budget: float | None = None,
@@ -128,6 +129,7 @@ def run(
         variants=_checked("variants", _TEXTS, variants),
         params=_checked("params", _SWEEPS, {} if params is None else params),
         dtypes=_checked("dtypes", _DTYPES, dtypes),
+        threads=_checked("threads", _THREADS, threads),
         llvm=_checked("llvm", _TEXTS, llvm),
         baseline=_checked("baseline", _TEXT, baseline or BASELINE),
         budget_s=_checked("budget", _SECONDS, budget),
@@ -240,6 +242,9 @@ _TEXTS: TypeAdapter[tuple[str, ...]] = TypeAdapter(
 )
 _DTYPES: TypeAdapter[tuple[DType, ...]] = TypeAdapter(
     Annotated[tuple[DType, ...], BeforeValidator(_several)]
+)
+_THREADS: TypeAdapter[tuple[int, ...]] = TypeAdapter(
+    Annotated[tuple[Annotated[int, Field(gt=0, le=MAX_THREADS)], ...], BeforeValidator(_several)]
 )
 _SWEEPS = TypeAdapter(dict[str, _Sweep])
 _SECONDS: TypeAdapter[float | None] = TypeAdapter(Annotated[float, Field(gt=0, le=86_400)] | None)

@@ -1,6 +1,6 @@
 """What to ask of the ceiling probes, and the ceilings that follow from their answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from string import ascii_lowercase
 from typing import Literal
@@ -50,12 +50,13 @@ class _Answer(Model):
     streams: tuple[_Stream, ...] = Field(min_length=1)
 
 
-def probe_commands(facts: DeviceFacts, *, all_cores: bool) -> tuple[tuple[str, ...], ...]:
-    """The arguments for one core and then, if asked and there are more, for all of them."""
-    one_ms, all_ms = (150, 100) if calibration_is_quick() else (4000, 2500)
-    if all_cores and facts.cores > 1:
-        return _command(facts, 1, one_ms), _command(facts, facts.cores, all_ms)
-    return (_command(facts, 1, one_ms),)
+def probe_commands(
+    facts: DeviceFacts, *, all_cores: bool, teams: Iterable[int] = ()
+) -> tuple[tuple[str, ...], ...]:
+    """The arguments for one core, and for each larger number. Each list starts with that number."""
+    one_ms, team_ms = (150, 100) if calibration_is_quick() else (4000, 2500)
+    counts = sorted({1, *teams, *[facts.cores] * all_cores})
+    return tuple(_command(facts, cores, team_ms if cores > 1 else one_ms) for cores in counts)
 
 
 def ceilings_from(outputs: Sequence[str], facts: DeviceFacts) -> tuple[Ceilings, ...]:

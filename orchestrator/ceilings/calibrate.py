@@ -1,6 +1,6 @@
 """Measures devices' ceilings, and remembers them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -37,7 +37,8 @@ Measured = tuple[Ceilings, ...]
 def calibrate(
     request: Request, listen: Listener, *, anew: bool = True
 ) -> tuple[dict[str, Measured], dict[str, str]]:
-    """Ceilings and failures, by device. They are measured anew, for one core and for all.
+    """Ceilings and failures, by device. They are measured anew, for one core, for all, and for
+    each number of threads in the request.
 
     Otherwise one core's will do: remembered ones, or for an emulated device its profile's.
     """
@@ -51,7 +52,10 @@ def calibrate(
             if anew:
                 BestGauge(record.name, record.facts, visit.device.launcher).forget()
             keep = partial(found.__setitem__, record.name)
-            visit.conduct([calibration(record, keep, listen, all_cores=anew)])
+            teams = [count for count in request.threads if count <= len(record.facts.like_cores)]
+            if left := ", ".join(map(str, sorted({*request.threads} - {*teams}))):
+                listen(Notice(f"{record.name}: too few like cores for {left} threads."))
+            visit.conduct([calibration(record, keep, listen, all_cores=anew, teams=teams)])
         elif anew:
             listen(Notice(f"{record.name}: skipped: an emulator's ceilings mean nothing."))
 
@@ -71,50 +75,66 @@ def ceilings_at_hand(record: DeviceRecord) -> Ceilings | None:
     return known[0] if known else None
 
 
+def teams_at_hand(record: DeviceRecord, teams: Collection[int]) -> Measured:
+    known = remembered(record.name, record.facts) if teams and not record.emulated else None
+    return tuple(each for each in known or () if each.cores in teams)
+
+
 def calibration(
     record: DeviceRecord,
     deliver: Callable[[Measured], None],
     listen: Listener,
     *,
     all_cores: bool = False,
-    at_least: Ceilings | None = None,
+    teams: Collection[int] = (),
+    at_least: Measured = (),
     on_failure: Callable[[DeviceError], None] | None = None,
 ) -> Commands:
-    """`at_least` are one core's from before. Without `on_failure`, a failure fails the device."""
+    """`at_least` are from before. Without `on_failure`, a failure fails the device."""
 
     def receive(outcomes: list[Outcome]) -> None:
         try:
             if failed := next((outcome for outcome in outcomes if outcome.status != "ok"), None):
                 raise DeviceError(f"the ceiling probes failed: {failed.message}")
-            one, *more = ceilings_from([each.message or "" for each in outcomes], record.facts)
+            fresh = ceilings_from([each.message or "" for each in outcomes], record.facts)
         except DeviceError as error:
             if on_failure is None:
                 raise
             on_failure(error)
         else:
-            measured = (higher_ceilings(one, at_least or one), *more)
-            _remember_if_undisturbed(record, measured, outcomes, listen)
+            before = {each.cores: each for each in at_least}
+            measured = tuple(higher_ceilings(each, before.get(each.cores, each)) for each in fresh)
+            _remember_if_undisturbed(record, measured, outcomes, listen, afresh=all_cores)
             deliver(measured)
 
-    commands = probe_commands(record.facts, all_cores=all_cores)
-    return Commands("measuring its ceilings", build_probes(record.target), commands, receive)
+    commands = probe_commands(record.facts, all_cores=all_cores, teams=teams)
+    threads = tuple(int(words[0]) for words in commands)
+    probes = build_probes(record.target)
+    return Commands("measuring its ceilings", probes, commands, receive, threads)
 
 
 def _remember_if_undisturbed(
-    record: DeviceRecord, measured: Measured, outcomes: Sequence[Outcome], listen: Listener
+    record: DeviceRecord,
+    measured: Measured,
+    outcomes: Sequence[Outcome],
+    listen: Listener,
+    afresh: bool,
 ) -> None:
-    """Later runs use one core's alone. Quick ones are rough anyway, and always remembered."""
+    """Quick ones are rough anyway, and always remembered."""
     one, *more = map(_disturbances, outcomes)
     is_kept = not one or calibration_is_quick()
     if is_kept:
-        remember(record.name, record.facts, measured)
-    if states := one or next(iter(more), ()):
+        earlier = () if afresh else remembered(record.name, record.facts) or ()
+        sound = measured if calibration_is_quick() or not any(more) else measured[:1]
+        by_cores = {each.cores: each for each in (*earlier, *sound)}
+        remember(record.name, record.facts, tuple(by_cores[n] for n in sorted(by_cores)))
+    if states := one or next(filter(None, more), ()):
         advice = (
             "Run orch calibrate when that is over."
             if is_kept
             else "They are not remembered for later runs."
         )
-        which = "its ceilings" if one else "the ceilings of all its cores"
+        which = "its ceilings" if one else "the ceilings of several cores"
         cause = f"{' and '.join(states)} while measuring {which}"
         listen(Notice(f"{record.name}: {cause}, so they may be too low. {advice}"))
 

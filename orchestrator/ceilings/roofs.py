@@ -22,13 +22,15 @@ _Key = TypeVar("_Key")
 # matrix instructions for the narrow integers, and more pipes for integer adds.
 _MOST_FOR_ONE_F32: dict[DType, float] = {
     "f16": 2, "f32": 1, "f64": 0.5, "i8": 8, "u8": 8, "i16": 4, "i32": 2, "i64": 1,
+    "bf16": 4, "u16": 4, "u32": 2, "u64": 1,
 }  # fmt: skip
 
 
 def workload_of(kernel: Kernel) -> Workload:
-    """Counts each byte once, however many buffers share it."""
+    """Counts each byte once, however many buffers share it. The job needs no scratch."""
     # A result with an alias is a view of an argument, and moves nothing of its own.
     buffers = [b for b in kernel.signature.buffers if not (b.alias and b.role == "result")]
+    buffers = [buffer for buffer in buffers if buffer.role != "scratch"]
     sharing = grouped(buffers, lambda buffer: buffer.alias or buffer.name)
     use = sum(map(_bytes_by_use, sharing.values()), Counter[str]())
     return Workload(

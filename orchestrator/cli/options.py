@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 import typer
 
 from orchestrator.cli.console import say
-from orchestrator.schema.base import DTYPE_BYTES, DType
+from orchestrator.schema.base import DTYPE_BYTES, MAX_THREADS, DType
 from orchestrator.schema.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -43,7 +43,8 @@ Kernels = Annotated[
     Texts,
     option(
         "--kernel -k KERNEL",
-        "A bundled name, a kernel folder, an .mlir file, or 'all'. Repeatable.",
+        "A bundled name, a kernel's or program's folder, a folder of those, a pattern, an .mlir "
+        "file, an executable, or 'all'. Repeatable.",
     ),
 ]
 Variants = Annotated[Texts, option("--variant NAME", "Only this variant. Repeatable.")]
@@ -51,6 +52,9 @@ ParamSweeps = Annotated[
     Texts, option("--param N=1024,4096", "Set or sweep a parameter. Repeatable.")
 ]
 DTypes = Annotated[Texts, option("--dtype f32,f16,i8", "Element types, of kernels with several.")]
+Threads = Annotated[
+    Texts, option("--threads 1,2,4", "Numbers of threads, for what uses them. Default: 1.")
+]
 Llvms = Annotated[
     Texts,
     option(
@@ -92,6 +96,7 @@ def request_of(
     params: Texts = None,
     dtypes: Texts = None,
     llvms: Texts = None,
+    threads: Texts = None,
     **others: Any,
 ) -> "Request":
     """`others` are further fields of the request. What is None keeps its default."""
@@ -104,6 +109,7 @@ def request_of(
         variants=tuple(variants or ()),
         params=parse_params(params),
         dtypes=parse_dtypes(dtypes),
+        threads=parse_threads(threads),
         llvm=tuple(llvms or ()),
         **{name: value for name, value in others.items() if value},
     )
@@ -127,6 +133,14 @@ def parse_dtypes(texts: Texts) -> tuple[DType, ...]:
         if name not in DTYPE_BYTES:
             raise InputError(f"--dtype {name}: no such type. {suggest(name, DTYPE_BYTES)}")
     return cast(tuple[DType, ...], tuple(dict.fromkeys(names)))
+
+
+def parse_threads(texts: Texts) -> tuple[int, ...]:
+    words = [word.strip() for text in texts or () for word in text.split(",")]
+    for word in words:
+        if not (re.fullmatch(r"[0-9]{1,4}", word) and 0 < int(word) <= MAX_THREADS):
+            raise InputError(f"--threads {word}: give whole numbers from 1 to {MAX_THREADS}.")
+    return tuple(sorted(set(map(int, words))))
 
 
 def _check_thousands(values: str, option: str) -> None:

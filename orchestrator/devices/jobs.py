@@ -16,6 +16,8 @@ from orchestrator.schema.errors import (
 from orchestrator.schema.results import Check, Health, Launch, Status
 
 DEFAULT_BUDGET_S = 0.6
+Printed = Mapping[str, bytes]
+"""What one launch of a program wrote, by stream."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Oracle:
     executable: Path
     files: int
     """The most that its dump is made of."""
+    threads: int = 1
 
 
 @dataclass(frozen=True)
@@ -66,15 +69,21 @@ class Contender:
     """All that a device needs to know of a benchmark."""
 
     executable: Path
+    """For a whole program, the script by which the conductor's stopwatch runs it."""
     read: Callable[[str, str], Outcome]
     """From the record that a launch printed, and its token. A timed one gives one `Launch`."""
     arguments: tuple[str, ...] = ()
-    """Plain words, with no spaces."""
+    """Plain words, with no spaces. For a whole program, the streams that `read_output` needs."""
     files: Mapping[str, Path] = field(default_factory=dict)
     """What must lie beside it, by name. A name always stands for the same content."""
     oracle: Oracle | None = None
     partner: int | None = None
     """The contender that its ratio will be taken to; sampling goes on until that is tight."""
+    threads: int = 1
+    read_output: Callable[[Outcome, Printed], Outcome] | None = None
+    """Only a whole program has it. After a failure it gets the ends of stdout and stderr."""
+    judge: Callable[[Outcome, Outcome], Outcome] | None = None
+    """Its final outcome, from its own and its partner's."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +117,8 @@ class Commands:
 
     Its `warnings` are the states in which the device was below its best, such as `throttled`.
     """
+    threads: tuple[int, ...] = ()
+    """For each argument list, how many cores it starts with, if more than one."""
 
 
 Job = Series | Commands

@@ -6,6 +6,7 @@ from concurrent.futures import Future, as_completed, wait
 from functools import partial
 
 from orchestrator.devices.conductor.program import build_conductor
+from orchestrator.devices.emulation import launcher_of
 from orchestrator.devices.jobs import Job, Limits, Outcome, outcome_of_error
 from orchestrator.devices.session import Session
 from orchestrator.devices.targets import identify, is_this_machine, native_target
@@ -15,7 +16,7 @@ from orchestrator.schema.inventory import Device, Inventory
 from orchestrator.schema.results import DeviceRecord
 from orchestrator.system.macos import staying_awake
 from orchestrator.system.operation import current, once_an_operation, operation
-from orchestrator.toolchain.emulator import counting_options, qemu_launcher
+from orchestrator.toolchain.emulator import counting_options
 from orchestrator.workspace.profiles import load_profile, profile_names
 
 _STOP_GRACE_S = 3.0
@@ -29,7 +30,7 @@ def ready_devices(inventory: Inventory, listen: Listener) -> tuple[tuple[Device,
     devices = []
     for device in inventory.devices:
         try:
-            _launcher(device, listen)
+            launcher_of(device, listen)
         except ToolchainError as error:
             if device.optional:
                 skipped[device.name] = str(error)
@@ -52,8 +53,9 @@ class Visit:
         self.before_measuring: Callable[[], None] = lambda: None
 
     def arrive(self) -> None:
-        self.record = identify(self.device, self.session.arrive(), self._listen)
-        self._launcher = _launcher(self.device, self._listen)
+        facts = self.session.arrive()
+        self._launcher = launcher_of(self.device, self._listen)
+        self.record = identify(self.device, facts, self._listen)
 
     def conduct(self, jobs: Sequence[Job]) -> None:
         """One batch. The lock is taken for the first, and kept until the session releases it."""
@@ -129,15 +131,3 @@ def _wait_for_builds(visit: Visit, built: Mapping[str, threading.Event], listen:
         for each in built.values():
             each.wait()
     current().raise_if_cancelled()
-
-
-def _launcher(device: Device, listen: Listener) -> tuple[str, ...]:
-    if device.transport != "qemu":
-        return device.launcher
-    profile = load_profile(device.profile) if device.profile else None
-    if profile and (profile.target.os, profile.target.arch) != ("linux", "aarch64"):
-        raise ToolchainError(
-            f"qemu runs AArch64 Linux programs only, and {profile.name} needs others. "
-            "Choose a profile such as raspberry-pi-5."
-        )
-    return (*device.launcher, *qemu_launcher(profile.qemu_cpu if profile else None, listen))

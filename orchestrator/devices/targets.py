@@ -3,8 +3,10 @@
 import re
 import socket
 from contextlib import closing
+from functools import partial
 from pathlib import PurePosixPath
 
+from orchestrator.devices.emulation import departs_from, emulated_target
 from orchestrator.devices.jobs import Limits
 from orchestrator.devices.probe.arm_cores import is_known_core
 from orchestrator.devices.session import Session
@@ -13,18 +15,13 @@ from orchestrator.schema.errors import DeviceError
 from orchestrator.schema.events import Listener, Notice, ignore
 from orchestrator.schema.inventory import THIS_MACHINE, Device, DeviceFacts
 from orchestrator.schema.results import DeviceRecord
+from orchestrator.toolchain.cpus import X86_LEVELS, x86_level
 from orchestrator.toolchain.host import cpu_identity
 from orchestrator.toolchain.zig import GLIBC
 from orchestrator.workspace.profiles import Profile, load_profile, match_profile
 
 # From the names in /proc/cpuinfo to LLVM's.
 _ARM_EXTENSIONS = {"asimd": "+neon", "asimdhp": "+fullfp16", "asimddp": "+dotprod", "i8mm": "+i8mm"}
-_X86_LEVELS = {
-    "x86-64-v4": {"avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"},
-    "x86-64-v3": {"avx2", "fma"},
-    "x86-64-v2": {"sse4_2"},
-    "x86-64": set(),
-}
 
 
 def target_for_profile(name: str | None) -> tuple[Target, Profile | None]:
@@ -58,13 +55,17 @@ def identify(device: Device, facts: DeviceFacts, listen: Listener = ignore) -> D
     else:
         target = native
     if device.cpu:
-        target = target.model_copy(update={"cpus": (device.cpu,)})
-    elif target is native and target.cpus[0] in ("generic", *_X86_LEVELS):
+        # A launcher's emulator was told its CPU by the user, and that may not be the profile's.
+        has = None if translated and device.cpu not in target.cpus else target.has
+        target = target.model_copy(update={"cpus": (device.cpu,), "has": has})
+    elif target is native and target.cpus[0] in ("generic", *X86_LEVELS):
         note = (
             f"Built for {target.cpus[0]}: orch has no LLVM name for {facts.cpu_name}. "
             "Give one as the device's `cpu` in the inventory."
         )
         target = target.model_copy(update={"note": note})
+    if translated and named:
+        target = emulated_target(target, device, named, listen)
     return DeviceRecord(
         name=device.name,
         transport=device.transport,
@@ -72,7 +73,8 @@ def identify(device: Device, facts: DeviceFacts, listen: Listener = ignore) -> D
         facts=facts,
         profile=profile.name if profile else None,
         target=target,
-        ceilings=profile.ceilings if profile else None,
+        ceilings=profile.ceilings if profile and not departs_from(profile, device) else None,
+        vector_bits=device.vector_bits,
     )
 
 
@@ -84,11 +86,12 @@ def native_target(facts: DeviceFacts, libc: Libc | None = None) -> Target:
             "Raspberry Pi OS (64-bit)."
         )
     libc = None if facts.os == "macos" else libc or _usable_libc(facts)
+    on_it = partial(Target, os=facts.os, libc=libc, has=facts.cpu_features)
     if facts.arch == "aarch64":
         cpus, features = _arm_cpus(facts)
-        return Target(os=facts.os, arch="aarch64", libc=libc, cpus=cpus, features=features)
+        return on_it(arch="aarch64", cpus=cpus, features=features)
     if facts.arch == "x86_64":
-        return Target(os=facts.os, arch="x86_64", libc=libc, cpus=_x86_cpus(facts))
+        return on_it(arch="x86_64", cpus=_x86_cpus(facts))
     raise DeviceError(f"its architecture is {facts.arch}. orch builds for AArch64 and x86-64.")
 
 
@@ -151,8 +154,7 @@ def _arm_cpus(facts: DeviceFacts) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 
 def _x86_cpus(facts: DeviceFacts) -> tuple[str, ...]:
-    has = set(facts.cpu_features)
-    level = next(name for name, needs in _X86_LEVELS.items() if needs <= has)
+    level = x86_level(facts.cpu_features)
     # Two machines can share a host name.
     same_cpu = facts.os == "macos" or " ".join(facts.cpu_features) in cpu_identity()
     return ("native", level) if is_this_machine(facts) and same_cpu else (level,)

@@ -23,10 +23,10 @@ _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 
 
 def explain_build(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target) -> Code:
-    setup = Setup(llvm, kernel, variant, target)
-    compiled = setup.compile()
+    compiled = Setup(llvm, kernel, variant, target).compile()
+    setup = Setup(llvm, kernel.way_of(variant), variant, target)
     code = explain_object(llvm, kernel, compiled.object, compiled.build)
-    if not code.loops:
+    if not (code.loops and compiled.ir):
         return code
     found = all_loops(compiled.object, compiled.build, kernel.signature)
     origins = {

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from orchestrator.explain.trace import Setup
 from orchestrator.schema.kernel import Kernel
+from orchestrator.toolchain.compile.entries import plain_name
 
 
 @dataclass(frozen=True)
@@ -30,21 +31,21 @@ def optimise(setup: Setup) -> Trial:
 
 
 def reassociate(setup: Setup) -> Trial | None:
-    if setup.source.language == "c":
+    if setup.source.is_c_family:
         return _clang(setup, _ROUNDING, "-fassociative-math", "-fno-signed-zeros")
     return _with_math_flags(setup, "reassoc", "add|mul", _ROUNDING)
 
 
 def fast_math(setup: Setup) -> Trial | None:
     caution = "It assumes that there is no NaN or infinity, and may change the last bits."
-    if setup.source.language == "c":
+    if setup.source.is_c_family:
         return _clang(setup, caution, "-ffast-math")
     return _with_math_flags(setup, "fast", "add|sub|mul|div|cmp|max|min|maximum|minimum", caution)
 
 
 def no_errno(setup: Setup) -> Trial | None:
     caution = "Mathematical functions then leave errno alone."
-    return _clang(setup, caution, "-fno-math-errno") if setup.source.language == "c" else None
+    return _clang(setup, caution, "-fno-math-errno") if setup.source.is_c_family else None
 
 
 def force_width(setup: Setup) -> Trial:
@@ -75,8 +76,8 @@ def restrict(setup: Setup) -> Trial | None:
         text = re.sub(r"\*(?=\s*(?:const\s+)?(?!\w*restrict)\w+\s*[,)])", "*__restrict ", found[0])
         return re.sub(r"(\w\s*\[)(?!\s*\w*restrict)", r"\1__restrict ", text)
 
-    head = rf"\b{re.escape(signature.function)}\s*\([^{{}};]*\)(?=[^{{}};()]*\{{)"
-    word = "restrict" if language == "c" else "noalias"
+    head = rf"\b{plain_name(signature.function)}\s*\([^{{}};]*\)(?=[^{{}};()]*\{{)"
+    word = {"c": "restrict", "c++": "__restrict"}.get(language, "noalias")
     change = f"Mark the pointers that {signature.function} takes `{word}`"
     return _edited(setup, head, marked, change, "The buffers must then never overlap.")
 

@@ -16,8 +16,8 @@ from orchestrator.schema.kernel import Kernel, Source
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.code.lines import Lines, Location
 from orchestrator.toolchain.code.models import HotLoop
-from orchestrator.toolchain.code.reading import all_loops, entry_of
-from orchestrator.toolchain.compile.kernel import Compiled, compile_kernel
+from orchestrator.toolchain.code.reading import all_loops, measured_entry
+from orchestrator.toolchain.compile.kernel import Compiled, compile_kernel, sources_of
 from orchestrator.toolchain.compile.steps import SOURCE_STEM, read_text
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.zig import LINK_REMARKS, link_alone
@@ -41,8 +41,7 @@ class Setup:
 
     @property
     def source(self) -> Source:
-        twin = self.kernel.c_source if self.variant.clang is not None else None
-        return twin or self.kernel.source
+        return sources_of(self.kernel, self.variant)[0]
 
     def compile(self, with_lines: bool = False) -> Compiled:
         return compile_kernel(self.llvm, self.kernel, self.variant, self.target, with_lines)
@@ -81,23 +80,28 @@ def origins_of(setup: Setup, loops: Sequence[HotLoop]) -> list[Origin]:
 
 
 def trace(setup: Setup) -> list[Origin]:
-    compiled = _asking(setup).compile(with_lines=True)
+    if setup.variant.cc or not (compiled := _asking(setup).compile(with_lines=True)).ir:
+        raise BuildError("LLVM did not make this code.")
     build, signature, ir = compiled.build, setup.kernel.signature, read_text(compiled.ir)
-    linked = link_alone(compiled.object, build.triple, entry_of(signature, build.convention))
+    linked = link_alone(compiled.object, build.triple, measured_entry(build, signature))
     lines = Lines(compiled.object, linked)
     # With -flto the linker has the last word.
     records = (linked.with_name(LINK_REMARKS), compiled.ir.with_name(_REMARKS))
     record = "".join(read_text(path) for path in records if path.exists())
     own_name = Path(setup.source.path).name
-    verdicts = list(_verdicts(re.sub(rf"{SOURCE_STEM}\.\w+", lambda _: own_name, record)))
+    verdicts = list(_verdicts(re.sub(rf"{SOURCE_STEM}[\d-]*\.\w+", lambda _: own_name, record)))
     return [
-        _origin(loop, lines.of(loop), ir, verdicts, setup.source)
+        _origin(loop, lines.of(loop), ir, verdicts, sources_of(setup.kernel, setup.variant))
         for loop in all_loops(compiled.object, build, signature)
     ]
 
 
 def _origin(
-    loop: HotLoop, places: Sequence[Location], ir: str, verdicts: Sequence[Verdict], source: Source
+    loop: HotLoop,
+    places: Sequence[Location],
+    ir: str,
+    verdicts: Sequence[Verdict],
+    sources: list[Source],
 ) -> Origin:
     if not places:
         return Origin(loop)
@@ -109,7 +113,7 @@ def _origin(
     ]
     latch = max(fitting, key=lambda each: len(each.body & own) / len(each.body | own), default=None)
     start = Location(places[0].file, *latch.start) if latch else places[0]
-    file, line = _in_source(start, source, ir)
+    file, line = _in_source(start, sources, ir)
     verdicts = [each for each in verdicts if each.function == loop.function]
     if _NUMBERED.search(ir):
         # LLVM then knows a loop by the branch into it, which comes just before.
@@ -145,17 +149,19 @@ def _asking(setup: Setup) -> Setup:
     return Setup(setup.llvm, kernel.model_copy(update={"flags": own}), variant, setup.target)
 
 
-def _in_source(start: Location, source: Source, ir: str) -> tuple[str | None, int | None]:
+def _in_source(start: Location, sources: list[Source], ir: str) -> tuple[str | None, int | None]:
+    own = re.fullmatch(rf"{SOURCE_STEM}(?:-(\d+))?", Path(start.file).stem)
+    source = sources[int(own[1] or 0) if own else 0]
     if numbered := _NUMBERED.search(ir):
         # IR with no lines of its own had its instructions numbered instead.
         lines = list(_instruction_lines(source.text))
         is_same_count = f"\n{numbered[1]} = !{{i32 {len(lines)}}}" in ir
         return (source.path, lines[start.line - 1]) if is_same_count else (None, None)
-    if Path(start.file).stem == SOURCE_STEM and source.language != "ll":
+    if own and source.language != "ll":
         return source.path, start.line
     if source.language == "mlir":
         return None, None
-    is_header = source.language == "c"
+    is_header = source.is_c_family
     return str(Path(source.path).parent / start.file) if is_header else start.file, start.line
 
 

@@ -30,7 +30,7 @@ def listings_of(
     """By kernel and target. `results` are those of `rows`."""
     groups: dict[str, dict[object, Listing]] = {}
     for row, result in zip(rows, results, strict=True):
-        if build := result.build:
+        if (build := result.build) and row.dtype:
             loop = loops[build.object_sha256] if result.artifacts else "No assembly was kept."
             group = groups.setdefault(f"{row.kernel_label} for {build.cpu} ({build.triple})", {})
             key = row.variant, row.llvm, build.object_sha256
@@ -43,7 +43,7 @@ def loops_of(results: Path, runs: Sequence[Run]) -> Loops:
         result.build.object_sha256: (result.artifacts, result.build)
         for run in runs
         for result in run.results
-        if result.artifacts and result.build
+        if result.artifacts and result.build and result.case.dtype
     }
     return {sha256: _loop(results, *build) for sha256, build in builds.items()}
 

@@ -17,6 +17,7 @@ from orchestrator.results.merge import lined_up
 from orchestrator.results.plots.runs import panels_of
 from orchestrator.results.rows import rows_of
 from orchestrator.results.store.runs import list_runs
+from orchestrator.results.summary import extremes_of, is_suite, summary_of, usual_baseline
 from orchestrator.schema.base import grouped
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.results import Case, Run
@@ -107,6 +108,10 @@ def render_runs_page(
         infos=[run.info for run in runs],
         UTC=UTC,
         rows=rows,
+        is_suite=is_suite(rows),
+        summary=summary_of(rows),
+        extremes=extremes_of(rows),
+        baseline=usual_baseline(rows) if rows else None,
         devices=devices,
         concerns=concerns_of(rows, changes, histories),
         notices=list(dict.fromkeys([*(n for run in runs for n in run.info.notices), *notices])),

@@ -55,7 +55,7 @@ def _environment() -> Environment:
         units.ratio, units.size, units.counted, units.listed, units.exact, units.fewer_or_more,
     )  # fmt: skip
     environment.filters |= {each.__name__: each for each in filters}
-    script = loader.get_source(environment, "filter.js")[0]
+    script = "".join(loader.get_source(environment, name)[0] for name in ("filter.js", "sort.js"))
     environment.globals |= {
         "version": __version__,
         "style": Markup(loader.get_source(environment, "style.css")[0]),

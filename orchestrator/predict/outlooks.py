@@ -156,7 +156,7 @@ def _for_run(run: Run) -> tuple[Outlook, ...]:
         if own and record.ceilings:
             hardware = f"emulating {record.profile}" if record.emulated else record.facts.cpu_name
             machine = Machine(name=name, title=f"{name} ({hardware})", ceilings=record.ceilings)
-            sizes = {result.case.key[1:4]: result for result in own}.values()
+            sizes = {result.case.job[:3]: result for result in own}.values()
             rows = [forecast(machine, r.case.kernel, r.case.params, r.workload) for r in sizes]
             outlooks.append(Outlook(machine=machine, forecasts=tuple(rows)))
     if not outlooks:

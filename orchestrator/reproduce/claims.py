@@ -111,12 +111,12 @@ class Bench:
         kernel, variant = self.control(control) if control else self.kernel, _VARIANTS[name]
         target = published_target(self.column.profile.target, variant, self.column.cpu)
         compiled = compile_kernel(self.llvm, kernel, variant, target)
-        ir = read_text(compiled.ir)
+        ir = read_text(compiled.ir) if compiled.ir else ""
         loop = hot_loop(compiled.object, compiled.build, kernel.signature)
         if loop is None:
             raise BuildError(f"{kernel.name} has no loop in {name}.")
         guarded = loop.vectorized and checks_overlap(ir, loop)
-        return _Code(ir, loop, compiled.build.vectorized, guarded)
+        return _Code(ir, loop, bool(compiled.build.vectorized), guarded)
 
 
 def published_target(target: Target, variant: Variant, cpu: str | None) -> Target:

@@ -14,7 +14,7 @@ from orchestrator.schema.variant import BASELINE
 from orchestrator.system.files import bundled
 from orchestrator.toolchain.compile.lowering import normaliser
 from orchestrator.workspace.kernels.load import load_kernels
-from orchestrator.workspace.kernels.lookup import bundled_kernel_names, find_kernel
+from orchestrator.workspace.kernels.lookup import bundled_kernel_names, find_one
 from orchestrator.workspace.kernels.sources import Normalise
 from orchestrator.workspace.profiles import load_profile
 from orchestrator.workspace.variants import check_variant_names, read_variants, variants_for
@@ -126,7 +126,7 @@ def _kernel(written: _Times, table: Path, normalise: Normalise) -> Kernel:
     if ships and written.kernel in bundled_kernel_names():
         found = bundled("kernels") / written.kernel
     else:
-        found = find_kernel(written.kernel, table.parent)
+        found = find_one(written.kernel, table.parent).path
     sweeps = {name: (value,) for name, value in written.params.items()}
     dtypes = [written.dtype] if written.dtype else []
     return load_kernels([str(found)], sweeps, dtypes, normalise)[0]

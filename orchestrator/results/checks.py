@@ -10,7 +10,7 @@ from orchestrator.results.store.objects import object_path
 from orchestrator.schema.errors import StoreError
 from orchestrator.schema.layout import Layout
 from orchestrator.schema.results import CaseResult, Check
-from orchestrator.toolchain.harness.data import NUMPY_TYPES
+from orchestrator.toolchain.harness.data import numpy_type
 
 
 def check_of(result: CaseResult, results: Path) -> Check | None:
@@ -31,7 +31,7 @@ def _against_reference(results: Path, layout_sha256: str) -> Check | None:
     try:
         outputs = read_document(object_path(results, layout_sha256), Layout).outputs
         finite = [
-            np.isfinite(np.fromfile(object_path(results, o.expected), NUMPY_TYPES[o.dtype]))
+            np.isfinite(np.fromfile(object_path(results, o.expected), numpy_type(o.dtype)))
             for o in outputs
             if o.expected
         ]

@@ -40,7 +40,8 @@ def describe_build(
         described |= {"LLVM": llvm.version, "LLVM's tools": llvm.digest[:10]}
     for tool in ("clang", "mlir-opt", "opt", "llc", *build.flags):
         described[f"{tool} flags"] = shlex.join(build.flags.get(tool, ())) or "none"
-    described["vectorised"] = "yes" if build.vectorized else "no"
+    if build.vectorized is not None:
+        described["vectorised"] = "yes" if build.vectorized else "no"
     if loop:
         width = f"{loop.vector_bits} bits" if loop.vector_bits else f"{loop.lanes} lanes"
         described["vector width"] = width if loop.vectorized else "scalar"
@@ -95,6 +96,8 @@ def hardware_of(record: DeviceRecord) -> Description:
         "system": facts.os,
         "cores": str(facts.cores),
     }
+    if record.vector_bits:
+        emulation += f" with {record.vector_bits}-bit vectors"
     # Counts are the same whatever machine runs qemu, and a CI job's changes from day to day.
     return {"emulation": emulation} | ({} if record.transport == "qemu" else machine)
 

@@ -82,6 +82,15 @@ class Row(Case):
     """The roofline's time with no non-temporal stores, where that is longer."""
     busy_rounds: int | None = None
     """Those in which other work shared the core, whether left out or kept."""
+    scaling: float | None = None
+    """The speed-up over the same variant on `scaling_baseline` threads, the run's fewest."""
+    scaling_low: float | None = None
+    scaling_high: float | None = None
+    scaling_baseline: int | None = None
+    cpu_ns: float | None = None
+    """A program's user and system time."""
+    peak_rss_bytes: int | None = None
+    """Of a program's process."""
     cautions: tuple[Caution, ...] = ()
     """`warnings` in parts. Left out of the JSON."""
 

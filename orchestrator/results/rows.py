@@ -93,7 +93,7 @@ class _RunRows:
         base = self._sibling(result, variant=self._baseline)
         base_launches = self._baseline_launches(result, base)
         speedup = paired_ratio(base_launches, result.launches)
-        ceilings = device.ceilings if device else None
+        ceilings = device.ceilings_for(row.threads) if device and row.dtype else None
         roofline = _roofline(result, ceilings, None if row.emulated else time.value)
 
         pairs = paired_launches(base_launches, result.launches)
@@ -114,6 +114,7 @@ class _RunRows:
             **dict(zip(("median_ns", "low_ns", "high_ns"), time, strict=True)),
             **_ratio_fields("speedup", speedup),
             **self._over_first_llvm(result),
+            **({} if row.emulated else self._scaling(result) | _usage(launches)),
             "roofline": roofline,
             "ordinary_stores_ns": ceilings and ordinary_stores_ns(result.workload, ceilings),
             "rounds": len(launches),
@@ -122,10 +123,10 @@ class _RunRows:
             "cycles": None if row.emulated else _per_call(launches, "cycles"),
             "instructions": float(count) if count else hardware_count,
             "instructions_ratio": _count_ratio(result, base),
-            "work": result.workload.work,
-            "moved_bytes": result.workload.moved_bytes,
-            "working_set_bytes": result.workload.working_set_bytes,
         }
+        if row.dtype:
+            sizes = ("work", "moved_bytes", "working_set_bytes")
+            numbers |= {name: getattr(result.workload, name) for name in sizes}
         return _cautioned(row.model_copy(update=numbers), cautions)
 
     def _baseline_launches(self, result: CaseResult, base: CaseResult | None) -> Sequence[Launch]:
@@ -146,7 +147,15 @@ class _RunRows:
             **_ratio_fields("llvm_speedup", ratio),
         }
 
-    def _sibling(self, result: CaseResult, **changes: str) -> CaseResult | None:
+    def _scaling(self, result: CaseResult) -> dict[str, Any]:
+        fewest = min(self._run.info.request.threads, default=1)
+        other = self._sibling(result, threads=fewest) if result.case.threads > fewest else None
+        if not (other and _in_one_series(result, other)):
+            return {}
+        ratio = paired_ratio(other.launches, result.launches)
+        return {"scaling_baseline": fewest, **_ratio_fields("scaling", ratio)} if ratio else {}
+
+    def _sibling(self, result: CaseResult, **changes: object) -> CaseResult | None:
         return self._results.get(result.case.model_copy(update=changes).key)
 
 
@@ -178,6 +187,12 @@ def _roofline(result: CaseResult, ceilings: Ceilings | None, ns: float | None) -
     if not prediction.predicted_ns:
         return None
     return Roofline(**dict(prediction), efficiency=prediction.predicted_ns / ns if ns else None)
+
+
+def _usage(launches: Sequence[Launch]) -> dict[str, Any]:
+    times = [each.cpu_ns for each in launches if each.cpu_ns is not None]
+    peaks = [each.peak_rss_bytes for each in launches if each.peak_rss_bytes]
+    return {"cpu_ns": median(times) if times else None, "peak_rss_bytes": max(peaks, default=None)}
 
 
 def _busy_rounds(launches: Sequence[Launch]) -> int | None:

@@ -1,7 +1,9 @@
 """Which of the stored cases the user asks about."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
@@ -26,13 +28,25 @@ class Selection:
         )
 
     def admits_kernel(self, case: Case) -> bool:
-        names = {name for k in self.kernels for name in (k, Path(k).resolve().name, Path(k).stem)}
         return (
             (not self.devices or case.device in self.devices)
-            and (not names or "all" in self.kernels or case.kernel in names)
+            and (not self.kernels or any(_names(each, case.kernel) for each in self.kernels))
             and (not self.dtypes or case.dtype in self.dtypes)
             and all(case.params.get(name) in values for name, values in self.params.items())
         )
 
     def admits(self, case: Case) -> bool:
         return self.admits_kernel(case) and (not self.variants or case.variant in self.variants)
+
+
+def _names(given: str, kernel: str) -> bool:
+    """Whether what `-k` was given stands for a stored kernel, or the program that reports it."""
+    path, whole = Path(given), kernel.partition("/")[0]
+    return (
+        given in ("all", kernel)
+        or whole in (given, path.resolve().name, path.stem)
+        or given.endswith(f"/{kernel}")
+        or fnmatchcase(kernel, given)
+        or fnmatchcase(whole, path.name)
+        or os.path.isdir(path / whole)
+    )

@@ -20,7 +20,7 @@ _UNCHECKED: dict[Unchecked, tuple[str, str]] = {
     ),
     "not_finite": (
         "an expected output is all or mostly NaN or infinite",
-        "Give the kernel real inputs, with `init` in its manifest.",
+        "Give the kernel real inputs, with `init` in its manifest or `inputs` in its reference.",
     ),
     "wide_margin": (
         "the margin is so wide that zeros would pass",
@@ -29,6 +29,14 @@ _UNCHECKED: dict[Unchecked, tuple[str, str]] = {
     "itself": (
         "with no reference, opt0_llc0's code is compared only with itself",
         "Add a `reference` to the manifest.",
+    ),
+    "status_alone": (
+        "only its exit status was looked at",
+        "Give its output as `expect` in a program.yaml, or its timing pattern a `check` group.",
+    ),
+    "own_checksum": (
+        "the other variants' checksums are compared with this one's",
+        "Give its output as `expect` to check it too.",
     ),
 }
 

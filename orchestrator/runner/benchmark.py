@@ -29,6 +29,8 @@ class Built:
     """What the compiler made on the way, by suffix."""
     oracle: "Built | None" = None
     """With no reference, the build to check against."""
+    whole: tuple[str, Mapping[str, Path]] | None = None
+    """A program's name, and its working directory."""
 
 
 @dataclass(eq=False)
@@ -37,7 +39,7 @@ class Benchmark(ABC):
 
     name: str
     params: Params
-    dtype: DType
+    dtype: DType | None
     variants: tuple[Variant, ...]
     origin: str
     """What `-k` would take to load it again."""
@@ -45,6 +47,7 @@ class Benchmark(ABC):
     """A run is resumed only while this is the same."""
     workload: Workload
     memory_bytes: int
+    threads: int = 1
 
     @abstractmethod
     def build(self, target: Target, variant: Variant, llvm: Llvm) -> Built:
@@ -61,7 +64,7 @@ class Benchmark(ABC):
 
     @property
     def label(self) -> str:
-        return kernel_label(self.name, self.params, self.dtype)
+        return kernel_label(self.name, self.params, self.dtype, self.threads)
 
     def recipes(self, llvms: Sequence[Llvm]) -> list["Recipe"]:
         return [Recipe(self, variant, llvm) for llvm in llvms for variant in self.variants]
@@ -90,6 +93,7 @@ def case_of(device: str, subject: Benchmark | Kernel, variant: Variant, llvm: st
         dtype=subject.dtype,
         variant=variant.name,
         llvm=llvm,
+        threads=subject.threads,
     )
 
 

@@ -1,27 +1,29 @@
 """The jobs of a run on one device: its ceilings if unknown, then a series for each benchmark."""
 
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from orchestrator.ceilings.calibrate import calibration, ceilings_at_hand
+from orchestrator.ceilings.calibrate import Measured, calibration, ceilings_at_hand, teams_at_hand
 from orchestrator.ceilings.roofs import ROOF_LIMIT, predict
 from orchestrator.devices.health import why_no_counters
 from orchestrator.devices.jobs import Job, Outcome, Sampling, Series, SeriesResult, outcome_of_error
+from orchestrator.display.units import counted
 from orchestrator.results.statistics import time_of
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.runner.benchmark import Benchmark, Built, Recipe
 from orchestrator.runner.plan import Plan
 from orchestrator.runner.resume import Backlog
+from orchestrator.schema.base import grouped, kernel_label
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.results import Artifacts, CaseResult, DeviceRecord
-from orchestrator.schema.roofline import Ceilings, Workload
+from orchestrator.schema.roofline import Workload
 from orchestrator.schema.variant import Variant
 from orchestrator.system.operation import once_each
 from orchestrator.toolchain.cpus import settle_cpu
@@ -40,7 +42,8 @@ class Recorder:
             {recipe for recipe, key in keys.items() if key in cases} for cases in backlog
         )
         self.record: DeviceRecord | None = None
-        self.times_ns: list[tuple[Workload, float]] = []
+        self.times_ns: list[tuple[Workload, int, float]] = []
+        """With the number of threads."""
 
     def save_device(self, record: DeviceRecord) -> None:
         if record != self.record:
@@ -71,8 +74,9 @@ class Recorder:
         )
         self._folder.save_result(result)
         self.awaited.discard(recipe)
-        if result.is_timed and not result.emulated:
-            self.times_ns.append((result.workload, time_of(result.launches).value))
+        if result.is_timed and not result.emulated and result.case.dtype:
+            time_ns = time_of(result.launches).value
+            self.times_ns.append((result.workload, result.case.threads, time_ns))
 
 
 # An emulator's times mean nothing. These give them an interval, and show that counts repeat.
@@ -95,7 +99,9 @@ class Workshop:
     """The cause, by device."""
 
     def __post_init__(self) -> None:
-        self._groups = [benchmark.recipes(self.llvms) for benchmark in self.plan.benchmarks]
+        # All numbers of threads share their rounds, so that scaling is paired too.
+        sizes = grouped(self.plan.benchmarks, lambda b: kernel_label(b.name, b.params, b.dtype))
+        self._groups = [[r for b in own for r in b.recipes(self.llvms)] for own in sizes.values()]
         recipes = [recipe for group in self._groups for recipe in group]
         self._recorder = once_each(partial(Recorder, self.folder, recipes, self.backlog))
         self._settled = once_each(partial(settle_cpu, llvms=self.llvms))
@@ -111,7 +117,10 @@ class Workshop:
     ) -> list[Job]:
         """By the plan's sampling and for the probed target, unless a method departs from them."""
         at_hand, target = ceilings_at_hand(record), self._settled(record.target)
-        changes = {"target": target, "ceilings": at_hand or record.ceilings}
+        with_roofs = {b.threads for b in self.plan.benchmarks if b.dtype}
+        teams = {count for count in with_roofs if 1 < count <= len(record.facts.like_cores)}
+        known = teams_at_hand(record, teams)
+        changes = {"target": target, "ceilings": at_hand or record.ceilings, "team_ceilings": known}
         record, recorder = record.model_copy(update=changes), self._recorder(record.name)
         recorder.save_device(record)
         started = [
@@ -123,18 +132,25 @@ class Workshop:
             for group in self._finish_builds(started, record.name)
             if any(built.recipe in recorder.awaited for built in group)
         ]
-        if jobs and not (at_hand or record.emulated):
-            jobs.insert(0, self._calibration(record))
+        if (
+            jobs
+            and with_roofs
+            and not record.emulated
+            and not (at_hand and len(known) == len(teams))
+        ):
+            jobs.insert(0, self._calibration(record, teams, (at_hand, *known) if at_hand else ()))
         return jobs
 
     def closing_jobs(self, device: str) -> list[Job]:
         """Ceilings that a kernel has beaten are measured again, before anything is reported."""
         recorder = self._recorder(device)
-        if not (recorder.record and (ceilings := recorder.record.ceilings)):
+        if not ((record := recorder.record) and record.ceilings):
             return []
-        roofs = ((predict(workload, ceilings), ns) for workload, ns in recorder.times_ns)
-        if any(r.origin == "measured" and r.predicted_ns > ROOF_LIMIT * ns for r, ns in roofs):
-            return [self._calibration(recorder.record, ceilings)]
+        for workload, threads, ns in recorder.times_ns:
+            roof = (ceilings := record.ceilings_for(threads)) and predict(workload, ceilings)
+            if roof and roof.origin == "measured" and roof.predicted_ns > ROOF_LIMIT * ns:
+                teams = [each.cores for each in record.team_ceilings]
+                return [self._calibration(record, teams, (record.ceilings, *record.team_ceilings))]
         return []
 
     def give_up(self, device: str, failure: Outcome) -> None:
@@ -143,18 +159,18 @@ class Workshop:
     def _needed(self, group: Sequence[Recipe], record: DeviceRecord) -> list[Recipe]:
         """Those still missing, and the finished ones that their rounds are paired with."""
         recorder = self._recorder(record.name)
-        missing = [recipe for recipe in group if recipe in recorder.awaited]
-        if missing and (refusal := _too_large(missing[0].benchmark, record)):
-            for recipe in missing:
+        for recipe in group:
+            if refusal := _too_large(recipe.benchmark, record):
                 recorder.save_unmeasured(recipe, Outcome("skipped", refusal))
+        if not (missing := {(r.benchmark, r.llvm) for r in group if r in recorder.awaited}):
             return []
-        llvms = {recipe.llvm for recipe in missing}
+        baseline = self.plan.request.baseline
         return [
             recipe
             for recipe in group
             if recipe in recorder.awaited
             or recipe in recorder.unpaired
-            or (recipe.variant.name == self.plan.request.baseline and recipe.llvm in llvms)
+            or (recipe.variant.name == baseline and (recipe.benchmark, recipe.llvm) in missing)
         ]
 
     def _finish_builds(
@@ -169,14 +185,21 @@ class Workshop:
                 self._recorder(device).save_unmeasured(recipe, outcome_of_error(error))
         return [[f.result() for f in group.values() if not f.exception()] for group in started]
 
-    def _calibration(self, record: DeviceRecord, beaten: Ceilings | None = None) -> Job:
+    def _calibration(self, record: DeviceRecord, teams: Collection[int], before: Measured) -> Job:
         instead = "its profile's roofline" if record.ceilings else "no roofline"
-        instead = "the roofline from before" if beaten else instead
+        instead = "the roofline from before" if before else instead
+
+        def keep(measured: Measured) -> None:
+            self._recorder(record.name).update_device(
+                ceilings=measured[0], team_ceilings=measured[1:]
+            )
+
         return calibration(
             record,
-            lambda measured: self._recorder(record.name).update_device(ceilings=measured[0]),
+            keep,
             self.listen,
-            at_least=beaten,
+            teams=teams,
+            at_least=before,
             on_failure=lambda error: self.listen(
                 Notice(f"{record.name}: {error} It gets {instead}.")
             ),
@@ -186,8 +209,8 @@ class Workshop:
         recorder, recipes = self._recorder(record.name), [built.recipe for built in builds]
         artifacts = [self._kept(built) for built in builds]
         baseline = self.plan.request.baseline
-        baselines = {r.llvm: at for at, r in enumerate(recipes) if r.variant.name == baseline}
-        partners = [baselines.get(recipe.llvm) for recipe in recipes]
+        places = {(r.benchmark, r.llvm, r.variant.name): at for at, r in enumerate(recipes)}
+        partners = [places.get((recipe.benchmark, recipe.llvm, baseline)) for recipe in recipes]
         only_for_pairing = {at for at, r in enumerate(recipes) if r not in recorder.awaited}
         timed, entries = _each_code_once(builds, artifacts)
 
@@ -207,12 +230,13 @@ class Workshop:
                     _with_retry_advice(outcomes[at], record.name, recipe.benchmark),
                     build=builds[at].build,
                     artifacts=artifacts[at],
-                    checked_against="opt0_llc0" if builds[at].oracle else "reference",
+                    checked_against=_checked_against(builds[at]),
                     series=result.id,
                     health=result.health,
                     baseline_launches=outcomes[partner or 0].launches if borrowed else (),
                 )
-            self._note_counters(record, result)
+            if recipes[0].benchmark.dtype and recipes[0].benchmark.threads == 1:
+                self._note_counters(record, result)
 
         if record.emulated:
             sampling = replace(sampling, max_rounds=min(sampling.max_rounds, _EMULATED_ROUNDS))
@@ -234,14 +258,23 @@ def _each_code_once(
 ) -> tuple[list[int], list[int]]:
     """Which builds to time, and for each build the place among those of the one with its code."""
     codes = [
-        (built.recipe.llvm, kept.code, built.contender.arguments) if kept else built
+        (built.recipe.benchmark, built.recipe.llvm, kept.code, built.contender.arguments)
+        if kept
+        else built
         for built, kept in zip(builds, artifacts, strict=True)
     ]
     distinct = list(dict.fromkeys(codes))
     return [*map(codes.index, distinct)], [*map(distinct.index, codes)]
 
 
+def _checked_against(built: Built) -> str | None:
+    return None if built.whole else "opt0_llc0" if built.oracle else "reference"
+
+
 def _too_large(benchmark: Benchmark, record: DeviceRecord) -> str | None:
+    cores = len(record.facts.like_cores) or 1
+    if benchmark.threads > cores and record.transport != "qemu":
+        return f"it has {counted(cores, 'like core')}, too few for {benchmark.threads} threads."
     needed, memory = benchmark.memory_bytes, record.facts.memory_bytes
     if memory is None or needed <= _USABLE_MEMORY * memory:
         return None

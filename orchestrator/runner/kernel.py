@@ -9,9 +9,10 @@ from orchestrator.devices.jobs import Contender
 from orchestrator.results.store.documents import read_document
 from orchestrator.results.store.objects import object_path, put_bytes, put_file
 from orchestrator.runner.benchmark import Benchmark, Built, Recipe
+from orchestrator.runner.programs.bundle import stored_program
 from orchestrator.runner.record import contender_of
 from orchestrator.schema.build import Build, Target
-from orchestrator.schema.errors import BuildError, StoreError
+from orchestrator.schema.errors import BuildError, StoreError, UnsupportedBuildError
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.layout import Layout
 from orchestrator.schema.results import Artifacts, CaseResult, Run
@@ -20,6 +21,7 @@ from orchestrator.system.files import cache_dir, sha256_of, write_atomically
 from orchestrator.system.operation import once_each
 from orchestrator.toolchain.compile.kernel import compile_kernel
 from orchestrator.toolchain.harness.data import data_path
+from orchestrator.toolchain.harness.inputs import with_own_scratch
 from orchestrator.toolchain.harness.link import link_kernel
 from orchestrator.toolchain.llvm import Llvm
 
@@ -36,9 +38,11 @@ class KernelBenchmark(Benchmark):
             workload=workload_of(kernel),
             memory_bytes=sum(b.size_bytes for b in kernel.signature.results)
             + sum(region.size_bytes for region in layout.regions),
+            threads=kernel.threads,
         )
         self.kernel, self.layout = kernel, layout
-        self._linked, self._kept_layout = once_each(self._link), once_each(self._keep_layout)
+        self._linked, self._kept_data = once_each(self._link), once_each(self._keep_data)
+        self._layouts: dict[Path, Layout] = {}
 
     @property
     def definitions(self) -> list[bytes]:
@@ -54,16 +58,20 @@ class KernelBenchmark(Benchmark):
         except BuildError as error:
             raise type(error)(f"With no reference, the check needs opt0_llc0. {error}") from None
         executables = built.contender.executable, oracle.contender.executable
-        contender = contender_of(self.layout, data_path, *executables)
+        contender = contender_of(
+            self._layouts[executables[0]], data_path, *executables, self.threads
+        )
         return replace(built, contender=contender, oracle=oracle)
 
     def keep(self, built: Built, results: Path) -> Artifacts:
         for each in filter(None, (built, built.oracle)):
             put_file(results, each.stages[".o"])
+        self._kept_data(results)
+        layout = self._layouts[built.contender.executable]
         return Artifacts(
             executable=sha256_of(built.contender.executable),
             kernel=put_bytes(results, self.definition),
-            layout=self._kept_layout(results),
+            layout=put_bytes(results, layout.model_dump_json().encode()),
             assembly=put_file(results, built.stages[".s"]),
             oracle=built.oracle.build if built.oracle else None,
         )
@@ -71,15 +79,16 @@ class KernelBenchmark(Benchmark):
     def _link(self, order: tuple[Target, Variant, Llvm]) -> Built:
         target, variant, llvm = order
         code = compile_kernel(llvm, self.kernel, variant, target)
-        executable = link_kernel(code.object, code.build.convention, self.layout, target)
-        stages = {".ll": code.ir, ".s": code.assembly, ".o": code.object}
-        contender = contender_of(self.layout, data_path, executable)
+        layout = with_own_scratch(self.layout, code.signature)
+        executable = link_kernel(code.object, code.build.convention, layout, target)
+        self._layouts[executable] = layout
+        stages = {**({".ll": code.ir} if code.ir else {}), ".s": code.assembly, ".o": code.object}
+        contender = contender_of(layout, data_path, executable, threads=self.threads)
         return Built(Recipe(self, variant, llvm), contender, code.build, stages)
 
-    def _keep_layout(self, results: Path) -> str:
+    def _keep_data(self, results: Path) -> None:
         for sha256 in self.layout.data:
             put_file(results, data_path(sha256))
-        return put_bytes(results, self.layout.model_dump_json().encode())
 
 
 def relink(run: Run, result: CaseResult, target: Target) -> Contender:
@@ -87,6 +96,8 @@ def relink(run: Run, result: CaseResult, target: Target) -> Contender:
     results, build, artifacts = run.home, result.build, result.artifacts
     if not (build and artifacts):
         raise StoreError(f"Run {run.info.run_id} kept no object for it. Measure again.")
+    if build.convention == "program":
+        return stored_program(results, artifacts.layout, result)
     layout = read_document(object_path(results, artifacts.layout), Layout)
 
     def link(build: Build) -> Path:
@@ -98,10 +109,14 @@ def relink(run: Run, result: CaseResult, target: Target) -> Contender:
         return link_kernel(named, build.convention, layout, target)
 
     oracle = link(artifacts.oracle) if artifacts.oracle else None
-    return contender_of(layout, partial(object_path, results), link(build), oracle)
+    return contender_of(
+        layout, partial(object_path, results), link(build), oracle, result.case.threads
+    )
 
 
 def stored_code(results: Path, artifacts: Artifacts, build: Build) -> tuple[Kernel, Path]:
     """The kernel and its object. Raises StoreError as `relink` does."""
+    if build.convention == "program":
+        raise UnsupportedBuildError("It is a whole program, whose code is not read.")
     kernel = read_document(object_path(results, artifacts.kernel), Kernel)
     return kernel, object_path(results, build.object_sha256)

@@ -40,7 +40,7 @@ def build_all(request: Request, profile: str | None, out: Path, listen: Listener
     def written(built: Built) -> str:
         if (recipe := built.recipe) not in paths:
             paths[recipe] = out / _unused(_relative_path(recipe, len(llvms) > 1), taken)
-            _copy_out(built, paths[recipe])
+            paths[recipe] = _copy_out(built, paths[recipe])
         return str(paths[recipe])
 
     with building() as start:
@@ -73,12 +73,18 @@ def _unused(path: str, taken: set[str]) -> str:
     return path
 
 
-def _copy_out(built: Built, executable: Path) -> None:
+def _copy_out(built: Built, executable: Path) -> Path:
+    if built.whole:  # A folder for each variant, as its working directory.
+        for name, source in built.whole[1].items():
+            write_atomically(executable / name, source.read_bytes())
+            (executable / name).chmod(0o755)
+        return executable / built.whole[0]
     stages = {"": built.contender.executable, **built.stages}
     copies = {executable.name + suffix: source for suffix, source in stages.items()}
     for name, source in {**copies, **built.contender.files}.items():
         write_atomically(executable.with_name(name), source.read_bytes())
     executable.chmod(0o755)
+    return executable
 
 
 _DETAILS = ("status", "message", "vectorized", "triple", "cpu", "executable", "oracle")
@@ -107,9 +113,8 @@ def render_products(products: Sequence[Product], format: str) -> str:
         for p in products
         if p.oracle
     )
-    return "\n\n".join(
-        filter(None, [table, render_text(_LEGEND, format), render_notes(notes, format)])
-    )
+    legend = render_text(_LEGEND, format) if any(p.case.dtype for p in products) else ""
+    return "\n\n".join(filter(None, [table, legend, render_notes(notes, format)]))
 
 
 def _cells(product: Product) -> list[Cell]:

@@ -100,19 +100,24 @@ class Record(Message):
 
 
 def contender_of(
-    layout: Layout, locate: Callable[[str], Path], executable: Path, oracle: Path | None = None
+    layout: Layout,
+    locate: Callable[[str], Path],
+    executable: Path,
+    oracle: Path | None = None,
+    threads: int = 1,
 ) -> Contender:
     """`locate` finds a data file by its hash."""
     dumped = 2 * len(layout.outputs) * (1 + len(layout.trials))
     return Contender(
         executable,
-        partial(_read, layout, executable == oracle),
+        partial(_read, layout, executable == oracle, threads),
         files={file_name(sha256): locate(sha256) for sha256 in layout.data},
-        oracle=Oracle(oracle, dumped) if oracle else None,
+        oracle=Oracle(oracle, dumped, threads) if oracle else None,
+        threads=threads,
     )
 
 
-def _read(layout: Layout, is_oracle: bool, text: str, token: str) -> Outcome:
+def _read(layout: Layout, is_oracle: bool, threads: int, text: str, token: str) -> Outcome:
     try:
         record = Record.model_validate_json(text)
     except ValidationError as error:
@@ -132,7 +137,9 @@ def _read(layout: Layout, is_oracle: bool, text: str, token: str) -> Outcome:
         )
     if not (timing := record.timing):
         return Outcome("ok")
-    launch = Launch(round=0, **timing.model_dump(include=set(Launch.model_fields)))
+    # The counters see one thread alone, and an emulator counts the others' waiting too.
+    counts = {"cycles", "instructions", "exact_instructions"} if threads > 1 else set()
+    launch = Launch(round=0, **timing.model_dump(include=Launch.model_fields.keys() - counts))
     return Outcome("ok", None, tuple(_warnings(timing)), (launch,))
 
 

@@ -28,13 +28,13 @@ def backlog_of(run: Run, missing: Sequence[Case]) -> Backlog:
     baseline = {"variant": run.info.request.baseline}
     return Backlog(
         keys,
-        frozenset(r.case.key for r in run.results if r.series and r.status in _VERDICTS),
+        frozenset(r.planned_case.key for r in run.results if r.series and r.status in _VERDICTS),
         frozenset(
-            result.case.key
+            result.planned_case.key
             for result in run.results
             if result.status == "ok"
             and not result.baseline_launches
-            and result.case.model_copy(update=baseline).key in keys
+            and result.planned_case.model_copy(update=baseline).key in keys
         ),
     )
 
@@ -52,7 +52,7 @@ def resumed_request(stored: Request, given: Request) -> Request:
 
 def missing_cases(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> list[Case]:
     _check_unchanged(run, plan, llvms)
-    statuses = {result.case.key: result.status for result in run.results}
+    statuses = {result.planned_case.key: result.status for result in run.results}
     planned_devices = {case.device for case in run.info.planned}
     devices = [device.name for device in plan.inventory.devices if device.name in planned_devices]
     cases = list(plan.cases(devices, [llvm.info.name for llvm in llvms]))
@@ -73,13 +73,13 @@ def _check_unchanged(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> None:
         if then.get(llvm.info.name, llvm.info.digest) != llvm.info.digest
     ]
     measured = {
-        result.case.key[1:4]: result.artifacts.kernel
+        result.planned_case.job: result.artifacts.kernel
         for result in run.results
         if result.status == "ok" and result.artifacts
     }
     for kernel in plan.benchmarks:
         now = {hashlib.sha256(each).hexdigest() for each in kernel.definitions}
-        identity = (kernel.name, tuple(sorted(kernel.params.items())), kernel.dtype)
+        identity = (kernel.name, tuple(sorted(kernel.params.items())), kernel.dtype, kernel.threads)
         if identity in measured and measured[identity] not in now:
             changed.append(f"the kernel {kernel.name}")
     if not changed:
@@ -94,7 +94,7 @@ def _check_unchanged(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> None:
 def _with_other_files(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> Iterator[str]:
     """Kernels whose good cases would now be built from other headers. Only a build can tell."""
     then = {
-        result.case.key: result.build.included_sha256
+        result.planned_case.key: result.build.included_sha256
         for result in run.results
         if result.status == "ok" and result.build
     }

@@ -1,9 +1,9 @@
 """The base of every model, and the types that many of them share."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Annotated, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 
 class Model(BaseModel):
@@ -14,22 +14,35 @@ class Model(BaseModel):
     )
 
 
+def unless_given(default: Any) -> Any:
+    """A field that is left out of the JSON at its default, so that older hashes still hold."""
+    return Field(default=default, exclude_if=lambda value: value == default)
+
+
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 Params = dict[str, int | float]
-DType = Literal["f16", "f32", "f64", "i8", "u8", "i16", "i32", "i64"]
+DType = Literal["f16", "bf16", "f32", "f64", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64"]
 
+MAX_THREADS = 1024
 DTYPE_BYTES: dict[DType, int] = {
-    "f16": 2, "f32": 4, "f64": 8, "i8": 1, "u8": 1, "i16": 2, "i32": 4, "i64": 8,
+    "f16": 2, "bf16": 2, "f32": 4, "f64": 8, "i8": 1, "u8": 1, "i16": 2, "u16": 2, "i32": 4,
+    "u32": 4, "i64": 8, "u64": 8,
 }  # fmt: skip
 C_TYPES: dict[DType, str] = {
     "f16": "_Float16", "f32": "float", "f64": "double", "i8": "__INT8_TYPE__",
     "u8": "__UINT8_TYPE__", "i16": "__INT16_TYPE__", "i32": "__INT32_TYPE__",
-    "i64": "__INT64_TYPE__",
+    "i64": "__INT64_TYPE__", "bf16": "__bf16", "u16": "__UINT16_TYPE__", "u32": "__UINT32_TYPE__",
+    "u64": "__UINT64_TYPE__",
 }  # fmt: skip
 
 
 def is_float(dtype: DType) -> bool:
-    return dtype.startswith("f")
+    return "f" in dtype
+
+
+def signless(dtype: str) -> str:
+    """As LLVM and MLIR's arithmetic spell it."""
+    return dtype.replace("u", "i")
 
 
 def with_params(name: str, params: Params) -> str:
@@ -50,8 +63,9 @@ class Estimate(NamedTuple):
         return max(self.value - self.low, self.high - self.value) / self.value
 
 
-def kernel_label(name: str, params: Params, dtype: DType) -> str:
-    return with_params(name, params) + f" {dtype}" * (dtype != "f32")
+def kernel_label(name: str, params: Params, dtype: DType | None, threads: int = 1) -> str:
+    label = with_params(name, params) + f" {dtype}" * (dtype not in ("f32", None))
+    return label + f" on {threads} threads" * (threads > 1)
 
 
 def params_text(params: Params) -> str:

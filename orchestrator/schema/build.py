@@ -4,13 +4,17 @@ from typing import Literal
 
 from pydantic import Field
 
-from orchestrator.schema.base import Model, Sha256
+from orchestrator.schema.base import Model, Sha256, unless_given
 
 Os = Literal["linux", "macos"]
 Arch = Literal["aarch64", "x86_64"]
 Libc = Literal["glibc", "musl"]
-Convention = Literal["pointer", "memref"]
-"""Plain C pointers, or MLIR's `_mlir_ciface_` entry that takes memref descriptors."""
+Convention = Literal["pointer", "memref", "program"]
+"""Plain C pointers, MLIR's `_mlir_ciface_` entry that takes memref descriptors, or a `main`."""
+PLATFORMS = ("aarch64-linux", "aarch64-macos", "x86_64-linux", "x86_64-macos")
+ANY_PLATFORM = ""
+ByPlatform = tuple[tuple[str, str], ...]
+"""Values, each with the platform that it is for."""
 
 
 class Target(Model):
@@ -24,6 +28,15 @@ class Target(Model):
     """For `-mattr`, such as `+neon`."""
     note: str | None = Field(default=None, exclude=True)
     """Why `cpus` is not the CPU that was asked for. It is stored with each build."""
+    has: tuple[str, ...] | None = Field(default=None, exclude=True)
+    """The CPU's features as Linux names them, if they are known."""
+
+    @property
+    def platform(self) -> str:
+        return f"{self.arch}-{self.os}"
+
+    def own(self, values: ByPlatform) -> list[str]:
+        return [value for platform, value in values if platform in (self.platform, ANY_PLATFORM)]
 
 
 class LlvmInfo(Model):
@@ -35,7 +48,7 @@ class LlvmInfo(Model):
 
 
 class Build(Model):
-    """How one kernel object was made."""
+    """How one kernel object, or one program, was made."""
 
     triple: str
     cpu: str
@@ -46,6 +59,9 @@ class Build(Model):
     included_sha256: Sha256 | None = None
     """Of the user's other files that the tools read, such as headers. None if there were none."""
     object_sha256: Sha256
-    vectorized: bool
-    """Whether the machine code computes on more than one lane."""
+    """For a program, that of its `Bundle`."""
+    vectorized: bool | None
+    """Whether the machine code computes on more than one lane. A program's is not read."""
+    function: str | None = unless_given(None)
+    """The symbol that is measured, if it is not the kernel's `function`."""
     notes: tuple[str, ...] = ()

@@ -34,6 +34,8 @@ class Device(Model):
     lock: str | None = None
     launcher: tuple[str, ...] = ()
     cpu: str | None = None
+    vector_bits: PositiveInt | None = None
+    """The length of SVE and SME vectors that qemu emulates."""
     pin: bool | int = True
     """True picks a fast core, False leaves it to the scheduler, a number names the core."""
     libc: Libc | None = None
@@ -85,6 +87,8 @@ class DeviceFacts(Model):
     cores: PositiveInt
     fast_cores: tuple[int, ...]
     """Their numbers on Linux; on macOS only the count means anything."""
+    like_cores: tuple[int, ...] = ()
+    """Those of the measuring core's type, in the order in which threads are given them."""
     max_mhz: float | None = None
     caches: tuple[Cache, ...] = ()
     memory_bytes: int | None = None

@@ -1,10 +1,9 @@
 """A kernel at one size and dtype: a manifest with every parameter filled in."""
 
 from math import prod
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import (
-    Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
@@ -12,12 +11,23 @@ from pydantic import (
     field_validator,
 )
 
-from orchestrator.schema.base import DTYPE_BYTES, DType, Model, Params, kernel_label
+from orchestrator.schema.base import (
+    DTYPE_BYTES,
+    DType,
+    Model,
+    Params,
+    Sha256,
+    kernel_label,
+    unless_given,
+)
+from orchestrator.schema.build import ByPlatform
 from orchestrator.schema.variant import Variant
 
 DEFAULT_KERNEL = "vec_add"
 
-Role = Literal["in", "out", "inout", "result"]
+Role = Literal["in", "out", "inout", "result", "scratch"]
+Language = Literal["mlir", "ll", "c", "c++", "asm"]
+Threading = Literal["openmp", "own"]
 RETURNED = "return"
 """The name of a returned scalar among a reference's outputs."""
 
@@ -25,12 +35,16 @@ RETURNED = "return"
 class Init(Model):
     """The values an input starts with."""
 
-    kind: Literal["random", "constant", "ramp"] = "random"
+    kind: Literal["random", "constant", "ramp", "given"] = "random"
     low: int | float | None = None
-    """With `high`, the range of `random`; by default one that suits the dtype."""
+    """With `high`, the range of `random`; by default one that suits the dtype.
+    Of `given` floats, the range within which the check may move them."""
     high: int | float | None = None
     value: int | float = 0
     """The value of `constant`."""
+    file: str | None = unless_given(None)
+    """The `.npy` file of `given` values, unless they are from the reference's `inputs`."""
+    file_sha256: Sha256 | None = unless_given(None)
 
 
 class Buffer(Model):
@@ -44,12 +58,20 @@ class Buffer(Model):
     alias: str | None = None
     """An earlier buffer, itself no alias, whose memory this one shares. For a result, at a
     place that only the kernel knows."""
-    padding: NonNegativeInt = Field(default=0, exclude_if=lambda padding: not padding)
+    padding: NonNegativeInt = unless_given(0)
     """Bytes past the end that may be read."""
 
     @property
     def elements(self) -> int:
         return prod(self.shape)
+
+    @property
+    def is_input(self) -> bool:
+        return self.role in ("in", "inout")
+
+    @property
+    def is_output(self) -> bool:
+        return self.role in ("out", "inout", "result")
 
     @property
     def size_bytes(self) -> int:
@@ -60,14 +82,19 @@ class Scalar(Model):
     name: str
     dtype: DType
     value: int | float
+    is_null: bool = unless_given(False)
+    """A null pointer, which is passed as a `u64` of 0 is."""
 
 
 class Signature(Model):
     """How to call a kernel. A `result` buffer is returned, not passed."""
 
     function: str
+    """As the manifest gives it, which for C++ may be an expression. In a layout, its symbol."""
     args: tuple[Buffer | Scalar, ...]
     returns: DType | None = None
+    setup: str | None = unless_given(None)
+    """Called with the same arguments, once for each set of inputs."""
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -89,7 +116,8 @@ class Signature(Model):
     @property
     def dtype(self) -> DType:
         """What stands for the kernel's, where it names none."""
-        return next((arg.dtype for arg in (*self.buffers, *self.args)), self.returns or "f32")
+        buffers = sorted(self.buffers, key=lambda buffer: buffer.role == "scratch")
+        return next((arg.dtype for arg in (*buffers, *self.args)), self.returns or "f32")
 
 
 class Tolerance(Model):
@@ -100,11 +128,19 @@ class Tolerance(Model):
 
 
 class Source(Model):
-    language: Literal["mlir", "ll", "c"]
+    language: Language
     path: str
     """Where it was read, for messages and `#include`; a bare name if it was generated."""
     text: str
-    """With `${...}` filled in, unless it is C. A byte that is not UTF-8 is a surrogate escape."""
+    """With `${...}` filled in, unless it has macros. A byte that is not UTF-8 is an escape."""
+
+    @property
+    def is_c_family(self) -> bool:
+        return self.language in ("c", "c++")
+
+    @property
+    def has_macros(self) -> bool:
+        return self.is_c_family or self.path.endswith(".S")
 
     @property
     def content(self) -> bytes:
@@ -125,11 +161,17 @@ class Source(Model):
 
 
 class Flags(Model):
-    """What a kernel adds to every variant's flags."""
+    """What a manifest adds to every variant's build."""
 
     opt: tuple[str, ...] = ()
     llc: tuple[str, ...] = ()
     clang: tuple[str, ...] = ()
+    cflags: tuple[str, ...] = unless_given(())
+    """For whichever C compiler, where `clang` is for the LLVM under test alone."""
+    include_dirs: tuple[str, ...] = unless_given(())
+    archives: ByPlatform = unless_given(())
+    requires: tuple[str, ...] = unless_given(())
+    threading: Threading | None = unless_given(None)
 
 
 class Kernel(Model):
@@ -153,7 +195,16 @@ class Kernel(Model):
     flags: Flags = Flags()
     variants: tuple[Variant, ...] = ()
     """Those that the manifest names, beyond the standard ones."""
+    more_sources: tuple[Source, ...] = unless_given(())
+    spare_sources: tuple[Source, ...] = unless_given(())
+    """For a variant with sources of its own, the kernel's. They supply what its own lack."""
+    ways: dict[str, Self] = unless_given({})
+    """The kernel as each variant has it that names its own source, function, setup or params."""
+    threads: PositiveInt = unless_given(1)
 
     @property
     def label(self) -> str:
-        return kernel_label(self.name, self.params, self.dtype)
+        return kernel_label(self.name, self.params, self.dtype, self.threads)
+
+    def way_of(self, variant: Variant) -> Self:
+        return self.ways.get(variant.name, self)

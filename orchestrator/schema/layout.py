@@ -15,7 +15,7 @@ class Region(Model):
     """From a page border."""
     size_bytes: int
     dtype: DType
-    access: Literal["read_only", "write_only", "updated"]
+    access: Literal["read_only", "write_only", "updated", "scratch"]
     data: Sha256 | None
     """The first contents. Like expected outputs and margins, they repeat if the file is short."""
     padding: int = 0

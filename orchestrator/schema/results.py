@@ -16,7 +16,7 @@ from pydantic import (
     PositiveInt,
 )
 
-from orchestrator.schema.base import DType, Model, Params, Sha256, kernel_label
+from orchestrator.schema.base import DType, Model, Params, Sha256, kernel_label, unless_given
 from orchestrator.schema.build import Build, LlvmInfo, Target
 from orchestrator.schema.inventory import DeviceFacts
 from orchestrator.schema.roofline import Ceilings, Workload
@@ -32,15 +32,21 @@ class Case(Model):
     device: str
     kernel: str
     params: Params
-    dtype: DType
+    dtype: DType | None
+    """None for a program."""
     variant: str
     llvm: str
+    threads: PositiveInt = 1
 
     @property
-    def key(self) -> tuple[str, str, tuple[tuple[str, int | float], ...], str, str, str]:
+    def job(self) -> tuple[object, ...]:
+        """What is done, wherever and however built."""
+        return self.kernel, tuple(sorted(self.params.items())), self.dtype, self.threads
+
+    @property
+    def key(self) -> tuple[object, ...]:
         """The case as something hashable."""
-        params = tuple(sorted(self.params.items()))
-        return self.device, self.kernel, params, self.dtype, self.variant, self.llvm
+        return self.device, *self.job, self.variant, self.llvm
 
     @property
     def case(self) -> "Case":
@@ -49,7 +55,7 @@ class Case(Model):
 
     @property
     def kernel_label(self) -> str:
-        return kernel_label(self.kernel, self.params, self.dtype)
+        return kernel_label(self.kernel, self.params, self.dtype, self.threads)
 
     @property
     def label(self) -> str:
@@ -66,14 +72,20 @@ class Launch(Model):
     cycles: NonNegativeInt | None = None
     """Over all batches, as is `instructions`."""
     instructions: NonNegativeInt | None = None
-    exact_instructions: PositiveInt | None = Field(default=None, exclude_if=lambda n: n is None)
+    exact_instructions: PositiveInt | None = unless_given(None)
     """Of one call, from the kernel's entry to its return, as the emulator counted them."""
     spoiled: str | None = None
     """Why this round is in doubt, such as `throttled`."""
-    gauge: PositiveInt | None = Field(default=None, exclude_if=lambda n: n is None)
+    gauge: PositiveInt | None = unless_given(None)
     """A fixed loop's time around the batches, in thousandths of another's. Neighbours move it."""
-    busy: bool = Field(default=False, exclude_if=lambda busy: not busy)
+    busy: bool = unless_given(False)
     """Whether other work took turns on the core, or `gauge` was off the device's quiet level."""
+    cpu_ns: NonNegativeFloat | None = unless_given(None)
+    """A program's user and system time for one call, over all its threads and children."""
+    peak_rss_bytes: NonNegativeInt | None = unless_given(None)
+    part: str | None = unless_given(None)
+    """Which of the benchmarks that a program reports. Each has a `Launch` in every round."""
+    checksum: str | None = unless_given(None)
 
     @property
     def call_ns(self) -> float:
@@ -102,8 +114,9 @@ class Artifacts(Model):
     kernel: Sha256
     """The resolved manifest and sources, as JSON."""
     layout: Sha256
-    """Buffers, inputs and expected outputs, as JSON that names data files by hash."""
-    assembly: Sha256
+    """Buffers, inputs and expected outputs, as JSON that names data files by hash.
+    For a program, its `Bundle`."""
+    assembly: Sha256 | None
     oracle: Build | None = None
     """For a kernel with no reference, the build whose outputs were taken as right."""
 
@@ -113,7 +126,9 @@ class Artifacts(Model):
         return self.executable, self.layout
 
 
-Unchecked = Literal["no_outputs", "not_finite", "wide_margin", "itself"]
+Unchecked = Literal[
+    "no_outputs", "not_finite", "wide_margin", "itself", "status_alone", "own_checksum"
+]
 
 
 class Check(Model):
@@ -145,6 +160,15 @@ class CaseResult(Model):
     """The baseline's side of this series, where no stored case holds it."""
     health: tuple[Health, ...] = ()
     """Readings from before the first round to after the last."""
+    part: str | None = Field(default=None, exclude=True)
+    """Set on reading, where one stored result holds several of a program's benchmarks."""
+
+    @property
+    def planned_case(self) -> Case:
+        if self.part is None:
+            return self.case
+        program = self.case.kernel.removesuffix(f"/{self.part}")
+        return self.case.model_copy(update={"kernel": program})
 
     @property
     def is_timed(self) -> bool:
@@ -163,6 +187,14 @@ class DeviceRecord(Model):
     pinned_core: int | None = None
     ceilings: Ceilings | None = None
     """For one core: measured, or else the profile's."""
+    team_ceilings: tuple[Ceilings, ...] = unless_given(())
+    """Measured, for each larger number of threads in the run."""
+    vector_bits: PositiveInt | None = unless_given(None)
+    """As asked of the emulator."""
+
+    def ceilings_for(self, threads: int) -> Ceilings | None:
+        teams = (each for each in self.team_ceilings if each.cores == threads)
+        return self.ceilings if threads == 1 else next(teams, None)
 
 
 Subject = Literal["kernels", "layers"]
@@ -177,6 +209,7 @@ class Request(Model):
     variants: tuple[str, ...] = ()
     params: dict[str, tuple[int | float, ...]] = {}
     dtypes: tuple[DType, ...] = ()
+    threads: tuple[PositiveInt, ...] = ()
     llvm: tuple[str, ...] = ()
     baseline: str = BASELINE
     budget_s: PositiveFloat | None = None
@@ -237,7 +270,7 @@ class Run(Model):
 
     def doubt_about(self, result: CaseResult) -> str | None:
         """Why nothing may be concluded from a result: it is not whole in the store."""
-        if result.case.key in self.unknown:
+        if result.planned_case.key in self.unknown:
             return result.message
         if result.status == "ok" and result.case.device not in self.devices:
             return "the record of its device is missing or damaged. Restore it from a copy."

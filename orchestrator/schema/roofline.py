@@ -2,9 +2,9 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from orchestrator.schema.base import DType, Model
+from orchestrator.schema.base import DType, Model, unless_given
 
 Origin = Literal["measured", "profile", "assumed"]
 Mix = Literal["read", "write", "copy", "add", "update", "axpy"]
@@ -30,7 +30,7 @@ class Level(Model):
     """None for DRAM."""
     bytes_per_s: dict[Mix, Figure]
     """Bytes that the program reads plus bytes that it writes. `read` is always there."""
-    ordinary_bytes_per_s: dict[Mix, Figure] = Field(default={}, exclude_if=lambda each: not each)
+    ordinary_bytes_per_s: dict[Mix, Figure] = unless_given({})
     """With ordinary stores, for the mixes in which non-temporal ones do better."""
 
     @property
@@ -80,6 +80,11 @@ class Workload(Model):
     @property
     def moved_bytes(self) -> int:
         return self.read_bytes + self.write_bytes + 2 * self.update_bytes
+
+
+UNKNOWN_WORKLOAD = Workload(
+    dtype="f32", work=None, read_bytes=0, write_bytes=0, update_bytes=0, working_set_bytes=0
+)
 
 
 class Prediction(Model):

@@ -1,6 +1,7 @@
 """A variant: one way to compile a kernel."""
 
-from orchestrator.schema.base import Model
+from orchestrator.schema.base import Model, unless_given
+from orchestrator.schema.build import ByPlatform
 
 
 class Variant(Model):
@@ -12,9 +13,20 @@ class Variant(Model):
     clang: tuple[str, ...] | None = None
     """If set, clang alone compiles the kernel's C source with these flags."""
     cpu: str | None = None
+    cc: ByPlatform = unless_given(())
+    """If set, this compiler alone compiles the kernel's C source."""
+    cflags: tuple[str, ...] = unless_given(())
+    """For the front end, be it clang's or `cc`'s."""
+    requires: tuple[str, ...] = unless_given(())
+
+    @property
+    def skips_opt(self) -> bool:
+        """Whether one compiler takes the source all the way."""
+        return self.clang is not None or bool(self.cc)
 
 
 BASELINE = "opt0_llc0"
+PREBUILT = Variant(name="prebuilt")
 
 STANDARD_VARIANTS = (
     Variant(name=BASELINE, opt=("-O0",), llc=("-O0",)),

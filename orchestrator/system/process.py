@@ -27,7 +27,8 @@ _OUTPUT_LIMIT_BYTES = 1 << 20
 # These add headers or flags behind the back of the build cache.
 _HIDDEN_INPUTS = frozenset(
     {
-        "CPATH", "C_INCLUDE_PATH", "LIBRARY_PATH", "CCC_OVERRIDE_OPTIONS", "SDKROOT",
+        "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "GCC_EXEC_PREFIX", "COMPILER_PATH",
+        "LIBRARY_PATH", "CCC_OVERRIDE_OPTIONS", "SDKROOT",
         "MACOSX_DEPLOYMENT_TARGET", "NIX_CFLAGS_COMPILE", "NIX_LDFLAGS", "ZIG_LIB_DIR", "ZIG_LIBC",
     }
 )  # fmt: skip

@@ -15,6 +15,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from orchestrator.schema.errors import BuildError
+from orchestrator.schema.program import File
 from orchestrator.system import process
 from orchestrator.system.files import cache_dir, read_sealed, sealed, sha256_of, write_atomically
 from orchestrator.system.operation import once_an_operation
@@ -60,6 +61,31 @@ def cached(kind: str, key: object, make: Make) -> Path:
     if (refusal := entry / _REFUSAL).exists():
         raise BuildError(os.fsdecode(refusal.read_bytes()))
     return entry
+
+
+def cached_text(name: str, text: str) -> Path:
+    """A file with this text, for what takes a path."""
+
+    def write(folder: Path) -> None:
+        (folder / name).write_text(text, encoding="utf-8", errors="surrogateescape")
+
+    return cached("text", [name, text], write) / name
+
+
+def cached_copy(file: File) -> Path:
+    """It stays as it was planned, whatever becomes of the user's own."""
+
+    def copy(folder: Path) -> None:
+        copy_checked(file, folder / "file")
+
+    return cached("copy", file.sha256, copy) / "file"
+
+
+def copy_checked(file: File, to: Path) -> None:
+    with suppress(FileNotFoundError, PermissionError):
+        shutil.copy(file.path, to)
+    if not to.is_file() or sha256_of(to) != file.sha256:
+        raise BuildError(f"{file.path} changed while orch was running. Run again.")
 
 
 def _keeping_refusal(make: Make, folder: Path) -> Iterable[Path] | None:
@@ -143,8 +169,9 @@ def _installed_headers_seen(_: None) -> dict[str, str | None]:
 
 
 def is_installed_header(name: str) -> bool:
-    """Whether it is one of zig's or clang's own."""
-    return bool(re.search(r"/ziglang/lib/|/clang/[\d.]+/include/", name))
+    """Whether it is one of zig's, a compiler's or orch's own."""
+    own = r"/ziglang/lib/|/(clang|gcc[\w-]*/[\w-]+)/[\d.]+/include/|/libcxx-\w+/include/"
+    return bool(re.search(rf"{own}|/toolchain/runtime/include/", name))
 
 
 def _holds(entry: Path, made: Mapping[str, str]) -> bool:

@@ -1,14 +1,16 @@
 """Choosing the `-mcpu`, which llc would not refuse: it only warns of one it does not know."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from difflib import get_close_matches
 from functools import lru_cache
 
 from orchestrator.schema.build import Target
-from orchestrator.schema.errors import BuildError, InputError, suggest
+from orchestrator.schema.errors import BuildError, InputError, UnsupportedBuildError, suggest
 from orchestrator.toolchain import host
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.zig import MACOS
+from orchestrator.workspace.features import ARM_FEATURES, X86_FEATURE
 
 # Newest first. Each runs the code of those after it.
 _LINES = (
@@ -24,6 +26,41 @@ _LINES = (
     "pantherlake arrowlake-s arrowlake meteorlake raptorlake alderlake",
     "clearwaterforest sierraforest alderlake",
 )
+X86_LEVELS = {
+    "x86-64-v4": {"avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"},
+    "x86-64-v3": {"avx2", "fma"},
+    "x86-64-v2": {"sse4_2"},
+    "x86-64": set(),
+}
+
+
+def x86_level(has: Collection[str]) -> str:
+    return next(name for name, needs in X86_LEVELS.items() if needs <= set(has))
+
+
+def with_required(target: Target, requires: Sequence[str]) -> Target:
+    """With those features switched on, which the CPU's name alone may not do."""
+    is_arm = target.arch == "aarch64"
+    for name in requires:
+        is_foreign = (
+            X86_FEATURE.fullmatch(name) if is_arm else name in ARM_FEATURES.keys() - {"aes"}
+        )
+        if is_foreign or (target.has is not None and name not in target.has):
+            is_known = name in ARM_FEATURES or X86_FEATURE.fullmatch(name)
+            near = [] if is_known else get_close_matches(name, [*ARM_FEATURES, *(target.has or ())])
+            hint = f" Did you mean '{near[0]}'?" if near else ""
+            raise UnsupportedBuildError(f"it requires {name}, which this CPU lacks.{hint}")
+    if is_arm:
+        names = [ARM_FEATURES[name] for name in requires if name in ARM_FEATURES]
+    else:
+        names = [_x86_name(name) for name in requires if X86_FEATURE.fullmatch(name)]
+    features = dict.fromkeys([*target.features, *(f"+{name}" for name in names)])
+    return target.model_copy(update={"features": tuple(features)}) if names else target
+
+
+def _x86_name(feature: str) -> str:
+    separator = {"sse": ".", "amx": "-"}.get(feature[:3], "")
+    return "bmi" if feature == "bmi1" else feature.replace("_", separator)
 
 
 def triple_of(target: Target) -> str:
@@ -55,7 +92,7 @@ def settle_cpu(target: Target, llvms: Sequence[Llvm], exactly: bool = False) -> 
     wanted = [
         c for each in target.cpus for c in (_host_cpus(llvms) if each == "native" else [each])
     ]
-    near = [cpu for each in wanted for cpu in ([each] if exactly else _and_older(each))]
+    near = [cpu for each in wanted for cpu in ([each] if exactly else and_older(each))]
     if not (cpu := next((cpu for cpu in near if cpu in known), None)):
         raise InputError(
             f"LLVM {' and '.join(lists)}: no {target.arch} CPU is called "
@@ -76,7 +113,7 @@ def with_cpu(target: Target, cpu: str | None, llvm: Llvm, exactly: bool = False)
         raise BuildError(str(error)) from None
 
 
-def _and_older(cpu: str) -> list[str]:
+def and_older(cpu: str) -> list[str]:
     return next((line[line.index(cpu) :] for line in map(str.split, _LINES) if cpu in line), [cpu])
 
 

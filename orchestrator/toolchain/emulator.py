@@ -1,7 +1,9 @@
 """Running AArch64 Linux executables on the controller, under qemu."""
 
+import re
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError, ToolchainError
@@ -20,6 +22,50 @@ _LIBC_SETTINGS = (
     "MALLOC_ARENA_TEST", "MALLOC_CHECK_", "MALLOC_MMAP_MAX_", "MALLOC_MMAP_THRESHOLD_",
     "MALLOC_PERTURB_", "MALLOC_TOP_PAD_", "MALLOC_TRIM_THRESHOLD_",
 )  # fmt: skip
+# The bits of HWCAP, then of HWCAP2, as Linux names them.
+_HWCAPS = (
+    "fp asimd evtstrm aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid asimdrdm jscvt fcma "
+    "lrcpc dcpop sha3 sm3 sm4 asimddp sha512 sve asimdfhm dit uscat ilrcpc flagm ssbs sb paca pacg",
+    "dcpodp sve2 sveaes svepmull svebitperm svesha3 svesm4 flagm2 frint svei8mm svef32mm svef64mm "
+    "svebf16 i8mm bf16 dgh rng bti mte ecv afp rpres mte3 sme smei16i64 smef64f64 smei8i32 "
+    "smef16f32 smeb16f32 smef32f32 smefa64 wfxt ebf16 sveebf16 cssc rprfm sve2p1 sme2 sme2p1",
+)
+EVERY_FEATURE = "max"
+
+
+class Emulation(NamedTuple):
+    launcher: tuple[str, ...]
+    has: tuple[str, ...]
+    vector_bits: int
+
+
+def emulation_of(cpu: str | None, vector_bits: int | None, listen: Listener) -> Emulation:
+    """Only qemu's fullest CPU has every length, so that runs it, with the features of `cpu`."""
+    own = _asked(qemu_launcher(cpu, listen))
+    if vector_bits is None:
+        return own
+    if not own.vector_bits:
+        raise ToolchainError(
+            f"{cpu} has no SVE, so `vector_bits` means nothing. Remove one of the two keys."
+        )
+    qemu, option, _, *rest = own.launcher
+    size = vector_bits // 8
+    model = f"{EVERY_FEATURE},sve-default-vector-length={size},sme-default-vector-length={size}"
+    return Emulation((qemu, option, model, *rest), own.has, vector_bits)
+
+
+def _asked(launcher: tuple[str, ...]) -> Emulation:
+    guest = Target(os="linux", arch="aarch64", libc="glibc")
+    program, qemu = build_program([_PLUGIN.with_name("features.c")], guest), Path(launcher[0])
+    answer = ask(qemu, [*launcher[1:], str(program)], digest(qemu))
+    *words, size = map(int, re.findall(r"features (\d+) (\d+) (\d+)", answer)[0])
+    has = (
+        name
+        for word, names in zip(words, _HWCAPS, strict=True)
+        for bit, name in enumerate(names.split())
+        if word >> bit & 1
+    )
+    return Emulation(launcher, tuple(has), 8 * size)
 
 
 def qemu_launcher(cpu: str | None, listen: Listener = ignore) -> tuple[str, ...]:
@@ -36,7 +82,7 @@ def qemu_launcher(cpu: str | None, listen: Listener = ignore) -> tuple[str, ...]
         raise ToolchainError(
             f"qemu does not run: {error}. Delete {prefix} to download anew."
         ) from error
-    model = cpu if cpu and cpu in models else "max"
+    model = cpu if cpu and cpu in models else EVERY_FEATURE
     return (str(qemu), "-cpu", model, "-L", str(prefix / "aarch64-conda-linux-gnu" / "sysroot"))
 
 

@@ -12,7 +12,12 @@ from orchestrator.toolchain.cache import UNKNOWN_FILE
 _DEPFILE = "headers.d"
 LIST_HEADERS = ("-MD", "-MF", _DEPFILE, "-Xclang", "-v")
 """Has clang tell what `headers` needs."""
-SEARCH_LIST = re.compile(r"^clang -cc1 version .*?^End of search list\.\n", re.M | re.S)
+GCC_LIST_HEADERS = ("-MD", "-MF", _DEPFILE, "-Wp,-v")
+SEARCH_LIST = re.compile(
+    r'^(clang -cc1 version |ignoring \w+ directory|#include "\.\.\." search).*?'
+    r"^End of search list\.\n",
+    re.M | re.S,
+)
 
 _NAME = r'(?:"(?P<quoted>[^"\n]+)"|<(?P<angled>[^>\n]+)>)?'
 _INCLUDE = re.compile(rf"#\s*(?:include|include_next|import|embed)\b\s*{_NAME}")
@@ -61,13 +66,18 @@ def list_missing_headers(clang: Sequence[str | Path], folder: Path) -> None:
         depfile.unlink(missing_ok=True)
 
 
-def assembled(ir: str, flags: Sequence[str]) -> Iterator[Path]:
-    """What the IR's inline assembly takes in by `.incbin` and `.include`."""
-    if not (lines := re.findall(r'\basm [a-z ]*"([^"]*)"', ir)):
+def inline_assembly(ir: str) -> str:
+    lines = "\n".join(re.findall(r'\basm [a-z ]*"([^"]*)"', ir))
+    return re.sub(r"\\([0-9A-F]{2})", lambda m: chr(int(m[1], 16)), lines)
+
+
+def assembled(assembly: str, flags: Sequence[str]) -> Iterator[Path]:
+    """What it takes in by `.incbin` and `.include`."""
+    if not _DIRECTIVE.search(assembly):
         return
     words = (re.sub(r"^--?(I=?|iquote|isystem)", "", word) for word in _expanded(flags))
     folders = [Path(), *(Path(word) for word in words if word.startswith("/"))]
-    texts = [re.sub(r"\\([0-9A-F]{2})", lambda m: chr(int(m[1], 16)), "\n".join(lines))]
+    texts = [assembly]
     seen: set[Path] = set()
     for text in texts:
         for directive, name in _DIRECTIVE.findall(text):

@@ -86,9 +86,13 @@ def _gist(output: str) -> str:
             f"it has no flag or pass {unknown[1]}. {guess[0] if guess else 'Check its spelling.'}"
         )
     if clash := re.search(r"duplicate symbol(?: definition)?: (\S+)", output):
+        if not re.search(r"/builds/cc/|object\.o", output):
+            return f"two sources define '{clash[1]}'. Rename one, or make it static."
         return f"the harness defines '{clash[1]}' too. Rename the kernel's."
     lines = [line.rstrip() for line in output.splitlines() if line.strip()]
-    first = next((i for i, line in enumerate(lines) if "error" in line.lower()), 0)
+    # A build's log also has its commands, some with -Werror.
+    words = ("error:", "error")
+    first = next((i for word in words for i, line in enumerate(lines) if word in line.lower()), 0)
     kept = lines[first : first + _MESSAGE_LINES]
     return "\n".join(map(_cut, kept))
 

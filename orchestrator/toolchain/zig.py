@@ -24,7 +24,7 @@ LINK_REMARKS = "remarks.yaml"
 
 _C_FLAGS = ("-O2", "-Wall", "-Wextra", "-Werror", "-g0", "-fno-sanitize=all", "-fPIC")
 # The first link for a target builds its libc, which takes minutes on a small controller.
-_LINK_DEADLINE_S = 1800.0
+LINK_DEADLINE_S = 1800.0
 
 
 @cache
@@ -42,16 +42,13 @@ def build_program(
         _compile(source, target, cpu, c_flags, {}) if source.suffix == ".c" else source.absolute()
         for source in sources
     ]
-    options = [*_target_flags(target, None), "-O2", "-s", "-fno-sanitize=all"]
-    if target.os == "linux":
-        # The Pi 5's kernel has 16 KiB pages, and some servers' have 64 KiB.
-        options += ["-Wl,-z,max-page-size=65536", "-Wl,--build-id=none"]
+    options = link_options(target)
     libraries = [*(f for f in flags if f.startswith(link_only) or f == "-pthread"), "-lm"]
 
     def link(folder: Path) -> Iterable[Path]:
         arguments: list[str | Path] = [*options, *objects, *libraries, "-o", "program"]
         try:
-            _zig("Linking", ["cc", *arguments], folder, _LINK_DEADLINE_S)
+            _zig("Linking", ["cc", *arguments], folder, LINK_DEADLINE_S)
         except RefusedError as refusal:
             # Any other error may be about zig's own cache, and a -L folder's files are not known.
             is_searched = any(flag.startswith("-L") for flag in libraries)
@@ -62,6 +59,24 @@ def build_program(
 
     key = [zig_version(), options, libraries, [*map(digest, objects)]]
     return cached("link", key, link) / "program"
+
+
+def link_options(target: Target) -> list[str]:
+    options = [*_target_flags(target, None), "-O2", "-s", "-fno-sanitize=all"]
+    if target.os == "linux":
+        # The Pi 5's kernel has 16 KiB pages, and some servers' have 64 KiB.
+        options += ["-Wl,-z,max-page-size=65536", "-Wl,--build-id=none"]
+    return options
+
+
+def joined(objects: Sequence[Path], target: Target) -> Path:
+    """One object with all of these, and with what they need of the archives among them."""
+    options = [*_target_flags(target, None), "-O2", "-r", "-nostdlib"]
+
+    def link(folder: Path) -> None:
+        _zig("Linking", ["cc", *options, *objects, "-o", "joined.o"], folder)
+
+    return cached("link", [zig_version(), options, [*map(digest, objects)]], link) / "joined.o"
 
 
 def link_alone(kernel_object: Path, triple: str, entry: str) -> Path:
@@ -105,7 +120,7 @@ def compile_c(
 
 
 def libc_flags(target: Target) -> list[str]:
-    """What another clang needs to see the headers of the libc that zig links against."""
+    """Where the headers are of the libc that zig links against. The compiler's must be off."""
     macros = []
     if target.os == "macos":
         folders = ["any-darwin-any"]
@@ -118,7 +133,7 @@ def libc_flags(target: Target) -> list[str]:
             macros = [f"-D__GLIBC_MINOR__={GLIBC[1]}"]
         folders += [f"{family}-linux-any", "any-linux-any"]
     include = _home() / "lib" / "libc" / "include"
-    return ["-nostdlibinc", *macros, *(f"-idirafter{include / folder}" for folder in folders)]
+    return [*macros, *(f"-idirafter{include / folder}" for folder in folders)]
 
 
 def _compile(
@@ -156,15 +171,22 @@ def _zig(
     stage: str, arguments: Sequence[str | Path], folder: Path, deadline_s: float = 300.0
 ) -> str:
     scratch = folder / "zig-cache"
-    env = {
+    command = [zig_path(), *arguments]
+    printed = run_stage(stage, command, folder, env=zig_environment(scratch), deadline_s=deadline_s)
+    shutil.rmtree(scratch, ignore_errors=True)
+    return printed
+
+
+def zig_path() -> Path:
+    return _home() / "zig"
+
+
+def zig_environment(scratch: Path) -> dict[str, str]:
+    return {
         "ZIG_GLOBAL_CACHE_DIR": str(tools_dir() / f"zig-{zig_version()}"),
         "ZIG_LOCAL_CACHE_DIR": str(scratch),
         "NO_COLOR": "1",
     }
-    command = [_home() / "zig", *arguments]
-    printed = run_stage(stage, command, folder, env=env, deadline_s=deadline_s)
-    shutil.rmtree(scratch, ignore_errors=True)
-    return printed
 
 
 @cache

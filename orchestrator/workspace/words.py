@@ -3,9 +3,12 @@
 import re
 import shlex
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
+from orchestrator.schema.build import ANY_PLATFORM, PLATFORMS
 from orchestrator.workspace.yaml.node import Node, quote
+from orchestrator.workspace.yaml.validation import known_entries
 
 MAX_NAME_LENGTH = 100
 
@@ -32,6 +35,12 @@ def controller_path(node: Node) -> Path:
         raise node.error(f"this path leads nowhere: {cause}. Give the full path.") from None
 
 
+def written_path(node: Node) -> Path:
+    """As `controller_path`, but a link keeps its own name, by which a program may go."""
+    name = Path(path_of(node))
+    return controller_path(replace(node, value=str(name.parent))) / name.name
+
+
 def words_of(node: Node | None, fill: Callable[[Node], str] = text_of) -> tuple[str, ...]:
     """A list's items are words as they are. One string is split as a shell would split it."""
     if node is None or not isinstance(node.value, str) or node.is_null:
@@ -40,6 +49,13 @@ def words_of(node: Node | None, fill: Callable[[Node], str] = text_of) -> tuple[
         return tuple(shlex.split(fill(node)))
     except ValueError as error:
         raise node.error(f"{str(error).lower()}. Mend it, or give a list of words.") from None
+
+
+def by_platform(node: Node) -> dict[str, Node]:
+    """A map from platforms, or one value for all."""
+    if not isinstance(node.value, dict):
+        return {ANY_PLATFORM: node}
+    return {key: each for key, each in known_entries(node, PLATFORMS).items() if not each.is_null}
 
 
 def check_name(name: str, at: Node) -> str:

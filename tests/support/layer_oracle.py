@@ -22,7 +22,7 @@ from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
 from orchestrator.schema.kernel import Tolerance
 from orchestrator.schema.results import Request
-from orchestrator.toolchain.harness.data import NUMPY_TYPES, save_data
+from orchestrator.toolchain.harness.data import numpy_type, save_data
 from orchestrator.toolchain.harness.layout import lay_out
 from orchestrator.toolchain.harness.reference import Reference
 from orchestrator.workspace.kernels.load import load_kernels
@@ -65,7 +65,7 @@ def _layout(kernel, layer, node, tamper):
 
     packed = _pack(layer.geometry, tensors, answer, [buffer.shape for buffer in (*given, output)])
     *inputs, expected = (
-        np.ascontiguousarray(values, NUMPY_TYPES[buffer.dtype])
+        np.ascontiguousarray(values, numpy_type(buffer.dtype))
         for values, buffer in zip(packed, (*given, output), strict=True)
     )
     named = {buffer.name: values for buffer, values in zip(given, inputs, strict=True)}
@@ -112,7 +112,7 @@ def _random(shape, dtype, seed):
     """FP32 values that the kernel's type holds exactly. Some integer sums saturate."""
     count = int(np.prod(shape))
     values = np.random.default_rng(seed).uniform(-1, 1, min(count, 65_521))
-    exact = (values * 25 if dtype == "i8" else values).astype(NUMPY_TYPES[dtype])
+    exact = (values * 25 if dtype == "i8" else values).astype(numpy_type(dtype))
     return np.resize(exact.astype("f4"), shape)
 
 

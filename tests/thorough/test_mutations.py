@@ -4,7 +4,7 @@ seed of the inputs, and whether the outputs come from a reference or from opt0_l
 import numpy as np
 import pytest
 
-from orchestrator.toolchain.harness.data import NUMPY_TYPES, data_path
+from orchestrator.toolchain.harness.data import data_path, numpy_type
 from orchestrator.toolchain.harness.layout import lay_out
 from orchestrator.workspace.kernels.load import load_kernels
 from orchestrator.workspace.kernels.lookup import bundled_kernel_names
@@ -64,7 +64,7 @@ def small_size(layouts):
     """So that under every seed a few outputs are small, and not zero already."""
     (output,) = layouts[0].outputs
     expected = (data_path(layout.outputs[0].expected) for layout in layouts)
-    sizes = (np.abs(np.fromfile(path, NUMPY_TYPES[output.dtype]) * 1.0) for path in expected)
+    sizes = (np.abs(np.fromfile(path, numpy_type(output.dtype)) * 1.0) for path in expected)
     return round(1.5 * max(float(np.quantile(each[each > 0], 0.05)) for each in sizes), 3)
 
 

@@ -43,9 +43,12 @@ static void take_core(size_t seat) {
 #else
 static cpu_set_t allowed;
 
-/* The process starts pinned to one core, where a team of one stays. */
+/* The process starts with the cores that so many of a kernel's threads get. If those are too few,
+ * the team is of all cores, of whatever type. */
 static size_t claim_cores(size_t wanted) {
   if (wanted == 1) return 1;
+  if (!sched_getaffinity(0, sizeof allowed, &allowed) && (size_t)CPU_COUNT(&allowed) >= wanted)
+    return wanted;
   memset(&allowed, 0xff, sizeof allowed);
   sched_setaffinity(0, sizeof allowed, &allowed);
   if (sched_getaffinity(0, sizeof allowed, &allowed)) fail("cannot list the cores");

@@ -1,14 +1,20 @@
 """`orch calibrate`."""
 
+from typing import Annotated
+
 import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import say_failures, show, watching
+from orchestrator.cli.options import option
 
 
 def calibrate(
     hosts: options.Hosts = None,
     devices: options.Devices = None,
+    threads: Annotated[
+        options.Texts, option("--threads 2,4", "Also for these numbers of like cores.")
+    ] = None,
     format: options.FormatOption = "table",
     timeout: options.Timeout = None,
 ) -> None:
@@ -16,8 +22,9 @@ def calibrate(
     from orchestrator.ceilings.calibrate import calibrate as measure
     from orchestrator.ceilings.table import render_ceilings
 
+    request = options.request_of(hosts, devices, threads=threads, timeout_s=timeout)
     with watching() as listen:
-        ceilings, failures = measure(options.request_of(hosts, devices, timeout_s=timeout), listen)
+        ceilings, failures = measure(request, listen)
     if text := render_ceilings(ceilings, failures, format):
         show(text)
     say_failures(failures)

@@ -89,7 +89,7 @@ def model(
             raise InputError(f"--{name} is for measuring the layers. Add --measure.")
     options.check_files(plot, html)
     how = {"budget_s": budget, "timeout_s": timeout, "resume": resume, "results": results}
-    request = options.request_of(hosts, devices, None, variants, None, None, llvms, **how)
+    request = options.request_of(hosts, devices, None, variants, None, None, llvms, None, **how)
     asked = (source, what_if, count, profiles or (), request)
     measurement = run = None
     with watching() as listen:

@@ -18,6 +18,7 @@ def run(
     variants: options.Variants = None,
     params: options.ParamSweeps = None,
     dtypes: options.DTypes = None,
+    threads: options.Threads = None,
     llvms: options.Llvms = None,
     baseline: options.Baseline = None,
     budget: options.Budget = None,
@@ -38,7 +39,7 @@ def run(
     from orchestrator.runner.plan import preview
     from orchestrator.runner.run import run as measure
 
-    chosen = (hosts, devices, kernels, variants, params, dtypes, llvms)
+    chosen = (hosts, devices, kernels, variants, params, dtypes, llvms, threads)
     request = options.request_of(
         *chosen,
         baseline=baseline,

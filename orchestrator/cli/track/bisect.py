@@ -18,6 +18,7 @@ def bisect(
     variant: Annotated[str, option("NAME", "The one to follow.")] = "opt3_llc3",
     params: options.ParamSweeps = None,
     dtypes: options.DTypes = None,
+    threads: options.Threads = None,
     hosts: options.Hosts = None,
     devices: options.Devices = None,
     threshold: Threshold = DEFAULT_THRESHOLD,
@@ -31,7 +32,7 @@ def bisect(
     from orchestrator.tracking.compare.rerun import rules_of
 
     rules = rules_of(threshold, rerun_budget, timeout)
-    request = options.request_of(hosts, devices, kernels, [variant], params, dtypes, llvms)
+    request = options.request_of(hosts, devices, kernels, [variant], params, dtypes, llvms, threads)
     with watching() as listen:
         found = search(request, good, bad, rules, listen)
     show(render_bisection(found, format))

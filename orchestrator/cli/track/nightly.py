@@ -19,6 +19,7 @@ def nightly(
     variants: options.Variants = None,
     params: options.ParamSweeps = None,
     dtypes: options.DTypes = None,
+    threads: options.Threads = None,
     llvms: options.Llvms = None,
     baseline: options.Baseline = None,
     budget: options.Budget = None,
@@ -47,7 +48,7 @@ def nightly(
     rules = rules_of(threshold, rerun_budget, timeout)
     audience = Audience(summary, os.environ.get("GITHUB_STEP_SUMMARY"), (webhook or "").strip())
     options.check_files(html=html if page else None)
-    chosen = (hosts, devices, kernels, variants, params, dtypes, llvms)
+    chosen = (hosts, devices, kernels, variants, params, dtypes, llvms, threads)
     request = options.request_of(
         *chosen, baseline=baseline, budget_s=budget, timeout_s=timeout, results=results
     )

@@ -17,6 +17,7 @@ def build(
     variants: options.Variants = None,
     params: options.ParamSweeps = None,
     dtypes: options.DTypes = None,
+    threads: options.Threads = None,
     llvms: options.Llvms = None,
     hosts: Annotated[
         Path | None, option("FILE", "An inventory, for the kernels and variants it names.")
@@ -28,7 +29,7 @@ def build(
     from orchestrator.schema.results import exit_status_of
     from orchestrator.toolchain.cache import steps_built
 
-    request = options.request_of(hosts, None, kernels, variants, params, dtypes, llvms)
+    request = options.request_of(hosts, None, kernels, variants, params, dtypes, llvms, threads)
     with watching(only_if_slow=True) as listen:
         products = build_all(request, profile, out, listen)
     show(render_products(products, format))

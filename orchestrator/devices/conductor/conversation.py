@@ -51,6 +51,8 @@ class Conversation:
                 self._start(event)
             case messages.Launched():
                 self._keep(event)
+            case messages.Output():
+                self._transcript.add_output(event)
             case messages.HealthRead():
                 self._transcript.health.append(parse_health(event.readings))
                 self._show_job()
@@ -67,7 +69,7 @@ class Conversation:
         if launch.chatter:
             chatter = outcomes.without_arguments(launch.chatter, self._device.launcher)
             launch = launch.model_copy(update={"chatter": chatter})
-        self._transcript.launches.setdefault(launch.entry, []).append(launch)
+        self._transcript.add_launch(launch)
 
     def _start(self, event: messages.Started) -> None:
         if event.token != self._plan.token:

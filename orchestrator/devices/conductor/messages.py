@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt
 from orchestrator.schema.base import Model
 
 CHECK_ROUND = -1
+Ending = Literal["exited", "signalled", "timeout", "flooded"]
 
 
 class Message(Model):
@@ -24,11 +25,22 @@ class Launched(Message):
     event: Literal["launch"]
     entry: NonNegativeInt
     round: int = Field(ge=CHECK_ROUND)
-    ending: Literal["exited", "signalled", "timeout", "flooded"]
+    ending: Ending
     code: int
     record: str
     """Not yet trusted: a bad one costs its own case and no other."""
     chatter: str
+
+
+class Output(Message):
+    """A piece of what a program printed in the launch that is reported next. A stream that is not
+    sent is as it was in the launch before."""
+
+    event: Literal["output"]
+    entry: NonNegativeInt
+    stream: str
+    bytes: str
+    """A character for each."""
 
 
 class HealthRead(Message):
@@ -60,5 +72,6 @@ class Remark(Message):
 
 
 Event = Annotated[
-    Started | Launched | HealthRead | Spoiled | Gauged | Remark, Field(discriminator="event")
+    Started | Launched | Output | HealthRead | Spoiled | Gauged | Remark,
+    Field(discriminator="event"),
 ]

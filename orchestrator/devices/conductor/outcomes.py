@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from orchestrator.devices.conductor.messages import CHECK_ROUND, Launched, Spoiled
+from orchestrator.devices.conductor.messages import CHECK_ROUND, Launched, Output, Spoiled
 from orchestrator.devices.conductor.plan import oracles_of
-from orchestrator.devices.jobs import Commands, Contender, Outcome, Series
+from orchestrator.devices.jobs import Commands, Contender, Outcome, Printed, Series
 from orchestrator.schema.results import Health, Launch
 
 # Only those that have the same number on Linux and macOS, and SIGBUS under both of its numbers.
@@ -19,7 +19,7 @@ _SIGNALS = {
     10: "a bus error (SIGBUS). Check the alignment that the kernel assumes",
     11: "a segmentation fault (SIGSEGV). Check the manifest's `args` against the function",
 }
-_STATUS_NOT_STARTED = 127
+STATUS_NOT_STARTED = 127
 # Hiding shorter words, such as `-c` or `3`, would only garble the text around them.
 _SHORTEST_SECRET = 6
 
@@ -34,6 +34,20 @@ class Transcript:
     health: list[Health] = field(default_factory=list)
     spoiled: list[Spoiled] = field(default_factory=list)
     quiet_gauges: range = range(0)
+    printed: dict[tuple[int, int], Printed] = field(default_factory=dict)
+    """By entry and round."""
+    _pieces: dict[str, list[str]] = field(default_factory=dict)
+
+    def add_output(self, piece: Output) -> None:
+        self._pieces.setdefault(piece.stream, []).append(piece.bytes)
+
+    def add_launch(self, launch: Launched) -> None:
+        earlier = self.launches.setdefault(launch.entry, [])
+        before = self.printed[launch.entry, earlier[-1].round] if earlier else {}
+        fresh = {name: "".join(p).encode("latin-1", "replace") for name, p in self._pieces.items()}
+        self.printed[launch.entry, launch.round] = {**before, **fresh} if fresh else before
+        self._pieces = {}
+        earlier.append(launch)
 
 
 def command_outcomes(job: Commands, transcript: Transcript) -> list[Outcome]:
@@ -54,7 +68,12 @@ def series_outcomes(series: Series, transcript: Transcript) -> tuple[Outcome, ..
         else:
             cause = f"there is no reference, and opt0_llc0 failed: {oracle.message}"
             outcomes.append(Outcome("skipped", f"cannot be checked: {cause}"))
-    return tuple(outcomes)
+    return tuple(
+        each.judge(own, own if each.partner is None else outcomes[each.partner])
+        if each.judge
+        else own
+        for each, own in zip(series.contenders, outcomes, strict=True)
+    )
 
 
 def _once(transcript: Transcript, entry: int) -> Outcome:
@@ -78,6 +97,8 @@ def _timed(transcript: Transcript, entry: int, contender: Contender) -> Outcome:
     for launch in reported:
         token = f"{transcript.token}.{entry}.{launch.round}"
         outcome = _failed_ending(launch, transcript.timeout_s) or _read(launch, token, contender)
+        if contender.read_output:
+            outcome = contender.read_output(outcome, transcript.printed[entry, launch.round])
         if outcome.status != "ok":
             return outcome
         if launch.round == CHECK_ROUND:
@@ -88,7 +109,9 @@ def _timed(transcript: Transcript, entry: int, contender: Contender) -> Outcome:
             rounds[launch.round] = outcome
     if not rounds:
         return Outcome("invalid_output", "the device sent no times for it.")
-    launches = tuple(_placed(each.launches[0], n, transcript) for n, each in rounds.items())
+    launches = tuple(
+        _placed(one, n, transcript) for n, each in rounds.items() for one in each.launches
+    )
     printed = [
         f"It printed {_first_line(each.chatter)}. If that was the kernel, printing is in its time."
         for each in reported
@@ -124,12 +147,17 @@ def _failed_ending(launch: Launched, timeout_s: float) -> Outcome | None:
         return Outcome("crashed", f"killed by {cause}.{said}")
     if launch.record:
         return None
-    if launch.code == _STATUS_NOT_STARTED:
+    if launch.code == STATUS_NOT_STARTED:
         advice = "Check the device's `launcher` and `libc`; `orch doctor` tells"
         return Outcome("crashed", f"exited with status {launch.code}. {advice}.{said}")
     if launch.code:
         return Outcome("crashed", f"exited with status {launch.code}.{said}")
     return Outcome("invalid_output", f"exited without printing its JSON.{said}")
+
+
+def signal_name(number: int) -> str:
+    """Without the advice, which is for kernels."""
+    return _SIGNALS.get(number, f"signal {number}").partition(". ")[0]
 
 
 def without_arguments(text: str, launcher: Sequence[str]) -> str:

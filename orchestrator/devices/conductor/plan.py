@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Mapping
+from itertools import chain, repeat
 from pathlib import Path
 
 from orchestrator.devices.jobs import Commands, Job, Limits, Oracle, Series
@@ -47,21 +48,26 @@ class Plan:
 
     def _add_commands(self, job: Commands) -> None:
         program = self.include(job.executable)
-        self._lines += [" ".join(("once", f"./{program}", *words)) for words in job.arguments]
+        for words, threads in zip(job.arguments, chain(job.threads, repeat(1)), strict=False):
+            self._lines.append(" ".join((f"once {threads} ./{program}", *words)))
         self._lines.append(f"series {milliseconds(timeout_of(job, self.limits))} 0 0 0 0 0")
 
     def _add_series(self, series: Series) -> None:
         oracles = oracles_of(series)
-        dumps = {oracle: f"{self.include(oracle.executable)}.{self.token}" for oracle in oracles}
+        dumps = {o: f"{self.include(o.executable)}.{self.token}.{o.threads}" for o in oracles}
         for oracle, dump in dumps.items():
-            self._lines.append(f"once ./{self.include(oracle.executable)} --dump {dump}")
+            program = self.include(oracle.executable)
+            self._lines.append(f"once {oracle.threads} ./{program} --dump {dump}")
             self._lines += [f"scratch {dump}.{number}" for number in range(oracle.files)]
         sampling = series.sampling
         for contender in series.contenders:
             self.files |= contender.files
             partner = -1 if contender.partner is None else len(oracles) + contender.partner
             program = self.include(contender.executable)
-            line = " ".join((f"timed {partner} ./{program}", *contender.arguments))
+            kind = "program" if contender.read_output else "timed"
+            line = " ".join(
+                (f"{kind} {contender.threads} {partner} ./{program}", *contender.arguments)
+            )
             if contender.oracle:
                 line += f" --expect {dumps[contender.oracle]}"
             if sampling.fixed_calls:

@@ -43,6 +43,7 @@ def start_script(
         # Compilers know only the machine's lock, so a local device with its own takes both.
         "build_lock": Path(machine_lock()).resolve() if device.transport == "local" else "",
         "cores": ",".join(map(str, cores_to_try(device, facts))),
+        "like_cores": ",".join(map(str, facts.like_cores)),
         "governor": device.governor or "",
         "governor_script": plan.include(SCRIPTS / "governor.sh") if device.governor else "",
         "health_script": plan.include(HEALTH_SCRIPT),

@@ -1,6 +1,7 @@
 """A Linux device's facts, from /proc, /sys and lscpu. Any of them may have gaps."""
 
 import re
+from collections import Counter
 
 from orchestrator.devices.probe.arm_cores import core_name, speed_rank
 from orchestrator.schema.build import Libc
@@ -22,6 +23,8 @@ def linux_facts(sections: dict[str, str], pinned: int | None = None) -> DeviceFa
     usable = [number for number in _cpu_list(allowed) if number in cores] or list(cores)
     fast = _fastest({number: _name(cores[number]) for number in usable}, files)
     described = pinned if pinned in usable and pinned not in fast else fast[-1]
+    alike = (number for number in usable if _name(cores[number]) == _name(cores[described]))
+    like = fast if described in fast else tuple(number for number in alike if number not in fast)
     core, folder = cores[described], f"cpu{described}"
     max_khz = _number(files.get(f"{folder}/cpufreq/cpuinfo_max_freq", ""))
     memory_kib = _number(limits.get("MemTotal", ""))
@@ -39,6 +42,7 @@ def linux_facts(sections: dict[str, str], pinned: int | None = None) -> DeviceFa
         cpu_features=tuple((core.get("Features") or core.get("flags", "")).split()),
         cores=len(cores),
         fast_cores=fast,
+        like_cores=_apart_first(like, pinned if pinned in like else like[-1], files),
         max_mhz=max_khz / 1000 if max_khz else _number(lscpu.get("CPU max MHz", "")) or None,
         caches=_if_whole(_sysfs_caches(files, folder) or _lscpu_caches(lscpu, cores)),
         memory_bytes=memory_kib * 1024 if memory_kib else None,
@@ -104,6 +108,18 @@ def _fastest(names: dict[int, str], files: dict[str, str]) -> tuple[int, ...]:
         if names[number] == names[best]
         and all(own >= _SAME_CLUSTER * top for own, top in zip(score, scores[best], strict=True))
     )
+
+
+def _apart_first(
+    cores: tuple[int, ...], first: int | None, files: dict[str, str]
+) -> tuple[int, ...]:
+    """From the last down. Hardware threads of one core share its L1, and come after all others."""
+    taken: Counter[object] = Counter()
+    turns = {}
+    for number in sorted(cores, key=lambda number: (number != first, -number)):
+        l1 = files.get(f"cpu{number}/cache/index0/shared_cpu_list", number)
+        turns[number], taken[l1] = taken[l1], taken[l1] + 1
+    return tuple(sorted(turns, key=turns.__getitem__))
 
 
 def _word_bits(sections: dict[str, str]) -> int:

@@ -11,6 +11,18 @@ _FEATURES = {
     "hw.optional.arm.FEAT_I8MM": "i8mm",
     "hw.optional.arm.FEAT_BF16": "bf16",
     "hw.optional.arm.FEAT_SME": "sme",
+    "hw.optional.arm.FEAT_SME2": "sme2",
+    "hw.optional.arm.FEAT_SME_F64F64": "smef64f64",
+    "hw.optional.arm.FEAT_SME_I16I64": "smei16i64",
+    "hw.optional.neon_fp16": "fphp",
+    "hw.optional.arm.FEAT_RDM": "asimdrdm",
+    "hw.optional.arm.FEAT_FCMA": "fcma",
+    "hw.optional.arm.FEAT_AES": "aes",
+    "hw.optional.arm.FEAT_PMULL": "pmull",
+    "hw.optional.arm.FEAT_SHA256": "sha2",
+    "hw.optional.arm.FEAT_SHA3": "sha3",
+    "hw.optional.arm.FEAT_LSE": "atomics",
+    "hw.optional.armv8_crc32": "crc32",
     "hw.optional.sse4_2": "sse4_2",
     "hw.optional.fma": "fma",
     "hw.optional.avx2_0": "avx2",
@@ -32,6 +44,7 @@ def macos_facts(sections: dict[str, str]) -> DeviceFacts:
         for level, key in enumerate(("l1dcachesize", "l2cachesize", "l3cachesize"), start=1)
         if (size := number(f"{tier}.{key}"))
     ]
+    fast = tuple(range(number(f"{tier}.logicalcpu", f"{tier}.physicalcpu") or cores))
     # Under Rosetta, uname says x86_64.
     is_arm = sections["machine"] == "arm64" or sysctl.get("hw.optional.arm64") == "1"
     return DeviceFacts(
@@ -44,7 +57,8 @@ def macos_facts(sections: dict[str, str]) -> DeviceFacts:
         cpu_name=sysctl["machdep.cpu.brand_string"],
         cpu_features=tuple(name for key, name in _FEATURES.items() if sysctl.get(key) == "1"),
         cores=cores,
-        fast_cores=tuple(range(number(f"{tier}.logicalcpu", f"{tier}.physicalcpu") or cores)),
+        fast_cores=fast,
+        like_cores=fast,
         caches=tuple(caches),
         memory_bytes=number("hw.memsize", "hw.memsize_usable"),
         page_bytes=number("hw.pagesize"),

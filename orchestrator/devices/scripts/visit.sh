@@ -26,5 +26,9 @@ hex='[0-9a-f][0-9a-f][0-9a-f][0-9a-f]'
 upload=orch-$hex$hex$hex$hex$hex$hex$hex$hex
 find . ! -name . -prune -type f \( -name "$upload" -o -name "$upload.$hex$hex$hex$hex.*" \) -mtime +7 \
     -exec rm -f {} + 2>/dev/null
+# So is a program's working directory that a power cut left.
+for old in .stage-*; do
+    [ ! -e "$old" ] || find "$old" -prune -mtime +1 -exec rm -rf {} \; 2>/dev/null
+done
 
 exec "./$conductor" "$@"

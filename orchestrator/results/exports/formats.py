@@ -48,7 +48,8 @@ def export_runs(runs: Sequence[Run], format: str, listen: Listener = ignore) -> 
 def _name(row: Row) -> str:
     """The same for a case in every export, since other tools follow it by name."""
     params = [f"{name}:{value}" for name, value in sorted(row.params.items())]
-    parts = [row.device, row.kernel, *params, row.dtype, row.variant, row.llvm]
+    parts = [row.device, row.kernel, *params, row.dtype or "program", row.variant, row.llvm]
+    parts += [f"threads:{row.threads}"] * (row.threads > 1)
     return "/".join(printable(part).replace("%", "%25").replace("/", "%2F") for part in parts)
 
 
@@ -71,7 +72,7 @@ def _google_benchmark(rows: Sequence[Row], runs: Sequence[Run]) -> dict[str, Any
             "run_name": name,
             "run_type": "iteration",
             "repetitions": count,
-            "threads": 1,
+            "threads": row.threads,
             "time_unit": "ns",
             **({"label": _cautions(row)} if _cautions(row) else {}),
         }

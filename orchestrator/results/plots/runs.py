@@ -13,7 +13,7 @@ from orchestrator.results.merge import lined_up
 from orchestrator.results.models import Row
 from orchestrator.results.plots.roofline import Point, roofline_panel, sweep_panel
 from orchestrator.results.rows import rows_of
-from orchestrator.schema.base import grouped
+from orchestrator.schema.base import grouped, kernel_label
 from orchestrator.schema.errors import OrchError
 from orchestrator.schema.results import Run
 from orchestrator.schema.roofline import Ceilings, Workload
@@ -47,11 +47,11 @@ def runs_figure(runs: Sequence[Run]) -> Figure | None:
 def panels_of(runs: Sequence[Run]) -> dict[str, list[Panel]]:
     """By device."""
     by_device: dict[str, list[Panel]] = {}
-    for (device, cpu, dtype), timed in grouped(
-        _timed(runs), lambda each: (each.row.device, each.row.cpu, each.row.dtype)
+    for (device, cpu, dtype, threads), timed in grouped(
+        _timed(runs), lambda t: (t.row.device, t.row.cpu, t.workload.dtype, t.row.threads)
     ).items():
         panels = by_device.setdefault(device, [])
-        title = f"{device} ({cpu})"
+        title = f"{device} ({cpu})" + f", {threads} cores" * (threads > 1)
         ceilings = timed[-1].ceilings
         if points := [*_points(timed)]:
             workloads = [each.workload for each in timed]
@@ -71,17 +71,18 @@ def _timed(runs: Sequence[Run]) -> Iterator[_Timed]:
     for row in rows:
         device = by_id[row.run_id].devices.get(row.device)
         workload = workloads.get((row.run_id, row.key))
-        if row.median_ns and not row.emulated and workload and device and device.ceilings:
+        ceilings = device and device.ceilings_for(row.threads)
+        if row.median_ns and not row.emulated and workload and ceilings:
             series = f"{row.variant}, {row.llvm}" if several_toolchains else row.variant
             if workload.moved_bytes:
-                yield _Timed(row, series, row.median_ns / 1e9, workload, device.ceilings)
+                yield _Timed(row, series, row.median_ns / 1e9, workload, ceilings)
 
 
 def _points(timed: Sequence[_Timed]) -> Iterator[Point]:
     """A sweep that keeps its intensity is one column of points, which gets one label."""
     columns = grouped(timed, lambda each: (each.row.kernel, _intensity(each.workload)))
     for (kernel, intensity), column in columns.items():
-        labels = {each.row.kernel_label for each in column}
+        labels = {kernel_label(kernel, each.row.params, each.row.dtype) for each in column}
         label = labels.pop() if len(labels) == 1 else kernel
         for each in column:
             if each.workload.work:

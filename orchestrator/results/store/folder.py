@@ -40,7 +40,15 @@ class RunFolder:
     def case_path(self, case: Case) -> Path:
         params = sorted((name, int(v) if v == int(v) else v) for name, v in case.params.items())
         kernel = with_params(case.kernel, dict(params))
-        identity = [case.device, case.kernel, params, case.dtype, case.variant, case.llvm]
+        identity: list[object] = [
+            case.device,
+            case.kernel,
+            params,
+            case.dtype,
+            case.variant,
+            case.llvm,
+        ]
+        identity += [case.threads] * (case.threads > 1)
         return self.path / CASES / _file_name(f"{case.device} {kernel} {case.variant}", identity)
 
     @contextmanager

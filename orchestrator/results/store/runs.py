@@ -15,6 +15,7 @@ from typing import get_args
 from orchestrator.display.tables import printable
 from orchestrator.results.store.documents import Document, read_document, storing
 from orchestrator.results.store.folder import CASES, DEVICES, INFO, RunFolder
+from orchestrator.results.store.parts import in_parts
 from orchestrator.schema.base import grouped
 from orchestrator.schema.errors import InputError, StoreError
 from orchestrator.schema.events import Listener, Notice, ignore
@@ -30,7 +31,7 @@ from orchestrator.schema.results import (
     new_run_id,
     not_before,
 )
-from orchestrator.schema.roofline import Workload
+from orchestrator.schema.roofline import UNKNOWN_WORKLOAD
 
 _RUN_ID = re.compile(r"\d{8}-\d{6}-\d{6}-[0-9a-f]{6}")
 UNDATED = "-"
@@ -158,14 +159,14 @@ def read_run(path: Path, listen: Listener = ignore) -> Run:
             message=damage or absence,
             emulated=case.device in devices and devices[case.device].emulated,
             finished_at=info.started_at,
-            workload=_unknown_workload(case),
+            workload=UNKNOWN_WORKLOAD,
         )
 
     planned = {case.key: stored.get(case.key) or stand_in(case) for case in info.planned}
     return Run(
         info=info,
         devices=devices,
-        results=tuple((planned | stored).values()),
+        results=tuple(in_parts([*(planned | stored).values()])),
         path=path,
         unknown=frozenset(planned.keys() - stored.keys()),
     )
@@ -234,17 +235,6 @@ def _read_all(
             damaged[path] = str(error)
             listen(Notice(str(error)))
     return documents, damaged
-
-
-def _unknown_workload(case: Case) -> Workload:
-    return Workload(
-        dtype=case.dtype,
-        work=None,
-        read_bytes=0,
-        write_bytes=0,
-        update_bytes=0,
-        working_set_bytes=0,
-    )
 
 
 def _is_run(path: Path) -> bool:

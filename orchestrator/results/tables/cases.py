@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from orchestrator.display.tables import render_json, render_table, render_text
+from orchestrator.display.tables import Cell, render_json, render_table, render_text
 from orchestrator.display.units import counted
 from orchestrator.schema.base import params_text
 from orchestrator.schema.results import Case
@@ -13,7 +13,9 @@ CASE_HEADERS = ("device", "kernel", "params", "dtype", "variant", "llvm")
 def render_plan(cases: Sequence[Case], format: str) -> str:
     if format == "json":
         return render_json(rows=cases)
-    table = render_table(CASE_HEADERS, map(case_cells, cases), format)
+    rows: list[list[Cell]] = [[*case_cells(case), case.threads] for case in cases]
+    width = len(CASE_HEADERS) + (format == "csv" or any(case.threads > 1 for case in cases))
+    table = render_table((*CASE_HEADERS, "threads")[:width], [r[:width] for r in rows], format)
     if format == "csv":
         return table
     count = counted(len(cases), "case", "")
@@ -21,4 +23,11 @@ def render_plan(cases: Sequence[Case], format: str) -> str:
 
 
 def case_cells(case: Case) -> list[str]:
-    return [case.device, case.kernel, params_text(case.params), case.dtype, case.variant, case.llvm]
+    return [
+        case.device,
+        case.kernel,
+        params_text(case.params),
+        case.dtype or "",
+        case.variant,
+        case.llvm,
+    ]

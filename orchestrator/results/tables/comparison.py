@@ -1,6 +1,5 @@
 """Runs as one comparison: a table for people, or CSV and JSON with the raw numbers."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from orchestrator.display import units
@@ -15,14 +14,20 @@ from orchestrator.display.tables import (
 )
 from orchestrator.results.models import Roofline, Row
 from orchestrator.results.rows import rows_of
+from orchestrator.results.summary import is_suite, summary_of, usual_baseline
+from orchestrator.results.tables.scaling import render_scaling
+from orchestrator.results.tables.summary import render_summary
 from orchestrator.results.tables.sweeps import best_of, render_sweeps
 from orchestrator.results.warnings import VARYING_COUNT
 from orchestrator.schema.base import grouped, params_text, with_params
 from orchestrator.schema.results import Run
+from orchestrator.schema.variant import PREBUILT
 
 _LAST = (
     "message", "warnings", "same_code_as", "built_for", "notes", "checked", "max_error",
     "instructions_ratio", "llvm_instructions_ratio", "ordinary_stores_ns", "busy_rounds",
+    "threads", "scaling", "scaling_low", "scaling_high", "scaling_baseline", "cpu_ns",
+    "peak_rss_bytes",
 )  # fmt: skip
 _FIRST = [name for name in Row.model_fields if name not in ("cautions", "roofline", *_LAST)]
 _COLUMNS = (*_FIRST, *Roofline.model_fields, *_LAST)
@@ -39,6 +44,7 @@ def render_runs(runs: Sequence[Run], format: str, baseline: str | None = None) -
             run_ids=run_ids,
             rows=[row.model_dump(exclude={"cautions"}) for row in rows],
             best=best_of(rows),
+            summary=summary_of(rows),
             notices=list(dict.fromkeys(notice for info in infos for notice in info.notices)),
         )
     if format == "csv":
@@ -50,12 +56,13 @@ def render_rows(rows: Sequence[Row], format: str) -> str:
     """`table` or `markdown`: a block for each kernel and size, then the notes."""
     if not rows:
         return "No cases were planned."
-    baseline = Counter(row.baseline for row in rows).most_common(1)[0][0]
+    baseline = usual_baseline(rows)
     footnotes = Footnotes()
-    parts: list[str] = []
+    parts = render_summary(rows, format) if is_suite(rows) else []
     for kernel in grouped(rows, lambda row: row.kernel).values():
-        for block in grouped(kernel, lambda row: row.key[2:4]).values():
+        for block in grouped(kernel, lambda row: row.job).values():
             parts += render_block(block, baseline, footnotes, format)
+        parts += render_scaling(kernel, format)
         parts += render_sweeps(best_of(kernel), format)
     parts += [footnotes.render(format), *_legend(rows, baseline, format)]
     return "\n\n".join(filter(None, parts))
@@ -65,6 +72,12 @@ def _legend(rows: Sequence[Row], baseline: str, format: str) -> list[str]:
     timed = [row for row in rows if row.median_ns]
     run_ids = sorted({row.run_id for row in rows})
     lines = []
+    if any(not (row.emulated or row.dtype) for row in timed):
+        lines.append(
+            "A program's time: the median over launches, of its wall time or of what it reports; "
+            f"± bounds its 95% interval. Speed-up: over {baseline}, paired by round."
+        )
+    timed = [row for row in timed if row.dtype]
     if any(not row.emulated for row in timed):
         lines.append(
             "Time: the median for one call; ± bounds its 95% interval. Speed-up: over "
@@ -79,8 +92,8 @@ def _legend(rows: Sequence[Row], baseline: str, format: str) -> list[str]:
         )
     if any(not (row.instructions or _varies(row)) for row in emulated):
         lines.append(
-            "EMULATED, not counted: only transport: qemu counts instructions, and earlier releases "
-            "did not. The emulator's times are in JSON and CSV."
+            "EMULATED, not counted: only transport: qemu counts instructions, on one thread, and "
+            "earlier releases did not. The emulator's times are in JSON and CSV."
         )
     if any(row.ordinary_stores_ns for row in timed):
         lines.append(
@@ -112,8 +125,6 @@ def flattened(row: Row) -> dict[str, Cell]:
     return {name: flat.get(name) for name in _COLUMNS}
 
 
-_HEADERS = ("SIMD", "time", "speed-up", "of roof")
-_EMULATED_HEADERS = ("SIMD", "output", "instructions", "ratio")
 _ORIGINS = {"measured": "measured", "profile": "profile", "assumed": "ASSUMED"}
 _MESSAGE_LINES = 10
 
@@ -137,8 +148,15 @@ def render_block(rows: list[Row], baseline: str, footnotes: Footnotes, format: s
 
 def _title(rows: list[Row], llvms: list[str]) -> str:
     size = next((row.working_set_bytes for row in rows if row.working_set_bytes), None)
-    facts = [rows[0].dtype, *([units.size(size)] if size else []), f"LLVM {' and '.join(llvms)}"]
-    return f"{with_params(rows[0].kernel, rows[0].params)} ({', '.join(facts)})"
+    first = rows[0]
+    is_built = any(row.built_for != "unknown" and row.variant != PREBUILT.name for row in rows)
+    facts = [
+        first.dtype or "program",
+        size and units.size(size),
+        first.threads > 1 and f"{first.threads} threads",
+        is_built and f"LLVM {' and '.join(llvms)}",
+    ]
+    return f"{with_params(first.kernel, first.params)} ({', '.join(f for f in facts if f)})"
 
 
 def _panel(rows: list[Row], baseline: str, footnotes: Footnotes, name_llvm: bool) -> Panel:
@@ -151,12 +169,9 @@ def _panel(rows: list[Row], baseline: str, footnotes: Footnotes, name_llvm: bool
     marks = {v: footnotes.marks(n for n in each if n not in shared) for v, each in notes.items()}
 
     emulated = any(row.emulated for row in rows)
-    *figures, last = (_counts if emulated else _times)(timed)
-    columns = [
-        ["-" if row.vectorized is None else "yes" if row.vectorized else "no" for row in timed],
-        *figures,
-        _joined(last, [marks[row.variant] for row in timed]),
-    ]
+    by_header = (_columns if rows[0].dtype else _program_columns)(timed, emulated)
+    *figures, last = by_header.values()
+    columns = [*figures, _joined(last, [marks[row.variant] for row in timed])]
     cells = {row.variant: line for row, *line in zip(timed, *columns, strict=True)}
     subtitle = [
         next((row.cpu for row in rows if row.cpu), ""),
@@ -165,32 +180,50 @@ def _panel(rows: list[Row], baseline: str, footnotes: Footnotes, name_llvm: bool
     return Panel(
         name=_name(rows) + (f", LLVM {rows[0].llvm}" if name_llvm else ""),
         subtitle="; ".join(filter(None, subtitle)),
-        headers=_EMULATED_HEADERS if emulated else _HEADERS,
+        headers=tuple(by_header),
         rows={r.variant: cells.get(r.variant) or _failure(r, marks[r.variant]) for r in rows},
-        right=(2, 3) if emulated else (1, 2, 3),
-        footer=_predictions(timed),
+        right=[at for at, name in enumerate(by_header) if name not in ("SIMD", "output")],
+        footer=_predictions(timed) if rows[0].dtype else (),
     )
 
 
-def _times(rows: list[Row]) -> list[list[str]]:
-    return [
-        _joined([units.duration(row.median_ns) for row in rows], list(map(_time_margin, rows))),
-        _joined([units.ratio(row.speedup) for row in rows], list(map(_speedup_margin, rows))),
-        [units.percent(row.roofline.efficiency if row.roofline else None) for row in rows],
-    ]
-
-
-def _counts(rows: list[Row]) -> list[list[str]]:
-    return [
-        [row.output for row in rows],
-        [units.exact(row.instructions) if row.instructions else "not counted" for row in rows],
-        [
+def _columns(rows: list[Row], emulated: bool) -> dict[str, list[str]]:
+    simd = ["-" if row.vectorized is None else "yes" if row.vectorized else "no" for row in rows]
+    if not emulated:
+        shares = [units.percent(row.roofline.efficiency if row.roofline else None) for row in rows]
+        return {"SIMD": simd, **_times(rows), "of roof": shares}
+    return {
+        "SIMD": simd,
+        "output": [row.output for row in rows],
+        "instructions": [
+            units.exact(row.instructions) if row.instructions else "not counted" for row in rows
+        ],
+        "ratio": [
             "baseline"
             if row.instructions and row.variant == row.baseline
             else units.fewer_or_more(row.instructions_ratio)
             for row in rows
         ],
-    ]
+    }
+
+
+def _program_columns(rows: list[Row], emulated: bool) -> dict[str, list[str]]:
+    if emulated:
+        return {"output": [row.output for row in rows]}
+    cpu = {"CPU time": [units.duration(row.cpu_ns) for row in rows]}
+    memory = {"peak memory": [units.size(row.peak_rss_bytes) for row in rows]}
+    return _times(rows) | (cpu if any(row.cpu_ns for row in rows) else {}) | memory
+
+
+def _times(rows: list[Row]) -> dict[str, list[str]]:
+    times, ratios = (
+        [units.duration(r.median_ns) for r in rows],
+        [units.ratio(r.speedup) for r in rows],
+    )
+    return {
+        "time": _joined(times, [*map(_time_margin, rows)]),
+        "speed-up": _joined(ratios, [*map(_speedup_margin, rows)]),
+    }
 
 
 def _llvm_ratios(rows: list[Row]) -> list[Panel]:

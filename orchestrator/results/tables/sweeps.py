@@ -19,6 +19,7 @@ class Best(Model):
     dtype: DType
     variant: str
     llvm: str
+    threads: int
     by: Literal["time", "rate"]
     """`time` among params that leave the workload equal, `rate` among those that change it."""
     among: tuple[Params, ...]
@@ -31,9 +32,9 @@ class Best(Model):
 
 
 def best_of(rows: Sequence[Row]) -> tuple[Best, ...]:
-    """Emulated times pick no winner."""
-    real = (row for row in rows if row.median_ns and not row.emulated)
-    sweeps = grouped(real, lambda r: (r.device, r.kernel, r.dtype, r.variant, r.llvm))
+    """Emulated times pick no winner, nor do a program's, whose work at each size is unknown."""
+    real = (row for row in rows if row.median_ns and row.dtype and not row.emulated)
+    sweeps = grouped(real, lambda r: (r.device, r.kernel, r.dtype, r.variant, r.llvm, r.threads))
     return tuple(best for sweep in sweeps.values() for best in _winners(sweep))
 
 
@@ -92,7 +93,8 @@ def _title(best: Best) -> str:
     swept = _swept(best)
     fixed = {name: value for name, value in best.params.items() if name not in swept}
     goal = "Fastest" if best.by == "time" else "Best rate"
-    return f"{goal} of {with_params(best.kernel, fixed)} ({best.dtype}) over {', '.join(swept)}"
+    kind = best.dtype + f", {best.threads} threads" * (best.threads > 1)
+    return f"{goal} of {with_params(best.kernel, fixed)} ({kind}) over {', '.join(swept)}"
 
 
 def _panel(name: str, column: list[Best]) -> Panel:

@@ -30,6 +30,10 @@ def entry_of(signature: Signature, convention: Convention) -> str:
     return C_INTERFACE * (convention == "memref") + signature.function
 
 
+def measured_entry(build: Build, signature: Signature) -> str:
+    return build.function or entry_of(signature, build.convention)
+
+
 def is_vectorized(kernel_object: Path, triple: str, entry: str) -> bool:
     """Whether any code that the kernel can reach computes on more than one lane."""
 
@@ -49,7 +53,7 @@ def all_loops(kernel_object: Path, build: Build, signature: Signature) -> list[H
 
         return form.dump_json(find_loops(program, signature, build.convention == "memref")).decode()
 
-    entry, question = entry_of(signature, build.convention), signature.model_dump_json()
+    entry, question = measured_entry(build, signature), signature.model_dump_json()
     return form.validate_json(_answer(kernel_object, build.triple, entry, question, read))
 
 

@@ -1,72 +1,160 @@
-"""Compiling a kernel's C with the toolchain's clang and the target's libc headers."""
+"""Running a C compiler on C, C++ or assembly, with the headers of the libraries that zig links."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.schema.build import Target
-from orchestrator.schema.kernel import Kernel
+from orchestrator.schema.errors import BuildError, ToolchainError
+from orchestrator.schema.kernel import Language
+from orchestrator.toolchain.compile.compilers import Compiler, arm_cpu_flag, cpu_flags
 from orchestrator.toolchain.compile.llvm_ir import OTHER_MAIN
-from orchestrator.toolchain.compile.steps import SOURCE_STEM, Steps
+from orchestrator.toolchain.compile.setting import Setting
+from orchestrator.toolchain.compile.steps import Steps
+from orchestrator.toolchain.conda import prefixes as conda
 from orchestrator.toolchain.cpus import triple_of
-from orchestrator.toolchain.inputs import LIST_HEADERS
+from orchestrator.toolchain.inputs import GCC_LIST_HEADERS, LIST_HEADERS
+from orchestrator.toolchain.runtime.libraries import OPENMP_HEADERS
 from orchestrator.toolchain.zig import libc_flags
 
 # At -O0 clang would mark every function `optnone`, and opt could do nothing.
 FRONT_END_ONLY = ("-O2", "-Xclang", "-disable-llvm-passes")
+# zig's own headers need a newer compiler. The library that it builds has the same stable ABI.
+CXX_HEADERS = ("libcxx", ["libcxx-devel=17.0.6"])
 
-_SYSTEM_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]*(<[^>\n]+>)", re.MULTILINE)
+_SYSTEM_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]*<([^>\n]+)>", re.MULTILINE)
+_SUFFIXES: dict[Language, str] = {"c": ".c", "c++": ".cc", "asm": ".S"}
 
 
-def clang_flags(kernel: Kernel, target: Target, own: Sequence[str]) -> list[str]:
+def compiler_flags(setting: Setting, language: Language) -> list[str]:
     """The flags that decide the code, the variant's last."""
-    flags = [f"--target={triple_of(target)}"]
+    flags, variant, other = setting.flags, setting.variant, _other(setting, language)
+    machine = cpu_flags(other, setting.target)[1] if other else _clangs_machine(setting, language)
+    macros = [f"-D{name}={value}" for name, value in setting.macros.items()]
+    if language == "asm":
+        given = (*flags.clang, *flags.cflags, *(variant.clang or ()), *variant.cflags)
+        return [*machine, *macros, *(f for f in given if re.match(r"-([DUI].|Wa,|march=)", f))]
+    level = () if other else FRONT_END_ONLY if variant.clang is None else variant.clang
+    own = [*(() if other else flags.clang), *flags.cflags, *level, *variant.cflags]
+    return [
+        *machine,
+        # Distributions differ on the stack protector, and MLIR's code has none.
+        *("-fPIC", "-fno-semantic-interposition", "-fno-stack-protector"),
+        *["-fopenmp"] * (flags.threading == "openmp"),
+        *macros,
+        # One list of flags serves both languages.
+        *(f for f in own if not f.startswith("-std=") or ("++" in f) == (language == "c++")),
+    ]
+
+
+def header_flags(setting: Setting, language: Language) -> list[str]:
+    """They take the place of the compiler's own libraries, so that every compiler has the same."""
+    other = _other(setting, language)
+    flags = [f"-I{folder}" for folder in setting.flags.include_dirs]
+    if language == "c++":
+        flags += ["-nostdinc++", f"-isystem{_cxx_headers()}"]
+        flags += ["-D_LIBCPP_HAS_MUSL_LIBC"] * (setting.target.libc == "musl")
+    flags.append(f"-isystem{OPENMP_HEADERS}")
+    if other and not other.is_clang:
+        flags += ["-nostdinc", f"-isystem{other.ask('-print-file-name=include')}"]
+        flags += ["-U_FORTIFY_SOURCE", "-fdiagnostics-color=never"]
+    else:
+        flags += ["-nostdlibinc", "-fno-color-diagnostics", "-fdebug-compilation-dir=."]
+        flags += ["--no-default-config"] * (not other and setting.llvm.major >= 16)
+    return [*flags, *libc_flags(setting.target)]
+
+
+def runnable(setting: Setting, flags: Sequence[str]) -> list[str]:
+    """Mach-O has no interposition, and clang would warn the user of a flag that is ours."""
+    unwanted = "-fno-semantic-interposition" if setting.target.os == "macos" else None
+    return [flag for flag in flags if flag != unwanted]
+
+
+def run_compiler(steps: Steps, setting: Setting, flags: Sequence[str], output: str) -> Path:
+    """Makes IR, assembly or an object, by the suffix of `output`."""
+    source, path = steps.source, Path(steps.source.path)
+    other = _other(setting, source.language)
+    form = {".ll": ["-S", "-emit-llvm"], ".s": ["-S"], ".o": ["-c"]}[Path(output).suffix]
+    setup = header_flags(setting, source.language)
+    if source.language == "asm":
+        form = ["-E", "-Qunused-arguments"]
+    elif not other:
+        setup.append("-fno-discard-value-names")
+    if not setting.is_program and re.search(r"\bmain\s*\(", source.text):
+        setup.append(f"-Dmain={OTHER_MAIN}")
+    if path.name != source.path or path.exists():
+        folder = path.absolute().parent
+        setup += [f"-iquote{folder}", f"-ffile-prefix-map={folder}=."]
+    setup += GCC_LIST_HEADERS if other and not other.is_clang else LIST_HEADERS
+    name = steps.stem + _SUFFIXES[source.language]
+    files = _shielded(name, source.text, setting, flags)
+    try:
+        words = [*runnable(setting, flags), *setup, *form]
+        return steps.run(other.path.name if other else "clang", words, files, output, other)
+    except BuildError as error:
+        raise BuildError(with_macro_advice(str(error), setting)) from None
+
+
+def assemble(steps: Steps, setting: Setting, text: str) -> Path:
+    flags = compiler_flags(setting, "asm")
+    steps.record("clang", flags)
+    folders = (Path(steps.source.path).absolute().parent, *setting.flags.include_dirs)
+    steps.assembly = text
+    words = [*flags, *(f"-I{folder}" for folder in folders), "-Qunused-arguments", "-c"]
+    return steps.run("clang", words, {f"{steps.stem}.s": text}, "kernel.o")
+
+
+def with_macro_advice(message: str, setting: Setting) -> str:
+    """The compiler names a macro from its command line only where that is to blame."""
+    quoted = re.findall(r"<command.line>.*\n.*#define (\w+)", message)
+    if "<command-line>" in message:
+        quoted += re.findall(r"in expansion of macro .(\w+)", message)
+    if not (name := next((name for name in quoted if name in setting.macros), None)):
+        return message
+    others = ", ".join(each for each in setting.macros if each != name and "DTYPE_" not in each)
+    return (
+        f"{message}\nThe param {name} is a macro here. If the source has a use of its own for that "
+        f"name, list the params that may be macros in the manifest: macros: [{others}]"
+    )
+
+
+def _other(setting: Setting, language: Language) -> Compiler | None:
+    return None if language == "asm" else setting.compiler
+
+
+def _clangs_machine(setting: Setting, language: Language) -> list[str]:
+    target = setting.target
+    flags, cpu = [f"--target={triple_of(target)}"], target.cpus[0]
     if target.arch == "aarch64":
-        flags.append(f"-mcpu={target.cpus[0]}")
-    elif target.cpus[0] != "generic":
-        flags.append(f"-march={target.cpus[0]}")
+        flags.append(arm_cpu_flag(cpu, target) if language == "asm" else f"-mcpu={cpu}")
+    elif cpu != "generic":
+        flags.append(f"-march={cpu}")
     # NEON is on already, and naming it here would overrule a user's `+nosimd`.
     for feature in (feature for feature in target.features if feature != "+neon"):
         flags += ["-Xclang", "-target-feature", "-Xclang", feature]
-    # Distributions differ on the stack protector, and MLIR's code has none.
-    flags += ["-fPIC", "-fno-semantic-interposition", "-fno-stack-protector"]
-    macros = [f"-D{name}={value}" for name, value in kernel.macros.items()]
-    return [*flags, *macros, *kernel.flags.clang, *own]
+    return flags
 
 
-def run_clang(
-    steps: Steps, kernel: Kernel, target: Target, flags: Sequence[str], output: str
-) -> Path:
-    """Makes IR, assembly or an object, by the suffix of `output`."""
-    form = {".ll": ["-S", "-emit-llvm"], ".s": ["-S"], ".o": ["-c"]}[Path(output).suffix]
-    setup = [*libc_flags(target), "-fno-discard-value-names", "-fno-color-diagnostics"]
-    if steps.llvm.major >= 16:
-        setup.append("--no-default-config")
-    if re.search(r"\bmain\s*\(", steps.source.text):
-        setup.append(f"-Dmain={OTHER_MAIN}")
-    path = Path(steps.source.path)
-    if path.name != steps.source.path or path.exists():
-        folder = path.absolute().parent
-        setup += [f"-iquote{folder}", f"-ffile-prefix-map={folder}=."]
-    setup += ["-fdebug-compilation-dir=.", *LIST_HEADERS]
-    if target.os == "macos":
-        # Mach-O has no interposition, and clang would warn the user of a flag that is ours.
-        flags = [flag for flag in flags if flag != "-fno-semantic-interposition"]
-    # Under -I, a header in angle brackets may be the user's own, and need the macros.
-    hidden = [] if any(flag.startswith("-I") for flag in flags) else list(kernel.macros)
-    return steps.run("clang", [*flags, *setup, *form], _files(steps.source.text, hidden), output)
+def _cxx_headers() -> Path:
+    try:
+        return conda.install(*CXX_HEADERS) / "include" / "c++" / "v1"
+    except ToolchainError as error:
+        raise BuildError(f"C++ needs the standard library's headers. {error}") from None
 
 
-def _files(text: str, macros: Sequence[str]) -> dict[str, str]:
+def _shielded(name: str, text: str, setting: Setting, flags: Sequence[str]) -> dict[str, str]:
     """The source, with a parameter such as `n` or `T` hidden from each system header."""
     headers: dict[str, str] = {}
 
     def shield(include: re.Match[str]) -> str:
-        name = f"orch-include-{len(headers)}.h"
-        hide = "".join(f'#pragma push_macro("{macro}")\n#undef {macro}\n' for macro in macros)
-        restore = "".join(f'#pragma pop_macro("{macro}")\n' for macro in macros)
-        headers[name] = f"{hide}#include {include[1]}\n{restore}"
-        return f'#include "{name}"'
+        if any(os.path.isfile(Path(each, include[1])) for each in setting.flags.include_dirs):
+            return include[0]
+        own = f"orch-include-{len(headers)}.h"
+        hide = "".join(f'#pragma push_macro("{each}")\n#undef {each}\n' for each in setting.macros)
+        restore = "".join(f'#pragma pop_macro("{each}")\n' for each in setting.macros)
+        headers[own] = f"{hide}#include <{include[1]}>\n{restore}"
+        return f'#include "{own}"'
 
-    shielded = _SYSTEM_INCLUDE.sub(shield, text) if macros else text
-    return {f"{SOURCE_STEM}.c": shielded, **headers}
+    # Under -I, a header in angle brackets may be the user's own, and need the macros.
+    is_needed = setting.macros and not any(flag.startswith("-I") for flag in flags)
+    return {name: _SYSTEM_INCLUDE.sub(shield, text) if is_needed else text, **headers}

@@ -1,11 +1,13 @@
 """Reading LLVM IR, and freeing it from the machine it was made on."""
 
 import re
+from collections.abc import Collection
 
 from orchestrator.mlir.text import items, split
+from orchestrator.schema.base import signless
 from orchestrator.schema.build import Convention
-from orchestrator.schema.errors import BuildError, suggest
-from orchestrator.schema.kernel import Scalar, Signature
+from orchestrator.schema.errors import BuildError
+from orchestrator.schema.kernel import Buffer, Scalar, Signature
 
 C_INTERFACE = "_mlir_ciface_"
 OTHER_MAIN = "orch_kernel_main"
@@ -13,9 +15,10 @@ OTHER_MAIN = "orch_kernel_main"
 _POINTER = "a pointer"
 _TYPES = {
     "ptr": _POINTER, "void": "nothing", "half": "f16", "float": "f32", "double": "f64",
-    "i8": "i8", "i16": "i16", "i32": "i32", "i64": "i64",
+    "i8": "i8", "i16": "i16", "i32": "i32", "i64": "i64", "bfloat": "bf16",
 }  # fmt: skip
 _DEFINITION = re.compile(r'^\s*define\b([^@]*)@(?:"([^"]+)"|([\w.$-]+))(\(.*)', re.MULTILINE)
+_PRIVATE = re.compile(r"\b(internal|private|available_externally)\b")
 _TARGET_LINE = re.compile(r'^[ \t]*target (?:triple|datalayout)\s*=\s*"[^"]*"', re.MULTILINE)
 _TARGET_ATTRIBUTE = re.compile(r'"(?:target-cpu|target-features|tune-cpu)"="[^"]*"')
 _UNOPTIMISED = re.compile(r"^(?:attributes|define)\b.* optnone\b.*$", re.MULTILINE)
@@ -39,19 +42,33 @@ def portable(ir: str) -> tuple[str, list[str]]:
     return ir, notes
 
 
+def exported(ir: str) -> set[str]:
+    """The functions that other objects can call."""
+    return {name for name, found in _definitions(ir).items() if not _PRIVATE.search(found[1])}
+
+
+def has_function(ir: str, function: str) -> bool:
+    return bool({function, C_INTERFACE + function} & _definitions(ir).keys())
+
+
+def with_exported(ir: str, functions: Collection[str | None]) -> str:
+    """But for one that an optimiser has given a calling convention of its own."""
+
+    def export(found: re.Match[str]) -> str:
+        is_wanted = (found[2] or found[3]) in functions and "fastcc" not in found[1]
+        return found[0].replace(found[1], _PRIVATE.sub("", found[1]), 1) if is_wanted else found[0]
+
+    return _DEFINITION.sub(export, ir)
+
+
+def _definitions(ir: str) -> dict[str, re.Match[str]]:
+    return {found[2] or found[3]: found for found in _DEFINITION.finditer(ir)}
+
+
 def convention_of(ir: str, signature: Signature, path: str) -> Convention:
-    """How to call the kernel. It fails if the call would not link, or would not fit."""
-    defined = {found[2] or found[3]: found for found in _DEFINITION.finditer(ir)}
-    function = signature.function
-    entry = defined.get(C_INTERFACE + function) or defined.get(function)
-    if entry is None:
-        names = {name.removeprefix(C_INTERFACE) for name in defined}
-        raise BuildError(
-            f"{path} defines no function '{function}' that others can call. "
-            f"Set `function` in kernel.yaml. {suggest(function, names)}"
-        )
-    if re.search(r"\b(internal|private)\b", entry[1]):
-        raise BuildError(f"{path}: '{function}' is private to its file. Remove `static`.")
+    """How to call a function that the IR has. It fails if the call would not fit."""
+    defined, function = _definitions(ir), signature.function
+    entry = defined.get(C_INTERFACE + function) or defined[function]
     convention: Convention = "memref" if C_INTERFACE + function in defined else "pointer"
     passed, results = len(signature.passed), len(signature.results)
     # An LLVM tool printed this line, with the brackets that MLIR has.
@@ -82,13 +99,17 @@ def written_by(ir: str) -> int | None:
     return int(found[1]) if found else None
 
 
+def _is_number(arg: Buffer | Scalar) -> bool:
+    return isinstance(arg, Scalar) and not arg.is_null
+
+
 def _check_types(head: str, parameters: list[str], signature: Signature, path: str) -> None:
     """A float read as a double is garbage, and the same garbage in every variant."""
     passed = signature.passed
     # A pointer for the results comes first.
     own = parameters[len(parameters) - len(passed) :]
     uses = [
-        (f"takes '{arg.name}' as", text, arg.dtype if isinstance(arg, Scalar) else _POINTER)
+        (f"takes '{arg.name}' as", text, arg.dtype if _is_number(arg) else _POINTER)
         for arg, text in zip(passed, own, strict=True)
     ]
     if len(signature.results) + bool(signature.returns) == 1:
@@ -96,7 +117,7 @@ def _check_types(head: str, parameters: list[str], signature: Signature, path: s
     for verb, text, listed in uses:
         word = "".join(text.split()[:1])
         actual = _POINTER if word.endswith("*") else _TYPES.get(word)
-        if actual and actual != listed.replace("u8", "i8"):
+        if actual and actual != signless(listed):
             raise BuildError(
                 f"{path}: '{signature.function}' {verb} {actual}, but kernel.yaml says {listed}. "
                 "Make the two agree."

@@ -56,6 +56,15 @@ _LOWERING = (
     "--convert-ub-to-llvm",
     "--reconcile-unrealized-casts",
 )
+_FOR_OPENMP = {
+    "--convert-linalg-to-loops": (
+        "--scf-forall-to-parallel",
+        "--convert-linalg-to-parallel-loops",
+    ),
+    "--arith-expand": ("--arith-expand", "--convert-scf-to-openmp"),
+    "--convert-ub-to-llvm": ("--convert-ub-to-llvm", "--convert-openmp-to-llvm"),
+}
+"""What takes a pass's place."""
 _NOT_TRANSLATED = {
     "affine", "arith", "bufferization", "linalg", "math", "memref", "scf", "tensor", "tosa",
     "vector",
@@ -103,7 +112,8 @@ def lower(steps: Steps, kernel: Kernel, variant: Variant) -> str:
     passes = [flag for flag in own if flag not in plugins]
     text = _to_buffers(steps, kernel, text, written, passes, plugins)
     text, freeing = _with_freeing(steps, kernel, text, written, plugins)
-    flags = [*plugins, *freeing, *_offered(llvm, _LOWERING)]
+    lowering = _threaded(_LOWERING) if kernel.flags.threading == "openmp" else _LOWERING
+    flags = [*plugins, *freeing, *_offered(llvm, lowering)]
     ir = _to_llvm_ir(steps, flags, edits.lowerable(text))
     if call := _RUNTIME_CALL.search(ir):
         raise BuildError(
@@ -111,6 +121,10 @@ def lower(steps: Steps, kernel: Kernel, variant: Variant) -> str:
             "not have. Remove printing and timing, and copy only ranked memrefs."
         )
     return ir
+
+
+def _threaded(lowering: Sequence[str]) -> list[str]:
+    return [each for flag in lowering for each in _FOR_OPENMP.get(flag, (flag,))]
 
 
 def _to_buffers(

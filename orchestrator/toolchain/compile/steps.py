@@ -10,6 +10,7 @@ from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Source
 from orchestrator.toolchain import inputs
 from orchestrator.toolchain.cache import RefusedError, cached, digest, is_installed_header
+from orchestrator.toolchain.compile.compilers import ENGLISH, Compiler
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.stages import run_stage, warnings_in
 
@@ -32,35 +33,48 @@ class Steps:
     warnings: list[str] = field(default_factory=list)
     included: set[str] = field(default_factory=set)
     """The digests of the user's other files that were read."""
-    ir: str = ""
-    """Once it is known. Its inline assembly may have the later steps read files."""
+    assembly: str = ""
+    """Once it is known, inline or whole. It may have the later steps read files."""
+    number: int = 0
+    """Of the source, among its kernel's."""
+
+    @property
+    def stem(self) -> str:
+        return SOURCE_STEM + f"-{self.number}" * bool(self.number)
 
     def record(self, tool: str, flags: Sequence[str]) -> None:
         self.flags[tool] = (*self.flags.get(tool, ()), *flags)
 
-    def run(self, tool: str, flags: Sequence[str], files: Mapping[str, str], output: str) -> Path:
+    def run(
+        self,
+        tool: str,
+        flags: Sequence[str],
+        files: Mapping[str, str],
+        output: str,
+        other: Compiler | None = None,
+    ) -> Path:
         """Runs `tool` on the first of `files`, name to text, with the others beside it."""
-        program = self.llvm.tool(tool)
+        program, lists_headers = other.path if other else self.llvm.tool(tool), "-MD" in flags
         flags = [
             self._anchored(flag, before) for before, flag in zip(["", *flags], flags, strict=False)
         ]
 
-        if tool == "llc" and re.search(r"\.(incbin|include)\b", self.ir, re.IGNORECASE):
+        if tool == "llc" and re.search(r"\.(incbin|include)\b", self.assembly, re.IGNORECASE):
             # As clang's assembler does, it then looks beside the source.
             flags = [*flags, f"-I={Path(self.source.path).absolute().parent}"]
 
         def read_by(folder: Path, printed: str) -> list[Path]:
-            headers = inputs.headers(folder, printed, flags) if tool == "clang" else ()
-            return [*inputs.named_in(flags), *inputs.assembled(self.ir, flags), *headers]
+            headers = inputs.headers(folder, printed, flags) if lists_headers else ()
+            return [*inputs.named_in(flags), *inputs.assembled(self.assembly, flags), *headers]
 
         def make(folder: Path) -> list[Path]:
             for name, text in files.items():
                 (folder / name).write_text(text, encoding="utf-8", errors="surrogateescape")
             command: list[str | Path] = [program, *flags, next(iter(files))]
             try:
-                printed = run_stage(tool, [*command, "-o", output], folder)
+                printed = run_stage(tool, [*command, "-o", output], folder, env=ENGLISH)
             except RefusedError as refusal:
-                if tool == "clang":
+                if lists_headers:
                     inputs.list_missing_headers(command, folder)
                 refusal.read = [program, *read_by(folder, refusal.printed)]
                 raise
@@ -74,9 +88,9 @@ class Steps:
             (folder / "included.txt").write_text("\n".join(sorted(own)))
             return [program, *read]
 
-        key = [self.llvm.info.digest, flags, dict(files), output]
+        key = [other.digest if other else self.llvm.info.digest, flags, dict(files), output]
         try:
-            folder = cached(tool, key, make)
+            folder = cached("cc" if other else tool, key, make)
         except BuildError as error:
             raise BuildError(self._with_own_name(str(error))) from None
         self.warnings += map(self._with_own_name, warnings_in(read_text(folder / "printed.txt")))
@@ -91,7 +105,7 @@ class Steps:
         return (*dict.fromkeys(self.notes), *warnings)
 
     def _with_own_name(self, text: str) -> str:
-        return re.sub(rf"(\./)?{SOURCE_STEM}\.\w+", lambda _: self.source.path, text)
+        return re.sub(rf"(\./)?{self.stem}\.\w+", lambda _: self.source.path, text)
 
     def _anchored(self, flag: str, before: str) -> str:
         """Tools run elsewhere, so a relative path is sought beside the source, then from here."""

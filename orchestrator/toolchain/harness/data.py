@@ -2,22 +2,17 @@
 
 import hashlib
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.schema.base import DType, is_float
+from orchestrator.schema.base import DTYPE_BYTES, DType, is_float
 from orchestrator.schema.kernel import Buffer
 from orchestrator.system.files import cache_dir, sha256_of, write_atomically
 from orchestrator.toolchain.cache import mark_used
 
 Array = NDArray[Any]
-
-NUMPY_TYPES: dict[DType, str] = {
-    "f16": "<f2", "f32": "<f4", "f64": "<f8", "i8": "i1", "u8": "u1", "i16": "<i2", "i32": "<i4",
-    "i64": "<i8",
-}  # fmt: skip
 
 # Random inputs repeat after this many elements, so that a kernel over 256 MiB needs no upload of
 # that size. It is prime, so no row length or tile size lines up with it.
@@ -27,16 +22,29 @@ SMALLEST = 1 / 16
 # Bytes take every value, so that a missing saturation or a narrow sum shows. Wider integers stay
 # small, because overflowing them is undefined in C.
 _BYTE_RANGES = {"i8": (-128, 127), "u8": (0, 255)}
-_INT_RANGE = (-16, 15)
+_INT_RANGES = {"i": (-16, 15), "u": (0, 31)}
+
+
+def numpy_type(dtype: DType) -> np.dtype[Any]:
+    if dtype != "bf16":
+        return np.dtype(f"<{dtype[0]}{DTYPE_BYTES[dtype]}")
+    from ml_dtypes import bfloat16  # Slow to load, and seldom needed.
+
+    return cast(np.dtype[Any], np.dtype(bfloat16))
+
+
+def widened(values: Array) -> Array:
+    """NumPy has no arithmetic of its own for bf16, all of whose values f32 holds."""
+    return values.astype(np.float32) if values.dtype.name == "bfloat16" else values
 
 
 def initial_values(buffer: Buffer, seed: int) -> Array:
     """A buffer's first contents, flat, or one period of them."""
-    init, dtype = buffer.init, np.dtype(NUMPY_TYPES[buffer.dtype])
+    init, dtype = buffer.init, numpy_type(buffer.dtype)
     if init.kind == "ramp":
-        # FP16 holds whole numbers exactly only up to 2048.
-        ramp = np.arange(buffer.elements)
-        return (ramp % 2048 if buffer.dtype == "f16" else ramp).astype(dtype)
+        # Short floats hold whole numbers exactly only so far.
+        ramp, end = np.arange(buffer.elements), {"f16": 2048, "bf16": 256}.get(buffer.dtype)
+        return (ramp % end if end else ramp).astype(dtype)
     count = min(buffer.elements, PERIOD)
     if init.kind == "constant":
         return np.full(count, init.value, dtype)
@@ -47,7 +55,9 @@ def value_range(buffer: Buffer) -> tuple[float, float]:
     """Of a random buffer."""
     if buffer.init.low is not None and buffer.init.high is not None:
         return buffer.init.low, buffer.init.high
-    return (-1.0, 1.0) if is_float(buffer.dtype) else _BYTE_RANGES.get(buffer.dtype, _INT_RANGE)
+    if is_float(buffer.dtype):
+        return -1.0, 1.0
+    return _BYTE_RANGES.get(buffer.dtype, _INT_RANGES[buffer.dtype[0]])
 
 
 def one_period(values: Array) -> Array:
@@ -101,5 +111,7 @@ def _random_values(buffer: Buffer, chance: Array) -> Array:
         signed = 2 * chance - 1
         return np.asarray(signed * (1 - SMALLEST) + np.copysign(SMALLEST, signed))
     values = low + chance * (high - low)
-    smallest_normal = np.finfo(NUMPY_TYPES[buffer.dtype]).smallest_normal
+    smallest_normal = np.finfo(
+        numpy_type("f32" if buffer.dtype == "bf16" else buffer.dtype)
+    ).smallest_normal
     return np.where(np.abs(values) < smallest_normal, 0, values)

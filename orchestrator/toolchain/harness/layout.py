@@ -28,7 +28,7 @@ def lay_out(kernel: Kernel, seed: int = 0) -> Layout:
     """Runs the kernel's reference, and leaves the layout's data files in the cache."""
     inputs = Inputs(kernel, seed)
     regions = inputs.regions()
-    expected = inputs.answer(inputs.timed) if kernel.reference else {}
+    expected = inputs.answer(inputs.timed) if inputs.reference else {}
     outputs = tuple(
         Output(
             name=name,
@@ -50,6 +50,7 @@ def lay_out(kernel: Kernel, seed: int = 0) -> Layout:
         (folder / "layout.json").write_text(_bounded(plain, inputs, expected).model_dump_json())
 
     # The one call above shows a change in whatever else the reference reads.
+    assert inputs.reference
     sources = [digest(path) for path in inputs.reference.files]
     key = [
         plain.model_dump_json(),

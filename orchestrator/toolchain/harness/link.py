@@ -6,7 +6,8 @@ from orchestrator.schema.build import Convention, Target
 from orchestrator.schema.layout import Layout
 from orchestrator.system.operation import once_an_operation
 from orchestrator.toolchain.harness.signature import signature_header
-from orchestrator.toolchain.zig import build_program, compile_c
+from orchestrator.toolchain.runtime.libraries import link_with_runtime
+from orchestrator.toolchain.zig import compile_c
 
 HARNESS = Path(__file__).parent / "c"
 _PARTS = (
@@ -31,7 +32,7 @@ def link_kernel(
     """The executable reads the layout's data files from its own folder."""
     caller = compile_caller(convention, layout, target)
     *parts, alignment = _harness_objects(target)
-    return build_program([*parts, caller, alignment, kernel_object], target)
+    return link_with_runtime([*parts, caller, alignment], kernel_object, target)
 
 
 def compile_caller(convention: Convention, layout: Layout, target: Target) -> Path:

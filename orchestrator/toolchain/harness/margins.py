@@ -13,14 +13,26 @@ from orchestrator.schema.base import DType, is_float
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.kernel import Buffer
 from orchestrator.schema.layout import Rounding
-from orchestrator.toolchain.harness.data import PERIOD, Array, repeated, save_data, value_range
+from orchestrator.toolchain.harness.data import (
+    PERIOD,
+    Array,
+    repeated,
+    save_data,
+    value_range,
+    widened,
+)
 from orchestrator.toolchain.harness.inputs import Inputs, Values
 
-UNIT: dict[DType, float] = {"f16": 2.0**-11, "f32": 2.0**-24, "f64": 2.0**-53}
+UNIT: dict[DType, float] = {"f16": 2.0**-11, "bf16": 2.0**-8, "f32": 2.0**-24, "f64": 2.0**-53}
 # In units. They leave room for approximate functions, and for sums kept in the inputs' type.
-_LEAST: dict[DType, int] = {"f16": 8, "f32": 256, "f64": 2048}
+_LEAST: dict[DType, int] = {"f16": 8, "bf16": 4, "f32": 256, "f64": 2048}
 # Fast math flushes denormals to zero, but for those of FP16.
-_TINY: dict[DType, float] = {"f16": 2.0**-23, "f32": 2.0**-126, "f64": 2.0**-1022}
+_TINY: dict[DType, float] = {
+    "f16": 2.0**-23,
+    "bf16": 2.0**-126,
+    "f32": 2.0**-126,
+    "f64": 2.0**-1022,
+}
 FEW_ELEMENTS = 32
 _DRAWS = 7
 _PROBES = 3
@@ -35,7 +47,7 @@ def rounding_of(inputs: Inputs, name: str) -> Rounding | None:
         return None
     floats = [buffer for buffer in inputs.buffers if is_float(buffer.dtype)]
     coarsest = max([dtype, *(buffer.dtype for buffer in floats)], key=UNIT.__getitem__)
-    sizes = [max(map(abs, value_range(buffer))) for buffer in inputs.random_floats]
+    sizes = [max(map(abs, value_range(buffer))) for buffer in inputs.movable_floats]
     return Rounding(
         terms=declared_terms(inputs, name),
         unit=UNIT[dtype],
@@ -51,11 +63,11 @@ def declared_terms(inputs: Inputs, name: str) -> float:
     if work is not None:
         return max(work / elements, 1.0)
     largest = max((buffer.elements for buffer in inputs.buffers), default=1)
-    return max(largest / elements, 1.0 if inputs.random_floats else sqrt(largest))
+    return max(largest / elements, 1.0 if inputs.movable_floats else sqrt(largest))
 
 
 def _spread(buffer: Buffer) -> float:
-    if buffer.init.kind == "random":
+    if buffer.init.kind == "random" or buffer.init.low is not None:
         low, high = value_range(buffer)
         return min((high - low) / max(abs(low), abs(high)), 1.0)
     return float(buffer.init.kind == "constant" and buffer.init.value == 0)
@@ -86,10 +98,10 @@ def with_probed_terms(
     input does: what it reaches, times the number of inputs, is what all outputs depend on."""
     terms = {name: rounding.terms for name, rounding in roundings.items()}
     # A change by one term in thousands would be lost in FP16.
-    shapes = {n: ("f32" if d == "f16" else d, shape) for n, (d, shape) in inputs.shapes.items()}
+    shapes = {n: ("f32" if "f16" in d else d, shape) for n, (d, shape) in inputs.shapes.items()}
     with suppress(InputError):
         before = expected if shapes == inputs.shapes else inputs.answer(inputs.timed, shapes)
-        for buffer in sorted(inputs.random_floats, key=lambda b: -b.elements)[:_PROBES]:
+        for buffer in sorted(inputs.movable_floats, key=lambda b: -b.elements)[:_PROBES]:
             values = repeated(inputs.timed[buffer.name], buffer.elements).copy()
             (low, high), middle = value_range(buffer), buffer.elements // 2
             far, value = max(low, high, key=abs), float(values[middle])
@@ -111,13 +123,13 @@ def margins_of(
     halved: Values = {}
     # A reference may refuse any inputs but those that its manifest gives.
     with suppress(InputError):
-        for draw in range(_DRAWS if inputs.random_floats else 0):
+        for draw in range(_DRAWS if inputs.movable_floats else 0):
             answer = inputs.answer(inputs.moved(inputs.timed, move, draw))
             for name in changes:
                 changes[name] = np.maximum(
                     *_alike(changes[name], distance(answer[name], expected[name]))
                 )
-        halves = {buffer.name: inputs.timed[buffer.name] / 2 for buffer in inputs.random_floats}
+        halves = {b.name: inputs.timed[b.name] / 2 for b in inputs.movable_floats}
         halved = inputs.answer({**inputs.timed, **halves}) if halves else {}
     margins = {}
     for name, rounding in roundings.items():
@@ -162,7 +174,7 @@ def distance(one: Array, other: Array) -> Array:
 
 def _alike(one: Array, other: Array) -> tuple[Array, Array]:
     size = max(one.size, other.size)
-    return repeated(one, size), repeated(other, size)
+    return widened(repeated(one, size)), widened(repeated(other, size))
 
 
 def save_margins(margins: Array | float) -> str:

@@ -14,9 +14,9 @@ from typing import TextIO, cast
 
 import numpy as np
 
-from orchestrator.schema.base import DType, is_float
+from orchestrator.schema.base import DType, Params, is_float
 from orchestrator.schema.errors import InputError
-from orchestrator.toolchain.harness.data import NUMPY_TYPES, Array
+from orchestrator.toolchain.harness.data import Array, numpy_type, widened
 
 OutputShapes = Mapping[str, tuple[DType, tuple[int, ...]]]
 
@@ -35,10 +35,32 @@ class Reference:
         with self._as_users_code():
             # Not by the loader, whose bytecode would hide an edit made within the same second.
             exec(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True), vars(module))
-        function = vars(module).get("reference")
-        if not callable(function):
+        function, inputs = vars(module).get("reference"), vars(module).get("inputs")
+        self._function = function if callable(function) else None
+        # A helper of the user's may have that name too.
+        takes_rng = callable(inputs) and [*inspect.signature(inputs).parameters][:1] == ["rng"]
+        self._inputs: Callable[..., object] | None = inputs if takes_rng else None
+        if not (self._function or self._inputs):
             raise InputError(f"{path}: no function `reference`. Define reference(**inputs).")
-        self._function: Callable[..., object] = function
+
+    @property
+    def has_answers(self) -> bool:
+        return self._function is not None
+
+    def inputs(self, params: Params, seed: int) -> dict[str, Array]:
+        """What `inputs(rng, **params)` gives. It gets the params that it takes."""
+        if self._inputs is None:
+            return {}
+        named = inspect.signature(self._inputs).parameters
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in named.values())
+        taken = {name: value for name, value in params.items() if takes_all or name in named}
+        with self._as_users_code("inputs(rng, **params)"):
+            given = self._inputs(np.random.default_rng(seed), **taken)
+            if isinstance(given, Mapping):
+                return {name: _as_array(value) for name, value in given.items()}
+        raise InputError(
+            f"{self._path}: inputs() returned {type(given).__name__}. Return {{name: array}}."
+        )
 
     @property
     def files(self) -> list[Path]:
@@ -50,6 +72,7 @@ class Reference:
         self, inputs: Mapping[str, object], on_request: Mapping[str, object], shapes: OutputShapes
     ) -> dict[str, Array]:
         """`on_request` holds what is passed only to a function that names it."""
+        assert self._function
         named = inspect.signature(self._function).parameters
         extras = {name: value for name, value in on_request.items() if name in named}
         with self._as_users_code():
@@ -65,7 +88,7 @@ class Reference:
 
     def _as_output(self, name: str, value: object, dtype: DType, shape: tuple[int, ...]) -> Array:
         with self._as_users_code():
-            array = np.asarray(value)
+            array = widened(np.asarray(value))
         is_flat = array.ndim <= 1 and array.size == prod(shape)
         if array.dtype.kind not in "biuf" or not (array.shape == shape or is_flat):
             raise InputError(
@@ -75,10 +98,10 @@ class Reference:
         with np.errstate(all="ignore"):
             # Through int64, so that a float beyond the type's range wraps as the kernel's would.
             whole = array.astype(np.int64) if array.dtype.kind == "f" else array
-            return (array if is_float(dtype) else whole).astype(NUMPY_TYPES[dtype])
+            return (array if is_float(dtype) else whole).astype(numpy_type(dtype))
 
     @contextmanager
-    def _as_users_code(self) -> Iterator[None]:
+    def _as_users_code(self, call: str = "") -> Iterator[None]:
         """What it prints stays out of the results, and what it raises names its own line."""
         try:
             with _ONE_AT_A_TIME, self._importable(), redirect_stdout(cast(TextIO, _Aside())):
@@ -87,9 +110,9 @@ class Reference:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [frame.lineno for frame in frames if frame.filename == self._path]
             where = f"{self._path}:{lines[-1]}" if lines else self._path
+            usage = f"orch calls {call}" if call else "it gets each input of the manifest by name"
             raise InputError(
-                f"{where}: {type(error).__name__}: {error}. Mend the reference; it gets each "
-                "input of the manifest by name."
+                f"{where}: {type(error).__name__}: {error}. Mend the reference; {usage}."
             ) from None
 
     @contextmanager
@@ -113,6 +136,11 @@ class Reference:
             for name in self._modules:
                 sys.modules.pop(name, None)
             sys.modules.update({name: before[name] for name in self._modules if name in before})
+
+
+def _as_array(value: object) -> Array:
+    is_raw = isinstance(value, bytes | bytearray)
+    return np.frombuffer(cast(bytes, value), "V1") if is_raw else np.asarray(value)
 
 
 class _Aside:

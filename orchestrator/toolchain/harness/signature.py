@@ -1,7 +1,7 @@
 """Writes signature.h: the part of the harness that calls one kernel. See c/call.c.
 
-Buffers and scalars go by number here, so no text of the user's but the function's name, which
-is a C identifier, reaches the compiler.
+Buffers and scalars go by number here, so no text of the user's but the functions' symbols, which
+are C identifiers, reaches the compiler.
 """
 
 from math import prod
@@ -10,6 +10,7 @@ from orchestrator.schema.base import C_TYPES, is_float
 from orchestrator.schema.build import Convention
 from orchestrator.schema.kernel import RETURNED, Buffer, Scalar, Signature
 from orchestrator.schema.layout import Layout, Rounding, file_name
+from orchestrator.toolchain.compile.llvm_ir import C_INTERFACE
 
 _INLINE = "static inline __attribute__((always_inline, unused))"
 
@@ -35,6 +36,7 @@ def signature_header(layout: Layout, convention: Convention) -> str:
         f"  {call.statement('orch_kernel')} }}",
         f"{_INLINE} void orch_invoke_as(__typeof__(orch_kernel) *stand_in, struct arguments *in,",
         f"  struct returned *out) {{ {call.statement('stand_in')} }}",
+        f"{_INLINE} _Bool orch_set_up(struct arguments *in) {{ {call.set_up()} }}",
         f"{_INLINE} void orch_blocks(const struct returned *out, void **blocks) {{",
         f"  {' '.join(call.blocks())} }}",
         f"{_INLINE} void orch_locate(char *const *regions, const struct returned *out,",
@@ -82,6 +84,10 @@ def _file(sha256: str | None) -> str:
     return f'"{file_name(sha256)}"' if sha256 else "0"
 
 
+def _label(symbol: str) -> str:
+    return f'__asm__(ORCH_PREFIX(__USER_LABEL_PREFIX__) "{symbol}")'
+
+
 def _literal(scalar: Scalar) -> str:
     bits = f"{int(scalar.value) % 2**64}ULL"
     return (
@@ -111,7 +117,7 @@ class _Call:
         else:
             return_type = C_TYPES[returns] if returns else "void"
         parameters = ", ".join(c_type for c_type, _ in self._arguments()) or "void"
-        symbol = ("_mlir_ciface_" if self._memref else "") + self._signature.function
+        symbol = C_INTERFACE * self._memref + self._signature.function
         return [
             f"struct arguments {{ {' '.join(passed)} }};",
             f"struct returned {{ {' '.join(returned)} }};",
@@ -119,8 +125,18 @@ class _Call:
             "#define ORCH_PREFIX(prefix) ORCH_TEXT(prefix)",
             # Under a name of our own, it cannot clash with the harness's or a builtin's.
             f"{return_type} orch_kernel({parameters})",
-            f'  __asm__(ORCH_PREFIX(__USER_LABEL_PREFIX__) "{symbol}");',
+            f"  {_label(symbol)};",
         ]
+
+    def set_up(self) -> str:
+        """Beside an MLIR kernel, a `setup` in C takes plain pointers."""
+        if not (symbol := self._signature.setup):
+            return "return 0;"
+        arguments = self._passed(".aligned" * (self._memref and C_INTERFACE not in symbol))
+        types, values = (", ".join(each[side] for each in arguments) for side in (0, 1))
+        return (
+            f"void orch_setup({types or 'void'}) {_label(symbol)}; orch_setup({values}); return 1;"
+        )
 
     def bind(self, buffer: Buffer, address: str) -> str:
         if not self._memref:
@@ -162,11 +178,14 @@ class _Call:
 
     def _arguments(self) -> list[tuple[str, str]]:
         """The C type and the value of each."""
-        arguments = [("void *", "out")] if self._memref and self._results else []
+        return [("void *", "out")] * bool(self._memref and self._results) + self._passed()
+
+    def _passed(self, member: str = "") -> list[tuple[str, str]]:
+        arguments = []
         for arg in self._signature.args:
             if isinstance(arg, Scalar):
                 arguments.append((C_TYPES[arg.dtype], _literal(arg)))
             elif arg.role != "result":
-                field = f"in->a{self.passed.index(arg)}"
-                arguments.append(("void *", f"&{field}" if self._memref else field))
+                field = f"in->a{self.passed.index(arg)}{member}"
+                arguments.append(("void *", f"&{field}" if self._memref and not member else field))
         return arguments

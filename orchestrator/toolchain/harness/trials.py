@@ -12,12 +12,13 @@ from orchestrator.schema.errors import InputError
 from orchestrator.schema.kernel import Buffer
 from orchestrator.schema.layout import Rounding, Trial
 from orchestrator.toolchain.harness.data import (
-    NUMPY_TYPES,
     PERIOD,
     SMALLEST,
     Array,
+    numpy_type,
     save_data,
     value_range,
+    widened,
 )
 from orchestrator.toolchain.harness.inputs import Inputs, Values
 from orchestrator.toolchain.harness.margins import (
@@ -86,7 +87,7 @@ class _Family:
         else:
             places = np.floor(2 * chance).astype(int) + draw * np.arange(count)
         chosen = np.array(multiples, float)[places % len(multiples)]
-        return np.asarray(chosen * step).astype(NUMPY_TYPES[buffer.dtype])
+        return np.asarray(chosen * step).astype(numpy_type(buffer.dtype))
 
 
 def exact_trials(inputs: Inputs, roundings: Mapping[str, Rounding]) -> tuple[Trial, ...]:
@@ -129,7 +130,7 @@ def zero_free_trial(inputs: Inputs) -> tuple[Trial, ...]:
     if filled and any(declared_terms(inputs, name) >= 2 for name in names):
         with suppress(InputError):
             values = {**inputs.timed, **filled}
-            answer = inputs.answer(values) if inputs.kernel.reference else None
+            answer = inputs.answer(values) if inputs.reference else None
             return (_trial(inputs, values, answer, dict.fromkeys(names), 0.0),)
     return ()
 
@@ -140,13 +141,14 @@ def _is_any_integer(buffer: Buffer) -> bool:
 
 
 def _families(inputs: Inputs, roundings: Mapping[str, Rounding]) -> Iterator[_Family]:
-    drawn = [*inputs.random_floats, *filter(_is_any_integer, inputs.buffers)]
+    random = (buffer for buffer in inputs.movable_floats if buffer.init.kind == "random")
+    drawn = [*random, *filter(_is_any_integer, inputs.buffers)]
     drawn.sort(key=lambda buffer: -buffer.elements)
     with_zero = [b for b in drawn if value_range(b)[0] <= 0 <= value_range(b)[1]]
     is_few = any(prod(inputs.shapes[name][1]) < FEW_ELEMENTS for name in roundings)
     # Sums drift as inputs repeat, and FP16 has no room for that.
     has_room = all(rounding.unit < UNIT["f16"] for rounding in roundings.values())
-    period = _SHORT_PERIOD if has_room and (is_few or not inputs.kernel.reference) else PERIOD
+    period = _SHORT_PERIOD if has_room and (is_few or not inputs.reference) else PERIOD
     for magnitudes, parts in _LEVELS:
         if drawn and (parts == 1 or with_zero):
             is_product = len(drawn) > 1 and magnitudes > 1
@@ -182,7 +184,7 @@ def _grids(
     for its type to be sure."""
     grids = {}
     for name, rounding in roundings.items():
-        values = np.concatenate([answer[name] for answer in answers], dtype=np.float64)
+        values = np.concatenate([widened(answer[name]) for answer in answers], dtype=np.float64)
         finest = np.abs(values).max() / _limit(rounding, family.is_few)
         grid = family.grid
         while grid >= finest and np.any(values % grid):
@@ -197,7 +199,7 @@ def _without_ties(
     """Such inputs are full of ties, which a right kernel may break the other way."""
     if not any(grids.values()):
         return {}
-    share = 4 * max((UNIT[buffer.dtype] for buffer in inputs.random_floats), default=0)
+    share = 4 * max((UNIT[buffer.dtype] for buffer in inputs.movable_floats), default=0)
     moved = inputs.answer(inputs.moved(values, share, 0))
     return {
         name: grid

@@ -22,7 +22,7 @@ from orchestrator.tracking.bisect.repository import Repository
 from orchestrator.tracking.bisect.trials import Trials
 from orchestrator.tracking.compare.rerun import Rules
 from orchestrator.workspace.inventory.load import inventory_of
-from orchestrator.workspace.kernels.lookup import ALL, find_kernel
+from orchestrator.workspace.kernels.lookup import ALL, find_one
 
 
 def bisect(
@@ -33,8 +33,12 @@ def bisect(
             "Say what to search: commits with --good COMMIT [--bad COMMIT], or toolchains with "
             "two or more --llvm, the good one first."
         )
-    if any(len(values) > 1 for values in (request.dtypes, *request.params.values())):
-        raise InputError("Bisect follows one case. Give each --param and --dtype one value.")
+    if any(
+        len(values) > 1 for values in (request.dtypes, request.threads, *request.params.values())
+    ):
+        raise InputError(
+            "Bisect follows one case. Give each --param, --dtype and --threads one value."
+        )
     if good is None:
         return _bisect_llvms(request, rules, listen)
     return _bisect_commits(request, good, bad or "HEAD", rules, listen)
@@ -50,7 +54,7 @@ def _bisect_commits(
     names = request.kernels or inventory.kernels
     if len(names) != 1 or names[0] == ALL:
         raise InputError("Bisect follows one kernel. Name its folder with -k.")
-    manifest = find_kernel(names[0], Path())
+    manifest, part = find_one(names[0], Path())
     repository = Repository.around(manifest)
     good = repository.commit(good_ref)
     suspects, parents = repository.between(good, repository.commit(bad_ref))
@@ -62,7 +66,9 @@ def _bisect_commits(
                 try:
                     if not there.exists():
                         raise InputError(f"{there} is not in this commit.")
-                    asked = request.model_copy(update={"kernels": (str(there),)})
+                    asked = request.model_copy(
+                        update={"kernels": (f"{there.parent}/{part}" if part else str(there),)}
+                    )
                     (recipe,) = _only_benchmark(make_plan(asked)).recipes(llvms)
                     return _without_folder(recipe.build(target), tree)
                 except (InputError, BuildError) as error:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from orchestrator.results.descriptions import hardware_of, unlike_hardware
 from orchestrator.results.statistics import exact_count
-from orchestrator.schema.base import params_text
+from orchestrator.results.store.parts import as_part
+from orchestrator.schema.base import grouped, params_text
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.results import Case, CaseResult, DeviceRecord, Run
 
@@ -57,7 +58,8 @@ Match = tuple[Side | None, Side | None]
 _KEYS: dict[str, Callable[[Case], str]] = {
     "device": lambda case: case.device,
     "kernel": lambda case: case.kernel,
-    "dtype": lambda case: case.dtype,
+    "dtype": lambda case: case.dtype or "none",
+    "threads": lambda case: str(case.threads),
     "params": lambda case: params_text(dict(sorted(case.params.items()))) or "none",
     "variant": lambda case: case.variant,
     "llvm": lambda case: case.llvm,
@@ -74,6 +76,7 @@ def without_llvm(case: Case) -> tuple[object, ...]:
 
 def match_cases(old: Sequence[Side], new: Sequence[Side]) -> list[Match]:
     """A case built by one toolchain on each side is the same case, whatever they are called."""
+    old, new = _in_parts_of(old, new), _in_parts_of(new, old)
     counts = [Counter(without_llvm(side.result.case) for side in sides) for sides in (old, new)]
 
     def identity(side: Side) -> tuple[object, ...]:
@@ -83,6 +86,18 @@ def match_cases(old: Sequence[Side], new: Sequence[Side]) -> list[Match]:
     left = {identity(side): side for side in old}
     matches: list[Match] = [(left.pop(identity(side), None), side) for side in new]
     return [*matches, *((side, None) for side in left.values())]
+
+
+def _in_parts_of(sides: Sequence[Side], others: Sequence[Side]) -> list[Side]:
+    """A program that failed as a whole did so in each benchmark that the other run has of it."""
+    reported = (side.result for side in others if side.result.part)
+    parts = grouped(reported, lambda result: without_llvm(result.planned_case))
+    spread = []
+    for side in sides:
+        known = () if side.result.is_timed else parts.get(without_llvm(side.result.case), ())
+        names = dict.fromkeys(each.part for each in known)
+        spread += [Side(side.run, as_part(side.result, name)) for name in names] or [side]
+    return spread
 
 
 def refuse_unlike(old: Run, new: Run, matches: Sequence[Match]) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 
 from orchestrator.devices.jobs import Contender, Limits, Outcome, Sampling, Series, SeriesResult
 from orchestrator.devices.lab import Visit
+from orchestrator.display.units import listed
 from orchestrator.results.statistics import paired_launches
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.errors import InputError
@@ -87,6 +88,9 @@ def _take(duel: Duel, result: SeriesResult) -> None:
     for name, outcome in (("new", new), ("old", old)):
         if outcome.status != "ok":
             duel.mishap = Mishap(name, outcome)
+    if len(parts := sorted({each.part or "" for each in old.launches})) > 1:
+        fact = f"it reports several benchmarks: {listed(parts, most=10)}."
+        duel.mishap = Mishap("old", Outcome("skipped", f"{fact} Name one, as in -k FOLDER/NAME."))
     pairs = paired_launches(new.launches, old.launches)
     duel.ratios += [after.call_ns / before.call_ns for after, before in pairs]
     if not (duel.ratios or duel.mishap):

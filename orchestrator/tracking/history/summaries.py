@@ -135,7 +135,7 @@ def _build_traits(build: descriptions.Description) -> Traits:
         *([("LLVM", f"{build['LLVM']} ({tools})")] if tools else []),
         ("source", build["source"][:7]),
         ("CPU", build["CPU"]),
-        ("SIMD", build["vectorised"]),
+        *([("SIMD", build["vectorised"])] if "vectorised" in build else []),
         *((name, flags) for name, flags in build.items() if name.endswith(" flags")),
     )
 

@@ -34,7 +34,7 @@ class Pin(Model):
 class Mark(Model):
     """Makes one run the baseline of some cases. Marks are only ever added, so copies merge."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     made_at: AwareDatetime
     """After that of every mark before it, whatever the clock said."""
     cause: Cause
@@ -52,7 +52,7 @@ class Night(Model):
     changes: tuple[Change, ...]
 
 
-STEPS[Night, 1] = lambda night: night.update(format_version=2)
+STEPS[Mark, 1] = STEPS[Night, 1] = lambda document: document.update(format_version=2)
 
 _MARKS = "baselines"
 _NIGHT = "verdicts.json"

@@ -14,6 +14,7 @@ from orchestrator.schema.base import grouped
 from orchestrator.schema.errors import InputError, StoreError
 from orchestrator.schema.events import Notice, Progress
 from orchestrator.schema.layout import Layout
+from orchestrator.schema.program import Bundle
 from orchestrator.schema.results import CaseResult
 from orchestrator.tracking.nightly.baselines import Baselines, folder_of, read_marks
 
@@ -94,12 +95,14 @@ def _baseline_results(results: Path) -> Iterator[CaseResult]:
 
 
 def _needed(cases: Iterable[CaseResult], results: Path, objects: dict[str, Path]) -> set[str]:
-    needed, layouts = set(), set()
+    needed: set[str | None] = set()
+    layouts: dict[str, type[Layout | Bundle]] = {}
     for result in cases:
         if result.build and (artifacts := result.artifacts):
             builds = filter(None, (result.build, artifacts.oracle))
             needed |= {artifacts.kernel, artifacts.assembly, *(b.object_sha256 for b in builds)}
-            layouts.add(artifacts.layout)
-    for sha256 in layouts & objects.keys():
-        needed.update(read_document(object_path(results, sha256), Layout, _refuse).data)
-    return needed | layouts
+            layouts[artifacts.layout] = Bundle if result.build.convention == "program" else Layout
+    for sha256 in layouts.keys() & objects.keys():
+        document = read_document(object_path(results, sha256), layouts[sha256], _refuse)
+        needed.update(document.data)
+    return {*filter(None, needed), *layouts}

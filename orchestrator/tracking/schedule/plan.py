@@ -19,7 +19,7 @@ from orchestrator.system import macos
 from orchestrator.system.files import storable
 from orchestrator.system.git import git_or_nothing
 from orchestrator.workspace.inventory.load import load_inventory
-from orchestrator.workspace.kernels.lookup import ALL, find_kernel, origin_of
+from orchestrator.workspace.kernels.lookup import lasting_name
 from orchestrator.workspace.placeholders import variables_in
 from orchestrator.workspace.yaml.document import read_document
 
@@ -104,7 +104,7 @@ def nightly_arguments(hosts: str | None, kernels: Iterable[str]) -> list[str]:
 
 
 def kernel_origin(name: str) -> str:
-    return ALL if name.lower() == ALL else origin_of(find_kernel(name, Path.cwd()))
+    return lasting_name(name, Path.cwd())
 
 
 def inventory_variables(hosts: Path | None) -> list[str]:

@@ -73,7 +73,8 @@ QEMU_PROFILE = "raspberry-pi-5"
 _PASSWORD = re.compile(r"pass(word|wd|phrase|$)")
 _SSH_KEYS = set(SshAddress.model_fields)
 _DEFAULTS_LEFT_OUT = {
-    "local": _SSH_KEYS,
+    "ssh": {"vector_bits"},
+    "local": _SSH_KEYS | {"vector_bits"},
     "qemu": _SSH_KEYS | {"launcher", "governor", "max_temp_c"},
 }
 _READERS: dict[str, Callable[[Node], Any]] = {
@@ -102,6 +103,7 @@ class _Settings(Model):
     emulated: bool = False
     pin: int | bool = True
     libc: Libc | None = None
+    vector_bits: Annotated[int, Field(ge=128, le=2048, multiple_of=128)] | None = None
     max_temp_c: Annotated[float, Field(gt=0, le=150)] | None = None
 
 
@@ -143,6 +145,8 @@ def read_device(name: str, node: Node, defaults: dict[str, Node], wanted: bool) 
         return f"{missing.variable} is not set"
     if settings.pin < 0:
         raise keys["pin"].error("cores count from 0. Give a core's number, true or false.")
+    if settings.vector_bits and transport != "qemu":
+        raise keys["vector_bits"].error("only qemu can choose it. Remove it, or use qemu.")
     given = {key: keys[key] for key in _READERS if key in keys and not keys[key].is_null}
     if transport != "ssh" and (stray := next((key for key in given if key in _SSH_KEYS), None)):
         raise keys[stray].error(f"a {transport} device has no {stray}. Remove it, or use ssh.")

@@ -15,7 +15,7 @@ from orchestrator.workspace.inventory.devices import (
     read_device,
     refuse_passwords,
 )
-from orchestrator.workspace.kernels.lookup import ALL, find_kernel, origin_of
+from orchestrator.workspace.kernels.lookup import lasting_name
 from orchestrator.workspace.placeholders import UnsetVariableError, expand
 from orchestrator.workspace.variants import read_variants
 from orchestrator.workspace.words import check_name, path_of, text_of
@@ -108,10 +108,9 @@ def _kernel(node: Node) -> str:
         node = expand(node)
     except UnsetVariableError as unset:
         raise node.error(f"{unset.variable} is not set. Set it, or write the kernel out.") from None
-    if (name := path_of(node)).lower() == ALL:
-        return ALL
+    name = path_of(node)
     with node.blamed():
-        return origin_of(find_kernel(name, node.path.absolute().parent))
+        return lasting_name(name, node.path.absolute().parent)
 
 
 def inventory_of(request: Request) -> Inventory:

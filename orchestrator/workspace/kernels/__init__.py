@@ -1,1 +1,1 @@
-"""Kernels as users give them: a folder with a manifest, or a bare MLIR file."""
+"""Kernels and programs as users give them: a folder with a manifest, or a bare file."""

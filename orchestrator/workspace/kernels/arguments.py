@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from orchestrator.schema.base import DTYPE_BYTES, DType, Model, is_float
 from orchestrator.schema.errors import suggest
 from orchestrator.schema.kernel import RETURNED, Buffer, Init, Role, Scalar
+from orchestrator.workspace.kernels.files import named_file
 from orchestrator.workspace.kernels.scope import Scope
 from orchestrator.workspace.words import check_identifier, text_of
 from orchestrator.workspace.yaml.node import Node, quote
-from orchestrator.workspace.yaml.validation import validated
+from orchestrator.workspace.yaml.validation import known_entries, validated
 
 MAX_ARGS = 64
 MAX_RANK = 8
@@ -22,7 +23,12 @@ _NAMED_INITS = {
     "ones": Init(kind="constant", value=1),
     "ramp": Init(kind="ramp"),
 }
-_LARGEST_FLOATS = {"f16": 65504.0, "f32": 3.4028235e38, "f64": 1.7976931348623157e308}
+_LARGEST_FLOATS = {
+    "f16": 65504.0,
+    "bf16": 3.3895313e38,
+    "f32": 3.4028235e38,
+    "f64": 1.7976931348623157e308,
+}
 
 
 class _Entry(Model):
@@ -42,20 +48,33 @@ class _Range(Model):
     high: Node
 
 
+class _Given(Model):
+    file: Node
+
+
 def read_arguments(nodes: Sequence[Node], scope: Scope) -> tuple[Buffer | Scalar, ...]:
     args: dict[str, Buffer | Scalar] = {}
     for node in nodes:
-        entry = validated(node, _Entry)
-        name = check_identifier(text_of(entry.name), entry.name)
+        keys = known_entries(node, _Entry.model_fields)
+        entry = None if _is_null(keys) else validated(node, _Entry)
+        name = check_identifier(text_of(keys["name"]), keys["name"])
         if name in args or name == RETURNED:
-            raise entry.name.error(f"{quote(name)} is taken. Give each argument its own name.")
-        if entry.value:
+            raise keys["name"].error(f"{quote(name)} is taken. Give each argument its own name.")
+        if entry is None:
+            args[name] = Scalar(name=name, dtype="u64", value=0, is_null=True)
+        elif entry.value:
             args[name] = _scalar(name, entry, entry.value, scope)
         else:
             earlier = {key: arg for key, arg in args.items() if isinstance(arg, Buffer)}
             args[name] = _buffer(name, entry, scope, earlier)
         check_limits(list(args.values()), node)
     return tuple(args.values())
+
+
+def _is_null(keys: dict[str, Node]) -> bool:
+    said = (keys[key].value for key in ("value", "role") if key in keys)
+    is_null = any(word in ("null", "Null", "NULL", "nullptr", "~") for word in said)
+    return is_null and "name" in keys and keys.keys() <= {"name", "dtype", "value", "role"}
 
 
 def check_limits(args: Sequence[Buffer | Scalar], at: Node) -> None:
@@ -91,11 +110,13 @@ def _scalar(name: str, entry: _Entry, value: Node, scope: Scope) -> Scalar:
 def _buffer(name: str, entry: _Entry, scope: Scope, earlier: dict[str, Buffer]) -> Buffer:
     if entry.shape is None:
         raise entry.name.error(f"give {name} a 'shape' if it is a buffer, or else a 'value'.")
-    if entry.init and entry.role in ("out", "result"):
+    if entry.init and entry.role in ("out", "result", "scratch"):
         raise entry.init.error(f"{name} is only written. Remove this, or give it 'role: inout'.")
     dtype = scope.dtype(entry.dtype)
     offset = scope.whole_number(entry.offset, 0) if entry.offset else 0
     base = _aliased(entry.alias, earlier) if entry.alias else None
+    if entry.alias and base and "scratch" in (entry.role, base.role):
+        raise entry.alias.error("a scratch buffer shares its memory with no other. Remove this.")
     if placement := entry.offset or entry.alias:
         if entry.role == "result":
             raise placement.error("the kernel allocates a result. Remove this, or use 'role: out'.")
@@ -137,6 +158,9 @@ def _aliased(node: Node, earlier: dict[str, Buffer]) -> Buffer:
 
 def _init(node: Node, dtype: DType, scope: Scope) -> Init:
     if isinstance(node.value, dict):
+        if "file" in known_entries(node, ("low", "high", "file")):
+            file = named_file(validated(node, _Given).file, scope)
+            return Init(kind="given", file=file.path, file_sha256=file.sha256)
         ends = validated(node, _Range)
         low, high = _element(ends.low, dtype, scope), _element(ends.high, dtype, scope)
         if low >= high:

@@ -12,7 +12,16 @@ from orchestrator.mlir.text import Op, items, names_as_written, read, shaped, sp
 from orchestrator.mlir.work import work_of
 from orchestrator.schema.base import DTYPE_BYTES, DType, Params, is_float
 from orchestrator.schema.errors import BuildError, InputError
-from orchestrator.schema.kernel import RETURNED, Buffer, Kernel, Role, Scalar, Signature, Source
+from orchestrator.schema.kernel import (
+    RETURNED,
+    Buffer,
+    Flags,
+    Kernel,
+    Role,
+    Scalar,
+    Signature,
+    Source,
+)
 from orchestrator.workspace.kernels.arguments import check_limits
 from orchestrator.workspace.kernels.mlir_match import generalised, with_aliases
 from orchestrator.workspace.kernels.sources import MAX_SOURCE_BYTES, Normalise
@@ -22,7 +31,8 @@ from orchestrator.workspace.yaml.node import Node, quote
 
 FLOAT_ARGUMENT = 1.5
 
-_DTYPES: dict[str, DType] = {dtype: dtype for dtype in DTYPE_BYTES if dtype != "u8"} | {"ui8": "u8"}
+_DTYPES: dict[str, DType] = {dtype.replace("u", "ui"): dtype for dtype in DTYPE_BYTES}
+_PARALLEL = re.compile(r"\b(scf\.(parallel|forall)|affine\.parallel|omp\.parallel)\b")
 
 
 class UnparsedError(InputError):
@@ -47,6 +57,7 @@ class MlirFile:
         signature = with_aliases(_signature(function, functions, names, at), function)
         self.params: Params = {}
         self.dtypes = (signature.dtype,)
+        self.is_threaded = bool(_PARALLEL.search(parsed.normal))
         self._kernel = Kernel(
             name=check_name(path.stem, at),
             origin=str(path),
@@ -57,8 +68,12 @@ class MlirFile:
             work=work_of(function, functions, signature),
         )
 
-    def kernel(self, params: Params, dtype: DType) -> Kernel:
-        return self._kernel
+    def at(self, params: Params, dtype: DType | None, threads: int) -> Kernel:
+        """On one thread its loops are plain ones, unless they are OpenMP's as written."""
+        if threads == 1 and "omp.parallel" not in self._kernel.source.text:
+            return self._kernel
+        threaded = {"threads": threads, "flags": Flags(threading="openmp")}
+        return self._kernel.model_copy(update=threaded)
 
 
 def _refusal(source: Source, complaint: str) -> InputError:

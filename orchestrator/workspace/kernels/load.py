@@ -1,4 +1,4 @@
-"""From `-k`, `--param` and `--dtype` to the kernels of a run."""
+"""From `-k`, `--param` and `--dtype` to the kernels and programs of a run."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
@@ -10,14 +10,17 @@ from orchestrator.schema.base import DType, Params
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.kernel import Kernel
 from orchestrator.workspace.kernels.bare_mlir import MlirFile, UnparsedError
-from orchestrator.workspace.kernels.lookup import ALL, find_kernel, known_kernels, name_of
+from orchestrator.workspace.kernels.lookup import ALL, MANIFEST_NAMES, Found, find_all, name_of
 from orchestrator.workspace.kernels.manifest import Manifest
+from orchestrator.workspace.kernels.program import Executable, ProgramManifest
 from orchestrator.workspace.kernels.sources import Normalise
+from orchestrator.workspace.variants import Subject
 
 MAX_KERNELS = 1000
-"""Each size and dtype counts as one."""
+"""Each size, dtype and number of threads counts as one."""
 
 Sweeps = Mapping[str, Sequence[int | float]]
+_Definition = Manifest | MlirFile | ProgramManifest | Executable
 
 
 def load_kernels(
@@ -28,58 +31,90 @@ def load_kernels(
     match: bool = True,
     keep_unparsed: bool = False,
 ) -> tuple[Kernel, ...]:
+    """For what takes no programs. Those in a folder of kernels are passed over."""
+    subjects = load_subjects(names, sweeps, dtypes, normalise, match, keep_unparsed)
+    if kernels := tuple(each for each in subjects if isinstance(each, Kernel)):
+        return kernels
+    raise InputError(
+        f"{subjects[0].name} is a whole program, and this takes a kernel. Measure it with orch run."
+    )
+
+
+def load_subjects(
+    names: Sequence[str],
+    sweeps: Sweeps = MappingProxyType({}),
+    dtypes: Sequence[DType] = (),
+    normalise: Normalise | None = None,
+    match: bool = True,
+    keep_unparsed: bool = False,
+    threads: Sequence[int] = (),
+) -> tuple[Subject, ...]:
     """A bare .mlir file needs `normalise`. With `match`, it also checks manifests' `args`.
 
     With `keep_unparsed`, a bare file that no LLVM reads is a kernel that fails to build, so that it
     costs no other. With no other, it is still an error.
     """
     unparsed: list[UnparsedError] = []
-    chosen: list[tuple[Manifest | MlirFile, DType]] = []
-    offered: list[DType] = []
-    for path, every_dtype in _find(names).items():
-        is_bare = path.suffix.lower() == ".mlir"
-        matching = normalise if match else None
+    chosen: list[tuple[_Definition, DType | None]] = []
+    offered: list[DType | None] = []
+    for found, every_dtype in _find(names).items():
         try:
-            recipe = (
-                MlirFile(path, normalise) if is_bare and normalise else Manifest(path, matching)
-            )
+            definition = _definition(found, normalise, match)
         except UnparsedError as error:
             unparsed.append(error)
             continue
-        own = recipe.dtypes
+        own = definition.dtypes
         offered += own
         wanted = dtypes or (own if every_dtype else own[:1])
-        chosen += [(recipe, dtype) for dtype in own if dtype in wanted]
+        chosen += [(definition, dtype) for dtype in own if dtype in wanted]
     if unparsed and not (chosen and keep_unparsed):
         raise unparsed[0]
     if offered and not chosen:
+        choices = ", ".join(dict.fromkeys(filter(None, offered)))
+        fix = f"Choose from: {choices}." if choices else "Programs have none, so leave it out."
+        raise InputError(f"--dtype {','.join(dtypes)}: no chosen kernel comes in that type. {fix}")
+    if max(threads, default=1) > 1 and not any(each.is_threaded for each, _ in chosen):
         raise InputError(
-            f"--dtype {','.join(dtypes)}: no chosen kernel comes in that type. "
-            f"Choose from: {', '.join(dict.fromkeys(offered))}."
+            "--threads: no chosen kernel or program uses threads. Say so in its manifest, with "
+            "'threads: openmp' or 'threads: own'."
         )
-    _check_sweeps(sweeps, [recipe.params for recipe, _ in chosen])
-    kernels = tuple(
-        recipe.kernel(params, dtype)
-        for recipe, dtype in chosen
-        for params in _points(recipe.params, sweeps)
+    counts = [(each, dtype, n) for each, dtype in chosen for n in _counts(each, threads)]
+    _check_sweeps(sweeps, [each.params for each, _, _ in counts])
+    subjects = (
+        each.at(params, dtype, count)
+        for each, dtype in chosen
+        for params in _points(each.params, sweeps)
+        for count in _counts(each, threads)
     )
-    return (*kernels, *(error.kernel for error in unparsed))
+    return (*subjects, *(error.kernel for error in unparsed))
 
 
-def _find(names: Sequence[str]) -> dict[Path, bool]:
-    """Each kernel's file, and whether `all` asked for it."""
-    found: dict[Path, bool] = {}
+def _definition(found: Found, normalise: Normalise | None, match: bool) -> _Definition:
+    if found.is_program:
+        return ProgramManifest(found) if found.path.name in MANIFEST_NAMES else Executable(found)
+    if found.path.suffix.lower() == ".mlir" and normalise:
+        return MlirFile(found.path, normalise)
+    return Manifest(found.path, normalise if match else None)
+
+
+def _counts(definition: _Definition, threads: Sequence[int]) -> Sequence[int]:
+    return sorted(set(threads)) if threads and definition.is_threaded else [1]
+
+
+def _find(names: Sequence[str]) -> dict[Found, bool]:
+    """Each one's file, and whether `all` asked for it."""
+    found: dict[Found, bool] = {}
     for name in names:
-        if name.lower() == ALL:
-            found |= dict.fromkeys(known_kernels().values(), True)
-        else:
-            found.setdefault(find_kernel(name, Path()), False)
-    by_name: dict[str, Path] = {}
-    for path in found:
-        if (other := by_name.setdefault(name_of(path), path)) != path:
+        for each in find_all(name, Path()):
+            found[each] = found.get(each, False) or name.lower() == ALL
+    by_name: dict[str, Found] = {}
+    for each in found:
+        if (other := by_name.setdefault(name := name_of(each.path), each)) != each:
             raise InputError(
-                f"{other} and {path} are both called '{name_of(path)}', so their results would "
+                f"{other.path} and {each.path} are both called '{name}', so their results would "
                 "be mixed. Rename one, or run them apart."
+                if other.path != each.path
+                else f"{name} is chosen twice. Name the whole program, or one of its benchmarks."
             )
     return found
 

@@ -1,59 +1,157 @@
-"""From what `-k` takes to the file that defines a kernel."""
+"""From what `-k` takes to the files that define kernels and programs."""
 
 import os
+import re
+from fnmatch import fnmatchcase
+from glob import glob
 from pathlib import Path
+from typing import NamedTuple
 
 from orchestrator.schema.errors import InputError, suggest
+from orchestrator.system.executables import platform_of
 from orchestrator.system.files import bundled, storable
 from orchestrator.workspace.text import suggest_file
 from orchestrator.workspace.yaml.node import quote
 
 ALL = "all"
-MANIFEST_NAMES = ("kernel.yaml", "kernel.yml")
+_PROGRAM_NAMES = ("program.yaml", "program.yml")
+MANIFEST_NAMES = ("kernel.yaml", "kernel.yml", *_PROGRAM_NAMES)
+_SUFFIXES = (".mlir", ".yaml", ".yml")
+_DEEPEST = 4
+
+
+class Found(NamedTuple):
+    path: Path
+    """Absolute: a manifest, a bare .mlir file or an executable."""
+    part: str | None = None
+    """One of the benchmarks that a program reports."""
+
+    @property
+    def is_program(self) -> bool:
+        return self.path.name in _PROGRAM_NAMES or self.path.suffix.lower() not in _SUFFIXES
+
+    @property
+    def origin(self) -> str:
+        return origin_of(self.path) + f"/{self.part}" * bool(self.part)
 
 
 def bundled_kernel_names() -> tuple[str, ...]:
-    return tuple(_kernels_in(bundled("kernels")))
+    kernels = _kernels_in(bundled("kernels"))
+    return tuple(name for name, path in kernels.items() if not Found(path).is_program)
 
 
-def known_kernels() -> dict[str, Path]:
-    """The manifests that a bare name finds. Those in `./kernels` hide the bundled ones."""
-    return _kernels_in(bundled("kernels")) | _kernels_in(Path("kernels"))
+def find_all(name: str, base: Path) -> list[Found]:
+    """Those that a name, a folder of them, a pattern or `all` stands for."""
+    path = _path(name, base)
+    if name.lower() == ALL:
+        # The bundled programs need tools that a lab may not have.
+        known = map(Found, _known(Path()).values())
+        return [each for each in known if not (each.is_program and _is_bundled(each.path))]
+    if re.search(r"[*?[]", name) and not os.path.lexists(path):
+        matches = glob(os.path.expanduser(name), root_dir=base, recursive=True)  # noqa: PTH111, PTH207
+        paths = [each for match in sorted(matches) for each in _under(base / match)]
+        if paths := paths or [p for known, p in _known(base).items() if fnmatchcase(known, name)]:
+            return [*map(Found, dict.fromkeys(paths))]
+        raise InputError(f"No kernel or program matches {quote(name)}. Check the pattern.")
+    if _is_collection(name, base) and (paths := _under(path)):
+        return [*map(Found, paths)]
+    return [find_one(name, base)]
 
 
-def find_kernel(name: str, base: Path) -> Path:
-    """The absolute path of a manifest or a bare .mlir file. Relative paths start at `base`."""
-    path = base / os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user)
+def find_one(name: str, base: Path) -> Found:
+    """Relative paths start at `base`."""
+    path = _path(name, base)
     if name and (manifest := _manifest_in(path)):
-        return manifest
-    if path.suffix.lower() in (".mlir", ".yaml", ".yml") and os.access(path, os.F_OK):
-        return path.resolve()
-    known = known_kernels() | _kernels_in(base / "kernels")
+        return Found(manifest)
+    if path.suffix.lower() in _SUFFIXES and os.access(path, os.F_OK):
+        return Found(path.resolve())
+    known = _known(base)
     if found := known.get(name) or known.get(name.lower()):
-        return found
+        return Found(found)
+    if os.path.isfile(path) and platform_of(path) is not None:
+        return Found(path.parent.resolve() / path.name)
     if not name or not os.access(path, os.F_OK):
+        if part := _part_of_program(name, base, known):
+            return part
         if "/" in name or path.suffix:
             raise InputError(f"There is no kernel at {path}. {suggest_file(path)}")
         raise InputError(f"There is no kernel {quote(name)}. {suggest(name, [*known, ALL])}")
     if path.is_dir():
-        raise InputError(f"{path} has no kernel.yaml. Write one; `orch init` gives an example.")
+        raise InputError(
+            f"{path} has no kernel.yaml or program.yaml. Write one; `orch init` gives an example."
+        )
     raise InputError(
-        f"{path}: only an .mlir file can do without a manifest. Write a kernel.yaml beside it and "
-        "name the folder; `orch init` gives an example."
+        f"{path}: only an .mlir file or an executable can do without a manifest. Write a "
+        "kernel.yaml beside it and name the folder; `orch init` gives an example."
     )
 
 
+def lasting_name(name: str, base: Path) -> str:
+    """What finds the same from any folder. A folder of kernels, or a pattern, stays one."""
+    found, path = find_all(name, base), _path(name, base)
+    if name.lower() == ALL:
+        return ALL
+    if re.search(r"[*?[]", name) and not os.path.lexists(path):
+        is_of_paths = glob(str(path), recursive=True)  # noqa: PTH207
+        return storable(os.path.abspath(path)) if is_of_paths else name  # noqa: PTH100
+    return storable(str(path.resolve())) if _is_collection(name, base) else found[0].origin
+
+
 def name_of(path: Path) -> str:
-    return path.parent.name if path.name in MANIFEST_NAMES else path.stem
+    if path.name in MANIFEST_NAMES:
+        return path.parent.name
+    return path.stem if path.suffix.lower() in _SUFFIXES else path.name
 
 
 def origin_of(path: Path) -> str:
     """What finds this kernel again from any folder."""
     if path.name not in MANIFEST_NAMES:
         return storable(str(path))
-    is_bundled = path.parent.parent == bundled("kernels").resolve()
     is_hidden = _manifest_in(Path("kernels", path.parent.name)) not in (None, path)
-    return path.parent.name if is_bundled and not is_hidden else storable(str(path.parent))
+    return path.parent.name if _is_bundled(path) and not is_hidden else storable(str(path.parent))
+
+
+def _path(name: str, base: Path) -> Path:
+    return base / os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user)
+
+
+def _is_collection(name: str, base: Path) -> bool:
+    path = _path(name, base)
+    return (
+        bool(name) and os.path.isdir(path) and not _manifest_in(path) and name not in _known(base)
+    )
+
+
+def _is_bundled(manifest: Path) -> bool:
+    return manifest.parent.parent == bundled("kernels").resolve()
+
+
+def _known(base: Path) -> dict[str, Path]:
+    """The manifests that a bare name finds. Those in a `kernels` folder hide the bundled ones."""
+    folders = dict.fromkeys((bundled("kernels"), Path("kernels"), base / "kernels"))
+    return {name: path for folder in folders for name, path in _kernels_in(folder).items()}
+
+
+def _part_of_program(name: str, base: Path, known: dict[str, Path]) -> Found | None:
+    for slash in re.finditer("/", name):
+        folder, part = name[: slash.start()], name[slash.end() :]
+        manifest = folder and (_manifest_in(_path(folder, base)) or known.get(folder))
+        if manifest and part and manifest.name in _PROGRAM_NAMES:
+            return Found(manifest, part)
+    return None
+
+
+def _under(path: Path, depth: int = 0) -> list[Path]:
+    """A kernel's own folder is not looked into. Executables are taken only if they are named."""
+    if manifest := _manifest_in(path):
+        return [manifest]
+    if os.path.isdir(path):
+        children = sorted(path.glob("[!.]*")) if depth < _DEEPEST else []
+        return [found for child in children for found in _under(child, depth + 1)]
+    if path.suffix.lower() == ".mlir" or path.name in MANIFEST_NAMES:
+        return [path.resolve()]
+    is_named = not depth and os.access(path, os.X_OK) and platform_of(path) is not None
+    return [path.parent.resolve() / path.name] if is_named else []
 
 
 def _kernels_in(folder: Path) -> dict[str, Path]:

@@ -1,43 +1,43 @@
 """A `kernel.yaml`, and the kernel that it gives for each size and dtype."""
 
-import keyword
+import re
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-from orchestrator.schema.base import DType, Model, Params
-from orchestrator.schema.kernel import Flags, Kernel, Signature, Source, Tolerance
+from orchestrator.schema.base import DType, Params
+from orchestrator.schema.kernel import Buffer, Kernel, Scalar, Signature, Source
 from orchestrator.workspace.kernels.arguments import read_arguments
 from orchestrator.workspace.kernels.lookup import name_of, origin_of
 from orchestrator.workspace.kernels.mlir_match import matched_to_function
 from orchestrator.workspace.kernels.scope import Scope
+from orchestrator.workspace.kernels.shared_keys import SharedKeys, read_params
 from orchestrator.workspace.kernels.sources import (
     Normalise,
     check_defines,
     read_source,
+    read_sources,
     reference_path,
 )
-from orchestrator.workspace.variants import read_variants, what_it_lacks
-from orchestrator.workspace.words import check_identifier, check_name, text_of, words_of
+from orchestrator.workspace.variants import check_needs, read_variants, set_apart
+from orchestrator.workspace.words import check_identifier, check_name, words_of
 from orchestrator.workspace.yaml.document import read_document
 from orchestrator.workspace.yaml.node import Node
-from orchestrator.workspace.yaml.validation import read_keys, validated
+from orchestrator.workspace.yaml.validation import validated
+
+_CXX_NAME = re.compile(r"(::)?[A-Za-z_]\w*(::\w+|\s*<[\w:<>,.()+\-*/ ]*>)+", re.ASCII)
 
 
-class _File(Model):
+class _File(SharedKeys):
     source: Node
     c_source: Node | None = None
     function: Node | None = None
-    params: dict[str, Node] = {}
+    setup: Node | None = None
     dtypes: Node | None = None
     args: tuple[Node, ...]
     returns: Node | None = None
     work: Node | None = None
     reference: Node | None = None
-    tolerance: Node | None = None
     mlir_passes: Node | None = None
-    flags: Node | None = None
-    variants: dict[str, Node] = {}
 
 
 class Manifest:
@@ -48,62 +48,101 @@ class Manifest:
         self._origin = origin_of(path)
         # A bundled kernel, whose origin is its name, is known to fit its function.
         self._normalise = normalise if Path(self._origin).is_absolute() else None
-        self._source = read_source(file.source)
-        self._c_source = _c_source(file, self._source)
+        self._sources = read_sources(file.source)
+        self._twin = _twin(file, self._sources[0])
         self._reference = reference_path(file.reference) if file.reference else None
-        self.params: Params = {name: _param(name, node) for name, node in file.params.items()}
+        self._variants, self._ways = set_apart(
+            file.variants, "source", "function", "setup", "params"
+        )
+        self.params = read_params(file.params)
+        self.is_threaded = file.threads is not None
         self._bindings = _bindings(file.dtypes, self.params) if file.dtypes else {}
 
     @property
     def dtypes(self) -> tuple[DType, ...]:
-        return tuple(self._bindings) or (self._signature(Scope(self.params)).dtype,)
+        return tuple(self._bindings) or (self._unnamed_signature(Scope(self.params)).dtype,)
 
-    def kernel(self, params: Params, dtype: DType) -> Kernel:
-        file, scope = self._file, Scope(params)
-        if self._bindings:
-            bound = {name: scope.word(node) for name, node in self._bindings[dtype].items()}
-            scope = Scope(params, bound | {"T": dtype})
-        words = partial(words_of, fill=scope.word)
+    def at(self, params: Params, dtype: DType | None, threads: int) -> Kernel:
+        assert dtype
+        kernel = self._way(params, dtype, threads, {})
+        ways = {name: self._way(params, dtype, threads, own) for name, own in self._ways.items()}
+        for name, way in ways.items():
+            _check_same_job(kernel, way, self._variants[name])
+        variants = read_variants(self._variants, self._scope(params, dtype).word)
+        kernel = kernel.model_copy(update={"ways": ways, "variants": variants})
+        check_needs(kernel, self._variants)
+        return kernel
+
+    def _way(self, params: Params, dtype: DType, threads: int, own: dict[str, Node]) -> Kernel:
+        """`own` are the keys in which a variant departs from the kernel."""
+        file = self._file
+        changed = read_params(validated(own["params"], dict[str, Node])) if "params" in own else {}
+        scope = self._scope(params | changed, dtype)
+        sources = read_sources(own["source"]) if "source" in own else self._sources
+        source, *more = map(scope.filled, sources)
+        spare = [s for s in self._sources if s not in sources and s.language not in ("mlir", "ll")]
+        function, setup = own.get("function", file.function), own.get("setup", file.setup)
+        has_cxx = any(each.language == "c++" for each in (source, *more, *spare))
+        names = {
+            "function": self._function(function, scope, has_cxx),
+            "setup": None if not setup or setup.is_null else self._function(setup, scope, has_cxx),
+        }
+        twin = None if "source" in own else self._twin
+        passes = None if own and source.language != "mlir" else file.mlir_passes
         kernel = Kernel(
             name=self._name,
             origin=self._origin,
             params=params,
             dtype=dtype,
-            signature=self._signature(scope),
-            source=scope.filled(self._source),
-            c_source=self._c_source,
-            macros=scope.macros(),
+            threads=threads,
+            signature=self._unnamed_signature(scope).model_copy(update=names),
+            source=source,
+            more_sources=tuple(more),
+            spare_sources=tuple(map(scope.filled, spare)),
+            c_source=twin or (source if source.is_c_family else None),
+            macros=file.macros_in(scope, threads),
             work=scope.whole_number(file.work, 0) if file.work else None,
             reference=self._reference,
-            tolerance=_tolerance(file.tolerance, scope) if file.tolerance else None,
-            mlir_passes=words(file.mlir_passes),
-            flags=Flags(**read_keys(file.flags, opt=words, llc=words, clang=words)),
-            variants=read_variants(file.variants, scope.word),
+            tolerance=file.tolerance_in(scope),
+            mlir_passes=words_of(passes, scope.word),
+            flags=file.flags_in(scope),
         )
-        self._check(kernel)
-        if kernel.source.language != "mlir" or not self._normalise:
+        name = function or own.get("source", file.source)
+        self._check(kernel, name)
+        if source.language != "mlir" or not self._normalise:
             return kernel
-        name, args = file.function or file.source, self._root.find("args")
-        return matched_to_function(kernel, self._normalise, name, args)
+        return matched_to_function(kernel, self._normalise, name, self._root.find("args"))
 
-    def _signature(self, scope: Scope) -> Signature:
+    def _scope(self, params: Params, dtype: DType) -> Scope:
+        if not self._bindings:
+            return Scope(params)
+        bound = {name: Scope(params).word(node) for name, node in self._bindings[dtype].items()}
+        return Scope(params, bound | {"T": dtype})
+
+    def _function(self, node: Node | None, scope: Scope, has_cxx: bool) -> str:
+        name = scope.word(node) if node else self._name
+        if has_cxx and _CXX_NAME.fullmatch(name):
+            return name
+        return check_identifier(
+            name, node or self._root, "Give the function's name with 'function'."
+        )
+
+    def _unnamed_signature(self, scope: Scope) -> Signature:
         file = self._file
-        name = scope.word(file.function) if file.function else self._name
-        fix = "Give the function's name with 'function'."
         returns = file.returns if file.returns and file.returns.value != "void" else None
         return Signature(
-            function=check_identifier(name, file.function or self._root, fix),
+            function="",
             args=read_arguments(file.args, scope),
             returns=scope.dtype(returns) if returns else None,
         )
 
-    def _check(self, kernel: Kernel) -> None:
+    def _check(self, kernel: Kernel, name: Node) -> None:
         file, signature = self._file, kernel.signature
-        is_mlir, name = kernel.source.language == "mlir", file.function or file.source
-        if not is_mlir:
+        is_mlir = kernel.source.language == "mlir"
+        if not (is_mlir or kernel.more_sources):
             check_defines(kernel.source, signature.function, name)
         roles = [buffer.role for buffer in signature.buffers]
-        if set(roles) == {"in"} and not signature.returns:
+        if roles and set(roles) <= {"in", "scratch"} and not signature.returns:
             raise self._root.find("args").error(
                 "no argument is an output, so nothing could be checked. Give one the role out, "
                 "inout or result, or add 'returns'."
@@ -115,31 +154,31 @@ class Manifest:
             )
         if file.mlir_passes and kernel.mlir_passes and not is_mlir:
             raise file.mlir_passes.error("the source is not MLIR. Remove this, or use 'flags'.")
-        for variant in kernel.variants:
-            if lack := what_it_lacks(kernel, variant):
-                raise file.variants[variant.name].error(
-                    f"this needs {lack}. Add it, or remove this."
-                )
 
 
-def _c_source(file: _File, source: Source) -> Source | None:
+def _twin(file: _File, source: Source) -> Source | None:
     if file.c_source is None:
-        return source if source.language == "c" else None
+        return None
     twin = read_source(file.c_source)
-    if twin.language != "c" or (source.language == "c" and twin != source):
+    if not twin.is_c_family or (source.is_c_family and twin != source):
         raise file.c_source.error(
             "this is the .c twin of an .mlir or .ll source. Check both names."
         )
     return twin
 
 
-def _param(name: str, node: Node) -> int | float:
-    if keyword.iskeyword(check_identifier(name, node)):
-        raise node.error("expressions cannot use this word as a name. Rename it.")
-    if isinstance(node.value, tuple):
-        raise node.mismatch(f"one number, and sweep with --param {name}=1,2")
-    number = Scope().number(node)
-    return int(number) if number == int(number) and "." not in text_of(node) else number
+def _check_same_job(kernel: Kernel, way: Kernel, variant: Node) -> None:
+    def job(arg: Buffer | Scalar) -> object:
+        if isinstance(arg, Scalar) or arg.role == "scratch":
+            return None
+        return arg.shape, arg.init, arg.offset, arg.padding
+
+    for ours, theirs in zip(kernel.signature.args, way.signature.args, strict=True):
+        if job(ours) != job(theirs):
+            raise variant.error(
+                f"its params change {ours.name}, so it would do another job. They may change only "
+                "scratch buffers, scalars and the code; sweep sizes with --param."
+            )
 
 
 def _bindings(node: Node, params: Params) -> dict[DType, dict[str, Node]]:
@@ -160,14 +199,3 @@ def _bindings(node: Node, params: Params) -> dict[DType, dict[str, Node]]:
             if check_identifier(name, value) in (*params, "T"):
                 raise value.error("a param or the dtype itself has this name. Choose another.")
     return bindings
-
-
-def _tolerance(node: Node, scope: Scope) -> Tolerance:
-    def bound(part: Node) -> float:
-        if scope.number(part) < 0:
-            raise part.error(f"{scope.show(part)}. Give 0 or more.")
-        return float(scope.number(part))
-
-    if not isinstance(node.value, dict):
-        return Tolerance(rel=bound(node), abs=bound(node))
-    return Tolerance(**read_keys(node, rel=bound, abs=bound))

@@ -17,6 +17,7 @@ from orchestrator.mlir.composites import decomposed
 from orchestrator.mlir.edits import with_destinations_kept, without_unused
 from orchestrator.mlir.text import Op, Value, functions_in, read, shaped, types_of
 from orchestrator.mlir.work import work_of
+from orchestrator.schema.base import signless
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Buffer, Kernel, Scalar, Signature
 from orchestrator.workspace.kernels.sources import Normalise, Parsed, check_defines
@@ -110,7 +111,7 @@ def _fits(arg: Buffer | Scalar, kind: str) -> bool:
     sizes, element, _ = shaped(kind)
     if sizes == ["*"] or not re.fullmatch(r"[su]?i\d+|b?f\d+|index", element):
         return True
-    if ("i64" if element == "index" else element.lstrip("su")) != arg.dtype.replace("u", "i"):
+    if ("i64" if element == "index" else element.lstrip("su")) != signless(arg.dtype):
         return False
     if sizes is None or isinstance(arg, Scalar):
         return sizes is None and isinstance(arg, Scalar)

@@ -13,7 +13,7 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-from orchestrator.schema.base import C_TYPES, DTYPE_BYTES, DType, Params, with_params
+from orchestrator.schema.base import C_TYPES, DTYPE_BYTES, DType, Params, signless, with_params
 from orchestrator.schema.errors import suggest
 from orchestrator.schema.kernel import Source
 from orchestrator.workspace.placeholders import fill
@@ -27,7 +27,8 @@ _DTYPE_NAMES: dict[str, DType] = {dtype: dtype for dtype in DTYPE_BYTES}
 _DTYPE_SYNONYMS: dict[str, DType] = {
     "half": "f16", "float": "f32", "double": "f64", "fp16": "f16", "fp32": "f32", "fp64": "f64",
     "float16": "f16", "float32": "f32", "float64": "f64", "int8": "i8", "uint8": "u8",
-    "int16": "i16", "int32": "i32", "int64": "i64",
+    "int16": "i16", "int32": "i32", "int64": "i64", "uint16": "u16", "uint32": "u32",
+    "uint64": "u64", "bfloat16": "bf16",
 }  # fmt: skip
 
 
@@ -73,13 +74,12 @@ class Scope:
                 if "asm" in line and _INLINE_ASSEMBLY_OPERAND.fullmatch(inside):
                     return "${" + inside + "}"
                 value = self._value_of(inside, at)
-                # The integers of MLIR's arithmetic and of LLVM have no sign.
-                return "i8" if value == "u8" else value
+                return signless(value) if value in DTYPE_BYTES else value
 
             at = Node(line, path, number)
             return fill(line, at, value_of)
 
-        if source.language == "c":
+        if source.has_macros:
             return source
         path, lines = Path(source.path), enumerate(source.text.split("\n"), start=1)
         return source.model_copy(update={"text": "\n".join(starmap(fill_line, lines))})

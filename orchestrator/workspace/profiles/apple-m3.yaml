@@ -8,6 +8,7 @@ target:
   arch: aarch64
   cpus: [apple-m3, apple-m2, apple-m1]
   features: [+neon]
+  has: [asimd, asimdhp, fphp, asimddp, asimdfhm, asimdrdm, fcma, aes, pmull, sha2, sha3, crc32, atomics, i8mm, bf16]
 ceilings:
   cores: 1
   peak_macs_per_s:

@@ -2,7 +2,13 @@
 name: raspberry-pi-5
 title: Raspberry Pi 5
 matches: ['Raspberry Pi (5|500|Compute Module 5)\b']
-target: {os: linux, arch: aarch64, libc: glibc, cpus: [cortex-a76], features: [+neon]}
+target:
+  os: linux
+  arch: aarch64
+  libc: glibc
+  cpus: [cortex-a76]
+  features: [+neon]
+  has: [fp, asimd, aes, pmull, sha1, sha2, crc32, atomics, fphp, asimdhp, asimdrdm, lrcpc, dcpop, asimddp]
 qemu_cpu: cortex-a76
 # LLVM schedules the A76 as an A57, which doubles its estimates. The N1 is the A76's sibling.
 mca_cpu: neoverse-n1

@@ -26,7 +26,8 @@ _SYNONYMS = {
     "workdir": "dir directory folder path cwd", "source": "src file", "dtype": "type",
     "function": "entry entrypoint func symbol name", "args": "arguments inputs",
     "shape": "size dims length", "role": "direction intent mode", "work": "flops ops macs",
-    "rel": "rtol relative", "abs": "atol absolute", "low": "min", "high": "max", "clang": "cflags",
+    "rel": "rtol relative", "abs": "atol absolute", "low": "min", "high": "max",
+    "include_dirs": "include includes", "libs": "libraries ldflags", "argv": "args arguments",
 }  # fmt: skip
 """What other tools call a key. The nearest spelling would mislead: `name` for `hostname`."""
 

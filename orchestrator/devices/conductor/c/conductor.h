@@ -15,10 +15,12 @@
 extern struct settings {
   const char *controller, *holder, *lock, *build_lock;
   const char *health_script, *governor_script, *governor, *cores;
+  const char *like_cores; /* in the order in which threads are given them */
   uint64_t wait_ns, lifeline_ns, warmup_ns;
   long max_temp_mc;
   long best_gauge; /* the lowest that many launches have agreed on, or 0 */
   char **launcher;
+  int pid;        /* the conductor's own */
   int core;       /* the one it is pinned to, or -1 */
   char token[64]; /* of the batch under way */
 } settings;
@@ -30,6 +32,7 @@ const char *link_read_bytes(size_t *size);
 void event_begin(const char *name);
 void event_number(const char *key, long long value);
 void event_text(const char *key, const char *text);
+void event_bytes(const char *key, const char *bytes, size_t size);
 void event_end(void);
 void link_flush(void);
 void link_flush_if_due(void);
@@ -47,8 +50,27 @@ struct outcome {
   const char *record;         /* the last line of JSON, or empty */
   char chatter[CHATTER_SIZE]; /* how everything else began */
 };
-void run_process(char *const *words, uint64_t timeout_ns, struct outcome *outcome);
+struct task {
+  char *const *words;
+  int threads; /* 0 leaves it the conductor's own core and environment */
+  /* If set, a program's script for the stopwatch, and `words` go before that program. */
+  const char *script, *token;
+};
+void run_process(struct task task, uint64_t timeout_ns, struct outcome *outcome);
 void kill_running_process(void);
+
+/* stage.c: a program's working directory, and what it printed. */
+enum { STATUS_NOT_STARTED = 127, MOST_STREAMS = 3 };
+struct script {
+  char **argv, *input;
+};
+const char *stage_path(const char *name);
+struct script stage_enter(const char *script, char *const *launcher);
+void stage_send(int entry, const char *stream, bool only_end, uint64_t *last_hash);
+void stage_remove(void);
+
+/* stopwatch.c */
+_Noreturn void stopwatch_run(struct task task, uint64_t timeout_ns);
 
 /* lock.c */
 void lock_take(void);
@@ -58,6 +80,7 @@ void lock_share_with_child(void);
 
 /* device.c: the core, its governor, and the device's health. */
 void device_prepare(void);
+void device_give_threads(int threads);
 void device_begin_batch(void);
 void device_warm_after_checks(void);
 void device_wait_until_cool(void);
@@ -67,7 +90,9 @@ const char *device_check_health(int round);
 enum { MAX_WORDS = 32 };
 struct entry {
   char *words[MAX_WORDS];
-  bool timed, failed;
+  bool timed, failed, is_program;
+  int threads;
+  uint64_t sent[MOST_STREAMS]; /* a hash of what the controller last got of each stream */
   int partner; /* the entry that its speed-up is over, or -1 */
   struct sample {
     double call_ns;

@@ -37,6 +37,28 @@ static void pin(void) {
   snprintf(core_text, sizeof core_text, "%d", settings.core);
 }
 
+/* For the process that calls it. OpenMP then ties each thread to one of these cores. */
+void device_give_threads(int threads) {
+  char count[16];
+  snprintf(count, sizeof count, "%d", threads);
+  setenv("ORCH_THREADS", count, 1);
+  setenv("OMP_NUM_THREADS", count, 1);
+  setenv("OMP_PROC_BIND", settings.core < 0 ? "false" : "true", 1);
+#ifdef __linux__
+  if (settings.core < 0 || threads == 1)
+    return;
+  cpu_set_t own;
+  CPU_ZERO(&own);
+  CPU_SET(settings.core, &own);
+  for (char *next = (char *)settings.like_cores; *next && CPU_COUNT(&own) < threads;) {
+    int core = (int)strtol(next, &next, 10);
+    CPU_SET(core, &own);
+    next += *next == ',';
+  }
+  sched_setaffinity(0, sizeof own, &own);
+#endif
+}
+
 static void release_governor(void) {
   close(governor_hold);
   for (int i = 0; i < 500 && !waitpid(governor_keeper, NULL, WNOHANG); i++)
@@ -115,7 +137,7 @@ static void copy_reading(const char *key, char *value, size_t size) {
 
 static void read_health(void) {
   char *words[] = {"/bin/sh", (char *)settings.health_script, core_text, last_flags, NULL};
-  run_process(words, SCRIPT_TIMEOUT_NS, &health);
+  run_process((struct task){.words = words}, SCRIPT_TIMEOUT_NS, &health);
   copy_reading("throttle_flags=", last_flags, sizeof last_flags);
 }
 

@@ -100,6 +100,23 @@ void event_text(const char *key, const char *text) {
   append("\"");
 }
 
+/* Each byte as the character of its number, so that any output arrives as it is. */
+void event_bytes(const char *key, const char *bytes, size_t size) {
+  append(",\"%s\":\"", key);
+  for (const char *end = bytes + size; bytes < end;) {
+    int plain = 0;
+    for (char c; plain < 200 && bytes + plain < end && (c = bytes[plain]) >= ' ' && c <= '~' &&
+                 c != '"' && c != '\\';)
+      plain++;
+    if (plain)
+      append("%.*s", plain, bytes);
+    else
+      append(*bytes == '\n' ? "\\n" : "\\u%04x", (unsigned char)*bytes);
+    bytes += plain ?: 1;
+  }
+  append("\"");
+}
+
 /* Waits for `file`, a child's end or the timeout, and exits if the controller has gone. */
 static bool attend(int file, short events, uint64_t timeout_ns) {
   struct pollfd files[] = {{file, events, 0}, {STDIN_FILENO, POLLIN, 0}, {wakeups[0], POLLIN, 0}};

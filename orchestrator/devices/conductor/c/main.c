@@ -7,8 +7,9 @@
  *
  *   file NAME SIZE          store the SIZE bytes after this line as an executable file
  *   batch TOKEN             wait for builds, warm up, and put this token on what follows
- *   once WORD...            run this once, before the rounds
- *   timed PARTNER WORD...   check this harness, then launch it in every round
+ *   once THREADS WORD...    run this once, before the rounds
+ *   timed THREADS PARTNER WORD...    check this harness, then launch it in every round
+ *   program THREADS PARTNER SCRIPT STREAM...    likewise a whole program; see stage.c
  *   scratch FILE            remove this file when the series is over
  *   series TIMEOUT_MS BUDGET_MS MIN_ROUNDS MAX_ROUNDS QUIET_ROUNDS SEED    run the entries so far
  *   rest                    let builds run until the next batch
@@ -53,10 +54,12 @@ static uint64_t number(const char *text) { return text ? strtoull(text, NULL, 10
 static void read_settings(char **words) {
   settings = (struct settings){
       .controller = setting(words, "controller"),
+      .pid = getpid(),
       .holder = setting(words, "holder"),
       .lock = setting(words, "lock"),
       .build_lock = setting(words, "build_lock"),
       .cores = setting(words, "cores"),
+      .like_cores = setting(words, "like_cores"),
       .governor = setting(words, "governor"),
       .governor_script = setting(words, "governor_script"),
       .health_script = setting(words, "health_script"),
@@ -74,6 +77,7 @@ static void read_settings(char **words) {
 static void remove_scratch(void) {
   while (scratch.count)
     unlink(scratch.items[--scratch.count]);
+  stage_remove();
 }
 
 static _Noreturn void fail_upload(void) {
@@ -101,9 +105,10 @@ static void receive_file(const char *name, size_t left) {
   scratch.count--;
 }
 
-static void add_entry(struct series *series, bool timed, char *line) {
-  struct entry entry = {.timed = timed, .partner = -1};
-  if (timed)
+static void add_entry(struct series *series, const char *kind, char *line) {
+  struct entry entry = {.timed = strcmp(kind, "once"), .is_program = !strcmp(kind, "program"),
+                        .threads = (int)number(strsep(&line, " ")), .partner = -1};
+  if (entry.timed)
     entry.partner = (int)strtol(strsep(&line, " "), NULL, 10);
   for (int i = 0; line && i < MAX_WORDS - 1; i++)
     entry.words[i] = strsep(&line, " ");
@@ -129,8 +134,9 @@ static void follow_plans(void) {
       device_begin_batch();
     } else if (!strcmp(directive, "rest")) {
       lock_rest();
-    } else if (!strcmp(directive, "once") || !strcmp(directive, "timed")) {
-      add_entry(&series, !strcmp(directive, "timed"), line);
+    } else if (!strcmp(directive, "once") || !strcmp(directive, "timed") ||
+               !strcmp(directive, "program")) {
+      add_entry(&series, directive, line);
     } else if (!strcmp(directive, "scratch")) {
       push(&scratch, line);
     } else if (!strcmp(directive, "series")) {

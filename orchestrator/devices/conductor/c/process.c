@@ -13,7 +13,7 @@
 
 #include "conductor.h"
 
-enum { FLOOD_BYTES = 16 << 20, STATUS_NOT_STARTED = 127 };
+enum { FLOOD_BYTES = 16 << 20 };
 
 static pid_t running;
 
@@ -39,7 +39,7 @@ static void go_first_when_memory_runs_out(void) {
 }
 #endif
 
-static _Noreturn void become(char *const *words, int output, uint64_t timeout_ns) {
+static _Noreturn void become(struct task task, int output, uint64_t timeout_ns) {
   setpgid(0, 0);
   /* Should the conductor itself be killed, these end the process all the same. */
 #ifdef __linux__
@@ -52,8 +52,12 @@ static _Noreturn void become(char *const *words, int output, uint64_t timeout_ns
   dup2(output, STDOUT_FILENO);
   dup2(output, STDERR_FILENO);
   close(output);
-  execvp(words[0], words);
-  dprintf(STDERR_FILENO, "cannot start %s: %s\n", words[0], strerror(errno));
+  if (task.threads)
+    device_give_threads(task.threads);
+  if (task.script)
+    stopwatch_run(task, timeout_ns);
+  execvp(task.words[0], task.words);
+  dprintf(STDERR_FILENO, "cannot start %s: %s\n", task.words[0], strerror(errno));
   _exit(STATUS_NOT_STARTED);
 }
 
@@ -96,7 +100,7 @@ static bool has_ended(struct outcome *outcome) {
   return true;
 }
 
-void run_process(char *const *words, uint64_t timeout_ns, struct outcome *outcome) {
+void run_process(struct task task, uint64_t timeout_ns, struct outcome *outcome) {
   int ends[2];
   if (pipe(ends))
     give_up("cannot make", "a pipe");
@@ -104,9 +108,9 @@ void run_process(char *const *words, uint64_t timeout_ns, struct outcome *outcom
   fcntl(ends[0], F_SETFL, O_NONBLOCK);
   pid_t child = fork();
   if (child < 0)
-    give_up("cannot start", words[0]);
+    give_up("cannot start", task.script ?: task.words[0]);
   if (child == 0)
-    become(words, ends[1], timeout_ns);
+    become(task, ends[1], timeout_ns);
   running = child;
   close(ends[1]);
 

@@ -29,17 +29,15 @@ struct tally {
   uint64_t spent_ns, clean_ns;
 };
 
-/* Returns whether its record calls it spoiled. */
-static bool launch(struct series *series, int index, int round, int slot) {
-  struct entry *entry = &series->entries[index];
+static void run_executable(const struct entry *entry, char *token, int round, uint64_t timeout_ns,
+                           struct outcome *outcome) {
   int launcher_words = 0, count = 0;
   while (settings.launcher[launcher_words])
     launcher_words++;
-  char token[128], *words[launcher_words + MAX_WORDS + 4];
-  snprintf(token, sizeof token, "%s.%d.%d", settings.token, index, round);
+  char *words[launcher_words + MAX_WORDS + 4];
   for (char **word = settings.launcher; *word; word++)
     words[count++] = *word;
-  for (char **word = entry->words; *word; word++)
+  for (char *const *word = entry->words; *word; word++)
     words[count++] = *word;
   if (entry->timed) {
     words[count++] = "--token";
@@ -48,10 +46,33 @@ static bool launch(struct series *series, int index, int round, int slot) {
       words[count++] = "--check";
   }
   words[count] = NULL;
+  run_process((struct task){.words = words, .threads = entry->threads}, timeout_ns, outcome);
+}
 
+/* A program's words are its script, then the streams that its reader needs. */
+static void send_output(struct entry *entry, int index) {
+  if (entry->failed) {
+    stage_send(index, "stdout", true, &(uint64_t){0});
+    stage_send(index, "stderr", true, &(uint64_t){0});
+  }
+  for (int i = 0; !entry->failed && i < MOST_STREAMS && entry->words[1 + i]; i++)
+    stage_send(index, entry->words[1 + i], false, &entry->sent[i]);
+}
+
+/* Returns whether its record calls it spoiled. */
+static bool launch(struct series *series, int index, int round, int slot) {
+  struct entry *entry = &series->entries[index];
+  char token[128];
+  snprintf(token, sizeof token, "%s.%d.%d", settings.token, index, round);
   struct outcome outcome;
-  run_process(words, series->timeout_ns, &outcome);
+  if (entry->is_program)
+    run_process((struct task){settings.launcher, entry->threads, entry->words[0], token},
+                series->timeout_ns, &outcome);
+  else
+    run_executable(entry, token, round, series->timeout_ns, &outcome);
   entry->failed = strcmp(outcome.ending, "exited") || outcome.code || !*outcome.record;
+  if (entry->is_program)
+    send_output(entry, index);
   if (round != CHECK_ROUND) {
     struct sample taken = {call_ns_of(outcome.record), gauge_of(outcome.record),
                            strstr(outcome.record, "\"busy\":true") != NULL};

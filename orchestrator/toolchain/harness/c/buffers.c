@@ -80,6 +80,20 @@ void buffers_load(int trial) {
     }
 }
 
+/* What the kernel's `setup` leaves in an input, as by packing it in place, is then its contents. */
+void buffers_set_up(void) {
+  static char **copies;
+  if (!orch_call_setup(starts))
+    return;
+  copies = copies ?: map_pages((size_t)orch_region_count * sizeof *copies);
+  for (int i = 0; i < orch_region_count; i++)
+    if (contents[i].size && !is_as_filled(i)) {
+      size_t size = orch_regions[i].size;
+      copies[i] = copies[i] ?: map_pages(size);
+      contents[i] = (struct bytes){memcpy(copies[i], starts[i], size), size};
+    }
+}
+
 size_t buffers_period(int index) {
   return contents[index].size / dtype_size(orch_regions[index].dtype);
 }

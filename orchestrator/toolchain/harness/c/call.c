@@ -3,7 +3,8 @@
 #include "case.h"
 
 /* Generated. Defines REGIONS, OUTPUTS, TRIALS, their counts, `struct returned`, and the functions
- * orch_bind, orch_invoke, orch_invoke_as, orch_locate and orch_blocks over `struct arguments`. */
+ * orch_bind, orch_invoke, orch_invoke_as, orch_set_up, orch_locate and orch_blocks over
+ * `struct arguments`. */
 #include "signature.h"
 
 const struct region orch_regions[] = {REGIONS};
@@ -70,6 +71,11 @@ void orch_call_repeatedly(char *const *regions, __UINT64_TYPE__ calls) {
     repeat_freeing_all(regions, calls);
   else
     repeat_freeing_own(regions, calls);
+}
+
+_Bool orch_call_setup(char *const *regions) {
+  struct arguments arguments = orch_bind(regions);
+  return orch_set_up(&arguments);
 }
 
 void orch_call_once(char *const *regions, const void **outputs) {

@@ -3,14 +3,14 @@
 
 typedef __SIZE_TYPE__ orch_size;
 
-enum dtype { F16, F32, F64, I8, U8, I16, I32, I64 };
+enum dtype { F16, BF16, F32, F64, I8, U8, I16, U16, I32, U32, I64, U64 };
 
 /* Memory that one buffer, or several overlapping ones, live in. */
 struct region {
   orch_size offset; /* from the start of a page */
   orch_size size;
   orch_size padding; /* bytes past the end that may be read */
-  enum { READ_ONLY, WRITE_ONLY, UPDATED } access;
+  enum { READ_ONLY, WRITE_ONLY, UPDATED, SCRATCH } access;
   enum dtype dtype;
   double low, high; /* of random floats; else both 0 */
 };
@@ -43,6 +43,8 @@ extern const struct output orch_outputs[];
 extern const struct trial orch_trials[];
 extern const int orch_region_count, orch_output_count, orch_trial_count;
 
+/* Calls the kernel's `setup`, and says whether it has one. */
+_Bool orch_call_setup(char *const *regions);
 /* The timed loop. It frees what the kernel allocates. */
 void orch_call_repeatedly(char *const *regions, __UINT64_TYPE__ calls);
 /* One call whose outputs stay readable until orch_release. */

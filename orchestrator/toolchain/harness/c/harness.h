@@ -38,6 +38,7 @@ char *const *buffers_create(void);
 char *const *buffers_create_unplaced(void);
 void buffers_place(int region, char *start, char *low, char *high);
 void buffers_load(int trial);
+void buffers_set_up(void);
 size_t buffers_period(int region);
 void buffers_align_heap(void);
 void buffers_poison_outputs(int byte);

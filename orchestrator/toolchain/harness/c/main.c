@@ -137,6 +137,7 @@ static void run_pass(void) {
   const void *outputs[orch_output_count + 1];
   guards_place(pass.side, pass.alignment);
   buffers_load(pass.trial);
+  buffers_set_up();
   if (pass.alignment != TIMED_ALIGNMENT)
     orch_call_once(regions, outputs);
   else if (pass.side == AT_START)
@@ -193,6 +194,7 @@ static bool check_and_count(void) {
 
 static void check_and_time(void) {
   regions = buffers_create();
+  buffers_set_up();
   check_load(0, options.expect);
   buffers_align_heap();
   bool can_count = counters_ask_emulator(&exact_instructions);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "../../../runtime/bf16.h"
 #include "../harness.h"
 
 /* For each output, in the trial that was loaded last. */
@@ -14,19 +15,24 @@ static struct answer {
 
 size_t dtype_size(enum dtype dtype) {
   static const size_t sizes[] = {
-      [F16] = 2, [F32] = 4, [F64] = 8, [I8] = 1, [U8] = 1, [I16] = 2, [I32] = 4, [I64] = 8};
+      [F16] = 2, [BF16] = 2, [F32] = 4, [F64] = 8, [I8] = 1,  [U8] = 1,
+      [I16] = 2, [U16] = 2,  [I32] = 4, [U32] = 4, [I64] = 8, [U64] = 8};
   return sizes[dtype];
 }
 
 double dtype_element(enum dtype dtype, const void *data, size_t index) {
   switch (dtype) {
   case F16: return (float)((const _Float16 *)data)[index];
+  case BF16: return bf16_widened(((const uint16_t *)data)[index]);
   case F32: return ((const float *)data)[index];
   case F64: return ((const double *)data)[index];
   case I8: return ((const int8_t *)data)[index];
   case U8: return ((const uint8_t *)data)[index];
   case I16: return ((const int16_t *)data)[index];
   case I32: return ((const int32_t *)data)[index];
+  case U16: return ((const uint16_t *)data)[index];
+  case U32: return ((const uint32_t *)data)[index];
+  case U64: return (double)((const uint64_t *)data)[index];
   default: return (double)((const int64_t *)data)[index];
   }
 }
@@ -97,9 +103,10 @@ bool check_load(int number, const char *dump) {
 
 static double error_of(enum dtype dtype, const void *got, const void *want, size_t index) {
   /* Two large 64-bit integers that differ can be the same double. */
-  if (dtype == I64) {
-    int64_t is = ((const int64_t *)got)[index], ought = ((const int64_t *)want)[index];
-    return (double)(is > ought ? (uint64_t)is - (uint64_t)ought : (uint64_t)ought - (uint64_t)is);
+  if (dtype == I64 || dtype == U64) {
+    uint64_t is = ((const uint64_t *)got)[index], ought = ((const uint64_t *)want)[index];
+    bool is_more = dtype == I64 ? (int64_t)is > (int64_t)ought : is > ought;
+    return (double)(is_more ? is - ought : ought - is);
   }
   double is = dtype_element(dtype, got, index), ought = dtype_element(dtype, want, index);
   if (!isfinite(is) || !isfinite(ought))

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "../../../runtime/bf16.h"
 #include "../harness.h"
 #include "../os.h"
 
@@ -47,6 +48,8 @@ static void set_input(int index, size_t at, double value) {
   value = clamp(value, region->low, region->high);
   if (region->dtype == F16)
     ((_Float16 *)regions[index])[at] = (_Float16)(float)value;
+  else if (region->dtype == BF16)
+    ((uint16_t *)regions[index])[at] = bf16_of((float)value);
   else if (region->dtype == F32)
     ((float *)regions[index])[at] = (float)value;
   else
@@ -71,6 +74,7 @@ static bool has_time(uint64_t calls) {
 }
 
 static void call(void) {
+  buffers_set_up();
   buffers_poison_outputs(FIRST_POISON);
   uint64_t start = os_now_ns();
   orch_call_once(regions, outputs);
@@ -155,7 +159,7 @@ static void draw_changes(double move, uint64_t draw) {
 
 static double tiny(int output) {
   enum dtype dtype = orch_outputs[output].dtype;
-  return dtype == F16 ? 0x1p-23 : dtype == F32 ? 0x1p-126 : 0x1p-1022;
+  return dtype == F16 ? 0x1p-23 : dtype == F64 ? 0x1p-1022 : 0x1p-126;
 }
 
 static void try_halves(void) {

@@ -1,0 +1,2 @@
+def reference(w, x):
+    return {"y": w.astype("i4") @ x.astype("i4")}

@@ -1,0 +1,34 @@
+"""A program that reports several benchmarks is stored as one result, and read as one for each."""
+
+from collections.abc import Iterator, Sequence
+
+from orchestrator.schema.base import grouped
+from orchestrator.schema.results import CaseResult
+
+
+def in_parts(results: Sequence[CaseResult]) -> Iterator[CaseResult]:
+    """A variant that failed did so in each benchmark that its device's other variants report."""
+    parts: dict[object, dict[str | None, None]] = {}
+    for result in (each for each in results if each.case.dtype is None):
+        own = parts.setdefault((result.case.device, result.case.job), {})
+        own.update(dict.fromkeys(launch.part for launch in result.launches))
+    for result in results:
+        known = parts.get((result.case.device, result.case.job))
+        if not known or [*known] == [None]:
+            yield result
+            continue
+        launches = grouped(result.launches, lambda launch: launch.part)
+        baselines = grouped(result.baseline_launches, lambda launch: launch.part)
+        for part in launches or known:
+            own_launches = {
+                "launches": tuple(launches.get(part, ())),
+                "baseline_launches": tuple(baselines.get(part, ())),
+            }
+            yield as_part(result, part).model_copy(update=own_launches)
+
+
+def as_part(result: CaseResult, part: str | None) -> CaseResult:
+    if part is None:
+        return result
+    case = result.case.model_copy(update={"kernel": f"{result.case.kernel}/{part}"})
+    return result.model_copy(update={"case": case, "part": part})

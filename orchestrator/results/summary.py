@@ -1,0 +1,88 @@
+"""A suite in brief: each variant's geometric-mean speed-up, and the cases that stand out."""
+
+from collections.abc import Sequence
+from math import exp, fsum, hypot, log
+from typing import NamedTuple
+
+from orchestrator.results.models import Row
+from orchestrator.schema.base import Model, grouped
+
+FEW_JOBS = 4
+"""With more kernels and sizes than this, a table leads with the summary."""
+_STANDING_OUT = 5
+
+
+class Summary(Model):
+    device: str
+    variant: str
+    llvm: str
+    geomean_speedup: float
+    low: float | None
+    high: float | None
+    """The cases' own uncertainty. It says nothing of kernels that are not in the suite."""
+    cases: int
+
+
+class Extremes(NamedTuple):
+    wins: list[Row]
+    losses: list[Row]
+    failures: list[Row]
+
+
+def is_suite(rows: Sequence[Row]) -> bool:
+    return len({row.job for row in rows}) > FEW_JOBS
+
+
+def summary_of(rows: Sequence[Row]) -> list[Summary]:
+    """Over the cases that have a speed-up on real hardware, all over the same baseline."""
+    columns = grouped(_compared(rows), lambda row: (row.device, row.variant, row.llvm))
+    return [_mean(own) for own in columns.values()]
+
+
+def extremes_of(rows: Sequence[Row]) -> Extremes:
+    """A win or a loss has an interval that leaves out 1. Each job is named for its largest."""
+
+    def largest(chosen: list[Row], sign: int) -> list[Row]:
+        ranked = sorted(chosen, key=lambda row: -sign * (row.speedup or 1))
+        firsts = grouped(ranked, lambda row: (row.device, row.job)).values()
+        return [own[0] for own in firsts][:_STANDING_OUT]
+
+    compared = _compared(rows)
+    return Extremes(
+        wins=largest([row for row in compared if (row.speedup_low or 0) > 1], 1),
+        losses=largest([row for row in compared if (row.speedup_high or 1) < 1], -1),
+        failures=[row for row in rows if row.status not in ("ok", "skipped")],
+    )
+
+
+def usual_baseline(rows: Sequence[Row]) -> str:
+    """Merged runs may each have had their own."""
+    return max(grouped(rows, lambda row: row.baseline).values(), key=len)[0].baseline
+
+
+def _compared(rows: Sequence[Row]) -> list[Row]:
+    baseline = usual_baseline(rows) if rows else None
+    return [row for row in rows if row.speedup and not row.emulated and row.baseline == baseline]
+
+
+def _mean(rows: Sequence[Row]) -> Summary:
+    """Each kernel has rounds of its own, so its error is independent of the others' and adds in
+    squares. Cases of one series share their luck, so theirs add in full."""
+    mean = fsum(log(row.speedup or 1) for row in rows) / len(rows)
+
+    def end(name: str, sign: int) -> float | None:
+        if not all(getattr(row, name) for row in rows):
+            return None
+        series = grouped(rows, lambda row: (row.kernel.partition("/")[0], row.job[1:3])).values()
+        arms = (fsum(abs(log(getattr(r, name) / r.speedup)) for r in own) for own in series)
+        return exp(mean + sign * hypot(*arms) / len(rows))
+
+    return Summary(
+        device=rows[0].device,
+        variant=rows[0].variant,
+        llvm=rows[0].llvm,
+        geomean_speedup=exp(mean),
+        low=end("speedup_low", -1),
+        high=end("speedup_high", 1),
+        cases=len(rows),
+    )

@@ -1,0 +1,41 @@
+"""How a kernel or a program scales with its threads."""
+
+from collections.abc import Sequence
+
+from orchestrator.display import units
+from orchestrator.display.panels import Panel, render_panels
+from orchestrator.display.tables import render_heading
+from orchestrator.results.models import Row
+from orchestrator.schema.base import grouped, kernel_label
+
+
+def render_scaling(rows: Sequence[Row], format: str) -> list[str]:
+    """Of one kernel's rows: a table for each size that was measured on several counts."""
+    parts, name_llvm = [], len({row.llvm for row in rows}) > 1
+    for size in grouped((row for row in rows if row.scaling), lambda row: row.job[:3]).values():
+        first = size[0]
+        label = kernel_label(first.kernel, first.params, first.dtype)
+        fewest = units.counted(first.scaling_baseline or 1, "thread")
+        columns = grouped(size, lambda row: (row.device, row.llvm, row.threads)).values()
+        panels = [_panel(column, name_llvm) for column in columns]
+        parts.append(render_heading(f"Scaling of {label}, over {fewest}", format))
+        parts += render_panels("variant", panels, format)
+    return parts
+
+
+def _panel(column: list[Row], name_llvm: bool) -> Panel:
+    first = column[0]
+    headers = ("scaling", "of roof") if first.dtype else ("scaling",)
+
+    def cells(row: Row) -> list[str]:
+        margin = units.whole_margin(row.scaling, row.scaling_low, row.scaling_high)
+        share = units.percent(row.roofline.efficiency if row.roofline else None)
+        return [f"{units.ratio(row.scaling)} {margin}", share][: len(headers)]
+
+    return Panel(
+        name=f"{first.device}, {first.threads} threads" + f", LLVM {first.llvm}" * name_llvm,
+        subtitle="",
+        headers=headers,
+        rows={row.variant: cells(row) for row in column},
+        right=range(len(headers)),
+    )

@@ -1,0 +1,56 @@
+"""What a suite's table leads with."""
+
+from collections.abc import Sequence
+
+from orchestrator.display import units
+from orchestrator.display.panels import Panel, render_panels
+from orchestrator.display.tables import render_heading, render_table, render_text
+from orchestrator.results.models import Row
+from orchestrator.results.summary import Summary, extremes_of, summary_of, usual_baseline
+from orchestrator.schema.base import grouped
+
+_MOST_FAILURES = 20
+
+
+def render_summary(rows: Sequence[Row], format: str) -> list[str]:
+    baseline, name_llvm = usual_baseline(rows), len({row.llvm for row in rows}) > 1
+    skipped = sum(row.status == "skipped" for row in rows)
+    wins, losses, failures = extremes_of(rows)
+    counts = f"{len(failures):,} failed" + f", {skipped:,} skipped" * bool(skipped)
+    parts = [render_heading(f"Summary of {units.counted(len(rows), 'case')}: {counts}", format)]
+    columns = grouped(summary_of(rows), lambda each: (each.device, each.llvm)).values()
+    if panels := [_panel(column, baseline, name_llvm) for column in columns]:
+        parts += render_panels("variant", panels, format)
+
+    def case(row: Row) -> list[str]:
+        return [row.device, row.kernel_label, row.variant + f" ({row.llvm})" * name_llvm]
+
+    ranked = [("win", row) for row in wins] + [("loss", row) for row in losses]
+    if lines := [[word, *case(row), _speedup(row)] for word, row in ranked]:
+        headers = ("largest", "device", "kernel", "variant", "speed-up")
+        parts.append(render_table(headers, lines, format, right=(4,)))
+    if lines := [[row.status.replace("_", " "), *case(row)] for row in failures[:_MOST_FAILURES]]:
+        parts.append(render_table(("FAILED", "device", "kernel", "variant"), lines, format))
+    if (more := len(failures) - _MOST_FAILURES) > 0:
+        parts.append(render_text(f"And {more:,} more. Each is in its kernel's table.", format))
+    return parts
+
+
+def _panel(column: list[Summary], baseline: str, name_llvm: bool) -> Panel:
+    def cells(each: Summary) -> list[str]:
+        margin = units.whole_margin(each.geomean_speedup, each.low, each.high)
+        mean = units.ratio(each.geomean_speedup)
+        return [mean, "" if each.variant == baseline else margin, f"{each.cases:,}"]
+
+    return Panel(
+        name=column[0].device + f", LLVM {column[0].llvm}" * name_llvm,
+        subtitle=f"geometric mean, over {baseline}",
+        headers=("speed-up", "", "cases"),
+        rows={each.variant: cells(each) for each in column},
+        right=(0, 2),
+    )
+
+
+def _speedup(row: Row) -> str:
+    margin = units.whole_margin(row.speedup, row.speedup_low, row.speedup_high)
+    return f"{units.ratio(row.speedup)} {margin}"

@@ -1,0 +1,1 @@
+"""A whole program as a benchmark."""

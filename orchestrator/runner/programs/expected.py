@@ -1,0 +1,71 @@
+"""A program's output beside the expected one."""
+
+import re
+from decimal import Decimal
+from itertools import zip_longest
+from math import isfinite
+
+from orchestrator.schema.kernel import Tolerance
+
+# Digits inside a word, as in `x86`, are no number.
+_NUMBER = re.compile(r"((?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,4})?(?!\d))")
+_QUOTED = 80
+
+
+def compared(got: str, expected: str, tolerance: Tolerance | None) -> tuple[str | None, float]:
+    """The first difference, to follow the stream's name, and the largest error of any number.
+
+    Each text has a character for each byte. The ends of lines and of the text do not count, as
+    editors change them. With a tolerance no white space does, since numbers are padded with it.
+    """
+    worst = 0.0
+    if got == expected:
+        return None, worst
+    for number, (ours, right) in enumerate(zip_longest(_lines(got), _lines(expected)), 1):
+        if ours == right:
+            continue
+        error = None if ours is None or right is None else _error(ours, right, tolerance)
+        if error is None:
+            hint = ""
+            if not tolerance and _NUMBER.sub("", ours or "") == _NUMBER.sub("", right or "x"):
+                hint = " To let numbers differ, give a `tolerance`."
+            ours, right = _from_difference(ours, right)
+            return f", line {number}, has {ours}, but {right} is expected.{hint}", worst
+        worst = max(worst, error)
+    return None, worst
+
+
+def _lines(text: str) -> list[str]:
+    text = text.removeprefix("\xef\xbb\xbf").rstrip(" \t\r\n")
+    return [line.rstrip(" \t\r") for line in text.split("\n")] if text else []
+
+
+def _error(ours: str, right: str, tolerance: Tolerance | None) -> float | None:
+    """None if the lines differ by more than it allows."""
+    own, rights = _NUMBER.split(ours), _NUMBER.split(right)
+    if not tolerance or [w.split() for w in own[::2]] != [w.split() for w in rights[::2]]:
+        return None
+    worst = 0.0
+    for text, right_text in zip(own[1::2], rights[1::2], strict=True):
+        if text != right_text:
+            error = abs(Decimal(text) - Decimal(right_text))
+            if not isfinite(error) or error > tolerance.abs + tolerance.rel * abs(
+                float(right_text)
+            ):
+                return None
+            worst = max(worst, float(error))
+    return worst
+
+
+def _from_difference(ours: str | None, right: str | None) -> tuple[str, str]:
+    """Each quoted. Long lines are shown from just before where they part."""
+    pairs = enumerate(zip(ours or "", right or "", strict=False))
+    start = max(next((at for at, (a, b) in pairs if a != b), 0) - _QUOTED // 2, 0)
+
+    def quoted(line: str | None) -> str:
+        if line is None:
+            return "nothing"
+        piece = line[start : start + _QUOTED].encode("latin-1", "replace").decode(errors="replace")
+        return repr("..." * bool(start) + piece + "..." * (len(line) > start + _QUOTED))
+
+    return quoted(ours), quoted(right)

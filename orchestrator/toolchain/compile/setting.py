@@ -1,0 +1,63 @@
+"""All that decides how a source is compiled, but the source."""
+
+import re
+from dataclasses import dataclass
+
+from orchestrator.schema.build import Target
+from orchestrator.schema.errors import UnsupportedBuildError
+from orchestrator.schema.kernel import Flags
+from orchestrator.schema.variant import Variant
+from orchestrator.toolchain.compile.compilers import Compiler, compiler_for
+from orchestrator.toolchain.cpus import known_cpus, triple_of, with_cpu, with_required
+from orchestrator.toolchain.llvm import Llvm
+from orchestrator.workspace.variants import Subject
+
+
+@dataclass(frozen=True)
+class Setting:
+    llvm: Llvm
+    variant: Variant
+    target: Target
+    """With the one CPU that this build is for, be it named in `cpu` or in a flag."""
+    flags: Flags
+    macros: dict[str, str]
+    compiler: Compiler | None
+    """The variant's `cc`."""
+    is_program: bool = False
+    with_lines: bool = False
+
+    def staged_flags(self, tool: str) -> list[str]:
+        """For opt or llc. LLVM adds up several `-mattr`, and the last word on a feature wins."""
+        target = self.target
+        flags = [f"-mtriple={triple_of(target)}", f"-mcpu={target.cpus[0]}"]
+        flags += [f"-mattr={','.join(target.features)}"] if target.features else []
+        flags += ["-relocation-model=pic"] * (tool == "llc")
+        return [*flags, *getattr(self.flags, tool), *getattr(self.variant, tool)]
+
+
+def setting_of(llvm: Llvm, subject: Subject, variant: Variant, target: Target) -> Setting:
+    target = _with_named_cpu(llvm, subject.flags, variant, suited(subject, variant, target))
+    compiler = compiler_for(variant, target) if variant.cc else None
+    return Setting(llvm, variant, target, subject.flags, subject.macros, compiler)
+
+
+def suited(subject: Subject, variant: Variant, target: Target) -> Target:
+    """Raises UnsupportedBuildError if the CPU lacks what either `requires`."""
+    return with_required(target, (*subject.flags.requires, *variant.requires))
+
+
+def _with_named_cpu(llvm: Llvm, own: Flags, variant: Variant, target: Target) -> Target:
+    if not known_cpus(llvm, target):
+        raise UnsupportedBuildError(
+            f"LLVM '{llvm.info.name}' was built without the {target.arch} back end. "
+            "Add it to LLVM_TARGETS_TO_BUILD, or choose another with --llvm."
+        )
+    flags = () if variant.skips_opt else (*own.llc, *variant.llc)
+    named = [found[1] for flag in flags if (found := re.fullmatch(r"--?mcpu=(.+)", flag))]
+    asked = named[-1] if named else variant.cpu
+    other = target.model_copy(update={"arch": "x86_64" if target.arch == "aarch64" else "aarch64"})
+    if asked and asked not in known_cpus(llvm, target) and asked in known_cpus(llvm, other):
+        raise UnsupportedBuildError(
+            f"{variant.name} is for {asked}, an {other.arch} CPU, and this target is {target.arch}."
+        )
+    return with_cpu(target, asked, llvm, exactly=bool(named))

@@ -1,0 +1,21 @@
+# CMAKE_TOOLCHAIN_FILE for a program's own build. own_build.py sets the variables.
+string(REGEX MATCH "^[^-]+" CMAKE_SYSTEM_PROCESSOR "$ENV{ORCH_PLATFORM}")
+if("$ENV{ORCH_PLATFORM}" MATCHES "macos")
+  set(CMAKE_SYSTEM_NAME Darwin)
+  string(REPLACE aarch64 arm64 CMAKE_SYSTEM_PROCESSOR ${CMAKE_SYSTEM_PROCESSOR})
+  # zig has the headers and libraries, and its executables need no editing afterwards.
+  set(CMAKE_OSX_SYSROOT "" CACHE PATH "")
+  set(CMAKE_INSTALL_NAME_TOOL true CACHE FILEPATH "")
+else()
+  set(CMAKE_SYSTEM_NAME Linux)
+endif()
+
+set(CMAKE_C_COMPILER "$ENV{ORCH_TOOLS}/orch-cc")
+set(CMAKE_CXX_COMPILER "$ENV{ORCH_TOOLS}/orch-c++")
+set(CMAKE_ASM_COMPILER "$ENV{ORCH_TOOLS}/orch-cc")
+set(CMAKE_AR "$ENV{ORCH_TOOLS}/orch-ar" CACHE FILEPATH "")
+set(CMAKE_RANLIB "$ENV{ORCH_TOOLS}/orch-ranlib" CACHE FILEPATH "")
+
+# A device has none of the controller's libraries. Those under CMAKE_PREFIX_PATH are still found.
+set(CMAKE_SYSTEM_IGNORE_PREFIX_PATH / /usr /usr/local /opt /opt/homebrew)
+set(BUILD_SHARED_LIBS OFF CACHE BOOL "")

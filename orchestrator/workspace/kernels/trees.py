@@ -1,0 +1,52 @@
+"""Whole folders of a program's files."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from orchestrator.schema.program import File
+from orchestrator.workspace.kernels.files import file_at
+from orchestrator.workspace.yaml.node import Node
+
+MAX_FILES = 20_000
+
+# With what an earlier build for the controller left, make would find nothing to do.
+_LEFT_BY_A_BUILD = re.compile(r".*\.(o|obj|gch|pch|pyc)|CMakeCache\.txt|CMakeFiles")
+_NOT_SOURCES = (".git", ".hg", ".svn", ".venv")
+
+
+def files_under(
+    folder: Path, named_by: Node, leaves_out: Callable[[Path], bool] = lambda path: False
+) -> dict[str, File]:
+    """By their paths from `folder`. Links are followed, but not in circles."""
+    paths: list[Path] = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        above = {each.resolve() for each in (here, *here.parents)}
+        folders[:] = [
+            name
+            for name in sorted(folders)
+            if not leaves_out(here / name) and (here / name).resolve() not in above
+        ]
+        found = (here / name for name in sorted(names))
+        paths += [path for path in found if os.path.isfile(path) and not leaves_out(path)]
+        if len(paths) > MAX_FILES:
+            raise named_by.error(
+                f"{folder} holds over {MAX_FILES:,} files. Move those that are not needed."
+            )
+    return {str(path.relative_to(folder)): file_at(path, named_by) for path in paths}
+
+
+def build_files(manifest: Path, executable: str | None, named_by: Node) -> dict[str, File]:
+    """The manifest's folder, without what would tie a build to this machine or to a run."""
+    folder = manifest.parent
+
+    def leaves_out(path: Path) -> bool:
+        if _LEFT_BY_A_BUILD.fullmatch(path.name) or path.name in _NOT_SOURCES:
+            return True
+        if os.path.isdir(path):
+            return os.path.isfile(path / "CMakeCache.txt") or any(path.glob("[0-9]*/run.json"))
+        return path == manifest or (executable is not None and path == folder / executable)
+
+    return files_under(folder, named_by, leaves_out)
