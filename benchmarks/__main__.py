@@ -15,6 +15,9 @@ NAMES = (
     "history",
     "network",
     "cached",
+    "programs",
+    "threads",
+    "suite",
 )
 
 

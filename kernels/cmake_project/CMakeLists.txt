@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 3.23)
 project(bench CXX)
 set(CMAKE_CXX_STANDARD 17)
 

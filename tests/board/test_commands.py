@@ -100,3 +100,19 @@ def test_nightly_gives_its_times_no_verdict_but_sees_a_new_failure(desk):
     assert "board" in (desk.folder / "results/index.html").read_text()
     desk.ask_for("devour")
     assert "SIGKILL" in desk.orch(*night, status=1).stdout
+
+
+def test_the_bundled_assembly_threads_and_cmake_project_pass(desk):
+    examples = ("-k", "gemv_int8", "-k", "matmul_threads", "-k", "cmake_project", "--threads=1,2")
+    variants = (f"--variant={name}" for name in ("opt3_llc3", "neon_intrinsics", "neon_assembly"))
+    rows = desk.orch(
+        "run", *examples, *variants, "--param=M=32", "--budget=0.001", "--format=json"
+    ).rows
+    assert [(row["kernel"], row["threads"], row["status"]) for row in rows] == [
+        *[("gemv_int8", 1, "ok")] * 3,
+        ("matmul_threads", 1, "ok"),
+        ("matmul_threads", 2, "ok"),
+        ("cmake_project/sum/4096", 1, "ok"),
+        ("cmake_project/sort/1024", 1, "ok"),
+    ]
+    assert desk.shell("ls -d .stage-* 2>/dev/null || true") == ""

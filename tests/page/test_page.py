@@ -165,19 +165,38 @@ def test_a_folder_is_no_place_for_the_page(tmp_path):
         write_page(tmp_path, tmp_path, [synthetic.run()], (), ignore)
 
 
+def seen_in(tmp_path, frame):
+    """What a page of the tests' own, which frames `page.html`, writes into its <output>."""
+    shutil.copy(Path(__file__).with_name(frame), tmp_path)
+    flags = [*_CHROMIUM_FLAGS, f"--user-data-dir={tmp_path}/profile"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    command = [need("chromium"), *flags, (tmp_path / frame).as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    return json.loads(html.unescape(re.search("<output>(.*)</output>", dom, re.DOTALL)[1]))
+
+
+def test_a_suites_page_leads_with_a_summary_that_sorts_and_filters(tmp_path):
+    times = {"k1": 90_000, "k2": 800, "k10": 7, "k3": 1200}
+    results = [synthetic.result(kernel="broken", params={}, status="crashed")] + [
+        synthetic.result(ns, kernel=name, params={}, variant=variant)
+        for name, ns in times.items()
+        for variant in ("opt0_llc0", "opt3_llc3")
+    ]
+    assert [*page_of(tmp_path, [synthetic.run(results)])] == ["summary", *SECTIONS]
+    assert seen_in(tmp_path, "sorting_frame.html") == [
+        ["k1", "k3", "k2", "k10", "broken"],
+        ["k10", "k2", "k3", "k1", "broken"],
+        ["broken", "k1", "k2", "k3", "k10"],
+    ]
+
+
 def test_in_a_narrow_browser_it_fits_fetches_nothing_and_keeps_names_as_text(tmp_path):
-    chromium = need("chromium")
     names = dict.fromkeys(("device", "kernel", "variant"), HOSTILE)
     failure = synthetic.result(device="other", status="crashed", message=HOSTILE)
     runs = nights_with_a_step(**names)
     runs.append(synthetic.run([*runs[-1].results, failure], day=9, notices=(HOSTILE,)))
     page_of(tmp_path, runs, [regression(**names, reason=HOSTILE, loop_diff=(HOSTILE,))])
-    shutil.copy(Path(__file__).with_name("narrow_frame.html"), tmp_path)
-    flags = [*_CHROMIUM_FLAGS, f"--user-data-dir={tmp_path}/profile"]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    command = [chromium, *flags, (tmp_path / "narrow_frame.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    seen = json.loads(html.unescape(re.search("<output>(.*)</output>", dom, re.DOTALL)[1]))
+    seen = seen_in(tmp_path, "narrow_frame.html")
     assert seen["windowWidth"] == 390
     assert seen["overflow"] == 0
     assert seen["cutOff"] == []

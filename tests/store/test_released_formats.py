@@ -14,6 +14,7 @@ from orchestrator.runner.record import Record
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.layout import Layout, file_name
 from orchestrator.toolchain.harness.link import link_kernel
+from tests.support import synthetic
 from tests.support.command import need_qemu
 
 VERSIONS = sorted(path for path in (Path(__file__).parent / "fixtures").iterdir() if path.is_dir())
@@ -73,3 +74,13 @@ def test_a_stored_kernel_links_with_todays_harness_and_passes_its_check(stored):
         command = [*need_qemu(), executable, *options]
         done = subprocess.run(command, capture_output=True)
         assert Record.model_validate_json(done.stdout).status == "ok"
+
+
+def test_a_stored_case_continues_its_history_on_one_thread(stored, orch):
+    (old,) = map(read_run, list_runs(stored / "results"))
+    one = next(r for r in old.results if r.status == "ok" and not r.emulated)
+    two = one.model_copy(update={"case": one.case.model_copy(update={"threads": 2})})
+    synthetic.save(stored / "results", synthetic.run([one, two], old.devices.values(), day=9999))
+    chosen = ("-k", one.case.kernel, "--variant", one.case.variant)
+    rows = orch("history", *chosen, "--format", "json").rows
+    assert [(row["threads"], len(row["points"])) for row in rows] == [(1, 2), (2, 1)]

@@ -15,7 +15,8 @@ def write_kernel(parent, name, body=DOUBLE, *, text=None, reference=DOUBLED, **m
     folder = parent / name
     folder.mkdir(parents=True)
     keys = {"source": "kernel.c", "params": {"N": 1000}, "args": VECTORS, "work": "N", **manifest}
-    (folder / keys["source"]).write_text(text or f"void {name}(float *a, float *c) {{ {body} }}\n")
+    source = keys["source"] if isinstance(keys["source"], str) else keys["source"][0]
+    (folder / source).write_text(text or f"void {name}(float *a, float *c) {{ {body} }}\n")
     if reference:
         (folder / "reference.py").write_text(reference)
         keys["reference"] = "reference.py"

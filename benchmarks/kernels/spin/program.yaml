@@ -1,0 +1,2 @@
+source: spin.c
+params: {N: 0}

@@ -1,0 +1,77 @@
+"""What is made of a program's output. The figures are synthetic."""
+
+import json
+
+import pytest
+
+from orchestrator.runner.programs.expected import compared
+from orchestrator.runner.programs.times import TimeError, by_pattern, of_google_benchmark
+from orchestrator.schema.kernel import Tolerance
+from orchestrator.schema.program import Timing
+
+LOOSE = Tolerance(rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("got", "expected", "tolerance", "error"),
+    [
+        ("a 1\nb 2\n", "\xef\xbb\xbfa 1 \r\nb 2", None, 0),
+        ("x=  9.9999, y=-1e3.", "x= 10.0000, y=-1000.5.", LOOSE, 0.5),
+        ("[1.0001,2]", "[1,2.0]", LOOSE, 1e-4),
+        ("took 1.0001ms", "took 1.0ms", LOOSE, 1e-4),
+    ],
+)
+def test_outputs_that_agree(got, expected, tolerance, error):
+    assert compared(got, expected, tolerance) == (None, pytest.approx(error))
+
+
+@pytest.mark.parametrize(
+    ("got", "expected", "tolerance", "words"),
+    [
+        ("1.0001", "1.0", None, "give a `tolerance`"),
+        ("a\n1.01", "a\n1.0", LOOSE, "line 2, has '1.01', but '1.0' is expected."),
+        ("nan", "1.0", LOOSE, "has 'nan'"),
+        ("1e999", "1e998", LOOSE, "has '1e999'"),
+        ("1 2", "1 2 3", LOOSE, "has '1 2'"),
+        ("", "1", LOOSE, "has nothing"),
+        ("1\n2", "1", LOOSE, "but nothing is expected"),
+        ("f100000", "f100001", LOOSE, "has 'f100000'"),
+        ("9007199254740993", "9007199254740992", Tolerance(), "has '9007199254740993'"),
+        ("x" * 500 + "a", "x" * 500 + "b", None, "xxa', but '...xx"),
+    ],
+)
+def test_outputs_that_differ(got, expected, tolerance, words):
+    assert words in compared(got, expected, tolerance)[0]
+
+
+def report(*entries):
+    return json.dumps({"context": {}, "benchmarks": entries}).encode()
+
+
+def test_google_benchmarks_repetitions_units_and_aggregates():
+    launches = of_google_benchmark(
+        report(
+            *({"name": "a/8", "real_time": t, "cpu_time": 1, "time_unit": "us"} for t in (1, 2, 9)),
+            {"name": "a/8_median", "run_name": "a/8", "aggregate_name": "median", "real_time": 77},
+            {"name": "b_mean", "run_name": "b", "aggregate_name": "mean", "real_time": 77},
+            {"name": "b_median", "run_name": "b", "aggregate_name": "median", "real_time": 0.312},
+            {"name": "b_BigO", "run_name": "b", "aggregate_name": "BigO"},
+            {"name": "c", "skipped": True},
+        )
+    )
+    assert {each.part: each.call_ns for each in launches} == {"a/8": 2000, "b": 0.312}
+    assert launches[0].cpu_ns == 1000
+
+
+def test_an_error_that_a_benchmark_reports_is_a_wrong_answer():
+    with pytest.raises(TimeError, match="a reported an error: bad sum") as raised:
+        of_google_benchmark(
+            report({"name": "a", "error_occurred": True, "error_message": "bad sum"})
+        )
+    assert raised.value.status == "wrong_answer"
+
+
+def test_a_pattern_that_matches_often_gives_the_median():
+    timing = Timing(kind="pattern", pattern=r"^took (?P<value>[0-9.]+)", unit_ns=1e9)
+    (launch,) = by_pattern(timing, "took 9\nit took 100\ntook 1.5.\ntook 1\n")
+    assert (launch.call_ns, launch.part) == (1.5e9, None)
