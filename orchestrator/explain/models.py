@@ -96,8 +96,9 @@ class Split(Model):
     device: str
     kernel: str
     params: Params
-    dtype: DType
+    dtype: DType | None
     llvm: str
+    threads: int = 1
     scalar: Gain | None = None
     simd: Gain | None = None
     total: Gain | None = None

@@ -98,8 +98,11 @@ def render_products(products: Sequence[Product], format: str) -> str:
     if format == "json":
         return render_json(rows=[_json_row(product) for product in products])
     if format == "csv":
-        rows = ([*case_cells(product.case), *_details(product)] for product in products)
-        return render_table((*CASE_HEADERS, *_DETAILS), rows, format)
+        rows = (
+            [*case_cells(product.case), *_details(product), product.case.threads]
+            for product in products
+        )
+        return render_table((*CASE_HEADERS, *_DETAILS, "threads"), rows, format)
     table = render_table(("variant", "SIMD", "CPU", "executable"), map(_cells, products), format)
     notes = [
         f"{p.case.kernel} / {p.case.variant}: {p.outcome.message}"

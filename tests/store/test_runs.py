@@ -149,9 +149,9 @@ def test_unknown_keys_are_passed_over_and_named(tmp_path):
     path = save(tmp_path, made)
     for file in path.rglob("*.json"):
         rewrite(file, lambda document: document.update(joules=1))
-    rewrite(path / "run.json", lambda document: document["request"].update(threads=[2]))
+    rewrite(path / "run.json", lambda document: document["request"].update(pools=[2]))
     assert read_run(path, notices.append) == made.model_copy(update={"path": path})
-    assert {notice.text.split("'")[1] for notice in notices} == {"joules", "threads"}
+    assert {notice.text.split("'")[1] for notice in notices} == {"joules", "pools"}
 
 
 def test_an_unknown_key_excuses_no_damage_and_no_newer_format(tmp_path):

@@ -122,7 +122,8 @@ def result(ns=200.0, *, rounds=20, noise=0.002, seed=0, spoiled=(), **fields):
     if fields.get("status", "ok") == "ok":
         defaults["series"] = "series"
         defaults["checked_against"] = "reference"
-        defaults["launches"] = launches(ns, rounds, noise, f"{seed} {named.key}", spoiled)
+        key = (*named.key[:4], *named.key[5:])
+        defaults["launches"] = launches(ns, rounds, noise, f"{seed} {key}", spoiled)
     return CaseResult(case=named, **{**defaults, **fields})
 
 

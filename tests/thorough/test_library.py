@@ -26,6 +26,7 @@ ONLY_F32 = (
 CASES = [(name, "f32") for name in ONLY_F32] + [
     (name, dtype) for name in (*ELEMENTWISE, *LAYERS) for dtype in DTYPES
 ]
+CASES += [("gemv_int8", "i8"), ("matmul_threads", "f32")]
 SCALAR = ("prefix_sum", "vec_add_nosimd", "matmul")
 
 # Unequal, and multiples of no vector, tile or block, so that every edge and remainder runs.

@@ -1,4 +1,4 @@
-"""Programs that orch builds, or that their own make or CMake does, and what follows them in time."""
+"""Programs that orch builds, or that their own make or CMake does, and their history."""
 
 import subprocess
 
@@ -160,7 +160,7 @@ def test_bisect_follows_one_benchmark_of_a_program(tmp_path, orch):
 
     git("init", "-q")
     for number, ms in enumerate((10, 10, 30, 30)):
-        text = f'int puts(const char *); int main(void) {{ puts("a took {5 + number}\\nb took {ms}"); }}'
+        text = f'#include <stdio.h>\nint main() {{ puts("a took {5 + number} b took {ms}"); }}'
         write_folder(tmp_path, "p", {"program.yaml": f"source: p.c\n{PARTS}", "p.c": text})
         git("add", "p")
         git("commit", "-qm", f"change {number}")

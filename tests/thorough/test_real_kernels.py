@@ -1,4 +1,4 @@
-"""Kernels as people write them: C with its habits, C++, assembly, packed inputs, other compilers."""
+"""Kernels as people write them: C's habits, C++, assembly, packed inputs, other compilers."""
 
 import platform
 import subprocess
@@ -102,7 +102,7 @@ def test_a_template_with_the_standard_library_headers_and_a_second_source(tmp_pa
     files = {
         "k.cc": TEMPLATE,
         "include/lib/twice.hpp": "int factor();",
-        "factor.cpp": "#include <vector>\nstatic std::vector<int> two{2};\nint factor() { return two[0]; }",
+        "factor.cpp": "#include <vector>\nstd::vector<int> v{2};\nint factor() { return v[0]; }",
     }
     write_folder(tmp_path, "k", files)
     inventory = "devices: {here: {transport: local}, pi: {transport: qemu}}"
@@ -193,7 +193,10 @@ def test_a_factorisation_is_checked_on_a_positive_definite_matrix(tmp_path, refe
 
 SETUPS = """
     #include <unistd.h>
-    void pack(float *a, float *c, float *s) { usleep(50000); for (int i = 0; i < N; i++) s[i] = 2 * a[i]; }
+    void pack(float *a, float *c, float *s) {
+      usleep(50000);
+      for (int i = 0; i < N; i++) s[i] = 2 * a[i];
+    }
     void k(float *a, float *c, float *s) { for (int i = 0; i < N; i++) c[i] = s[i]; }
     void in_place(float *a, float *c, float *s) { for (int i = 0; i < N; i++) a[i] *= 2; }
     void copy(float *a, float *c, float *s) { for (int i = 0; i < N; i++) c[i] = a[i]; }

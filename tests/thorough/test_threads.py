@@ -88,7 +88,8 @@ def test_a_kernels_own_threads_are_counted_by_a_macro_and_a_variable(tmp_path):
         void k(float *a, float *c) {
           pthread_t threads[ORCH_THREADS];
           in = a, out = c;
-          for (long t = 0; t < atoi(getenv("ORCH_THREADS")); t++) pthread_create(threads + t, 0, work, (void *)t);
+          for (long t = 0; t < atoi(getenv("ORCH_THREADS")); t++)
+            pthread_create(threads + t, 0, work, (void *)t);
           for (long t = 0; t < ORCH_THREADS; t++) pthread_join(threads[t], 0);
         }
     """

@@ -145,7 +145,7 @@ def test_a_users_kernel_hides_the_bundled_one_and_cannot_run_beside_it(write):
     ("name", "message"),
     [
         ("vec-add", "Did you mean 'vec_add'"),
-        ("k/k.c", "only an .mlir file can do without"),
+        ("k/k.c", "only an .mlir file or an executable can do without"),
         ("k/other.mlir", "no kernel at k/other.mlir"),
         ("k", "has no kernel.yaml"),
         ("", "no kernel ''"),
@@ -201,7 +201,7 @@ def test_a_wrong_argument_is_refused_with_its_line(load, argument, message):
         (IN_C + "dtypes: {f32: {N: 1}}", ":4: .*a param or the dtype"),
         (IN_C.replace("out", "result") + "returns: f32", ":3: .*return one value"),
         (IN_C.replace("out", "in"), ":3: .*no argument is an output"),
-        (IN_C.replace("k.c", "k.cpp"), ":1: .*no known language"),
+        (IN_C.replace("k.c", "k.rs"), ":1: .*no known language"),
         (IN_C.replace("k.c", "k.mlir") + "function: kk", ":4: .*Did you mean 'k'"),
     ],
 )

@@ -23,8 +23,8 @@ def accept(
     format: options.FormatOption = "table",
 ) -> None:
     """Accept a known change: make a run the baseline of the cases that raised an alarm."""
-    from orchestrator.display.tables import printable, render_json, render_table
-    from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
+    from orchestrator.display.tables import printable, render_json
+    from orchestrator.results.tables.cases import render_cases
     from orchestrator.tracking.nightly.baselines import accept_run
     from orchestrator.workspace.kernels.lookup import name_of
 
@@ -37,7 +37,7 @@ def accept(
     if format == "json":
         show(render_json(run_id=path.name, rows=cases))
     elif cases or format == "csv":
-        show(render_table(CASE_HEADERS, map(case_cells, cases), format))
+        show(render_cases(cases, format))
     if cases:
         say(f"Run {path.name} is now the baseline of these cases.")
     else:

@@ -13,13 +13,17 @@ CASE_HEADERS = ("device", "kernel", "params", "dtype", "variant", "llvm")
 def render_plan(cases: Sequence[Case], format: str) -> str:
     if format == "json":
         return render_json(rows=cases)
-    rows: list[list[Cell]] = [[*case_cells(case), case.threads] for case in cases]
-    width = len(CASE_HEADERS) + (format == "csv" or any(case.threads > 1 for case in cases))
-    table = render_table((*CASE_HEADERS, "threads")[:width], [r[:width] for r in rows], format)
+    table = render_cases(cases, format)
     if format == "csv":
         return table
     count = counted(len(cases), "case", "")
     return f"{table}\n\n{render_text(f'{count}. Nothing was built or run.', format)}"
+
+
+def render_cases(cases: Sequence[Case], format: str) -> str:
+    rows: list[list[Cell]] = [[*case_cells(case), case.threads] for case in cases]
+    width = len(CASE_HEADERS) + (format == "csv" or any(case.threads > 1 for case in cases))
+    return render_table((*CASE_HEADERS, "threads")[:width], [row[:width] for row in rows], format)
 
 
 def case_cells(case: Case) -> list[str]:

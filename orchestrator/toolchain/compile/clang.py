@@ -92,7 +92,7 @@ def run_compiler(steps: Steps, setting: Setting, flags: Sequence[str], output: s
         words = [*runnable(setting, flags), *setup, *form]
         return steps.run(other.path.name if other else "clang", words, files, output, other)
     except BuildError as error:
-        raise BuildError(with_macro_advice(str(error), setting)) from None
+        raise type(error)(with_macro_advice(str(error), setting)) from None
 
 
 def assemble(steps: Steps, setting: Setting, text: str) -> Path:

@@ -8,7 +8,7 @@ from statistics import median
 
 from orchestrator.display import tables, units
 from orchestrator.results.descriptions import Difference
-from orchestrator.results.tables.cases import case_cells
+from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
 from orchestrator.schema.base import grouped, with_params
 from orchestrator.schema.results import Case
 from orchestrator.tracking.history.change_points import MIN_CHANGE, MIN_RUNS
@@ -32,7 +32,7 @@ def render_histories(histories: Sequence[History], format: str) -> str:
         return _json(histories)
     if format == "csv":
         times = ("run_id", "started_at", "commit", "median_ns", "low_ns", "high_ns")
-        headers = (*Case.model_fields, *times, "change_ratio", "change_cause")
+        headers = (*CASE_HEADERS, *times, "change_ratio", "change_cause", "threads")
         return tables.render_table(headers, _csv_rows(histories), "csv")
     parts = [
         part for title, own in by_title(histories).items() for part in _block(title, own, format)
@@ -47,7 +47,8 @@ def by_title(histories: Iterable[History]) -> dict[str, list[History]]:
 
 def _title(case: Case) -> str:
     kernel = with_params(case.kernel, case.params)
-    return f"{case.device} / {kernel} ({case.dtype}, LLVM {case.llvm})"
+    kind = (case.dtype or "program") + f", {case.threads} threads" * (case.threads > 1)
+    return f"{case.device} / {kernel} ({kind}, LLVM {case.llvm})"
 
 
 def buckets(count: int, most: int) -> list[slice]:
@@ -159,4 +160,4 @@ def _csv_rows(histories: Iterable[History]) -> Iterator[Sequence[tables.Cell]]:
         for index, point in enumerate(history.points):
             run = point.run_id, point.started_at.isoformat(), point.commit
             time = point.median_ns, point.low_ns, point.high_ns
-            yield (*case, *run, *time, *steps.get(index, (None, None)))
+            yield (*case, *run, *time, *steps.get(index, (None, None)), history.case.threads)
