@@ -8,11 +8,11 @@ if [ -z "$mirror" ]; then
         "Set GOOGLE_BENCHMARK to a folder with its source." >&2
     exit 1
 fi
-mkdir -p "$1/apt/partial"
+mkdir -p "$1/apt/partial" "$1/parts"
 cd "$1"
-echo "$mirror" >apt/sources.list
+echo "$mirror" >sources.list
 apt() {
-    apt-get -qq -o Dir::Etc::SourceList="$PWD/apt/sources.list" -o Dir::Etc::SourceParts=- \
+    apt-get -qq -o Dir::Etc::SourceList="$PWD/sources.list" -o Dir::Etc::SourceParts="$PWD/parts" \
         -o Dir::State::Lists="$PWD/apt" -o Dir::Cache="$PWD/apt" -o APT::Sandbox::User= "$@"
 }
 apt update

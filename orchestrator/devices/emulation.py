@@ -22,7 +22,7 @@ def launcher_of(device: Device, listen: Listener) -> tuple[str, ...]:
             "Choose a profile such as raspberry-pi-5."
         )
     model = _model(device, profile)
-    if device.vector_bits:
+    if device.vector_bits or device.cpu:
         return (*device.launcher, *emulation_of(model, device.vector_bits, listen).launcher)
     return (*device.launcher, *qemu_launcher(model, listen))
 

@@ -30,7 +30,7 @@ class Selection:
     def admits_kernel(self, case: Case) -> bool:
         return (
             (not self.devices or case.device in self.devices)
-            and (not self.kernels or any(_names(each, case.kernel) for each in self.kernels))
+            and (not self.kernels or any(names_kernel(each, case.kernel) for each in self.kernels))
             and (not self.dtypes or case.dtype in self.dtypes)
             and all(case.params.get(name) in values for name, values in self.params.items())
         )
@@ -39,7 +39,7 @@ class Selection:
         return self.admits_kernel(case) and (not self.variants or case.variant in self.variants)
 
 
-def _names(given: str, kernel: str) -> bool:
+def names_kernel(given: str, kernel: str) -> bool:
     """Whether what `-k` was given stands for a stored kernel, or the program that reports it."""
     path, whole = Path(given), kernel.partition("/")[0]
     return (

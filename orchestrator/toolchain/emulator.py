@@ -42,6 +42,9 @@ class Emulation(NamedTuple):
 def emulation_of(cpu: str | None, vector_bits: int | None, listen: Listener) -> Emulation:
     """Only qemu's fullest CPU has every length, so that runs it, with the features of `cpu`."""
     own = _asked(qemu_launcher(cpu, listen))
+    if "svebf16" in own.has and "bf16" not in own.has:
+        # The architecture has no such CPU: qemu's Neoverse V1 leaves out what the real one has.
+        own, vector_bits = own._replace(has=(*own.has, "bf16")), vector_bits or own.vector_bits
     if vector_bits is None:
         return own
     if not own.vector_bits:

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from orchestrator.schema.errors import BuildError
@@ -93,6 +94,10 @@ def _gist(output: str) -> str:
     # A build's log also has its commands, some with -Werror.
     words = ("error:", "error")
     first = next((i for word in words for i, line in enumerate(lines) if word in line.lower()), 0)
+    if lines and lines[first].startswith("CMake Error"):
+        # What a command that CMake ran had to say comes before.
+        said = takewhile(lambda line: not line.startswith("--"), reversed(lines[:first]))
+        first -= min(len(list(said)), _MESSAGE_LINES // 2)
     kept = lines[first : first + _MESSAGE_LINES]
     return "\n".join(map(_cut, kept))
 

@@ -83,4 +83,4 @@ def test_a_stored_case_continues_its_history_on_one_thread(stored, orch):
     synthetic.save(stored / "results", synthetic.run([one, two], old.devices.values(), day=9999))
     chosen = ("-k", one.case.kernel, "--variant", one.case.variant)
     rows = orch("history", *chosen, "--format", "json").rows
-    assert [(row["threads"], len(row["points"])) for row in rows] == [(1, 2), (2, 1)]
+    assert [(row["threads"], len(row["median_ns"])) for row in rows] == [(1, 2), (2, 1)]

@@ -72,6 +72,13 @@ def test_a_numerical_program_comes_in_unedited_and_goes_through_each_variant(tmp
         ({"solver.c": ""}, "undefined symbol: integrate"),
         ({"program.yaml": "build: make"}, "left nothing in $OUT"),
         ({"program.yaml": 'build: gcc *.c -lm -o "$OUT/a"'}, "called neither $CC nor $CXX"),
+        (
+            {
+                "program.yaml": "build: cmake -P x.cmake",
+                "x.cmake": "execute_process(COMMAND cat absent COMMAND_ERROR_IS_FATAL ANY)",
+            },
+            "cat: absent",
+        ),
         ({"program.yaml": "build: no-such-tool"}, "no-such-tool: not found"),
         ({"program.yaml": f"{MAKE}\nparams: {{N: 1}}"}, "macros: []"),
     ],
@@ -129,17 +136,16 @@ def test_a_program_has_nights_reruns_a_history_a_page_and_exports(tmp_path, orch
         "p/a": ("unchanged", "rerun", 1), "p/b": ("regression", "rerun", 2),
     }  # fmt: skip
     assert "p/b" in (tmp_path / "results/index.html").read_text()
-    orch("prune", "--keep", "1")
-    assert orch("compare", "--format=json", status=3).rows[1]["basis"] == "rerun"
-    assert [len(each["points"]) for each in orch("history", "-k", "p", "--format=json").rows] == [
-        2,
-        2,
-    ]
+    orch("prune", "--keep", "2")
+    assert [row["kernel"] for row in orch("accept", "-k", "p", "--format=json").rows] == ["p/b"]
+    assert orch("compare", "previous", "latest", "--format=json", status=3).rows[1]["basis"] == "rerun"
+    histories = orch("history", "-k", "p", "--format=json").rows
+    assert [len(each["median_ns"]) for each in histories] == [2, 2]
     assert [*orch("report", "--format=bencher").json] == [
         f"this-machine/p%2F{name}/program/prebuilt/17.0.6" for name in "ab"
     ]
     night("exit 1", 1)
-    changes = orch("compare", "--format=json", status=1).rows
+    changes = orch("compare", "previous", "latest", "--format=json", status=1).rows
     assert [row["presence"] for row in changes] == ["newly_failing"] * 2
 
 

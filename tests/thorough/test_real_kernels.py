@@ -109,7 +109,7 @@ def test_a_template_with_the_standard_library_headers_and_a_second_source(tmp_pa
     assert faults(measured(folder, inventory=inventory, variants=EACH_WAY)) == {}
     assert faults(measured(folder, variants=BEST, llvm=("21",))) == {}
     assert links_for_macos(orch, folder, "opt3_llc3")
-    assert "orch_entry_twice" in orch("explain", "-k", folder, "--variant=opt3_llc3").stdout
+    assert "hot loop" in orch("explain", "-k", folder, "--variant=opt3_llc3").stdout
 
 
 @pytest.mark.parametrize(
@@ -259,7 +259,8 @@ def test_further_dtypes(tmp_path, dtype):
     keys = {"params": {"N": 100, "FACTOR": 2}, "variants": {"wrong": {"params": {"FACTOR": 3}}}}
     folder = write_kernel(tmp_path, "k", text=text, args=args, dtypes=[dtype], **keys)
     inventory = "devices: {here: {transport: local}, pi: {transport: qemu}}"
-    rows = measured(folder, inventory=inventory, variants=(*BEST, "wrong"))
+    llvm = ("21",) if dtype == "bf16" else ()
+    rows = measured(folder, inventory=inventory, variants=(*BEST, "wrong"), llvm=llvm)
     assert [(row.status, row.checked) for row in rows] == [("ok", True), ("wrong_answer", True)] * 2
 
 

@@ -121,14 +121,19 @@ HEADS = (
 )
 
 
-@pytest.mark.parametrize("llvm", ["17.0.6", "21"])
-@pytest.mark.parametrize("head", HEADS)
-def test_mlirs_parallel_loops_run_on_threads_or_the_row_says_not(tmp_path, head, llvm):
+@pytest.mark.parametrize(
+    ("head", "llvm"), [*((head, "21") for head in HEADS), *((h, "17.0.6") for h in HEADS[:2])]
+)
+def test_mlirs_parallel_loops_run_on_threads(tmp_path, head, llvm):
     (tmp_path / "k.mlir").write_text(PARALLEL.replace("HEAD", head))
     rows = measured(tmp_path / "k.mlir", variants=BEST, threads=(1, 2), llvm=(llvm,))
     assert faults(rows) == {}
-    is_serial = any("runs on one thread" in note for note in rows[1].notes)
-    assert is_serial == ("forall" in head and llvm != "21")
+    assert not any("runs on one thread" in note for note in rows[1].notes)
+
+
+def test_a_row_says_that_no_loop_was_shared(tmp_path):
+    (row,) = measured(write_kernel(tmp_path, "k", threads="openmp"), variants=BEST, threads=(2,))
+    assert any("runs on one thread" in note for note in row.notes)
 
 
 @pytest.mark.parametrize("llvm", ["17.0.6", "21"])

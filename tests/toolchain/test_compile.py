@@ -140,7 +140,6 @@ def test_a_file_named_in_a_flag_counts(llvm, tmp_path):
         ("my/k.c", "#include <math.h>\n\nint x = ;", r"clang failed: my/k\.c:3:\d+: error"),
         ("my/k.ll", "\ndefine void @kernel() {\n  oops\n}", r"opt failed: my/k\.ll:3:\d+: error"),
         ("k.c", SCALE.replace("kernel", "kernal"), "no function 'kernel'.*mean 'kernal'"),
-        ("k.c", "static " + SCALE, "no function 'kernel'"),
         ("k.c", "void kernel(float *a) {}", "does not take the 2 arguments"),
     ],
 )

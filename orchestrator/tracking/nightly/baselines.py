@@ -3,6 +3,7 @@
 A baseline stays put however many nights pass, so small losses add up.
 """
 
+import operator
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,6 +13,7 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, StringConstraints
 
 from orchestrator.results.descriptions import hardware_of, unlike_hardware
+from orchestrator.results.selection import names_kernel
 from orchestrator.results.store.documents import read_document, write_document
 from orchestrator.results.store.migrations import STEPS
 from orchestrator.results.store.runs import find_run, list_runs, read_run, runs_by_id
@@ -185,11 +187,14 @@ def accept_run(
         )
     for field, wanted in only.items():
         known = {getattr(side.result.case, field) for side in sides}
-        if unknown := next((name for name in wanted if name not in known), None):
+        is_named = names_kernel if field == "kernel" else operator.eq
+        found = {name: {each for each in known if is_named(name, each)} for name in wanted}
+        if unknown := next((name for name in wanted if not found[name]), None):
             raise InputError(
                 f"{path.name} has no good result for {field} '{unknown}'. {suggest(unknown, known)}"
             )
-        sides = [side for side in sides if not wanted or getattr(side.result.case, field) in wanted]
+        chosen = set().union(*found.values()) or known
+        sides = [side for side in sides if getattr(side.result.case, field) in chosen]
     if is_nightly(path) and not everything:
         alarms = {change.key for change in read_night(path).changes if change.needs_attention}
         sides = [side for side in sides if side.result.case.key in alarms]

@@ -47,6 +47,8 @@ def build_files(manifest: Path, executable: str | None, named_by: Node) -> dict[
             return True
         if os.path.isdir(path):
             return os.path.isfile(path / "CMakeCache.txt") or any(path.glob("[0-9]*/run.json"))
+        if path.suffix == ".a":
+            return any(path.parent.glob("*.o"))
         return path == manifest or (executable is not None and path == folder / executable)
 
     return files_under(folder, named_by, leaves_out)

@@ -19,10 +19,10 @@ from pathlib import Path
 
 # Their arguments and results mean the same on both systems.
 ALIKE = """
-    _exit access alarm bzero close dup2 execvp fchmod flock ftruncate futimens getpid getrusage lseek
-    memchr memcmp memcpy memmove memset pipe poll pread read setpgid setrlimit setsid strchr
-    strcmp strcspn strlen strncmp strrchr strsep strstr strtol strtoll strtoull time unlink usleep
-    setenv waitpid write
+    _exit access alarm bzero close dup2 execvp fchmod flock ftruncate futimens getpid getrusage
+    lseek memchr memcmp memcpy memmove memset pipe poll pread read setpgid setrlimit setsid
+    strchr strcmp strcspn strlen strncmp strrchr strsep strstr strtol strtoll strtoull time
+    unlink usleep setenv waitpid write
 """
 OPEN_FLAGS = {
     0x1: os.O_WRONLY, 0x2: os.O_RDWR, 0x4: os.O_NONBLOCK, 0x8: os.O_APPEND, 0x100: os.O_NOFOLLOW,
