@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.23)
 project(bench CXX)
-set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD 20)
 
 # Google Benchmark is built from source, since it must be built for the device.
 set(source "$ENV{GOOGLE_BENCHMARK}")

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
+#include <span>
 #include <vector>
 
 static std::vector<uint32_t> scrambled(size_t count) {
@@ -12,7 +13,10 @@ static std::vector<uint32_t> scrambled(size_t count) {
 }
 
 static void sum(benchmark::State &state) {
-  auto values = scrambled(state.range(0));
+  // On the heap, its alignment and so its speed would change with the program's arguments.
+  alignas(64) static uint32_t room[4096];
+  std::span values(room, state.range(0));
+  std::ranges::copy(scrambled(values.size()), room);
   uint32_t total = 0;
   for (auto _ : state) {
     benchmark::DoNotOptimize(values.data());

@@ -133,6 +133,10 @@ class LibSystem:
         linux = {darwin: linux for linux, darwin in ERRORS.items()}.get(number, number)
         return self._machine.place(os.strerror(linux).encode() + b"\0")
 
+    def getenv(self, name):
+        value = host("getenv", name)
+        return value and self._machine.place(ctypes.string_at(value) + b"\0")
+
     def malloc(self, size):
         spare = self._freed.get(size)
         address = spare.pop() if spare else self._machine.allocate(size or 1)

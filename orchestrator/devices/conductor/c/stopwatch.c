@@ -79,6 +79,9 @@ _Noreturn void stopwatch_run(struct task task, uint64_t timeout_ns) {
   pid_t child;
   int status = 0;
   struct rusage usage = {0};
+  /* A start that fails. It takes this new process's page faults, and lets the conductor go idle. */
+  if (!posix_spawnp(&child, "/", &files, NULL, script.argv, environ))
+    wait4(child, &status, 0, &usage);
   uint64_t start = os_now_ns();
   int error = posix_spawnp(&child, script.argv[0], &files, NULL, script.argv, environ);
   if (error) {

@@ -1,5 +1,7 @@
 /* Warms up, sizes batches to the clock, and times them. A launch is kept to a few milliseconds:
  * the closer together two variants run, the more of the machine's noise they share. */
+#include <stdlib.h>
+
 #include "harness.h"
 #include "os.h"
 
@@ -10,7 +12,10 @@ enum {
   /* A last-level cache takes several passes to settle on what it keeps. */
   WARMUP_CALLS = 8,
   LONGEST_WARMUP_NS = 10000000,
+  /* The other cores have been idle, and take this long to reach their speed. */
+  TEAM_WARMUP_NS = 30000000,
   SAMPLE_NS = 2000000,
+  TEAM_SAMPLE_NS = 10000000,
   MIN_BATCHES = 3,
   /* From here on, one warm call and one timed call. */
   SLOW_CALL_NS = 20000000,
@@ -85,6 +90,7 @@ void time_adaptively(char *const *regions, uint64_t first_call_ns, struct timing
   timing->counted = counters_open();
   uint64_t floor_ns = BATCH_CLOCK_STEPS * timing->clock_step_ns;
   uint64_t target_ns = floor_ns > BATCH_NS ? floor_ns : BATCH_NS;
+  bool is_team = strtol(getenv("ORCH_THREADS") ?: "1", NULL, 10) > 1;
   uint64_t start = os_now_ns(), batch_ns;
   for (uint64_t long_enough = 0, calls = 0;;) {
     batch_ns = try_batch(regions, timing->calls, timing);
@@ -92,7 +98,9 @@ void time_adaptively(char *const *regions, uint64_t first_call_ns, struct timing
     long_enough = batch_ns >= target_ns ? long_enough + 1 : 0;
     if (batch_ns >= SLOW_CALL_NS && first_call_ns >= SLOW_CALL_NS)
       break;
-    uint64_t warm_ns = calls >= WARMUP_CALLS ? WARMUP_NS : LONGEST_WARMUP_NS;
+    uint64_t warm_ns = is_team                  ? TEAM_WARMUP_NS
+                       : calls >= WARMUP_CALLS ? WARMUP_NS
+                                               : LONGEST_WARMUP_NS;
     /* Long enough twice in a row, because one batch may have met an interrupt. */
     if (long_enough >= 2 && os_now_ns() - start >= warm_ns)
       break;
@@ -100,12 +108,13 @@ void time_adaptively(char *const *regions, uint64_t first_call_ns, struct timing
       timing->calls *= 2;
   }
   if (batch_ns < SLOW_CALL_NS || first_call_ns < SLOW_CALL_NS) {
-    uint64_t batches = SAMPLE_NS / batch_ns;
+    uint64_t batches = (is_team ? TEAM_SAMPLE_NS : SAMPLE_NS) / batch_ns;
     timing->batches = batches < MIN_BATCHES ? MIN_BATCHES
                       : batches > MAX_BATCHES ? MAX_BATCHES
                                               : (int)batches;
   }
-  sample(regions, true, timing);
+  /* The gauge reads one core, and the others would go cold meanwhile. */
+  sample(regions, !is_team, timing);
 }
 
 void time_fixed(char *const *regions, uint64_t warmup_calls, uint64_t calls,
