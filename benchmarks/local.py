@@ -26,9 +26,13 @@ class LocalBench:
 
     def build(self, request: Request) -> list[list[Built]]:
         """For each kernel and size, its variants."""
-        groups = [subject.recipes(self.llvms) for subject in make_plan(request).benchmarks]
+        plan = make_plan(request)
+        llvms, target = open_llvms(plan.llvm_specs), native_target(self.facts)
         with building() as start:
-            started = [[start((recipe, self.target)) for recipe in each] for each in groups]
+            started = [
+                [start((each, settle_cpu(target, own.own(llvms)))) for each in own.recipes(llvms)]
+                for own in plan.benchmarks
+            ]
             return [[future.result() for future in group] for group in started]
 
     def conduct(self, jobs: Sequence[Job]) -> None:

@@ -25,10 +25,11 @@ from orchestrator.results.store.runs import open_run
 from orchestrator.results.tables import comparison as run_table
 from orchestrator.runner.run import run as measure
 from orchestrator.schema import results as schema
-from orchestrator.schema.base import MAX_THREADS, DType
+from orchestrator.schema.base import MAX_THREADS, DType, Value
 from orchestrator.schema.errors import InputError, OrchError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.variant import BASELINE
+from orchestrator.system.files import TUNED_FILE
 from orchestrator.tracking.compare import table as change_table
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.rerun import rules_of
@@ -111,13 +112,15 @@ def run(
     devices: Names = None,
     kernels: Names = None,
     variants: Names = None,
-    params: Mapping[str, float | Iterable[float]] | None = None,
+    params: Mapping[str, float | str | Iterable[float | str]] | None = None,
     dtypes: str | Iterable[str] | None = None,
     threads: int | Iterable[int] | None = None,
     llvm: Names = None,
     baseline: str | None = None,
     budget: float | None = None,
     timeout: float | None = None,
+    tuned: bool = False,
+    tuned_file: Place | None = None,
     resume: Run | Place | None = None,
     results: Place = "results",
 ) -> Run:
@@ -134,6 +137,9 @@ def run(
         baseline=_checked("baseline", _TEXT, baseline or BASELINE),
         budget_s=_checked("budget", _SECONDS, budget),
         timeout_s=_checked("timeout", _SECONDS, timeout),
+        tuned=_checked("tuned_file", _TEXT, tuned_file or TUNED_FILE)
+        if tuned or tuned_file
+        else None,
         resume=None if resume is None else _reference("resume", resume),
         results=Path(_checked("results", _TEXT, results)),
     )
@@ -224,14 +230,17 @@ def _as_text(value: object) -> object:
     return value
 
 
-def _as_typed(numbers: tuple[float, ...]) -> tuple[float, ...]:
+def _as_typed(values: tuple[Value, ...]) -> tuple[Value, ...]:
     """1024.0 and 1024 are one case, as they are to `--param`."""
-    return tuple(dict.fromkeys(int(each) if each.is_integer() else each for each in numbers))
+    typed = (
+        int(each) if isinstance(each, float) and each.is_integer() else each for each in values
+    )
+    return tuple(dict.fromkeys(typed))
 
 
 _Text = Annotated[str, Field(min_length=1), BeforeValidator(_as_text)]
 _Sweep = Annotated[
-    tuple[FiniteFloat, ...],
+    tuple[Annotated[FiniteFloat | str, Field(union_mode="left_to_right")], ...],
     Field(min_length=1),
     BeforeValidator(_several),
     AfterValidator(_as_typed),

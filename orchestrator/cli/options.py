@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 import typer
 
 from orchestrator.cli.console import say
-from orchestrator.schema.base import DTYPE_BYTES, MAX_THREADS, DType
+from orchestrator.schema.base import DTYPE_BYTES, MAX_THREADS, DType, Value
 from orchestrator.schema.errors import InputError, suggest
+from orchestrator.system.files import TUNED_FILE
 
 if TYPE_CHECKING:
     from orchestrator.schema.results import Request
@@ -22,7 +23,7 @@ def option(usage: str, help: str, **settings: Any) -> Any:
     return typer.Option(*flags, metavar=metavar, help=help, **settings)
 
 
-def _seconds(value: float | None) -> float | None:
+def seconds(value: float | None) -> float | None:
     if value is not None and not 0 < value <= 86_400:
         raise typer.BadParameter("give a number of seconds above 0 and up to 86400.")
     return value
@@ -73,7 +74,7 @@ Timeout = Annotated[
     option(
         "--timeout SECONDS",
         "The longest wait for any one thing on a device. Default: 30, and 300 for its lock.",
-        callback=_seconds,
+        callback=seconds,
     ),
 ]
 Budget = Annotated[
@@ -81,10 +82,16 @@ Budget = Annotated[
     option(
         "--budget SECONDS",
         "Sampling time for each variant, unless its intervals are tight sooner. Default: 0.6.",
-        callback=_seconds,
+        callback=seconds,
     ),
 ]
 
+Tuned = Annotated[
+    bool, option("--tuned", "Give each device's params the values that orch tune found for it.")
+]
+TunedFile = Annotated[
+    Path | None, option("--tuned-file FILE", "The winners of orch tune. Default: tuned.yaml.")
+]
 RunPlot = Annotated[Path | None, option("FILE", "Also draw the rooflines, as .svg or .png.")]
 
 
@@ -115,15 +122,19 @@ def request_of(
     )
 
 
-def parse_params(texts: Texts) -> dict[str, tuple[int | float, ...]]:
-    sweeps: dict[str, tuple[int | float, ...]] = {}
+def tuned_file(is_wanted: bool, path: Path | None) -> str | None:
+    return str(path) if path else TUNED_FILE if is_wanted else None
+
+
+def parse_params(texts: Texts) -> dict[str, tuple[Value, ...]]:
+    sweeps: dict[str, tuple[Value, ...]] = {}
     for text in texts or ():
         name, equals, values = (part.strip() for part in text.partition("="))
         if not (name and equals and values):
             raise InputError(f"--param {text}: give a name and values, as in --param N=1024,4096.")
         _check_thousands(values, text)
-        numbers = [_number(value, text) for value in values.split(",")]
-        sweeps[name] = tuple(dict.fromkeys([*sweeps.get(name, ()), *numbers]))
+        given = map(_value, values.split(","))
+        sweeps[name] = tuple(dict.fromkeys([*sweeps.get(name, ()), *given]))
     return sweeps
 
 
@@ -154,13 +165,14 @@ def _check_thousands(values: str, option: str) -> None:
         say(f"--param {option} is a sweep. For one value, drop the thousands separator.")
 
 
-def _number(text: str, option: str) -> int | float:
+def _value(text: str) -> Value:
+    """Whether it may be a word is for the kernel to say."""
     try:
         number = float(text)
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        raise InputError(f"--param {option}: '{text}' is not a number. Write it like 4096 or 0.5.")
+        return text.strip()
     return int(number) if number.is_integer() else number
 
 

@@ -93,6 +93,8 @@ class SeriesResult:
     """One for each contender, in order."""
     health: tuple[Health, ...]
     core: int | None
+    seconds: float
+    """That the device spent on it."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,8 @@ class Series:
     contenders: tuple[Contender, ...]
     deliver: Callable[[SeriesResult], None]
     sampling: Sampling = Sampling()
+    timeout_s: float | None = None
+    """For one launch, if that is less than the session's."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from orchestrator.explain.code import explain_build, explain_object
@@ -15,6 +15,7 @@ from orchestrator.runner.benchmark import case_of
 from orchestrator.runner.kernel import stored_code
 from orchestrator.runner.plan import without_device
 from orchestrator.schema.base import Estimate, grouped, with_params
+from orchestrator.schema.build import Target
 from orchestrator.schema.errors import (
     BuildError,
     InputError,
@@ -28,7 +29,8 @@ from orchestrator.schema.results import CaseResult, Request, Run
 from orchestrator.schema.variant import BASELINE, Variant
 from orchestrator.system.operation import operation, workers
 from orchestrator.toolchain.compile.lowering import normaliser
-from orchestrator.toolchain.llvm import Llvm, open_llvm
+from orchestrator.toolchain.cpus import settle_cpu
+from orchestrator.toolchain.llvm import Llvm, open_llvm, open_llvms, specs_for
 from orchestrator.workspace.inventory.load import inventory_of, load_inventory
 from orchestrator.workspace.kernels.load import load_kernels
 from orchestrator.workspace.variants import check_variant_names, variants_for
@@ -64,11 +66,17 @@ def _jobs(request: Request, profile: str | None, listen: Listener) -> list[Erran
     normalise = normaliser(request.llvm, listen)
     kernels = load_kernels(names, request.params, request.dtypes, normalise, keep_unparsed=True)
     check_variant_names(kernels, inventory.variants, request.variants)
-    name, target, llvms = without_device(profile, request.llvm, listen)
+    name, unsettled = without_device(profile)
+
+    @cache
+    def toolchains(needed: str | None) -> list[tuple[Llvm, Target]]:
+        llvms = open_llvms(specs_for(request.llvm, needed), listen)
+        return [(llvm, settle_cpu(unsettled, llvms)) for llvm in llvms]
+
     return [
         (case_of(name, kernel, v, llvm.info.name), partial(explain_build, llvm, kernel, v, target))
         for kernel in kernels
-        for llvm in llvms
+        for llvm, target in toolchains(kernel.flags.llvm)
         for v in variants_for(kernel, inventory.variants, request.variants)
     ]
 

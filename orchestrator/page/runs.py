@@ -13,12 +13,13 @@ from orchestrator.page.health import health_of
 from orchestrator.page.history import charts_of
 from orchestrator.page.loops import Loops, listings_of, loops_of
 from orchestrator.page.shell import inline_figure, render_template, save_page
+from orchestrator.page.tuning import Shown, searches_of
 from orchestrator.results.merge import lined_up
 from orchestrator.results.plots.runs import panels_of
 from orchestrator.results.rows import rows_of
 from orchestrator.results.store.runs import list_runs
 from orchestrator.results.summary import extremes_of, is_suite, summary_of, usual_baseline
-from orchestrator.schema.base import grouped
+from orchestrator.schema.base import grouped, params_text
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.results import Case, Run
 from orchestrator.tracking.compare.models import Change
@@ -29,6 +30,7 @@ from orchestrator.tracking.history.summaries import iter_summaries
 from orchestrator.tracking.history.tracks import histories_of
 from orchestrator.tracking.nightly.baselines import stored_changes
 from orchestrator.tracking.nightly.night import Judged
+from orchestrator.tune.journal import finished_journals
 
 NIGHT_RUNS = 90
 """In a night's history, so that it costs no more in the tenth year than in the first."""
@@ -72,7 +74,10 @@ def write_page(
     cut_to = most_runs if most_runs and len(list_runs(results)) > most_runs else None
     histories = _histories(iter_summaries(results, noting, cut_to), runs, noting)
     loops = loops_of(results, runs)
-    save_page(path, render_runs_page(runs, changes, histories, cut_to, loops, notices, listen))
+    kernels = {result.case.kernel for run in runs for result in run.results}
+    searches = searches_of(finished_journals(results, kernels))
+    html = render_runs_page(runs, changes, histories, cut_to, loops, notices, listen, searches)
+    save_page(path, html)
 
 
 def _histories(
@@ -97,6 +102,7 @@ def render_runs_page(
     loops: Loops,
     notices: Sequence[str],
     listen: Listener,
+    searches: Sequence[Shown] = (),
 ) -> str:
     """`runs` are lined up, oldest first."""
     rows = rows_of(runs)
@@ -126,6 +132,8 @@ def render_runs_page(
             for label, own in grouped(rows, lambda row: row.kernel_label).items()
         },
         rooflines=dict(_rooflines(runs, listen)),
+        searches=searches,
+        params_text=params_text,
         histories=charts_of(histories),
         history_cut_to=history_cut_to,
         wording=wording,

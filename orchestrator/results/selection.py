@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
-from orchestrator.schema.base import DType
+from orchestrator.schema.base import DType, Value
 from orchestrator.schema.results import Case, Request
 
 
@@ -18,7 +18,7 @@ class Selection:
     devices: Sequence[str] = ()
     kernels: Sequence[str] = ()
     variants: Sequence[str] = ()
-    params: Mapping[str, Sequence[int | float]] = field(default_factory=dict)
+    params: Mapping[str, Sequence[Value]] = field(default_factory=dict)
     dtypes: Sequence[DType] = ()
 
     @classmethod

@@ -48,6 +48,10 @@ class Benchmark(ABC):
     workload: Workload
     memory_bytes: int
     threads: int = 1
+    llvm: str | None = None
+    """Of a run's toolchains, the version that is its own. None is all of them."""
+    devices: frozenset[str] | None = None
+    """Those that its params were tuned for. None is all."""
 
     @abstractmethod
     def build(self, target: Target, variant: Variant, llvm: Llvm) -> Built:
@@ -66,8 +70,14 @@ class Benchmark(ABC):
     def label(self) -> str:
         return kernel_label(self.name, self.params, self.dtype, self.threads)
 
+    def takes(self, llvm: str) -> bool:
+        return self.llvm is None or f"{llvm}.".startswith(f"{self.llvm}.")
+
+    def own(self, llvms: Sequence[Llvm]) -> tuple[Llvm, ...]:
+        return tuple(llvm for llvm in llvms if self.takes(llvm.info.name))
+
     def recipes(self, llvms: Sequence[Llvm]) -> list["Recipe"]:
-        return [Recipe(self, variant, llvm) for llvm in llvms for variant in self.variants]
+        return [Recipe(self, each, llvm) for llvm in self.own(llvms) for each in self.variants]
 
 
 @dataclass(frozen=True)

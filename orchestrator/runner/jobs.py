@@ -104,7 +104,9 @@ class Workshop:
         self._groups = [[r for b in own for r in b.recipes(self.llvms)] for own in sizes.values()]
         recipes = [recipe for group in self._groups for recipe in group]
         self._recorder = once_each(partial(Recorder, self.folder, recipes, self.backlog))
-        self._settled = once_each(partial(settle_cpu, llvms=self.llvms))
+        self._settle: Callable[[tuple[Target, tuple[Llvm, ...]]], Target] = once_each(
+            lambda order: settle_cpu(*order)
+        )
         self._kept: Callable[[Built], Artifacts | None] = once_each(
             lambda built: built.recipe.benchmark.keep(built, self.folder.path.parent)
         )
@@ -116,17 +118,20 @@ class Workshop:
         retarget: Callable[[Target, Variant], Target] = lambda target, variant: target,
     ) -> list[Job]:
         """By the plan's sampling and for the probed target, unless a method departs from them."""
-        at_hand, target = ceilings_at_hand(record), self._settled(record.target)
+        at_hand, probed = ceilings_at_hand(record), record.target
+        target = self._settled(probed, self.plan.benchmarks[0])
         with_roofs = {b.threads for b in self.plan.benchmarks if b.dtype}
         teams = {count for count in with_roofs if 1 < count <= len(record.facts.like_cores)}
         known = teams_at_hand(record, teams)
         changes = {"target": target, "ceilings": at_hand or record.ceilings, "team_ceilings": known}
         record, recorder = record.model_copy(update=changes), self._recorder(record.name)
         recorder.save_device(record)
-        started = [
-            {r: self.start_build((r, retarget(target, r.variant))) for r in self._needed(g, record)}
-            for g in self._groups
-        ]
+
+        def start(recipe: Recipe) -> Future[Built]:
+            own = self._settled(probed, recipe.benchmark)
+            return self.start_build((recipe, retarget(own, recipe.variant)))
+
+        started = [{r: start(r) for r in self._needed(group, record)} for group in self._groups]
         jobs: list[Job] = [
             self._series(group, record, sampling or self.plan.sampling)
             for group in self._finish_builds(started, record.name)
@@ -156,11 +161,14 @@ class Workshop:
     def give_up(self, device: str, failure: Outcome) -> None:
         self._recorder(device).save_the_rest(failure)
 
+    def _settled(self, target: Target, benchmark: Benchmark) -> Target:
+        return self._settle((target, benchmark.own(self.llvms)))
+
     def _needed(self, group: Sequence[Recipe], record: DeviceRecord) -> list[Recipe]:
         """Those still missing, and the finished ones that their rounds are paired with."""
         recorder = self._recorder(record.name)
         for recipe in group:
-            if refusal := _too_large(recipe.benchmark, record):
+            if refusal := too_large(recipe.benchmark, record):
                 recorder.save_unmeasured(recipe, Outcome("skipped", refusal))
         if not (missing := {(r.benchmark, r.llvm) for r in group if r in recorder.awaited}):
             return []
@@ -271,7 +279,7 @@ def _checked_against(built: Built) -> str | None:
     return None if built.whole else "opt0_llc0" if built.oracle else "reference"
 
 
-def _too_large(benchmark: Benchmark, record: DeviceRecord) -> str | None:
+def too_large(benchmark: Benchmark, record: DeviceRecord) -> str | None:
     cores = len(record.facts.like_cores) or 1
     if benchmark.threads > cores and record.transport != "qemu":
         return f"it has {counted(cores, 'like core')}, too few for {benchmark.threads} threads."

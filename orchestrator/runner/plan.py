@@ -10,6 +10,7 @@ from orchestrator.devices.targets import target_for_profile
 from orchestrator.runner.benchmark import Benchmark, case_of
 from orchestrator.runner.kernel import KernelBenchmark
 from orchestrator.runner.programs.benchmark import ProgramBenchmark
+from orchestrator.runner.tuned import Tuning, with_winners
 from orchestrator.schema.base import kernel_label
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import InputError
@@ -23,11 +24,16 @@ from orchestrator.schema.variant import BASELINE, PREBUILT, Variant
 from orchestrator.system.files import storable
 from orchestrator.system.operation import operation
 from orchestrator.toolchain.compile.lowering import normaliser
-from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.harness.layout import lay_out
-from orchestrator.toolchain.llvm import Llvm, name_without_download, open_llvms, version_to_download
+from orchestrator.toolchain.llvm import (
+    DEFAULT_VERSION,
+    Llvm,
+    name_without_download,
+    specs_for,
+    version_to_download,
+)
 from orchestrator.workspace.inventory.load import inventory_of
-from orchestrator.workspace.kernels.load import load_subjects
+from orchestrator.workspace.kernels.load import load_points
 from orchestrator.workspace.variants import Subject, check_variant_names, variants_for
 
 MAX_CASES = 50_000
@@ -39,32 +45,52 @@ class Plan:
     inventory: Inventory
     benchmarks: tuple[Benchmark, ...]
     sampling: Sampling = field(default_factory=Sampling)
+    tunings: tuple[Tuning, ...] = ()
+
+    @property
+    def llvm_specs(self) -> Sequence[str]:
+        own = (benchmark.llvm or DEFAULT_VERSION for benchmark in self.benchmarks)
+        return self.request.llvm or [*dict.fromkeys(own)]
+
+    def notices(self, llvms: Sequence[Llvm]) -> list[str]:
+        """Where the tuned values are missing, or may no longer be the best."""
+        return [*dict.fromkeys(text for each in self.tunings for text in each.doubts(llvms))]
 
     def cases(self, devices: Sequence[str], llvms: Sequence[str]) -> Iterator[Case]:
         for benchmark, device, llvm in product(self.benchmarks, devices, llvms):
-            yield from (case_of(device, benchmark, variant, llvm) for variant in benchmark.variants)
+            if benchmark.takes(llvm) and device in (benchmark.devices or [device]):
+                yield from (case_of(device, benchmark, each, llvm) for each in benchmark.variants)
 
 
 def preview(request: Request, listen: Listener) -> list[Case]:
     """The cases of a request. Only a bare .mlir file is worth a download."""
     specs = request.llvm or (None,)
-    plan = make_plan(request, listen, match=not any(map(version_to_download, specs)))
+    match = not any(map(version_to_download, specs))
+    plan = make_plan(request, listen, match=match, fetch=False)
     for name, reason in plan.inventory.skipped.items():
         listen(Notice(f"{name}: skipped: {reason}"))
-    llvms = [name_without_download(spec) for spec in specs]
+    for notice in plan.notices(()):
+        listen(Notice(notice))
+    llvms = [name_without_download(spec) for spec in plan.llvm_specs]
     return list(plan.cases([device.name for device in plan.inventory.devices], llvms))
 
 
 @operation()
-def make_plan(request: Request, listen: Listener = ignore, match: bool = True) -> Plan:
+def make_plan(
+    request: Request,
+    listen: Listener = ignore,
+    match: bool = True,
+    fetch: bool = True,
+    stand_in: str | None = None,
+) -> Plan:
+    """`stand_in` is the profile whose tuned values are wanted, where there is no device."""
     inventory = inventory_of(request)
-    if request.hosts:
-        request = request.model_copy(
-            update={"hosts": storable(str(Path(request.hosts).absolute()))}
-        )
+    paths = {"hosts": request.hosts, "tuned": request.tuned}
+    absolute = {key: storable(str(Path(path).absolute())) for key, path in paths.items() if path}
+    request = request.model_copy(update=absolute)
     names = request.kernels or inventory.kernels or (DEFAULT_KERNEL,)
-    normalise = normaliser(request.llvm, listen)
-    kernels = load_subjects(
+    normalise = normaliser(request.llvm, listen, fetch)
+    points, unparsed = load_points(
         names,
         request.params,
         request.dtypes,
@@ -73,6 +99,8 @@ def make_plan(request: Request, listen: Listener = ignore, match: bool = True) -
         keep_unparsed=True,
         threads=request.threads,
     )
+    tunings = with_winners(points, request, inventory, stand_in)
+    kernels = [*(each.subject for each in tunings), *unparsed]
     # As they can be found again from another folder.
     origins = names if "all" in names else tuple(dict.fromkeys(k.origin for k in kernels))
     request = request.model_copy(update={"kernels": origins})
@@ -81,32 +109,41 @@ def make_plan(request: Request, listen: Listener = ignore, match: bool = True) -
     baseline = () if request.baseline == BASELINE else (request.baseline,)
     check_variant_names(kernels, inventory.variants, (*request.variants, *baseline))
     only = (*request.variants, *baseline) if request.variants else ()
-    chosen = [(kernel, variants_for(kernel, inventory.variants, only)) for kernel in kernels]
-    builds = sum(len(variants) for _, variants in chosen) * max(len(request.llvm), 1)
-    if (count := builds * len(inventory.devices)) > MAX_CASES:
+    served = [*(each.devices for each in tunings), *[None] * len(unparsed)]
+    chosen = [
+        (kernel, variants_for(kernel, inventory.variants, only), devices)
+        for kernel, devices in zip(kernels, served, strict=True)
+    ]
+    cells = sum(len(variants) * len(own or inventory.devices) for _, variants, own in chosen)
+    if (count := cells * max(len(request.llvm), 1)) > MAX_CASES:
         raise InputError(
             f"That is {count:,} cases, and a run takes {MAX_CASES:,}. "
             "Choose fewer with -d, -k, --variant or --param."
         )
-    benchmarks = tuple(_benchmarks(chosen))
-    return Plan(request, inventory, benchmarks, Sampling(request.budget_s or DEFAULT_BUDGET_S))
+    benchmarks = tuple(_benchmarks(chosen, request.llvm))
+    sampling = Sampling(request.budget_s or DEFAULT_BUDGET_S)
+    return Plan(request, inventory, benchmarks, sampling, tuple(tunings))
 
 
-def _benchmarks(chosen: Sequence[tuple[Subject, tuple[Variant, ...]]]) -> Iterator[Benchmark]:
+def _benchmarks(
+    chosen: Sequence[tuple[Subject, tuple[Variant, ...], frozenset[str] | None]],
+    llvms: Sequence[str],
+) -> Iterator[Benchmark]:
     layouts: dict[object, Layout] = {}  # The number of threads changes none.
-    for subject, variants in (each for each in chosen if each[1]):
+    for subject, variants, devices in (each for each in chosen if each[1]):
+        benchmark: Benchmark
         if isinstance(subject, Program):
-            yield ProgramBenchmark(subject, variants)
-            continue
-        if (size := kernel_label(subject.name, subject.params, subject.dtype)) not in layouts:
-            layouts[size] = lay_out(subject)
-        yield KernelBenchmark(subject, variants, layouts[size])
+            benchmark = ProgramBenchmark(subject, variants)
+        else:
+            if (size := kernel_label(subject.name, subject.params, subject.dtype)) not in layouts:
+                layouts[size] = lay_out(subject)
+            benchmark = KernelBenchmark(subject, variants, layouts[size])
+        benchmark.llvm = None if llvms else specs_for((), subject.flags.llvm)[0]
+        benchmark.devices = devices
+        yield benchmark
 
 
-def without_device(
-    profile: str | None, llvm: Sequence[str], listen: Listener
-) -> tuple[str, Target, tuple[Llvm, ...]]:
-    """The name that stands in for a device's, what to build for, and with what."""
+def without_device(profile: str | None) -> tuple[str, Target]:
+    """The name that stands in for a device's, and what to build for. Its CPU is not yet settled."""
     target, found = target_for_profile(profile)
-    llvms = open_llvms(llvm, listen)
-    return found.name if found and profile else "this-machine", settle_cpu(target, llvms), llvms
+    return found.name if found and profile else "this-machine", target

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 from orchestrator.devices.jobs import Outcome, outcome_of_error
@@ -13,9 +14,11 @@ from orchestrator.runner.benchmark import Built, Recipe, building
 from orchestrator.runner.plan import make_plan, without_device
 from orchestrator.schema.build import Build
 from orchestrator.schema.errors import BuildError
-from orchestrator.schema.events import Listener, Progress
+from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.results import Case, Request
 from orchestrator.system.files import write_atomically
+from orchestrator.toolchain.cpus import settle_cpu
+from orchestrator.toolchain.llvm import open_llvms
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,12 @@ class Product:
 
 
 def build_all(request: Request, profile: str | None, out: Path, listen: Listener) -> list[Product]:
-    plan = make_plan(request, listen)
-    name, target, llvms = without_device(profile, request.llvm, listen)
+    name, target = without_device(profile)
+    plan = make_plan(request, listen, stand_in=name)
+    llvms = open_llvms(plan.llvm_specs, listen)
+    for notice in plan.notices(llvms):
+        listen(Notice(notice))
+    settled = cache(partial(settle_cpu, target))
     recipes = [recipe for benchmark in plan.benchmarks for recipe in benchmark.recipes(llvms)]
     products: list[Product] = []
     paths: dict[Recipe, Path] = {}
@@ -39,12 +46,13 @@ def build_all(request: Request, profile: str | None, out: Path, listen: Listener
 
     def written(built: Built) -> str:
         if (recipe := built.recipe) not in paths:
-            paths[recipe] = out / _unused(_relative_path(recipe, len(llvms) > 1), taken)
+            paths[recipe] = out / _unused(_relative_path(recipe, len(request.llvm) > 1), taken)
             paths[recipe] = _copy_out(built, paths[recipe])
         return str(paths[recipe])
 
     with building() as start:
-        for recipe, future in [(recipe, start((recipe, target))) for recipe in recipes]:
+        started = [(each, start((each, settled(each.benchmark.own(llvms))))) for each in recipes]
+        for recipe, future in started:
             listen(Progress(name, "building", len(products), len(recipes)))
             try:
                 built = future.result()

@@ -44,7 +44,10 @@ def run(request: Request, listen: Listener = ignore) -> Run:
 
 def run_plan(plan: Plan, listen: Listener) -> Run:
     devices, notices = _devices(plan, listen)
-    llvms = open_llvms(plan.request.llvm, listen)
+    llvms = open_llvms(plan.llvm_specs, listen)
+    for notice in plan.notices(llvms):
+        listen(Notice(notice))
+        notices.append(notice)
     with new_run(plan, devices, llvms, notices, listen) as shop:
         interrupted = _was_interrupted(shop, devices)
     return read_run(shop.folder.path, listen).model_copy(update={"interrupted": interrupted})
@@ -93,7 +96,7 @@ def _resume(given: Request, listen: Listener) -> Run:
     with RunFolder(path).writing() as folder:
         plan = make_plan(resumed_request(read_info(folder.path).request, given), listen)
         devices, _ = _devices(plan, listen)
-        llvms = open_llvms(plan.request.llvm, listen)
+        llvms = open_llvms(plan.llvm_specs, listen)
         stored = read_run(folder.path, listen)
         missing = missing_cases(stored, plan, llvms)
         listen(Notice(f"{folder.path}: {len(missing)} cases to do."))

@@ -20,7 +20,9 @@ def unless_given(default: Any) -> Any:
 
 
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
-Params = dict[str, int | float]
+Value = int | float | str
+"""Of a param: a number, or a word."""
+Params = dict[str, Value]
 DType = Literal["f16", "bf16", "f32", "f64", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64"]
 
 MAX_THREADS = 1024

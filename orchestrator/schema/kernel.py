@@ -119,6 +119,15 @@ class Signature(Model):
         buffers = sorted(self.buffers, key=lambda buffer: buffer.role == "scratch")
         return next((arg.dtype for arg in (*buffers, *self.args)), self.returns or "f32")
 
+    def changed_in(self, other: Self) -> list[Buffer]:
+        """The inputs and outputs that are otherwise in the same kernel with other params."""
+
+        def job(buffer: Buffer) -> object:
+            return buffer.dtype, buffer.shape, buffer.init, buffer.offset, buffer.padding
+
+        pairs = zip(self.buffers, other.buffers, strict=True)
+        return [own for own, its in pairs if own.role != "scratch" and job(own) != job(its)]
+
 
 class Tolerance(Model):
     """An element is right if |got - expected| <= abs + rel * |expected|."""
@@ -172,6 +181,8 @@ class Flags(Model):
     archives: ByPlatform = unless_given(())
     requires: tuple[str, ...] = unless_given(())
     threading: Threading | None = unless_given(None)
+    llvm: str | None = unless_given(None)
+    """The oldest version that can build it."""
 
 
 class Kernel(Model):

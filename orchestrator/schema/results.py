@@ -16,7 +16,7 @@ from pydantic import (
     PositiveInt,
 )
 
-from orchestrator.schema.base import DType, Model, Params, Sha256, kernel_label, unless_given
+from orchestrator.schema.base import DType, Model, Params, Sha256, Value, kernel_label, unless_given
 from orchestrator.schema.build import Build, LlvmInfo, Target
 from orchestrator.schema.inventory import DeviceFacts
 from orchestrator.schema.roofline import Ceilings, Workload
@@ -207,13 +207,15 @@ class Request(Model):
     devices: tuple[str, ...] = ()
     kernels: tuple[str, ...] = ()
     variants: tuple[str, ...] = ()
-    params: dict[str, tuple[int | float, ...]] = {}
+    params: dict[str, tuple[Value, ...]] = {}
     dtypes: tuple[DType, ...] = ()
     threads: tuple[PositiveInt, ...] = ()
     llvm: tuple[str, ...] = ()
     baseline: str = BASELINE
     budget_s: PositiveFloat | None = None
     """Sampling time for each variant; None is the default."""
+    tuned: str | None = unless_given(None)
+    """The file of winners whose values each device is to be built with."""
     subject: Subject = "kernels"
     """`layers` are generated from a network, and would crowd the user's own out of a history."""
     results: Path = Field(default=Path("results"), exclude=True)

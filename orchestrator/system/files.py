@@ -13,6 +13,9 @@ from platformdirs import user_cache_path
 
 from orchestrator.schema.errors import InputError, OrchError
 
+TUNED_FILE = "tuned.yaml"
+SEARCHES = "tuning"
+"""In a folder of runs."""
 _PACKAGE = Path(__file__).parents[1]
 
 

@@ -77,6 +77,17 @@ def open_llvms(specs: Sequence[str] | None, listen: Listener = ignore) -> tuple[
     return tuple(opened[spec] for spec in specs)
 
 
+def specs_for(specs: Sequence[str], needed: str | None) -> Sequence[str]:
+    """Those that the user named, or else the default unless a kernel needs a newer one."""
+    is_newer = needed and not is_at_least(DEFAULT_VERSION, needed)
+    return specs or [str(needed).partition(".")[0] if is_newer else DEFAULT_VERSION]
+
+
+def is_at_least(version: str, needed: str) -> bool:
+    has, wanted = ([*map(int, re.findall(r"\d+", each)[:3])] for each in (version, needed))
+    return has >= wanted
+
+
 def name_without_download(spec: str | None) -> str:
     """What a toolchain will be called, as far as that is known before it is fetched."""
     name, where = _split(spec)

@@ -42,9 +42,12 @@ def written_path(node: Node) -> Path:
 
 
 def words_of(node: Node | None, fill: Callable[[Node], str] = text_of) -> tuple[str, ...]:
-    """A list's items are words as they are. One string is split as a shell would split it."""
+    """A list's items are words as they are, unless a param leaves one empty.
+
+    One string is split as a shell would split it.
+    """
     if node is None or not isinstance(node.value, str) or node.is_null:
-        return tuple(map(fill, node.items if node else ()))
+        return tuple(filter(None, map(fill, node.items if node else ())))
     try:
         return tuple(shlex.split(fill(node)))
     except ValueError as error:

@@ -4,12 +4,13 @@ import subprocess
 
 from orchestrator.runner.plan import without_device
 from orchestrator.runner.record import contender_of
-from orchestrator.schema.events import ignore
 from orchestrator.schema.layout import file_name
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
 from orchestrator.toolchain.compile.kernel import compile_kernel
+from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.harness.data import data_path
 from orchestrator.toolchain.harness.link import link_kernel
+from orchestrator.toolchain.llvm import open_llvm
 
 VARIANTS = {variant.name: variant for variant in STANDARD_VARIANTS}
 FAST_MATH = Variant(name="fast_math", clang=("-O3", "-ffast-math"))
@@ -19,7 +20,8 @@ class Checker:
     """For the versions of one kernel."""
 
     def __init__(self, folder, profile=None, launcher=lambda program: [program]):
-        _, self._target, (self._llvm,) = without_device(profile, (), ignore)
+        self._llvm = open_llvm(None)
+        self._target = settle_cpu(without_device(profile)[1], [self._llvm])
         self._folder, self._launcher = folder, launcher
         self._linked, self._folders, self._like = {}, {}, {}
 

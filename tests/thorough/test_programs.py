@@ -138,7 +138,9 @@ def test_a_program_has_nights_reruns_a_history_a_page_and_exports(tmp_path, orch
     assert "p/b" in (tmp_path / "results/index.html").read_text()
     orch("prune", "--keep", "2")
     assert [row["kernel"] for row in orch("accept", "-k", "p", "--format=json").rows] == ["p/b"]
-    assert orch("compare", "previous", "latest", "--format=json", status=3).rows[1]["basis"] == "rerun"
+    assert (
+        orch("compare", "previous", "latest", "--format=json", status=3).rows[1]["basis"] == "rerun"
+    )
     histories = orch("history", "-k", "p", "--format=json").rows
     assert [len(each["median_ns"]) for each in histories] == [2, 2]
     assert [*orch("report", "--format=bencher").json] == [

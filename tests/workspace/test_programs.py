@@ -5,10 +5,14 @@ import shutil
 import pytest
 
 from orchestrator.schema.errors import InputError
-from orchestrator.workspace.kernels.load import load_kernels, load_subjects
+from orchestrator.workspace.kernels.load import load_kernels, load_points
 from orchestrator.workspace.kernels.lookup import lasting_name
 from tests.support.folders import script, write_folder
 from tests.support.kernels import write_kernel
+
+
+def load_subjects(names, **options):
+    return [point.subject() for point in load_points(names, **options)[0]]
 
 
 def loaded(tmp_path, manifest, **files):

@@ -20,6 +20,8 @@ def run(
     dtypes: options.DTypes = None,
     threads: options.Threads = None,
     llvms: options.Llvms = None,
+    tuned: options.Tuned = False,
+    tuned_file: options.TunedFile = None,
     baseline: options.Baseline = None,
     budget: options.Budget = None,
     timeout: options.Timeout = None,
@@ -45,6 +47,7 @@ def run(
         baseline=baseline,
         budget_s=budget,
         timeout_s=timeout,
+        tuned=options.tuned_file(tuned, tuned_file),
         resume=resume,
         results=results,
     )

@@ -21,6 +21,8 @@ def nightly(
     dtypes: options.DTypes = None,
     threads: options.Threads = None,
     llvms: options.Llvms = None,
+    tuned: options.Tuned = False,
+    tuned_file: options.TunedFile = None,
     baseline: options.Baseline = None,
     budget: options.Budget = None,
     timeout: options.Timeout = None,
@@ -50,7 +52,12 @@ def nightly(
     options.check_files(html=html if page else None)
     chosen = (hosts, devices, kernels, variants, params, dtypes, llvms, threads)
     request = options.request_of(
-        *chosen, baseline=baseline, budget_s=budget, timeout_s=timeout, results=results
+        *chosen,
+        baseline=baseline,
+        budget_s=budget,
+        timeout_s=timeout,
+        tuned=options.tuned_file(tuned, tuned_file),
+        results=results,
     )
     with watching() as listen, audience.told_of_failure(listen):
         night = run_nightly(request, rules, listen)

@@ -19,6 +19,8 @@ def build(
     dtypes: options.DTypes = None,
     threads: options.Threads = None,
     llvms: options.Llvms = None,
+    tuned: options.Tuned = False,
+    tuned_file: options.TunedFile = None,
     hosts: Annotated[
         Path | None, option("FILE", "An inventory, for the kernels and variants it names.")
     ] = None,
@@ -29,7 +31,8 @@ def build(
     from orchestrator.schema.results import exit_status_of
     from orchestrator.toolchain.cache import steps_built
 
-    request = options.request_of(hosts, None, kernels, variants, params, dtypes, llvms, threads)
+    chosen = (hosts, None, kernels, variants, params, dtypes, llvms, threads)
+    request = options.request_of(*chosen, tuned=options.tuned_file(tuned, tuned_file))
     with watching(only_if_slow=True) as listen:
         products = build_all(request, profile, out, listen)
     show(render_products(products, format))

@@ -82,7 +82,7 @@ class Conversation:
     def _remark(self, event: messages.Remark) -> None:
         name, wait_s = self._device.name, self._plan.limits.wait_s
         if event.event == "series_done":
-            self._deliver()
+            self._deliver(int(event.detail) / 1e9 if event.detail.isdecimal() else 0.0)
         elif event.event == "waiting":
             self._listen(Progress(name, f"waiting for the lock, held by {event.detail}"))
         elif event.event == "queued":
@@ -100,7 +100,7 @@ class Conversation:
         elif event.event == "error":
             raise DeviceError(f"{event.detail}. Check `workdir` and `lock` in the inventory.")
 
-    def _deliver(self) -> None:
+    def _deliver(self, seconds: float) -> None:
         if not (self.started and self._pending):
             raise ProtocolError("it sent results that nobody asked for. Run again.")
         job = self._pending[0]
@@ -109,12 +109,12 @@ class Conversation:
             ran = outcomes.command_outcomes(job, self._transcript)
             job.deliver([replace(each, warnings=states) for each in ran])
         else:
-            job.deliver(self._result(job, self.started))
+            job.deliver(self._result(job, self.started, seconds))
         self._pending.popleft()
         self._transcript = self._new_transcript()
         self._show_job()
 
-    def _result(self, series: Series, started: messages.Started) -> SeriesResult:
+    def _result(self, series: Series, started: messages.Started, seconds: float) -> SeriesResult:
         device, health = self._device, tuple(self._transcript.health)
         for text in blind_spots(device, self._facts, health):
             self._listen(Notice(f"{device.name}: {text}"))
@@ -125,7 +125,7 @@ class Conversation:
         )
         series_id = f"{self._plan.token}.{self._total - len(self._pending)}"
         core = started.core if started.core >= 0 else None
-        return SeriesResult(series_id, judged, health, core)
+        return SeriesResult(series_id, judged, health, core, seconds)
 
     def _new_transcript(self) -> outcomes.Transcript:
         limits = self._plan.limits

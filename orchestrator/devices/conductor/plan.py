@@ -74,7 +74,8 @@ class Plan:
                 line += " --fixed {} {}".format(*sampling.fixed_calls)
             self._lines.append(line)
         self._lines.append(
-            f"series {milliseconds(self.limits.timeout_s)} {milliseconds(sampling.budget_s)} "
+            f"series {milliseconds(timeout_of(series, self.limits))} "
+            f"{milliseconds(sampling.budget_s)} "
             f"{sampling.min_rounds} {sampling.max_rounds} {sampling.quiet_rounds} "
             f"{secrets.randbits(63)}"
         )
@@ -86,8 +87,9 @@ def oracles_of(series: Series) -> list[Oracle]:
 
 
 def timeout_of(job: Job, limits: Limits) -> float:
-    is_ours = isinstance(job, Commands)
-    return max(limits.timeout_s, _COMMAND_TIMEOUT_S) if is_ours else limits.timeout_s
+    if isinstance(job, Commands):
+        return max(limits.timeout_s, _COMMAND_TIMEOUT_S)
+    return min(limits.timeout_s, job.timeout_s or limits.timeout_s)
 
 
 def silence_of(limits: Limits) -> float:

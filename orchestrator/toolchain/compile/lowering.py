@@ -25,7 +25,7 @@ from orchestrator.schema.events import Listener, ignore
 from orchestrator.schema.kernel import Kernel, Source
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.compile.steps import SOURCE_STEM, Steps, read_text
-from orchestrator.toolchain.llvm import Llvm, open_llvms
+from orchestrator.toolchain.llvm import Llvm, open_llvms, specs_for, version_to_download
 from orchestrator.workspace.kernels.sources import Normalise, Parsed
 
 # A version that lacks one of these does its work in another.
@@ -76,20 +76,25 @@ _DROP_RESULTS = "--drop-equivalent-buffer-results"
 _RUNTIME_CALL = re.compile(rf"(?m)^declare.*@({RUNTIME_FUNCTION})\(")
 
 
-def normaliser(specs: Sequence[str], listen: Listener = ignore) -> Normalise:
-    """The toolchains are opened, or downloaded, only when it is first called."""
-    opened = cache(lambda: open_llvms(specs, listen))
+def normaliser(specs: Sequence[str], listen: Listener = ignore, fetch: bool = True) -> Normalise:
+    """The toolchains are opened, or downloaded, only when it is first called.
+
+    Without `fetch`, one that a manifest asks for is not downloaded.
+    """
+    opened = cache(lambda needed: open_llvms(specs_for(specs, needed), listen))
 
     def parse(steps: Steps, plugins: Sequence[str]) -> Parsed:
         normal = _mlir_opt(steps, plugins)
         return Parsed(normal, lambda text, passes: _mlir_opt(steps, [*plugins, *passes], text))
 
-    def normalise(source: Source, plugins: Sequence[str]) -> Parsed:
+    def normalise(source: Source, plugins: Sequence[str], needed: str | None) -> Parsed:
+        if needed and not fetch and any(map(version_to_download, specs_for(specs, needed))):
+            raise UnsupportedBuildError(f"LLVM {needed} is not downloaded.")
         # Syntax differs between versions, and a source need suit only one of those compared.
-        for llvm in opened()[:-1]:
+        for llvm in opened(needed)[:-1]:
             with suppress(BuildError):
                 return parse(Steps(llvm, source), plugins)
-        return parse(Steps(opened()[-1], source), plugins)
+        return parse(Steps(opened(needed)[-1], source), plugins)
 
     return normalise
 

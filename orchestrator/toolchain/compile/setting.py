@@ -9,7 +9,7 @@ from orchestrator.schema.kernel import Flags
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.compile.compilers import Compiler, compiler_for
 from orchestrator.toolchain.cpus import known_cpus, triple_of, with_cpu, with_required
-from orchestrator.toolchain.llvm import Llvm
+from orchestrator.toolchain.llvm import Llvm, is_at_least
 from orchestrator.workspace.variants import Subject
 
 
@@ -36,6 +36,11 @@ class Setting:
 
 
 def setting_of(llvm: Llvm, subject: Subject, variant: Variant, target: Target) -> Setting:
+    if (needed := subject.flags.llvm) and not is_at_least(llvm.info.version, needed):
+        raise UnsupportedBuildError(
+            f"it needs LLVM {needed} or newer, and this is {llvm.info.version}. "
+            f"Use --llvm {needed}."
+        )
     target = _with_named_cpu(llvm, subject.flags, variant, suited(subject, variant, target))
     compiler = compiler_for(variant, target) if variant.cc else None
     return Setting(llvm, variant, target, subject.flags, subject.macros, compiler)

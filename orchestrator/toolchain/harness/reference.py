@@ -47,13 +47,21 @@ class Reference:
     def has_answers(self) -> bool:
         return self._function is not None
 
+    def takes(self, param: str) -> bool:
+        """Whether the inputs or the answers may depend on it."""
+        if self._function and param in inspect.signature(self._function).parameters:
+            return True
+        return self._inputs_take(param)
+
+    def _inputs_take(self, param: str) -> bool:
+        named = [*inspect.signature(self._inputs).parameters.values()] if self._inputs else []
+        return any(each.name == param or each.kind is each.VAR_KEYWORD for each in named)
+
     def inputs(self, params: Params, seed: int) -> dict[str, Array]:
         """What `inputs(rng, **params)` gives. It gets the params that it takes."""
         if self._inputs is None:
             return {}
-        named = inspect.signature(self._inputs).parameters
-        takes_all = any(each.kind is each.VAR_KEYWORD for each in named.values())
-        taken = {name: value for name, value in params.items() if takes_all or name in named}
+        taken = {name: value for name, value in params.items() if self._inputs_take(name)}
         with self._as_users_code("inputs(rng, **params)"):
             given = self._inputs(np.random.default_rng(seed), **taken)
             if isinstance(given, Mapping):

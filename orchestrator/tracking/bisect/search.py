@@ -1,6 +1,6 @@
 """`orch bisect`: the first slow commit or LLVM, by paired runs against the good build."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +8,6 @@ from pathlib import Path
 from orchestrator.devices.lab import Visit
 from orchestrator.runner.benchmark import Benchmark, Built
 from orchestrator.runner.plan import Plan, make_plan
-from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError, DeviceError, InputError
 from orchestrator.schema.events import Listener
 from orchestrator.schema.inventory import Inventory
@@ -16,7 +15,7 @@ from orchestrator.schema.results import Request
 from orchestrator.system.macos import staying_awake
 from orchestrator.system.operation import operation
 from orchestrator.toolchain.cpus import settle_cpu
-from orchestrator.toolchain.llvm import Llvm, open_llvms
+from orchestrator.toolchain.llvm import open_llvms
 from orchestrator.tracking.bisect.models import Bisection, Suspect
 from orchestrator.tracking.bisect.repository import Repository
 from orchestrator.tracking.bisect.trials import Trials
@@ -58,7 +57,8 @@ def _bisect_commits(
     repository = Repository.around(manifest)
     good = repository.commit(good_ref)
     suspects, parents = repository.between(good, repository.commit(bad_ref))
-    with _bench(inventory, request, rules, listen) as (visit, target, llvms):
+    open_llvms(request.llvm, listen)  # A mistake in --llvm is no commit's fault.
+    with _bench(inventory, rules, listen) as visit:
 
         def build(commit: Suspect) -> Built:
             with repository.files_at(commit) as tree:
@@ -69,7 +69,10 @@ def _bisect_commits(
                     asked = request.model_copy(
                         update={"kernels": (f"{there.parent}/{part}" if part else str(there),)}
                     )
-                    (recipe,) = _only_benchmark(make_plan(asked)).recipes(llvms)
+                    plan = make_plan(asked)
+                    llvms = open_llvms(plan.llvm_specs, listen)
+                    (recipe,) = _only_benchmark(plan).recipes(llvms)
+                    target = settle_cpu(visit.record.target, llvms)
                     return _without_folder(recipe.build(target), tree)
                 except (InputError, BuildError) as error:
                     raise BuildError(str(error).replace(f"{tree}/", "")) from None
@@ -86,7 +89,9 @@ def _without_folder(built: Built, tree: Path) -> Built:
 def _bisect_llvms(request: Request, rules: Rules, listen: Listener) -> Bisection:
     plan = make_plan(request, listen)
     benchmark = _only_benchmark(plan)
-    with _bench(plan.inventory, request, rules, listen) as (visit, target, llvms):
+    with _bench(plan.inventory, rules, listen) as visit:
+        llvms = open_llvms(request.llvm, listen)
+        target = settle_cpu(visit.record.target, llvms)
         recipes = {
             Suspect(name=each.llvm.info.name, title=f"LLVM {each.llvm.info.version}"): each
             for each in benchmark.recipes(llvms)
@@ -110,9 +115,7 @@ def _only_benchmark(plan: Plan) -> Benchmark:
 
 
 @contextmanager
-def _bench(
-    inventory: Inventory, request: Request, rules: Rules, listen: Listener
-) -> Iterator[tuple[Visit, Target, Sequence[Llvm]]]:
+def _bench(inventory: Inventory, rules: Rules, listen: Listener) -> Iterator[Visit]:
     """One connection serves the whole search."""
     if len(inventory.devices) != 1:
         names = ", ".join(device.name for device in inventory.devices) or "none is configured"
@@ -127,7 +130,6 @@ def _bench(
                 raise InputError(
                     f"{device.name} is emulated, so its times get no verdict. Choose another."
                 )
-            llvms = open_llvms(request.llvm, listen)
-            yield visit, settle_cpu(visit.record.target, llvms), llvms
+            yield visit
     except DeviceError as error:
         raise DeviceError(f"{device.name}: {error}") from None

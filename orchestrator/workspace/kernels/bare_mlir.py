@@ -25,6 +25,7 @@ from orchestrator.schema.kernel import (
 from orchestrator.workspace.kernels.arguments import check_limits
 from orchestrator.workspace.kernels.mlir_match import generalised, with_aliases
 from orchestrator.workspace.kernels.sources import MAX_SOURCE_BYTES, Normalise
+from orchestrator.workspace.kernels.space import Space
 from orchestrator.workspace.text import read_text
 from orchestrator.workspace.words import check_identifier, check_name
 from orchestrator.workspace.yaml.node import Node, quote
@@ -47,7 +48,7 @@ class MlirFile:
     def __init__(self, path: Path, normalise: Normalise) -> None:
         source = Source(language="mlir", path=str(path), text=read_text(path, MAX_SOURCE_BYTES))
         try:
-            parsed = normalise(source, ())
+            parsed = normalise(source, (), None)
         except BuildError as error:
             raise _refusal(source, str(error)) from None
         written = _entry_point(read(parsed.normal), path)
@@ -56,6 +57,7 @@ class MlirFile:
         function, names = functions[written.symbol], list(names_as_written(written, source.text))
         signature = with_aliases(_signature(function, functions, names, at), function)
         self.params: Params = {}
+        self.space = Space(at)
         self.dtypes = (signature.dtype,)
         self.is_threaded = bool(_PARALLEL.search(parsed.normal))
         self._kernel = Kernel(

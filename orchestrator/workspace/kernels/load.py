@@ -5,13 +5,15 @@ from itertools import product
 from math import prod
 from pathlib import Path
 from types import MappingProxyType
+from typing import NamedTuple
 
-from orchestrator.schema.base import DType, Params
+from orchestrator.schema.base import DType, Params, Value
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.kernel import Kernel
 from orchestrator.workspace.kernels.bare_mlir import MlirFile, UnparsedError
 from orchestrator.workspace.kernels.lookup import ALL, MANIFEST_NAMES, Found, find_all, name_of
 from orchestrator.workspace.kernels.manifest import Manifest
+from orchestrator.workspace.kernels.params import conformed, fits, is_word
 from orchestrator.workspace.kernels.program import Executable, ProgramManifest
 from orchestrator.workspace.kernels.sources import Normalise
 from orchestrator.workspace.variants import Subject
@@ -19,8 +21,21 @@ from orchestrator.workspace.variants import Subject
 MAX_KERNELS = 1000
 """Each size, dtype and number of threads counts as one."""
 
-Sweeps = Mapping[str, Sequence[int | float]]
+Sweeps = Mapping[str, Sequence[Value]]
 _Definition = Manifest | MlirFile | ProgramManifest | Executable
+
+
+class Point(NamedTuple):
+    """A kernel or program at one size, dtype and number of threads, before it is filled in."""
+
+    definition: _Definition
+    params: Params
+    dtype: DType | None
+    threads: int
+
+    def subject(self, values: Params | None = None) -> Subject:
+        """With `values` in place of some params'."""
+        return self.definition.at(self.params | (values or {}), self.dtype, self.threads)
 
 
 def load_kernels(
@@ -32,7 +47,8 @@ def load_kernels(
     keep_unparsed: bool = False,
 ) -> tuple[Kernel, ...]:
     """For what takes no programs. Those in a folder of kernels are passed over."""
-    subjects = load_subjects(names, sweeps, dtypes, normalise, match, keep_unparsed)
+    points, unparsed = load_points(names, sweeps, dtypes, normalise, match, keep_unparsed)
+    subjects = [*(point.subject() for point in points), *unparsed]
     if kernels := tuple(each for each in subjects if isinstance(each, Kernel)):
         return kernels
     raise InputError(
@@ -40,7 +56,7 @@ def load_kernels(
     )
 
 
-def load_subjects(
+def load_points(
     names: Sequence[str],
     sweeps: Sweeps = MappingProxyType({}),
     dtypes: Sequence[DType] = (),
@@ -48,11 +64,11 @@ def load_subjects(
     match: bool = True,
     keep_unparsed: bool = False,
     threads: Sequence[int] = (),
-) -> tuple[Subject, ...]:
+) -> tuple[list[Point], list[Kernel]]:
     """A bare .mlir file needs `normalise`. With `match`, it also checks manifests' `args`.
 
-    With `keep_unparsed`, a bare file that no LLVM reads is a kernel that fails to build, so that it
-    costs no other. With no other, it is still an error.
+    With `keep_unparsed`, a bare file that no LLVM reads is given apart, as a kernel that fails to
+    build, so that it costs no other. With no other, it is still an error.
     """
     unparsed: list[UnparsedError] = []
     chosen: list[tuple[_Definition, DType | None]] = []
@@ -80,13 +96,13 @@ def load_subjects(
         )
     counts = [(each, dtype, n) for each, dtype in chosen for n in _counts(each, threads)]
     _check_sweeps(sweeps, [each.params for each, _, _ in counts])
-    subjects = (
-        each.at(params, dtype, count)
+    points = [
+        Point(each, params, dtype, count)
         for each, dtype in chosen
         for params in _points(each.params, sweeps)
         for count in _counts(each, threads)
-    )
-    return (*subjects, *(error.kernel for error in unparsed))
+    ]
+    return points, [error.kernel for error in unparsed]
 
 
 def _definition(found: Found, normalise: Normalise | None, match: bool) -> _Definition:
@@ -125,6 +141,13 @@ def _check_sweeps(sweeps: Sweeps, defaults: list[Params]) -> None:
         if name not in known:
             hint = suggest(name, known) if known else "Add 'params' to a kernel.yaml first."
             raise InputError(f"--param {name}: no chosen kernel has this param. {hint}")
+        for value, params in product(sweeps[name], (own for own in defaults if name in own)):
+            if not fits(value, params[name]):
+                raise InputError(
+                    f"--param {name}={value}: '{value}' is not a number. Write it like 4096 or 0.5."
+                )
+            if not is_word(str(value)):
+                raise InputError(f"--param {name}: give words of up to 100 printable characters.")
     count = sum(prod(len(set(sweeps.get(name, [0]))) for name in params) for params in defaults)
     if count > MAX_KERNELS:
         raise InputError(
@@ -134,12 +157,8 @@ def _check_sweeps(sweeps: Sweeps, defaults: list[Params]) -> None:
 
 
 def _points(defaults: Params, sweeps: Sweeps) -> Iterator[Params]:
-    # A param that is a float stays one: `2` is no f32 constant to MLIR.
     axes = [
-        dict.fromkeys(
-            float(value) if isinstance(default, float) else value
-            for value in sweeps.get(name) or [default]
-        )
+        dict.fromkeys(conformed(value, default) for value in sweeps.get(name) or [default])
         for name, default in defaults.items()
     ]
     return (dict(zip(defaults, point, strict=True)) for point in product(*axes))

@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.schema.base import DType, Params
-from orchestrator.schema.kernel import Buffer, Kernel, Scalar, Signature, Source
+from orchestrator.schema.kernel import Kernel, Signature, Source
 from orchestrator.workspace.kernels.arguments import read_arguments
 from orchestrator.workspace.kernels.lookup import name_of, origin_of
 from orchestrator.workspace.kernels.mlir_match import matched_to_function
+from orchestrator.workspace.kernels.params import read_params
 from orchestrator.workspace.kernels.scope import Scope
-from orchestrator.workspace.kernels.shared_keys import SharedKeys, read_params
+from orchestrator.workspace.kernels.shared_keys import SharedKeys
 from orchestrator.workspace.kernels.sources import (
     Normalise,
     check_defines,
@@ -18,6 +19,7 @@ from orchestrator.workspace.kernels.sources import (
     read_sources,
     reference_path,
 )
+from orchestrator.workspace.kernels.space import read_space
 from orchestrator.workspace.variants import check_needs, read_variants, set_apart
 from orchestrator.workspace.words import check_identifier, check_name, words_of
 from orchestrator.workspace.yaml.document import read_document
@@ -57,6 +59,7 @@ class Manifest:
         self.params = read_params(file.params)
         self.is_threaded = file.threads is not None
         self._bindings = _bindings(file.dtypes, self.params) if file.dtypes else {}
+        self.space = read_space(self._root, file, self.params, self._scope)
 
     @property
     def dtypes(self) -> tuple[DType, ...]:
@@ -113,8 +116,8 @@ class Manifest:
             return kernel
         return matched_to_function(kernel, self._normalise, name, self._root.find("args"))
 
-    def _scope(self, params: Params, dtype: DType) -> Scope:
-        if not self._bindings:
+    def _scope(self, params: Params, dtype: DType | None) -> Scope:
+        if not (self._bindings and dtype):
             return Scope(params)
         bound = {name: Scope(params).word(node) for name, node in self._bindings[dtype].items()}
         return Scope(params, bound | {"T": dtype})
@@ -168,17 +171,11 @@ def _twin(file: _File, source: Source) -> Source | None:
 
 
 def _check_same_job(kernel: Kernel, way: Kernel, variant: Node) -> None:
-    def job(arg: Buffer | Scalar) -> object:
-        if isinstance(arg, Scalar) or arg.role == "scratch":
-            return None
-        return arg.shape, arg.init, arg.offset, arg.padding
-
-    for ours, theirs in zip(kernel.signature.args, way.signature.args, strict=True):
-        if job(ours) != job(theirs):
-            raise variant.error(
-                f"its params change {ours.name}, so it would do another job. They may change only "
-                "scratch buffers, scalars and the code; sweep sizes with --param."
-            )
+    if changed := kernel.signature.changed_in(way.signature):
+        raise variant.error(
+            f"its params change {changed[0].name}, so it would do another job. They may change "
+            "only scratch buffers, scalars and the code; sweep sizes with --param."
+        )
 
 
 def _bindings(node: Node, params: Params) -> dict[DType, dict[str, Node]]:

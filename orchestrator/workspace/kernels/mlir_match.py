@@ -29,7 +29,7 @@ def matched_to_function(kernel: Kernel, normalise: Normalise, name: Node, args: 
     flags = [f"--{entry.strip().lstrip('-')}" for entry in kernel.mlir_passes]
     plugins = [flag for flag in flags if flag.startswith("--load-")]
     try:
-        parsed = normalise(kernel.source, plugins)
+        parsed = normalise(kernel.source, plugins, kernel.flags.llvm)
     except BuildError:
         # Its own builds will fail with this, at no cost to other cases.
         return kernel

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -14,9 +15,11 @@ from orchestrator.schema.program import UNITS_NS, File, Program, Stream, Timing
 from orchestrator.system.executables import platform_of
 from orchestrator.workspace.kernels.files import file_at, filled, named_file
 from orchestrator.workspace.kernels.lookup import Found, name_of
+from orchestrator.workspace.kernels.params import read_params
 from orchestrator.workspace.kernels.scope import Scope
-from orchestrator.workspace.kernels.shared_keys import SharedKeys, read_params
+from orchestrator.workspace.kernels.shared_keys import SharedKeys
 from orchestrator.workspace.kernels.sources import matching_files, read_sources
+from orchestrator.workspace.kernels.space import Space, read_space
 from orchestrator.workspace.kernels.trees import build_files, files_under
 from orchestrator.workspace.variants import check_needs, read_variants, set_apart
 from orchestrator.workspace.words import (
@@ -62,6 +65,7 @@ class Executable:
     def __init__(self, found: Found) -> None:
         at = Node("", found.path, 1)
         self.params: Params = {}
+        self.space = Space(at)
         self._program = Program(
             name=check_name(name_of(found.path), at),
             origin=found.origin,
@@ -81,6 +85,7 @@ class ProgramManifest:
         self._file = file = validated(self._root, _File)
         self._variants, self._ways = set_apart(file.variants, *_HOW_MADE, "argv", "params")
         self.params = read_params(file.params)
+        self.space = read_space(self._root, file, self.params, lambda params, _: Scope(params))
         self.is_threaded = file.threads is not None
 
     def at(self, params: Params, dtype: DType | None, threads: int) -> Program:
@@ -179,7 +184,11 @@ def _sources(node: Node, scope: Scope) -> tuple[Source, ...]:
 def _command(node: Node, scope: Scope) -> str:
     """The shell fills in the params, as it does `$OUT`."""
     command, used = validated(node, str), _names_in([node])
-    values = "".join(f"{name}={value}\n" for name, value in scope.params.items() if name in used)
+    values = "".join(
+        f"{name}={shlex.quote(str(value))}\n"
+        for name, value in scope.params.items()
+        if name in used
+    )
     return values + command
 
 

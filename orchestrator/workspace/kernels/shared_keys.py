@@ -1,25 +1,19 @@
 """The keys that `kernel.yaml` and `program.yaml` have in common."""
 
-import keyword
 import os
+import re
 from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-from orchestrator.schema.base import Model, Params
+from orchestrator.schema.base import Model
 from orchestrator.schema.errors import suggest
 from orchestrator.schema.kernel import Flags, Threading, Tolerance
 from orchestrator.workspace.features import read_requires
 from orchestrator.workspace.kernels.files import file_at, filled
 from orchestrator.workspace.kernels.scope import Scope
 from orchestrator.workspace.text import suggest_file
-from orchestrator.workspace.words import (
-    by_platform,
-    check_identifier,
-    controller_path,
-    text_of,
-    words_of,
-)
+from orchestrator.workspace.words import by_platform, controller_path, text_of, words_of
 from orchestrator.workspace.yaml.node import Node, quote
 from orchestrator.workspace.yaml.validation import read_keys
 
@@ -37,6 +31,9 @@ class SharedKeys(Model):
     requires: Node | None = None
     threads: Threading | None = None
     variants: dict[str, Node] = {}
+    llvm: Node | None = None
+    space: dict[str, Node] = {}
+    where: tuple[Node, ...] = ()
 
     def flags_in(self, scope: Scope) -> Flags:
         words = partial(words_of, fill=scope.word)
@@ -46,6 +43,7 @@ class SharedKeys(Model):
             archives=tuple(_archives(self.libs, scope)) if self.libs else (),
             requires=read_requires(self.requires),
             threading=self.threads,
+            llvm=_version(self.llvm) if self.llvm else None,
         )
 
     def macros_in(self, scope: Scope, threads: int, but: Collection[str] = ()) -> dict[str, str]:
@@ -72,17 +70,12 @@ class SharedKeys(Model):
         return Tolerance(**read_keys(node, rel=bound, abs=bound))
 
 
-def read_params(entries: dict[str, Node]) -> Params:
-    return {name: _param(name, node) for name, node in entries.items()}
-
-
-def _param(name: str, node: Node) -> int | float:
-    if keyword.iskeyword(check_identifier(name, node)):
-        raise node.error("expressions cannot use this word as a name. Rename it.")
-    if isinstance(node.value, tuple):
-        raise node.mismatch(f"one number, and sweep with --param {name}=1,2")
-    number = Scope().number(node)
-    return int(number) if number == int(number) and "." not in text_of(node) else number
+def _version(node: Node) -> str:
+    if not re.fullmatch(
+        r"\d{1,3}(\.\d{1,3}){0,2}", version := text_of(node).removeprefix(">=").strip()
+    ):
+        raise node.mismatch("the oldest version that can build it, such as 21")
+    return version
 
 
 def _folder(node: Node) -> str:

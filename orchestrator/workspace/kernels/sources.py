@@ -24,8 +24,8 @@ class Parsed(NamedTuple):
     """The normal form of an edited text after these passes, by the LLVM that read the source."""
 
 
-Normalise = Callable[[Source, Sequence[str]], Parsed]
-"""Reads an MLIR source with these plugins, or raises BuildError. That takes a toolchain."""
+Normalise = Callable[[Source, Sequence[str], str | None], Parsed]
+"""Reads an MLIR source, given its plugins and the LLVM that it needs, or raises BuildError."""
 
 _LANGUAGES: dict[str, Language] = {
     ".mlir": "mlir", ".ll": "ll", ".c": "c", ".cc": "c++", ".cpp": "c++", ".cxx": "c++",

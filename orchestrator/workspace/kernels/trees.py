@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from orchestrator.schema.program import File
+from orchestrator.system.files import SEARCHES, TUNED_FILE
 from orchestrator.workspace.kernels.files import file_at
 from orchestrator.workspace.yaml.node import Node
 
@@ -13,7 +14,9 @@ MAX_FILES = 20_000
 
 # With what an earlier build for the controller left, make would find nothing to do.
 _LEFT_BY_A_BUILD = re.compile(r".*\.(o|obj|gch|pch|pyc)|CMakeCache\.txt|CMakeFiles")
-_NOT_SOURCES = (".git", ".hg", ".svn", ".venv")
+_NOT_SOURCES = (".git", ".hg", ".svn", ".venv", TUNED_FILE)
+_MARKS = ("CMakeCache.txt", "[0-9]*/run.json", f"{SEARCHES}/[0-9]*.jsonl")
+"""Of a build's folder, and of a folder of results."""
 
 
 def files_under(
@@ -46,7 +49,7 @@ def build_files(manifest: Path, executable: str | None, named_by: Node) -> dict[
         if _LEFT_BY_A_BUILD.fullmatch(path.name) or path.name in _NOT_SOURCES:
             return True
         if os.path.isdir(path):
-            return os.path.isfile(path / "CMakeCache.txt") or any(path.glob("[0-9]*/run.json"))
+            return any(found for mark in _MARKS for found in path.glob(mark))
         if path.suffix == ".a":
             return any(path.parent.glob("*.o"))
         return path == manifest or (executable is not None and path == folder / executable)

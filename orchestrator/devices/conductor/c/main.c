@@ -146,9 +146,12 @@ static void follow_plans(void) {
       series.max_rounds = (int)number(strsep(&line, " "));
       series.quiet_rounds = (int)number(strsep(&line, " "));
       series.seed = number(strsep(&line, " "));
+      char spent_ns[24];
+      uint64_t start = os_now_ns();
       run_series(&series);
+      snprintf(spent_ns, sizeof spent_ns, "%llu", (unsigned long long)(os_now_ns() - start));
       remove_scratch();
-      link_tell("series_done", "");
+      link_tell("series_done", spent_ns);
       series.entry_count = 0;
       while (lines.count)
         free(lines.items[--lines.count]);

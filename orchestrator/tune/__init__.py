@@ -1,0 +1,1 @@
+"""`orch tune`: searches a manifest's space on each device."""

@@ -1,0 +1,85 @@
+"""A search's file: one line of JSON for each thing that happened, so that it can be resumed."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from orchestrator.results.store.documents import storing
+from orchestrator.schema.errors import StoreError, first_problem
+from orchestrator.schema.events import Listener, Notice
+from orchestrator.system.files import SEARCHES, write_atomically
+from orchestrator.tune.models import End, Entry, Heat, Start, Trial
+from orchestrator.tune.standings import Standings
+
+_ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
+
+
+class Journal:
+    def __init__(self, path: Path, start: Start) -> None:
+        self.path, self.start, self.standings = path, start, Standings()
+
+    @classmethod
+    def create(cls, results: Path, start: Start) -> "Journal":
+        path = results / SEARCHES / f"{start.search_id}-{start.identity}.jsonl"
+        with storing(path):
+            write_atomically(path, _line(start))
+        return cls(path, start)
+
+    @classmethod
+    def read(cls, path: Path) -> "Journal":
+        """A last line that a crash cut short is left out."""
+        try:
+            lines = path.read_bytes().split(b"\n")[:-1]
+            start, *entries = (_ENTRY.validate_json(line, extra="ignore") for line in lines)
+            if not isinstance(start, Start):
+                raise ValueError
+            journal = cls(path, start)
+            for entry in entries:
+                if not isinstance(entry, Start):
+                    journal.standings.add(entry)
+        except OSError as error:
+            raise StoreError(f"{path}: cannot read it ({error.strerror}).") from error
+        except (ValueError, LookupError) as error:
+            cause = (
+                first_problem(error) if isinstance(error, ValidationError) else "lines are missing"
+            )
+            raise StoreError(f"{path}: damaged ({cause[:200]}).") from None
+        return journal
+
+    def add(self, *entries: Trial | Heat | End) -> None:
+        with storing(self.path), self.path.open("ab") as file:
+            file.write(b"".join(map(_line, entries)))
+        for entry in entries:
+            self.standings.add(entry)
+
+    def drop_torn_line(self) -> None:
+        with storing(self.path):
+            os.truncate(self.path, self.path.read_bytes().rindex(b"\n") + 1)
+
+
+def last_journal(results: Path, identity: str, listen: Listener) -> Journal | None:
+    paths = sorted((results / SEARCHES).glob(f"*-{identity}.jsonl"))
+    try:
+        return Journal.read(paths[-1]) if paths else None
+    except StoreError as error:
+        listen(Notice(f"{error} That search starts again."))
+        return None
+
+
+def finished_journals(results: Path, kernels: set[str]) -> Iterator[Journal]:
+    """For each case of these kernels, the newest that can be read."""
+    seen = set()
+    for path in sorted((results / SEARCHES).glob("*.jsonl"), reverse=True):
+        with suppress(OSError, ValidationError, StoreError), path.open("rb") as file:
+            case = Start.model_validate_json(file.readline(), extra="ignore").case
+            is_wanted = case.kernel in kernels and case.key not in seen
+            if is_wanted and (journal := Journal.read(path)).standings.end:
+                seen.add(case.key)
+                yield journal
+
+
+def _line(entry: Entry) -> bytes:
+    return entry.model_dump_json().encode() + b"\n"

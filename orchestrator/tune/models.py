@@ -1,0 +1,89 @@
+"""What a search stores, a line at a time. Launches are the record; standings are derived."""
+
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, Field, NonNegativeFloat, NonNegativeInt
+
+from orchestrator.schema.base import Model, Params, Value
+from orchestrator.schema.results import Case, Launch, Status
+
+Stage = Literal["screen", "race", "final", "fresh"]
+
+
+class Start(Model):
+    format_version: Literal[2] = 2
+    kind: Literal["start"] = "start"
+    search_id: str
+    """Shared by the searches of one command."""
+    started_at: AwareDatetime
+    case: Case
+    """Its params are those that are not searched."""
+    defaults: Params
+    axes: dict[str, tuple[Value, ...]]
+    cpu: str
+    identity: str
+    """Of all that decides its times. A search is resumed only while this is the same."""
+
+
+class Trial(Model):
+    """A point of the space that was built, or was not. Trials are numbered in order, from 0."""
+
+    kind: Literal["trial"] = "trial"
+    at_s: NonNegativeFloat
+    """Since the search began, less any time that it was interrupted."""
+    values: Params
+    code: str | None = None
+    """Equal for trials that run the same bytes on the same data."""
+    status: Status = "ok"
+    message: str | None = None
+
+
+class Lane(Model):
+    trial: NonNegativeInt
+    status: Status
+    message: str | None = None
+    launches: tuple[Launch, ...] = ()
+    is_checked: bool = True
+
+
+class Heat(Model):
+    """One series of paired rounds. The others are measured against its first lane."""
+
+    kind: Literal["heat"] = "heat"
+    at_s: NonNegativeFloat
+    stage: Stage
+    seconds: NonNegativeFloat
+    """That the device spent on it."""
+    lanes: tuple[Lane, ...] = Field(min_length=1)
+
+
+class End(Model):
+    kind: Literal["end"] = "end"
+    at_s: NonNegativeFloat
+    roof_ns: float | None
+    is_exhaustive: bool
+
+
+Entry = Annotated[Start | Trial | Heat | End, Field(discriminator="kind")]
+
+
+class Result(Case):
+    """A row of `orch tune`. Its params are those that were not searched."""
+
+    status: Status
+    message: str | None = None
+    best: Params | None = None
+    median_ns: float | None = None
+    default_ns: float | None = None
+    speedup: float | None = None
+    speedup_low: float | None = None
+    speedup_high: float | None = None
+    beats_defaults: bool = False
+    efficiency: float | None = None
+    checked: bool | None = None
+    trials: int = 0
+    failed: int = 0
+    identical: int = 0
+    exhaustive: bool = False
+    seconds: float | None = None
+    measuring_seconds: float | None = None
