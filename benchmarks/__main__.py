@@ -18,6 +18,8 @@ NAMES = (
     "programs",
     "threads",
     "suite",
+    "scheduled",
+    "search",
 )
 
 

@@ -19,7 +19,8 @@ class LocalBench:
     def __init__(self) -> None:
         self.facts = this_machine()
         self.llvms = open_llvms(())
-        self.target = settle_cpu(native_target(self.facts), self.llvms)
+        self.native = native_target(self.facts)
+        self.target = settle_cpu(self.native, self.llvms)
         self._conductor = build_conductor(self.target)
         self._visit = Session(THIS_MACHINE.devices[0], "bench", Limits(), ignore)
         self._visit.arrive()
@@ -27,7 +28,7 @@ class LocalBench:
     def build(self, request: Request) -> list[list[Built]]:
         """For each kernel and size, its variants."""
         plan = make_plan(request)
-        llvms, target = open_llvms(plan.llvm_specs), native_target(self.facts)
+        llvms, target = open_llvms(plan.llvm_specs), self.native
         with building() as start:
             started = [
                 [start((each, settle_cpu(target, own.own(llvms)))) for each in own.recipes(llvms)]

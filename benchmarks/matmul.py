@@ -6,6 +6,7 @@ turns, so a slow spell of the machine falls on both. Run it with `python -m benc
 
 import sys
 from collections.abc import Sequence
+from math import prod
 from statistics import median
 
 from benchmarks.local import LocalBench
@@ -29,31 +30,36 @@ def main() -> bool:
         params=dict.fromkeys("MNK", (SIZE,)),
     )
     (plain,), (tiled,), (tuned,) = bench.build(request)
-    figures = [_beside_openblas(bench, tuned), _beside_plain(bench, tiled, plain)]
+    figures = [
+        beside_openblas(bench, tuned, "matmul_tuned", 0.75),
+        _beside_plain(bench, tiled, plain),
+    ]
     return report(f"FP32 matmul at {SIZE}³ on {bench.facts.cpu_name}", "peer", figures)
 
 
-def _beside_openblas(bench: LocalBench, tuned: Built) -> Figure:
-    ours, peer = [], []
-    with openblas(SIZE) as (name, call_ns):
+def beside_openblas(bench: LocalBench, tuned: Built, title: str, target: float) -> Figure:
+    ours, peer, shape = [], [], [tuned.recipe.benchmark.params[name] for name in "MNK"]
+    with openblas(*shape) as (name, call_ns):
         if not name:
             return Figure("this NumPy has no OpenBLAS to compare with", "-", "-", "-", met=False)
         for _ in range(TURNS_WITH_OPENBLAS):
             (result,) = bench.measure([[tuned]], rounds=1)
             peer.append(call_ns(result.core))
             ours.append(result.outcomes[0].launches[0].call_ns)
-    return _figure(f"matmul_tuned, {name}", ours, peer, target=0.75)
+    return _figure(f"{title}, {name}", ours, peer, target, prod(shape))
 
 
 def _beside_plain(bench: LocalBench, tiled: Built, plain: Built) -> Figure:
     (result,) = bench.measure([[tiled, plain]], rounds=TURNS_WITH_PLAIN)
     ours, peer = ([launch.call_ns for launch in each.launches] for each in result.outcomes)
-    return _figure("matmul_tiled, matmul", ours, peer, target=5)
+    return _figure("matmul_tiled, matmul", ours, peer, 5, SIZE**3)
 
 
-def _figure(name: str, ours: Sequence[float], peer: Sequence[float], target: float) -> Figure:
+def _figure(
+    name: str, ours: Sequence[float], peer: Sequence[float], target: float, macs: int
+) -> Figure:
     speed = ratio_interval(zip(peer, ours, strict=True))
-    rates = (units.rate(SIZE**3 / median(side) * 1e9, "MAC") for side in (ours, peer))
+    rates = (units.rate(macs / median(side) * 1e9, "MAC") for side in (ours, peer))
     ratio = f"{units.ratio(speed.value)} {units.margin(*speed)}"
     return Figure(name, next(rates), next(rates), ratio, f"≥ {target:g}", speed.value >= target)
 

@@ -25,7 +25,7 @@ from orchestrator.results.store.runs import open_run
 from orchestrator.results.tables import comparison as run_table
 from orchestrator.runner.run import run as measure
 from orchestrator.schema import results as schema
-from orchestrator.schema.base import MAX_THREADS, DType, Value
+from orchestrator.schema.base import MAX_THREADS, DType, Value, whole_if_it_is
 from orchestrator.schema.errors import InputError, OrchError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.variant import BASELINE
@@ -231,11 +231,7 @@ def _as_text(value: object) -> object:
 
 
 def _as_typed(values: tuple[Value, ...]) -> tuple[Value, ...]:
-    """1024.0 and 1024 are one case, as they are to `--param`."""
-    typed = (
-        int(each) if isinstance(each, float) and each.is_integer() else each for each in values
-    )
-    return tuple(dict.fromkeys(typed))
+    return tuple(dict.fromkeys(map(whole_if_it_is, values)))
 
 
 _Text = Annotated[str, Field(min_length=1), BeforeValidator(_as_text)]

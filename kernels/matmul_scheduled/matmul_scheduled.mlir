@@ -1,19 +1,22 @@
 !A = tensor<${M}x${K}x${T}>
 !B = tensor<${K}x${N}x${T}>
 !C = tensor<${M}x${N}x${ACC}>
+!Out = memref<${M}x${N}x${ACC}>
 
-func.func @matmul_scheduled(%a: !A, %b: !B, %c: !C {bufferization.writable = true}) -> !C {
+func.func @matmul_scheduled(%a: !A, %b: !B, %c: !Out) {
+  %out = bufferization.to_tensor %c restrict writable : !Out to !C
   %zero = arith.constant ${ZERO} : ${ACC}
-  %zeros = linalg.fill ins(%zero : ${ACC}) outs(%c : !C) -> !C
+  %zeros = linalg.fill ins(%zero : ${ACC}) outs(%out : !C) -> !C
   %product = linalg.matmul ins(%a, %b : !A, !B) outs(%zeros : !C) -> !C
-  return %product : !C
+  bufferization.materialize_in_destination %product in writable %c : (!C, !Out) -> ()
+  return
 }
 
 // The schedule. It gives these loops, and pads with zeros where a size does not divide:
 //
 //   for each block of columns, and each block of k:
 //     pack that block of b in panels, each one tile wide       it stays in L2
-//     for each ROWS rows:
+//     for each HEIGHT rows:
 //       pack that piece of a                                   it stays in L1
 //       for each panel:
 //         for each k: add to the tile of c                     it stays in registers
@@ -69,15 +72,15 @@ module attributes {transform.with_named_sequence} {
         tile_sizes [0, ${PANELS * WIDTH}, ${(K - 1) // ((K - 1) // DEPTH + 1) + 1}]
         : (!op) -> (!op, !op, !op)
     // hoist_pad transposes only what it takes out of a loop, so the rows get two, one of one step.
-    %strip, %strips = transform.structured.tile_using_for %block tile_sizes [${ROWS}, 0, 0]
+    %strip, %strips = transform.structured.tile_using_for %block tile_sizes [${HEIGHT}, 0, 0]
         : (!op) -> (!op, !op)
     transform.apply_licm to %strips : !op
-    %tile, %tiles:2 = transform.structured.tile_using_for %strip tile_sizes [${ROWS}, ${WIDTH}, 0]
+    %tile, %tiles:2 = transform.structured.tile_using_for %strip tile_sizes [${HEIGHT}, ${WIDTH}, 0]
         : (!op) -> (!op, !op, !op)
 
     // `nofold` copies a and b even where they need no padding. Hoisted, that copy is the packing.
     %padded, %pads, %unused = transform.structured.pad %tile
-        pad_to_multiple_of [${ROWS}, ${WIDTH}, ${STEP}] {
+        pad_to_multiple_of [${HEIGHT}, ${WIDTH}, ${STEP}] {
       padding_dimensions = [0, 1, 2], nofold_flags = [1, 1, 0], copy_back_op = "none",
       padding_values = [${ZERO} : ${T}, ${ZERO} : ${T}, ${ZERO} : ${ACC}]
     } : (!op) -> (!op, !op, !op)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 import typer
 
 from orchestrator.cli.console import say
-from orchestrator.schema.base import DTYPE_BYTES, MAX_THREADS, DType, Value
+from orchestrator.schema.base import DTYPE_BYTES, MAX_THREADS, DType, Value, whole_if_it_is
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.system.files import TUNED_FILE
 
@@ -173,7 +173,7 @@ def _value(text: str) -> Value:
         number = math.nan
     if not math.isfinite(number):
         return text.strip()
-    return int(number) if number.is_integer() else number
+    return whole_if_it_is(number)
 
 
 def check_files(plot: Path | None = None, html: Path | None = None) -> None:

@@ -74,6 +74,7 @@ def fingerprint(subject: Subject, variant: Variant) -> str:
     if isinstance(way, Kernel):
         sources = [way.source, *way.more_sources, *filter(None, [way.c_source])]
         own: list[object] = [way.mlir_passes, way.signature.function, way.signature.setup]
+        own += [(name, form.source.content.hex(), form.macros) for name, form in way.forms.items()]
     else:
         sources = list(way.sources)
         own = [way.build, way.argv, sorted(file.sha256 for file in way.build_files.values())]

@@ -47,6 +47,11 @@ def signless(dtype: str) -> str:
     return dtype.replace("u", "i")
 
 
+def whole_if_it_is(value: Value) -> Value:
+    """1024.0 and 1024 are one case."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def with_params(name: str, params: Params) -> str:
     """`vec_add N=1024`: how a kernel at one size is named to users."""
     return " ".join([name, *(f"{key}={value}" for key, value in params.items())])

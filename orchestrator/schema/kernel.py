@@ -1,5 +1,6 @@
 """A kernel at one size and dtype: a manifest with every parameter filled in."""
 
+from collections.abc import Collection
 from math import prod
 from typing import Literal, Self
 
@@ -212,6 +213,8 @@ class Kernel(Model):
     ways: dict[str, Self] = unless_given({})
     """The kernel as each variant has it that names its own source, function, setup or params."""
     threads: PositiveInt = unless_given(1)
+    forms: dict[str, Self] = unless_given({})
+    """The kernel with its `auto` params as they are on a CPU with each feature."""
 
     @property
     def label(self) -> str:
@@ -219,3 +222,6 @@ class Kernel(Model):
 
     def way_of(self, variant: Variant) -> Self:
         return self.ways.get(variant.name, self)
+
+    def form_for(self, has: Collection[str]) -> Self:
+        return next((form for feature, form in self.forms.items() if feature in has), self)

@@ -215,7 +215,7 @@ class Search:
         done, total = len(standings.trials), self.allowance.trials or self._proposer.size
         if budget_s and not (total and done / total > self._now() / budget_s):
             done, total = round(min(self._now(), budget_s)), round(budget_s)
-        self.listen(Progress(self.visit.device.name, stage, done, total))
+        self.listen(Progress(self.visit.device.name, stage, min(done, total or done), total))
 
 
 def _lane(number: int, outcome: Outcome) -> Lane:

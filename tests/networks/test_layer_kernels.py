@@ -76,12 +76,12 @@ def test_a_sample_agrees_as_aarch64_and_multiplies_in_neon(odd, tmp_path):
     wanted = ("features.0", "features.17.depthwise", "features.17.project", "avgpool")
     sample = {f: case for f, case in cases_of("mobilenet_v2").items() if case[0].name in wanted}
     assert len(sample) == len(wanted)
-    sample |= odd("f16", ["grouped"]) | odd("i8", ["dilated"])
+    sample |= odd("f16", ["line"]) | odd("i8", ["dilated"])
     hosts = tmp_path / "lab.yaml"
     hosts.write_text("devices: {a76: {transport: qemu, profile: raspberry-pi-5}}")
     results = check(sample, tmp_path / "results", hosts=str(hosts))
     assert_right_and_vectorised(results)
-    neon = {"f32": r"fmla\s+v\d+\.4s", "f16": r"fmla\s+v\d+\.8h", "i8": r"mla\w*\s+v\d+\.4s"}
+    neon = {"f32": r"fmla\s+v\d+\.4s", "f16": r"fmla\s+v\d+\.8h", "i8": r"sdot\s+v\d+\.4s"}
     for name, result in results.items():
         assert result.emulated and result.build.triple.startswith("aarch64")
         stored = object_path(tmp_path / "results", result.artifacts.assembly)

@@ -165,7 +165,7 @@ def _pack_product(geometry, a, b, answer, shapes):
     shared = [axis for axis in batch if a.shape[axis] == b.shape[axis]]
     of_a = [axis for axis in batch if a.shape[axis] > b.shape[axis]]
     of_b = [axis for axis in batch if a.shape[axis] < b.shape[axis]]
-    groups, depth = shapes[0][3:]
+    groups, depth = shapes[0][3], a.shape[-1]
     a = a.transpose(*shared, *of_a, *of_b, -2, -1).reshape(groups, -1, depth)
     b = b.transpose(*shared, -2, *of_a, *of_b, -1).reshape(groups, depth, -1)
     answer = answer.transpose(*shared, *of_a, -2, *of_b, -1).reshape(groups, a.shape[1], -1)
@@ -175,8 +175,15 @@ def _pack_product(geometry, a, b, answer, shapes):
 
 
 def _pack_dense(image, weights, answer, shapes):
-    panels = _panels(weights, shapes[1], shapes[1][-2] * shapes[1][-1])
-    return image.reshape(shapes[0]), panels, _filled(answer, shapes[2])
+    """The weights are (group, term, filter)."""
+    (groups, steps), depth = shapes[0][3:5], int(np.prod(shapes[0][5:]))
+    lanes, filters = shapes[1][-1] // depth, weights.shape[-1]
+    image = _filled(image.reshape(*shapes[0][:4], -1), shapes[0])
+    taps = weights.reshape(groups, np.prod(shapes[1][1:3]), -1, filters).swapaxes(2, 3)
+    taps = _filled(taps, (*taps.shape[:3], steps, depth)).swapaxes(2, 3)
+    starts = (min(first, filters - lanes) for first in range(0, filters, lanes))
+    panels = np.stack([taps[..., first : first + lanes, :] for first in starts], axis=1)
+    return image, panels.reshape(shapes[1]), answer.reshape(shapes[2])
 
 
 def _panels(weights, shape, width):

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.resources import files
 from math import prod
+from string import Template
 from typing import Literal, cast
 
 from orchestrator.networks.models import Shape, Window
@@ -60,9 +62,12 @@ class Memref:
         strides = [step * prod(self.shape[axis + 1 :]) for axis, step in enumerate(steps)]
         return f"memref<{'x'.join(map(str, sizes))}x{self.element}, strided<{strides}, offset: ?>>"
 
-    def subview(self, name: str, *sizes: int) -> dict[str, str]:
+    def subview(self, name: str, *sizes: int | str) -> dict[str, str]:
         """`Name` is its type, and `NAME` its sizes and steps."""
-        return {name: self.part(sizes), name.upper(): f"{list(sizes)} {[1] * len(sizes)}"}
+        return {
+            name: self.part(sizes),
+            name.upper(): f"[{', '.join(map(str, sizes))}] {[1] * len(sizes)}",
+        }
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,16 @@ class Draft:
     values: Mapping[str, object]
     divisor: int = 1
     for_reference: Mapping[str, object] = field(default_factory=dict)
+    helpers: tuple[str, ...] = ()
+    """Templates that come before its own."""
+    keys: Mapping[str, object] = field(default_factory=dict)
+    """Further ones for its manifest."""
+
+
+def template(name: str, values: Mapping[str, object]) -> str:
+    """`$${...}` is left as `${...}`, for the manifest's params."""
+    text = files(__package__).joinpath(f"templates/{name}.mlir").read_text(encoding="utf-8")
+    return Template(text).substitute(values)
 
 
 def in_two_axes(sizes: Shape, missing: int = 1) -> tuple[int, int]:

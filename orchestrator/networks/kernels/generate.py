@@ -4,10 +4,9 @@ import hashlib
 import json
 from importlib.resources import files
 from pathlib import Path
-from string import Template
 
 from orchestrator.networks import models
-from orchestrator.networks.kernels.draft import Draft, NoKernelError, Types
+from orchestrator.networks.kernels.draft import Draft, NoKernelError, Types, template
 from orchestrator.networks.kernels.layers import add_draft, conv_draft, matmul_draft, pool_draft
 from orchestrator.system.files import write_atomically
 
@@ -21,7 +20,7 @@ _TYPES = {
 _WIDE_SUMS = dict.fromkeys([("int8", "int32"), ("int8", "float")], Types("i8", "i32", "i32"))
 # Loops over a tile must be unrolled whole, or its sums stay in memory. So must a depthwise window,
 # to share loads. A dense one must not be: its weights would push the sums out of the registers.
-_UNROLL_THRESHOLDS = {"conv": 150, "depthwise": 600, "pool": 300, "add": 300}
+_UNROLL_THRESHOLDS = {"conv": 0, "depthwise": 600, "pool": 300, "add": 300}
 _NO_OTHER_UNROLLING = ("-unroll-runtime=false", "-unroll-allow-partial=false")
 
 
@@ -32,7 +31,7 @@ def write_kernel(layer: models.Layer, root: Path) -> Path:
         "kernel.yaml": _manifest(draft),
         "layer.mlir": _source(draft),
         "layer.json": _description(layer, draft),
-        "reference.py": _read("reference.py"),
+        "reference.py": files(__package__).joinpath("reference.py").read_text(encoding="utf-8"),
     }
     digest = hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:8]
     folder = root / f"{draft.title}_{digest}"
@@ -89,8 +88,8 @@ def _source(draft: Draft) -> str:
         values[name.title()] = buffer
         vectors = buffer.of_vectors("!Out" if name == "output" else "!In")
         values[f"{name.title().removesuffix('s')}Vectors"] = vectors
-    parts = ("vectors", draft.template, draft.types.finish)
-    return Template("\n".join(_read(f"templates/{part}.mlir") for part in parts)).substitute(values)
+    parts = ("vectors", *draft.helpers, draft.template, draft.types.finish)
+    return "\n".join(template(part, values) for part in parts)
 
 
 def _manifest(draft: Draft) -> str:
@@ -109,6 +108,7 @@ def _manifest(draft: Draft) -> str:
         "reference": "reference.py",
         "mlir_passes": ["inline"],
         "flags": {"opt": [unrolling, *_NO_OTHER_UNROLLING], "llc": ["-fp-contract=fast"]},
+        **draft.keys,
     }
     return "".join(f"{key}: {json.dumps(value)}\n" for key, value in keys.items())
 
@@ -117,7 +117,3 @@ def _description(layer: models.Layer, draft: Draft) -> str:
     """With the geometry, so that layers that are counted apart never share a kernel."""
     keys = {"template": draft.template, "divisor": draft.divisor, **draft.for_reference}
     return json.dumps(keys | layer.model_dump(include={"geometry"})) + "\n"
-
-
-def _read(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")

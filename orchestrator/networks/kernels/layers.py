@@ -14,6 +14,7 @@ from orchestrator.networks.kernels.draft import (
     by_axis,
     flat_window,
     in_two_axes,
+    template,
     window_title,
 )
 from orchestrator.networks.models import (
@@ -25,9 +26,15 @@ from orchestrator.networks.models import (
 )
 from orchestrator.schema.base import is_float
 
-# Half of the smallest L2 cache among the boards.
+# Half of the smallest L2 cache among the boards. A core with AVX-512 has four times that.
 _BLOCK_BYTES = 128 << 10
 _FEW_COLUMNS = 8
+_DOT_BYTES = 4
+_COPIES = {"sdot": 1, "vnni": 2, "widen": _DOT_BYTES}
+_UNROLL_THE_TILE = (
+    f"func.func(affine-loop-unroll{{unroll-factor={tiles.MOST_PIXELS} unroll-up-to-factor "
+    "unroll-num-reps=3})"
+)
 _ONE_PIXEL = Window(
     kernel=(1, 1), strides=(1, 1), dilations=(1, 1), pads_begin=(0, 0), pads_end=(0, 0)
 )
@@ -95,28 +102,84 @@ def matmul_draft(geometry: MatMulGeometry, types: Types) -> Draft:
 
 
 def _dense(conv: _Conv, types: Types, title: str) -> Draft:
-    lanes = tiles.lanes_for(conv.filters, types.sum)
-    tile = tiles.product_tile(*conv.output, lanes)
-    group_panels = lanes.vectors // tile.vectors
-    panels = conv.groups * group_panels
-    panel = (*conv.window.kernel, conv.channels, tile.vectors)
-    image = Memref((conv.batch, *conv.image, conv.groups, conv.channels), types.given)
-    weights = Memref((panels, *panel, lanes.width), types.given)
-    output = Memref((conv.batch, *conv.output, panels, tile.vectors, lanes.width), types.result)
-    panel_bytes = weights.size_bytes // panels
+    lanes, is_bytes = tiles.panel_lanes(conv.filters, types.sum), types.given == "i8"
+    depth = (_DOT_BYTES,) * is_bytes
+    steps = -(-conv.channels // prod(depth))
+    panel = (*conv.window.kernel, steps)
+    image = Memref((conv.batch, *conv.image, conv.groups, steps, *depth), types.given)
+    weights = Memref((conv.groups * lanes.vectors, *panel, lanes.width * prod(depth)), types.given)
+    output = Memref((conv.batch, *conv.output, conv.groups, conv.filters), types.result)
+    pixels, packed = Memref(image.shape[:5], "!Pixel"), weights.of_vectors("!Filters")
+    spans = (
+        f"${{(TILE_{axis} - 1) * {stride} + {span}}}"
+        for axis, stride, span in zip("HW", conv.window.strides, conv.span(1, 1), strict=True)
+    )
     values = {
         "LANES": lanes.width,
-        "VECTORS": tile.vectors,
-        "PANELS": panels,
-        "GROUP_PANELS": group_panels,
-        "BLOCK": max(1, min(panels, _BLOCK_BYTES // panel_bytes)),
-        **by_axis(TILE=tile[:2]),
-        **image.subview("Patch", 1, *conv.span(*tile[:2]), 1, conv.channels),
-        **weights.of_vectors("!In").subview("Panel", 1, *panel),
-        **output.of_vectors("!Out").subview("Place", 1, *tile[:2], 1, tile.vectors),
+        "GROUPS": conv.groups,
+        "FILTERS": conv.filters,
+        "GROUP_PANELS": lanes.vectors,
+        "GROUP_TILES": f"(({lanes.vectors - 1} + VECTORS) // VECTORS)",
+        "Pixels": pixels,
+        "Packed": packed,
+        "AS_PIXELS": "vector.type_cast" if is_bytes else "memref.cast",
+        "PRODUCT": "${DOT}" if is_bytes else "multiply",
+        **pixels.subview("Patch", 1, *spans, 1, steps),
+        **packed.subview("Panels", "${VECTORS}", *panel),
+        **(_dot_values(lanes.width) if is_bytes else {}),
     }
     buffers = {"image": image, "weights": weights, "output": output}
-    return _completed(Draft("conv", title, types, buffers, 0, values), conv)
+    helpers = ("dot" if is_bytes else "multiply",)
+    keys = _tuning(conv, lanes, weights.size_bytes // weights.shape[0], is_bytes)
+    return _completed(
+        Draft("conv", title, types, buffers, 0, values, helpers=helpers, keys=keys), conv
+    )
+
+
+def _dot_values(lanes: int) -> dict[str, object]:
+    def repeated(name: str, count: int) -> str:
+        places = (
+            {"AT": at, "NEXT": at + 1, "LANE": 4 * at, "BYTE": 16 * at, "SHIFT": 24 - 8 * at}
+            for at in range(count)
+        )
+        return "".join(template(name, each) for each in places).rstrip()
+
+    return {
+        "BYTES": _DOT_BYTES * lanes,
+        "BITS": 32 * lanes,
+        "WIDENINGS": repeated("widen", _DOT_BYTES),
+        "REGISTERS": lanes // 4,
+        "SDOTS": repeated("sdot", lanes // 4),
+    }
+
+
+def _tuning(conv: _Conv, lanes: tiles.Lanes, panel_bytes: int, is_bytes: bool) -> dict[str, object]:
+    """The manifest's params: what they are on each kind of CPU, and what `orch tune` may try."""
+
+    def chosen(lanes: tiles.Lanes, block_bytes: int, dot: str) -> dict[str, object]:
+        tile = tiles.product_tile(*conv.output, lanes, _COPIES[dot] if is_bytes else 1)
+        block = max(1, block_bytes // (panel_bytes * tile.vectors))
+        values = zip(("TILE_H", "TILE_W", "VECTORS", "BLOCK"), (*tile, block), strict=True)
+        return dict(values) | ({"DOT": dot} if is_bytes else {})
+
+    wide, auto = lanes._replace(registers=1), {}
+    if is_bytes and lanes.width >= 4:
+        auto["asimddp"] = chosen(lanes, _BLOCK_BYTES, "sdot")
+        auto["avx512_vnni"] = chosen(wide, 4 * _BLOCK_BYTES, "vnni")
+    auto["avx512f"] = chosen(wide, 4 * _BLOCK_BYTES, "widen")
+    auto["other"] = chosen(lanes, _BLOCK_BYTES, "widen")
+    return {
+        "params": dict.fromkeys(auto["other"], "auto"),
+        "auto": auto,
+        "space": {
+            "TILE_H": {"low": 1, "high": min(conv.output[0], 4)},
+            "TILE_W": {"low": 1, "high": min(conv.output[1], tiles.MOST_PIXELS)},
+            "VECTORS": {"low": 1, "high": min(lanes.vectors, 8)},
+            "BLOCK": {"low": 1, "high": 2 * conv.groups * lanes.vectors - 1, "factor": 2},
+        },
+        "where": ["TILE_H * TILE_W * VECTORS <= 28"],
+        "mlir_passes": ["inline", "symbol-dce", "convert-linalg-to-affine-loops", _UNROLL_THE_TILE],
+    }
 
 
 def _depthwise(conv: _Conv, types: Types, title: str) -> Draft:

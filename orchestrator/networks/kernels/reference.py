@@ -25,15 +25,20 @@ def reference(output: Array, **inputs: Array) -> dict[str, Array]:
 
 
 def _conv(layer: Layer, shape: tuple[int, ...], image: Array, weights: Array) -> Array:
-    groups, channels = image.shape[3:]
-    panels = len(weights)
-    sums = np.zeros((panels, np.prod(shape[:3]), np.prod(shape[4:])))
+    (groups, filters), depth = shape[3:], int(np.prod(image.shape[5:]))
+    lanes, group_panels = weights.shape[-1] // depth, len(weights) // groups
+    sums = np.zeros((len(weights), np.prod(shape[:3]), lanes))
     for (row, column), pixels in _taps(layer, shape, image):
-        by_group = pixels.reshape(-1, groups, channels).astype(float)
-        for p in range(panels):
-            panel = weights[p, row, column].reshape(channels, -1).astype(float)
-            sums[p] += by_group[:, p * groups // panels] @ panel
-    return sums.transpose(1, 0, 2)
+        by_group = pixels.reshape(len(sums[0]), groups, -1).astype(float)
+        for p, panel in enumerate(weights[:, row, column]):
+            by_channel = panel.reshape(-1, lanes, depth).swapaxes(1, 2).reshape(-1, lanes)
+            sums[p] += by_group[:, p // group_panels] @ by_channel.astype(float)
+    # Where the last panel overlaps its neighbour, it is written last.
+    output = np.zeros((len(sums[0]), groups, filters))
+    for p, own in enumerate(sums):
+        first = min(p % group_panels * lanes, filters - lanes)
+        output[:, p // group_panels, first : first + lanes] = own
+    return output
 
 
 def _depthwise(layer: Layer, shape: tuple[int, ...], image: Array, weights: Array) -> Array:

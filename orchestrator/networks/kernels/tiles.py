@@ -1,7 +1,7 @@
 """Vector widths and register tiles.
 
-One source serves every target, so tiles are sized for the smallest register file that matters:
-NEON's 32 registers of 16 bytes. A vector is at most 64 bytes, one AVX-512 register or four of NEON.
+A vector is at most 64 bytes, one AVX-512 register or four of NEON. A product has a tile for each of
+the two, and the rest are sized for NEON's 32 registers of 16 bytes.
 """
 
 from itertools import product
@@ -11,11 +11,15 @@ from orchestrator.schema.base import DTYPE_BYTES, DType
 
 _VECTOR_BYTES = 64
 _REGISTER_BYTES = 16
-_REGISTERS_FOR_SUMS = 24
+_REGISTERS_FOR_SUMS = 28
 _REGISTERS_WITH_WEIGHTS = 30
 # Fewer independent sums than this leave the multiply-add units waiting for their own results.
 _SUMS_IN_FLIGHT = 16
 _DEPTHWISE_PIXELS = 4
+_MOST_WASTE = 1.07
+# Each panel of a tile is a stream for the prefetcher to follow.
+_MOST_STREAMS = 8
+MOST_PIXELS = 14
 
 
 class Lanes(NamedTuple):
@@ -42,24 +46,38 @@ def lanes_for(channels: int, dtype: DType) -> Lanes:
     return Lanes(width, padded // width, -(-width * size // _REGISTER_BYTES))
 
 
-def product_tile(height: int, width: int, lanes: Lanes) -> Tile:
-    """The tile that covers the output in the fewest multiply-adds and loads."""
+def panel_lanes(filters: int, dtype: DType) -> Lanes:
+    """The widest vector that wastes little. The last overlaps its neighbour, so none is padded."""
+    size = DTYPE_BYTES[dtype]
+    widths = [1 << power for power in range(6) if 1 << power <= min(filters, _VECTOR_BYTES // size)]
+    least = -(-filters // min(widths[-1], 8)) * min(widths[-1], 8)
+    width = max(each for each in widths if -(-filters // each) * each <= _MOST_WASTE * least)
+    return Lanes(width, -(-filters // width), -(-width * size // _REGISTER_BYTES))
+
+
+def product_tile(height: int, width: int, lanes: Lanes, copies: int = 1) -> Tile:
+    """The one that covers the output in the fewest multiply-adds and loads.
+
+    `copies` are the forms in which each vector of weights, and a pixel, must be held.
+    """
 
     def fits(tile: Tile) -> bool:
         pixels, weights = tile.height * tile.width, tile.vectors * lanes.registers
-        held = weights if pixels > 1 else 0
+        held = copies * (weights + 1) - 1 if pixels > 1 else 0
         sums = pixels * weights
         return sums <= _REGISTERS_FOR_SUMS and sums + held <= _REGISTERS_WITH_WEIGHTS
 
     def cost(tile: Tile) -> tuple[int, int]:
         pixels, weights = tile.height * tile.width, tile.vectors * lanes.registers
-        tiles = -(-height // tile.height) * -(-width // tile.width) * lanes.vectors // tile.vectors
-        return tiles * (max(pixels * weights, _SUMS_IN_FLIGHT) + pixels + weights), tile.height
+        tiles = (
+            -(-height // tile.height) * -(-width // tile.width) * -(-lanes.vectors // tile.vectors)
+        )
+        return tiles * (2 * max(pixels * weights, _SUMS_IN_FLIGHT) + pixels + weights), tile.height
 
-    # More pixels would each need a register for their value, and one for their address.
-    sides = (range(1, min(side, 8) + 1) for side in (height, width))
-    tiles = map(Tile._make, product(*sides, _divisors(lanes.vectors, _REGISTERS_FOR_SUMS)))
-    return min((tile for tile in tiles if fits(tile) and tile.height * tile.width <= 8), key=cost)
+    sides = (range(1, min(side, MOST_PIXELS) + 1) for side in (height, width))
+    tiles = map(Tile._make, product(*sides, range(1, min(lanes.vectors, _MOST_STREAMS) + 1)))
+    fitting = (tile for tile in tiles if fits(tile) and tile.height * tile.width <= MOST_PIXELS)
+    return min(fitting, key=cost)
 
 
 def depthwise_pixels(width: int) -> int:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from orchestrator.results.store.documents import storing, write_document
-from orchestrator.schema.base import with_params
+from orchestrator.schema.base import whole_if_it_is, with_params
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.results import Case, CaseResult, DeviceRecord, RunInfo
 
@@ -38,7 +38,7 @@ class RunFolder:
         write_document(self.case_path(result.case), result)
 
     def case_path(self, case: Case) -> Path:
-        params = sorted((name, int(v) if v == int(v) else v) for name, v in case.params.items())
+        params = sorted((name, whole_if_it_is(value)) for name, value in case.params.items())
         kernel = with_params(case.kernel, dict(params))
         identity: list[object] = [
             case.device,

@@ -39,6 +39,7 @@ def compile_kernel(
 ) -> Compiled:
     """Thread-safe."""
     named, kernel = kernel.signature.function, kernel.way_of(variant)
+    kernel = kernel.form_for(() if variant.cpu else target.has or ())
     setting = replace(setting_of(llvm, kernel, variant, target), with_lines=with_lines)
     sources = _Sources(kernel, setting)
     function = sources.export(kernel.signature.function, is_setup=False)

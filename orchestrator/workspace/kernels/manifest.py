@@ -7,6 +7,7 @@ from pathlib import Path
 from orchestrator.schema.base import DType, Params
 from orchestrator.schema.kernel import Kernel, Signature, Source
 from orchestrator.workspace.kernels.arguments import read_arguments
+from orchestrator.workspace.kernels.auto import Auto
 from orchestrator.workspace.kernels.lookup import name_of, origin_of
 from orchestrator.workspace.kernels.mlir_match import matched_to_function
 from orchestrator.workspace.kernels.params import read_params
@@ -40,6 +41,7 @@ class _File(SharedKeys):
     work: Node | None = None
     reference: Node | None = None
     mlir_passes: Node | None = None
+    auto: dict[str, Node] = {}
 
 
 class Manifest:
@@ -57,13 +59,16 @@ class Manifest:
             file.variants, "source", "function", "setup", "params"
         )
         self.params = read_params(file.params)
+        self._auto = Auto(file.auto, self.params)
         self.is_threaded = file.threads is not None
         self._bindings = _bindings(file.dtypes, self.params) if file.dtypes else {}
         self.space = read_space(self._root, file, self.params, self._scope)
 
     @property
     def dtypes(self) -> tuple[DType, ...]:
-        return tuple(self._bindings) or (self._unnamed_signature(Scope(self.params)).dtype,)
+        return tuple(self._bindings) or (
+            self._unnamed_signature(self._scope(self.params, None)).dtype,
+        )
 
     def at(self, params: Params, dtype: DType | None, threads: int) -> Kernel:
         assert dtype
@@ -78,9 +83,22 @@ class Manifest:
 
     def _way(self, params: Params, dtype: DType, threads: int, own: dict[str, Node]) -> Kernel:
         """`own` are the keys in which a variant departs from the kernel."""
-        file = self._file
         changed = read_params(validated(own["params"], dict[str, Node])) if "params" in own else {}
-        scope = self._scope(params | changed, dtype)
+        values, forms = params | changed, {}
+        kernel = self._form(params, self._scope(values, dtype), dtype, threads, own)
+        for feature in self._auto.features(values):
+            scope = self._scope(self._auto.resolved(values, feature), dtype)
+            form = self._form(params, scope, dtype, threads, own)
+            _check_same_job(kernel, form, self._root.find("auto", feature))
+            # A core's name alone may not tell the compiler that it has the feature.
+            flags = form.flags.model_copy(update={"requires": (*form.flags.requires, feature)})
+            forms[feature] = form.model_copy(update={"flags": flags})
+        return kernel.model_copy(update={"forms": forms})
+
+    def _form(
+        self, params: Params, scope: Scope, dtype: DType, threads: int, own: dict[str, Node]
+    ) -> Kernel:
+        file = self._file
         sources = read_sources(own["source"]) if "source" in own else self._sources
         source, *more = map(scope.filled, sources)
         spare = [s for s in self._sources if s not in sources and s.language not in ("mlir", "ll")]
@@ -117,6 +135,7 @@ class Manifest:
         return matched_to_function(kernel, self._normalise, name, self._root.find("args"))
 
     def _scope(self, params: Params, dtype: DType | None) -> Scope:
+        params = self._auto.resolved(params)
         if not (self._bindings and dtype):
             return Scope(params)
         bound = {name: Scope(params).word(node) for name, node in self._bindings[dtype].items()}

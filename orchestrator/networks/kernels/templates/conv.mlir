@@ -1,44 +1,52 @@
 // A convolution or a matrix product. Channels come last, and the image is already padded.
-// The weights are packed in panels, each of which holds the output channels of one tile.
+// The weights are packed in panels, each of which holds one vector of filters.
 !Image = $Image
 !Weights = $Weights
 !Output = $Output
-!WeightVectors = $WeightVectors
-!OutputVectors = $OutputVectors
+!Pixels = $Pixels
+!Packed = $Packed
 !Patch = $Patch
-!Panel = $Panel
-!Place = $Place
-!Tile = memref<${TILE_H}x${TILE_W}x${VECTORS}x!Sum>
+!Panels = $Panels
+!Tile = memref<$${TILE_H}x$${TILE_W}x$${VECTORS}x!Sum>
 
-// The tile's own loops are innermost and short, so LLVM unrolls them and keeps it in registers.
+// The tile's own loops are innermost. Unrolled, they are an outer product that stays in registers.
 #patch = affine_map<(kh, kw, c, h, w, v) ->
     (0, h * $STRIDE_H + kh * $DILATION_H, w * $STRIDE_W + kw * $DILATION_W, 0, c)>
-#panel = affine_map<(kh, kw, c, h, w, v) -> (0, kh, kw, c, v)>
+#panels = affine_map<(kh, kw, c, h, w, v) -> (v, kh, kw, c)>
 #sums = affine_map<(kh, kw, c, h, w, v) -> (h, w, v)>
 #tile = affine_map<(h, w, v) -> (h, w, v)>
-#place = affine_map<(h, w, v) -> (0, h, w, 0, v)>
+
+// A last tile that would jut out overlaps its neighbour instead, and so does a last panel.
+#h = affine_map<(row) -> (row, $${$HEIGHT - TILE_H})>
+#w = affine_map<(column) -> (column, $${$WIDTH - TILE_W})>
+#top = affine_map<(row) -> (row * $STRIDE_H, $${($HEIGHT - TILE_H) * $STRIDE_H})>
+#left = affine_map<(column) -> (column * $STRIDE_W, $${($WIDTH - TILE_W) * $STRIDE_W})>
+#panel = affine_map<(group, t) -> (group * $GROUP_PANELS + t mod $${$GROUP_TILES} * $${VECTORS},
+                                   group * $GROUP_PANELS + $${$GROUP_PANELS - VECTORS})>
+#filter = affine_map<(t, v) -> ((t mod $${$GROUP_TILES} * $${VECTORS} + v) * $LANES,
+                                ($${$GROUP_PANELS - VECTORS} + v) * $LANES, $FILTERS - $LANES)>
 
 func.func @layer(%image: !Image, %weights: !Weights, %output: !Output) {
-  %panels = vector.type_cast %weights : !Weights to !WeightVectors
-  %results = vector.type_cast %output : !Output to !OutputVectors
+  %pixels = $AS_PIXELS %image : !Image to !Pixels
+  %packed = vector.type_cast %weights : !Weights to !Packed
   %tile = memref.alloca() : !Tile
   %zero = arith.constant dense<$ZERO> : !Sum
+  %divisor = arith.constant $DIVISOR : f32
   // A block of panels stays in the cache while the whole image passes.
-  affine.for %block = 0 to $PANELS step $BLOCK {
+  affine.for %block = 0 to $${$GROUPS * $GROUP_TILES} step $${BLOCK} {
   affine.for %n = 0 to $BATCH {
-  affine.for %row = 0 to $HEIGHT step $TILE_H {
-  affine.for %column = 0 to $WIDTH step $TILE_W {
-  affine.for %p = affine_map<(b) -> (b)>(%block)
-      to min affine_map<(b) -> (b + $BLOCK, $PANELS)>(%block) {
-    // A last tile that would jut out overlaps its neighbour instead.
-    %h = affine.min affine_map<(h) -> (h, $HEIGHT - $TILE_H)>(%row)
-    %w = affine.min affine_map<(w) -> (w, $WIDTH - $TILE_W)>(%column)
-    %top = affine.apply affine_map<(h) -> (h * $STRIDE_H)>(%h)
-    %left = affine.apply affine_map<(w) -> (w * $STRIDE_W)>(%w)
-    %group = affine.apply affine_map<(p) -> (p floordiv $GROUP_PANELS)>(%p)
-    %patch = memref.subview %image[%n, %top, %left, %group, 0] $PATCH : !Image to !Patch
-    %panel = memref.subview %panels[%p, 0, 0, 0, 0] $PANEL : !WeightVectors to !Panel
-    %place = memref.subview %results[%n, %h, %w, %p, 0] $PLACE : !OutputVectors to !Place
+  affine.for %row = 0 to $HEIGHT step $${TILE_H} {
+  affine.for %column = 0 to $WIDTH step $${TILE_W} {
+  affine.for %t = affine_map<(b) -> (b)>(%block)
+      to min affine_map<(b) -> (b + $${BLOCK}, $${$GROUPS * $GROUP_TILES})>(%block) {
+    %h = affine.min #h(%row)
+    %w = affine.min #w(%column)
+    %top = affine.min #top(%row)
+    %left = affine.min #left(%column)
+    %group = affine.apply affine_map<(t) -> (t floordiv $${$GROUP_TILES})>(%t)
+    %panel = affine.min #panel(%group, %t)
+    %patch = memref.subview %pixels[%n, %top, %left, %group, 0] $PATCH : !Pixels to !Patch
+    %panels = memref.subview %packed[%panel, 0, 0, 0] $PANELS : !Packed to !Panels
 
     linalg.generic {indexing_maps = [#tile], iterator_types = ["parallel", "parallel", "parallel"]}
         outs(%tile : !Tile) {
@@ -46,25 +54,23 @@ func.func @layer(%image: !Image, %weights: !Weights, %output: !Output) {
       linalg.yield %zero : !Sum
     }
     linalg.generic {
-        indexing_maps = [#patch, #panel, #sums],
+        indexing_maps = [#patch, #panels, #sums],
         iterator_types = ["reduction", "reduction", "reduction", "parallel", "parallel", "parallel"]}
-        ins(%patch, %panel : !Patch, !Panel) outs(%tile : !Tile) {
-    ^bb0(%pixel: $T, %y: !In, %sum: !Sum):
-      %x = vector.broadcast %pixel : $T to !In
-      %wide_x = $WIDEN %x : !In to !Sum
-      %wide_y = $WIDEN %y : !In to !Sum
-      %product = $MUL %wide_x, %wide_y : !Sum
-      %next = $ADD %sum, %product : !Sum
+        ins(%patch, %panels : !Patch, !Panels) outs(%tile : !Tile) {
+    ^bb0(%x: !Pixel, %y: !Filters, %sum: !Sum):
+      %next = func.call @$PRODUCT(%sum, %x, %y) : (!Sum, !Pixel, !Filters) -> !Sum
       linalg.yield %next : !Sum
     }
-    linalg.generic {
-        indexing_maps = [#tile, #place], iterator_types = ["parallel", "parallel", "parallel"]}
-        ins(%tile : !Tile) outs(%place : !Place) {
-    ^bb0(%sum: !Sum, %unused: !Out):
-      %divisor = arith.constant $DIVISOR : f32
+    affine.for %down = 0 to $${TILE_H} {
+    affine.for %across = 0 to $${TILE_W} {
+    affine.for %v = 0 to $${VECTORS} {
+      %y = arith.addi %h, %down : index
+      %x = arith.addi %w, %across : index
+      %filter = affine.min #filter(%t, %v)
+      %sum = affine.load %tile[%down, %across, %v] : !Tile
       %result = func.call @finish(%sum, %divisor) : (!Sum, f32) -> !Out
-      linalg.yield %result : !Out
-    }
+      vector.store %result, %output[%n, %y, %x, %group, %filter] : !Output, !Out
+    }}}
   }}}}}
   return
 }

@@ -1,0 +1,153 @@
+"""Which points are tried, which are refused, and when a win is claimed. Times are synthetic."""
+
+import random
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from orchestrator.schema.errors import InputError
+from orchestrator.schema.events import ignore
+from orchestrator.schema.results import Launch, Request
+from orchestrator.tune.journal import Journal
+from orchestrator.tune.lab import tune
+from orchestrator.tune.models import End, Heat, Lane, Start, Trial
+from orchestrator.tune.proposals import Proposer, importances
+from orchestrator.tune.search import Allowance
+from orchestrator.tune.verdict import result_of
+from orchestrator.workspace.kernels.load import load_points
+from orchestrator.workspace.winners import Winner, read_winners, save_winner
+from tests.support import synthetic
+from tests.support.kernels import write_kernel
+
+AXES = {"A": (*range(40),), "B": (*range(40),), "C": (*range(20),), "WORD": ("x", "y", "z")}
+
+
+def cost(values):
+    return 100 + abs(values["A"] - 30) * 9 + abs(values["B"] - 7) + 20 * (values["WORD"] != "y")
+
+
+def test_a_large_space_is_searched_with_no_repeat_and_better_than_by_chance():
+    proposer, known = Proposer(AXES, lambda values: values["A"] != 29, seed=1), []
+    while len(known) < 120:
+        known += [(values, cost(values)) for values in proposer.propose(4, known)]
+    assert len({tuple(values.values()) for values, _ in known}) == 120
+    assert all(values["A"] != 29 for values, _ in known)
+    assert min(ns for _, ns in known) <= 102
+    assert next(iter(importances(known, AXES))) == "A"
+
+
+def searched(tmp_path, *heats):
+    case = synthetic.result().case
+    start = Start(
+        search_id="1", started_at=datetime.now(UTC), case=case, defaults={"A": 0},
+        axes={"A": (0, 1)}, cpu="any", identity="0",
+    )  # fmt: skip
+    journal, noise = Journal.create(tmp_path, start), random.Random(0)
+    journal.add(*(Trial(at_s=0, values={"A": at}, code=f"code {at}") for at in (0, 1)))
+    for stage, times, spread in heats:
+        lanes = (
+            Lane(trial=at, status="ok", launches=tuple(
+                Launch(round=n, calls=1, batch_ns=(round(ns * noise.uniform(1, 1 + spread)),))
+                for n in range(20)
+            ))
+            for at, ns in enumerate(times)
+        )  # fmt: skip
+        journal.add(Heat(at_s=1, stage=stage, seconds=1, lanes=tuple(lanes)))
+    journal.add(End(at_s=2, roof_ns=None, is_exhaustive=True))
+    return result_of(Journal.read(journal.path))
+
+
+@pytest.mark.parametrize(
+    ("fresh_ns", "spread", "speedup"), [(800, 0, 1.25), (1000, 0, 1), (985, 0, 1), (940, 0.6, 1)]
+)
+def test_only_the_fresh_run_can_claim_a_win(tmp_path, fresh_ns, spread, speedup):
+    lucky = [(stage, (1000, 500), 0) for stage in ("screen", "race", "final")]
+    row = searched(tmp_path, *lucky, ("fresh", (1000, fresh_ns), spread))
+    assert (row.speedup, row.best) == (speedup, {"A": int(speedup > 1)})
+    assert ("Nothing beat the defaults" in (row.message or "")) == (speedup == 1)
+
+
+def test_a_stored_search_opens():
+    row = result_of(Journal.read(Path(__file__).with_name("synthetic-search.jsonl")))
+    assert (row.best, row.speedup, row.trials) == ({"X": 4}, 2.4545454545454546, 3)
+
+
+@pytest.mark.parametrize(
+    ("values", "axis"),
+    [
+        ({"low": 1, "high": 3}, (1, 2, 3)),
+        ({"min": 4}, "Did you mean 'low'"),
+        ({"low": 8, "high": 40, "step": 16}, (8, 24, 40)),
+        ({"low": 8, "high": 40, "factor": 2}, (8, 16, 32)),
+        ({"low": 0.1, "high": 0.3, "step": 0.1}, (0.1, 0.2, 0.3)),
+        ({"low": 0.1, "high": 0.3}, "Give a 'step'"),
+        ({"low": 3, "high": 1}, "range is empty"),
+        ({"low": 0, "high": 8, "factor": 2}, "'low' above 0"),
+        ({"low": 1, "high": 10**15}, "1 to 10,000 values"),
+        ([], "1 to 10,000 values"),
+        ([2, 2, "2 * 2"], (2, 4)),
+        ([8, "auto"], "is a word, and the default is a number"),
+    ],
+)
+def test_an_axis_is_a_list_or_a_range(tmp_path, values, axis):
+    folder = write_kernel(tmp_path, "k", params={"N": 9, "T": 1}, space={"T": values})
+    if isinstance(axis, str):
+        with pytest.raises(InputError, match=rf"kernel.yaml:\d+: .*{axis}"):
+            load_points([str(folder)])
+    else:
+        assert load_points([str(folder)])[0][0].definition.space.axes == {"T": axis}
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"space": {}}, "no 'space' to search"),
+        ({"space": {"TILES": [1]}}, "Did you mean 'TILE'"),
+        ({"space": {"N": [8, 16]}}, "N=8 changes a, c, so it would do another job"),
+        ({"where": ["N % TILE"]}, "is no condition"),
+        ({"where": ["TILE = 2"]}, "is no condition"),
+        ({"where": ["TILE > 100"]}, "no point of it was found"),
+        ({"where": ["ORDER == mn"]}, "there is no param 'mn'"),
+        ({"where": ["ORDER < 2"]}, "ORDER is the word 'nm'"),
+        ({"where": ["__import__('os').getpid() > 0"]}, "is no condition"),
+        ({"llvm": "new"}, "oldest version that can build it"),
+        ({"auto": {"sve": {"TILE": 2}}}, "no value for other CPUs"),
+        ({"auto": {"neon": {}}}, "Linux calls 'neon' 'asimd'"),
+    ],
+)
+def test_a_space_that_cannot_be_searched_is_refused_at_once(tmp_path, keys, words):
+    usual = {"params": {"N": 1000, "TILE": 4, "ORDER": "nm"}, "space": {"TILE": [2, 4]}}
+    request = Request(kernels=(str(write_kernel(tmp_path, "k", **usual | keys)),), results=tmp_path)
+    with pytest.raises(InputError, match=rf"kernel.yaml:\d+: .*{words}"):
+        tune(request, Allowance(None, 1, 0), tmp_path / "tuned.yaml", False, ignore)
+
+
+def test_winners_come_back_as_they_were_saved(tmp_path):
+    best = {
+        "A": "",
+        "B": "8x8",
+        "C": "-O3 -g",
+        "D": "no",
+        "E": 0.5,
+        "F": -2,
+        "G": "null",
+        "H": "a: #",
+    }
+    winner = Winner(device="pi: 5", kernel="k", params={"N": 1e-05}, best=best, source="00123e45")
+    for _ in range(2):
+        save_winner(tmp_path / "tuned.yaml", winner)
+    assert read_winners(tmp_path / "tuned.yaml") == [winner]
+
+
+def test_auto_stands_for_the_first_feature_that_the_cpu_has(tmp_path, orch):
+    auto = {"bf16": {"W": 3}, "crc32": {"W": 2}, "other": {"W": 1}}
+    write_kernel(tmp_path, "k", params={"N": 8, "W": "auto"}, auto=auto)
+
+    def width(*words):
+        (row,) = orch("build", "-k", "k", "--variant=opt3_llc3", "--format=json", *words).rows
+        return next(flag for flag in row["flags"]["clang"] if flag.startswith("-DW="))
+
+    assert width("--profile=apple-m5") == "-DW=3"
+    assert width("--profile=raspberry-pi-5") == "-DW=2"
+    assert width("--profile=raspberry-pi-5", "--param=W=7") == "-DW=7"
