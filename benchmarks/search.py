@@ -79,13 +79,16 @@ def _in_full(bench: LocalBench, request: Request) -> dict[Point, float]:
     with workers() as pool:
         built = pool.map(lambda values: task.build(values, target), points)
         builds = {tuple(values.values()): each for values, each in zip(points, built, strict=True)}
-    costs = dict.fromkeys(builds, 1.0)
-    for within, rounds in ((2, 3), (1.3, 8), (1.1, 40)):
-        leader = min(costs, key=costs.__getitem__)
-        near = [point for point in costs if costs[point] < within * costs[leader]]
-        ratios = _ratios(bench, builds[leader], [builds[point] for point in near], rounds)
-        costs |= {point: costs[leader] * ratio for point, ratio in zip(near, ratios, strict=True)}
-    return {point: cost / min(costs.values()) for point, cost in costs.items()}
+    # Like code suffers alike from a neighbour, so all are paired with one of the fast points.
+    pilot = [*builds.values()][::16]
+    ratios = _ratios(bench, pilot[0], pilot, 5)
+    anchor, costs = pilot[ratios.index(min(ratios))], dict.fromkeys(builds, 1.0)
+    for count, rounds in ((len(builds), 5), (200, 15), (80, 45)):
+        near = sorted(costs, key=costs.__getitem__)[:count]
+        ratios = _ratios(bench, anchor, [builds[point] for point in near], rounds)
+        costs |= dict(zip(near, ratios, strict=True))
+    least = min(costs[point] for point in near)
+    return {point: cost / least for point, cost in costs.items()}
 
 
 def _ratios(bench: LocalBench, anchor: Built, others: list[Built], rounds: int) -> list[float]:
