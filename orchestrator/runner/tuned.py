@@ -15,7 +15,7 @@ from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.cache import digest, hash_of
 from orchestrator.toolchain.llvm import Llvm, specs_for
 from orchestrator.workspace.kernels.load import Point
-from orchestrator.workspace.kernels.params import conformed, fits
+from orchestrator.workspace.params.values import conformed, fits
 from orchestrator.workspace.variants import Subject, variants_for
 from orchestrator.workspace.winners import Winner, read_winners
 

@@ -25,8 +25,8 @@ from orchestrator.toolchain.harness.layout import lay_out
 from orchestrator.toolchain.harness.reference import Reference
 from orchestrator.toolchain.llvm import Llvm, open_llvms, specs_for
 from orchestrator.workspace.kernels.load import Point, load_points
-from orchestrator.workspace.kernels.params import conformed
-from orchestrator.workspace.kernels.space import Axes
+from orchestrator.workspace.params.space import Axes
+from orchestrator.workspace.params.values import conformed
 from orchestrator.workspace.variants import Subject, check_variant_names, variants_for
 
 _CANDIDATE = "candidate"

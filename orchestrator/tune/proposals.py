@@ -9,7 +9,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 
 from orchestrator.schema.base import Params
-from orchestrator.workspace.kernels.space import Axes
+from orchestrator.workspace.params.space import Axes
 
 SMALL_SPACE = 64
 """Up to so many points are all tried, if the budget allows."""

@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 
 from orchestrator.schema.base import DType, Model, Params
 from orchestrator.system.files import write_output
-from orchestrator.workspace.kernels.params import read_params
+from orchestrator.workspace.params.values import read_params
 from orchestrator.workspace.yaml.document import read_document
 from orchestrator.workspace.yaml.node import Node
 from orchestrator.workspace.yaml.validation import validated

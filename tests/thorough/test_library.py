@@ -16,7 +16,7 @@ from tests.support.command import need_qemu
 DTYPES = ("f32", "f16", "i8")
 ELEMENTWISE = ("vec_add_into", "axpy")
 LAYERS = (
-    *("matmul", "matmul_tiled", "matmul_tuned"),
+    *("matmul", "matmul_tiled", "matmul_tuned", "matmul_scheduled"),
     *("conv2d", "depthwise_conv2d", "pointwise_conv2d", "fully_connected"),
 )
 ONLY_F32 = (
@@ -78,6 +78,7 @@ def test_every_kernel_is_right_on_the_pi_and_the_expected_ones_are_vectorised(tm
     need_qemu()
     assert _checked(tmp_path, PI, variants=BOTH) == {
         (name, dtype, variant): name == "matmul_tuned"
+        or (name == "matmul_scheduled" and dtype != "i8")
         or (variant == "opt3_llc3" and name not in SCALAR)
         for name, dtype, variant in _all_cases_in(BOTH)
     }

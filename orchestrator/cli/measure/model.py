@@ -71,6 +71,8 @@ def model(
     measure: Measure = False,
     variants: Variants = None,
     llvms: options.Llvms = None,
+    tuned: options.Tuned = False,
+    tuned_file: options.TunedFile = None,
     budget: options.Budget = None,
     timeout: options.Timeout = None,
     resume: Resume = None,
@@ -84,11 +86,17 @@ def model(
     from orchestrator.networks.tables.layers import render_count
 
     what_if = _what_if(dtype, batch, resolution, dims)
-    for name, value in {"variant": variants, "llvm": llvms, "budget": budget}.items():
+    for name, value in {
+        "variant": variants,
+        "llvm": llvms,
+        "budget": budget,
+        "tuned": tuned,
+    }.items():
         if value and not (measure or resume):
             raise InputError(f"--{name} is for measuring the layers. Add --measure.")
     options.check_files(plot, html)
     how = {"budget_s": budget, "timeout_s": timeout, "resume": resume, "results": results}
+    how["tuned"] = options.tuned_file(tuned, tuned_file)
     request = options.request_of(hosts, devices, None, variants, None, None, llvms, None, **how)
     asked = (source, what_if, count, profiles or (), request)
     measurement = run = None

@@ -6,7 +6,7 @@ from orchestrator.schema.base import DTYPE_BYTES, DType, Model, is_float
 from orchestrator.schema.errors import suggest
 from orchestrator.schema.kernel import RETURNED, Buffer, Init, Role, Scalar
 from orchestrator.workspace.kernels.files import named_file
-from orchestrator.workspace.kernels.scope import Scope
+from orchestrator.workspace.params.scope import Scope
 from orchestrator.workspace.words import check_identifier, text_of
 from orchestrator.workspace.yaml.node import Node, quote
 from orchestrator.workspace.yaml.validation import known_entries, validated

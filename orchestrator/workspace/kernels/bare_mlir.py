@@ -25,7 +25,7 @@ from orchestrator.schema.kernel import (
 from orchestrator.workspace.kernels.arguments import check_limits
 from orchestrator.workspace.kernels.mlir_match import generalised, with_aliases
 from orchestrator.workspace.kernels.sources import MAX_SOURCE_BYTES, Normalise
-from orchestrator.workspace.kernels.space import Space
+from orchestrator.workspace.params.space import Space
 from orchestrator.workspace.text import read_text
 from orchestrator.workspace.words import check_identifier, check_name
 from orchestrator.workspace.yaml.node import Node, quote

@@ -7,7 +7,7 @@ from pathlib import Path
 from orchestrator.schema.program import File
 from orchestrator.system.files import sha256_of, storable
 from orchestrator.system.operation import once_an_operation
-from orchestrator.workspace.kernels.scope import Scope
+from orchestrator.workspace.params.scope import Scope
 from orchestrator.workspace.text import suggest_file
 from orchestrator.workspace.words import controller_path
 from orchestrator.workspace.yaml.node import Node

@@ -13,9 +13,9 @@ from orchestrator.schema.kernel import Kernel
 from orchestrator.workspace.kernels.bare_mlir import MlirFile, UnparsedError
 from orchestrator.workspace.kernels.lookup import ALL, MANIFEST_NAMES, Found, find_all, name_of
 from orchestrator.workspace.kernels.manifest import Manifest
-from orchestrator.workspace.kernels.params import conformed, fits, is_word
 from orchestrator.workspace.kernels.program import Executable, ProgramManifest
 from orchestrator.workspace.kernels.sources import Normalise
+from orchestrator.workspace.params.values import conformed, fits, is_word
 from orchestrator.workspace.variants import Subject
 
 MAX_KERNELS = 1000

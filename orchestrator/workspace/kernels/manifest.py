@@ -7,11 +7,8 @@ from pathlib import Path
 from orchestrator.schema.base import DType, Params
 from orchestrator.schema.kernel import Kernel, Signature, Source
 from orchestrator.workspace.kernels.arguments import read_arguments
-from orchestrator.workspace.kernels.auto import Auto
 from orchestrator.workspace.kernels.lookup import name_of, origin_of
 from orchestrator.workspace.kernels.mlir_match import matched_to_function
-from orchestrator.workspace.kernels.params import read_params
-from orchestrator.workspace.kernels.scope import Scope
 from orchestrator.workspace.kernels.shared_keys import SharedKeys
 from orchestrator.workspace.kernels.sources import (
     Normalise,
@@ -20,7 +17,10 @@ from orchestrator.workspace.kernels.sources import (
     read_sources,
     reference_path,
 )
-from orchestrator.workspace.kernels.space import read_space
+from orchestrator.workspace.params.auto import Auto
+from orchestrator.workspace.params.scope import Scope
+from orchestrator.workspace.params.space import Space, read_axes
+from orchestrator.workspace.params.values import read_params
 from orchestrator.workspace.variants import check_needs, read_variants, set_apart
 from orchestrator.workspace.words import check_identifier, check_name, words_of
 from orchestrator.workspace.yaml.document import read_document
@@ -62,7 +62,9 @@ class Manifest:
         self._auto = Auto(file.auto, self.params)
         self.is_threaded = file.threads is not None
         self._bindings = _bindings(file.dtypes, self.params) if file.dtypes else {}
-        self.space = read_space(self._root, file, self.params, self._scope)
+        self.space = Space(
+            self._root.find("space"), read_axes(file.space, self.params), file.where, self._scope
+        )
 
     @property
     def dtypes(self) -> tuple[DType, ...]:

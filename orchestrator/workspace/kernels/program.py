@@ -15,12 +15,12 @@ from orchestrator.schema.program import UNITS_NS, File, Program, Stream, Timing
 from orchestrator.system.executables import platform_of
 from orchestrator.workspace.kernels.files import file_at, filled, named_file
 from orchestrator.workspace.kernels.lookup import Found, name_of
-from orchestrator.workspace.kernels.params import read_params
-from orchestrator.workspace.kernels.scope import Scope
 from orchestrator.workspace.kernels.shared_keys import SharedKeys
 from orchestrator.workspace.kernels.sources import matching_files, read_sources
-from orchestrator.workspace.kernels.space import Space, read_space
 from orchestrator.workspace.kernels.trees import build_files, files_under
+from orchestrator.workspace.params.scope import Scope
+from orchestrator.workspace.params.space import Space, read_axes
+from orchestrator.workspace.params.values import read_params
 from orchestrator.workspace.variants import check_needs, read_variants, set_apart
 from orchestrator.workspace.words import (
     by_platform,
@@ -85,7 +85,7 @@ class ProgramManifest:
         self._file = file = validated(self._root, _File)
         self._variants, self._ways = set_apart(file.variants, *_HOW_MADE, "argv", "params")
         self.params = read_params(file.params)
-        self.space = read_space(self._root, file, self.params, lambda params, _: Scope(params))
+        self.space = Space(self._root.find("space"), read_axes(file.space, self.params), file.where)
         self.is_threaded = file.threads is not None
 
     def at(self, params: Params, dtype: DType | None, threads: int) -> Program:

@@ -11,7 +11,7 @@ from orchestrator.schema.errors import suggest
 from orchestrator.schema.kernel import Flags, Threading, Tolerance
 from orchestrator.workspace.features import read_requires
 from orchestrator.workspace.kernels.files import file_at, filled
-from orchestrator.workspace.kernels.scope import Scope
+from orchestrator.workspace.params.scope import Scope
 from orchestrator.workspace.text import suggest_file
 from orchestrator.workspace.words import by_platform, controller_path, text_of, words_of
 from orchestrator.workspace.yaml.node import Node, quote

@@ -5,7 +5,7 @@ import re
 
 from orchestrator.schema.base import Params, Value
 from orchestrator.schema.errors import InputError
-from orchestrator.workspace.kernels.scope import Scope
+from orchestrator.workspace.params.scope import Scope
 from orchestrator.workspace.words import MAX_NAME_LENGTH, check_identifier, text_of
 from orchestrator.workspace.yaml.node import Node
 

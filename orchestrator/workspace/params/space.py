@@ -7,9 +7,8 @@ from itertools import islice
 
 from orchestrator.schema.base import DType, Model, Params, Value
 from orchestrator.schema.errors import suggest
-from orchestrator.workspace.kernels.params import conformed, fits, read_value
-from orchestrator.workspace.kernels.scope import Scope
-from orchestrator.workspace.kernels.shared_keys import SharedKeys
+from orchestrator.workspace.params.scope import Scope
+from orchestrator.workspace.params.values import conformed, fits, read_value
 from orchestrator.workspace.yaml.node import Node, quote
 from orchestrator.workspace.yaml.validation import validated
 
@@ -39,9 +38,8 @@ class _Range(Model):
     factor: Node | None = None
 
 
-def read_space(root: Node, file: SharedKeys, defaults: Params, scope_of: ScopeOf) -> Space:
-    axes = {name: _axis(name, node, defaults) for name, node in file.space.items()}
-    return Space(root.find("space"), axes, file.where, scope_of)
+def read_axes(entries: dict[str, Node], defaults: Params) -> Axes:
+    return {name: _axis(name, node, defaults) for name, node in entries.items()}
 
 
 def _axis(name: str, node: Node, defaults: Params) -> tuple[Value, ...]:

@@ -18,7 +18,7 @@ from orchestrator.schema.base import (
 )
 from orchestrator.schema.errors import suggest
 from orchestrator.schema.kernel import Source
-from orchestrator.workspace.kernels.expressions import evaluate, holds
+from orchestrator.workspace.params.expressions import evaluate, holds
 from orchestrator.workspace.placeholders import fill
 from orchestrator.workspace.words import text_of
 from orchestrator.workspace.yaml.node import Node, quote

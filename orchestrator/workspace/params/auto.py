@@ -5,7 +5,7 @@ from dataclasses import replace
 from orchestrator.schema.base import Params
 from orchestrator.schema.errors import suggest
 from orchestrator.workspace.features import read_requires
-from orchestrator.workspace.kernels.params import read_params
+from orchestrator.workspace.params.values import read_params
 from orchestrator.workspace.yaml.node import Node, quote
 from orchestrator.workspace.yaml.validation import validated
 
