@@ -8,6 +8,9 @@ import pytest
 from orchestrator.system.files import tools_dir
 from tests.support.command import run_orch
 
+# Before any test imports ONNX Runtime, whose releases would report to its makers.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_environment(tmp_path_factory):

@@ -45,7 +45,7 @@ Kernels = Annotated[
     option(
         "--kernel -k KERNEL",
         "A bundled name, a kernel's or program's folder, a folder of those, a pattern, an .mlir "
-        "file, an executable, or 'all'. Repeatable.",
+        "file, an executable, an ONNX model, or 'all'. Repeatable.",
     ),
 ]
 Variants = Annotated[Texts, option("--variant NAME", "Only this variant. Repeatable.")]
@@ -91,6 +91,9 @@ Tuned = Annotated[
 ]
 TunedFile = Annotated[
     Path | None, option("--tuned-file FILE", "The winners of orch tune. Default: tuned.yaml.")
+]
+Inputs = Annotated[
+    Path | None, option("--inputs FILE.npz", "A model's inputs, by name. Default: seeded ones.")
 ]
 RunPlot = Annotated[Path | None, option("FILE", "Also draw the rooflines, as .svg or .png.")]
 

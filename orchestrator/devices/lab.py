@@ -55,7 +55,8 @@ class Visit:
     def arrive(self) -> None:
         facts = self.session.arrive()
         self._launcher = launcher_of(self.device, self._listen)
-        self.record = identify(self.device, facts, self._listen)
+        record = identify(self.device, facts, self._listen)
+        self.record = record.model_copy(update={"room": self.session.room})
 
     def conduct(self, jobs: Sequence[Job]) -> None:
         """One batch. The lock is taken for the first, and kept until the session releases it."""

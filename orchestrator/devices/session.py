@@ -19,6 +19,7 @@ from orchestrator.display.units import counted
 from orchestrator.schema.errors import DeviceError, LinkError, StoppedError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.inventory import Device, DeviceFacts
+from orchestrator.schema.results import Room
 
 _RECONNECTS = 2
 """In a row: each finished job renews them, or three drops in a night would end a session."""
@@ -48,6 +49,11 @@ class Session:
         except LinkError as lost:
             self._reconnect(lost)
         return self._probe.facts
+
+    @property
+    def room(self) -> Room | None:
+        free = self._probe.free_bytes
+        return None if free is None else Room(free_bytes=free, held=frozenset(self._probe.held))
 
     def conduct(self, conductor: Path, launcher: Sequence[str], jobs: Sequence[Job]) -> None:
         """Returns when this batch has been delivered. If it raises, the lock is given up.

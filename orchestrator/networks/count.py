@@ -1,12 +1,13 @@
 """`orch model`: count a network, and predict its layers on profiles and devices."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from orchestrator.networks.graph.load import load_network
 from orchestrator.networks.models import Convention, Count, Network, WhatIf
 from orchestrator.networks.traffic import count
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.results import Request
+from orchestrator.schema.results import Request, Run
 from orchestrator.schema.roofline import Machine
 from orchestrator.workspace.profiles import profile_machine
 
@@ -21,7 +22,7 @@ def count_model(
 ) -> tuple[Count, dict[str, str]]:
     """Also returns the failures, by device. No device is visited until the model has been read."""
     machines = [profile_machine(profile) for profile in dict.fromkeys(profiles)]
-    network = load_network(source, what_if)
+    network = network_for(source, what_if, request, listen)
     failures: dict[str, str] = {}
     if request.hosts or request.devices:
         # Imported here so that counting alone does not wait for the toolchain and SSH modules.
@@ -30,6 +31,24 @@ def count_model(
         found, failures = calibrate(request, listen, anew=False)
         machines[:0] = [Machine(name=name, title=name, ceilings=c[0]) for name, c in found.items()]
     return counted_on(network, convention, machines, listen), failures
+
+
+def network_for(source: str, what_if: WhatIf, request: Request, listen: Listener) -> Network:
+    """With inputs, a real run gives the shapes that depend on their values."""
+    if not request.inputs:
+        return load_network(source, what_if)
+    from orchestrator.networks.engines.prepare.model import prepare
+
+    return prepare(source, what_if, Path(request.inputs), listen).network(what_if)
+
+
+def machines_of(run: Run) -> list[Machine]:
+    names = dict.fromkeys(case.device for case in run.info.planned)
+    return [
+        Machine(name=name, title=name, ceilings=ceilings)
+        for name in names
+        if name in run.devices and (ceilings := run.devices[name].ceilings)
+    ]
 
 
 def counted_on(

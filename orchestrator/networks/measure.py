@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.networks.count import counted_on
-from orchestrator.networks.graph.load import load_network
+from orchestrator.networks.count import counted_on, machines_of, network_for
 from orchestrator.networks.kernels.draft import NoKernelError
 from orchestrator.networks.kernels.generate import write_kernel
 from orchestrator.networks.models import Convention, Count, Layer, Network, WhatIf
@@ -35,7 +34,7 @@ def measure_model(
     listen: Listener,
 ) -> tuple[Count, Measurement, Run]:
     machines = [profile_machine(profile) for profile in dict.fromkeys(profiles)]
-    network = load_network(source, what_if)
+    network = network_for(source, what_if, request, listen)
     folders = layer_kernels(network, convention)
     kernels = _distinct(source, folders, listen)
     request = request.model_copy(update={"kernels": kernels, "subject": "layers"})
@@ -45,12 +44,7 @@ def measure_model(
         request = request.model_copy(update={"variants": request.variants or (DEFAULT_VARIANT,)})
     finished = run(request, listen)
     records = finished.devices
-    names = dict.fromkeys(case.device for case in finished.info.planned)
-    machines[:0] = [
-        Machine(name=name, title=name, ceilings=ceilings)
-        for name in names
-        if name in records and (ceilings := records[name].ceilings)
-    ]
+    machines[:0] = machines_of(finished)
     count = counted_on(network, convention, machines, listen)
     with_roofs = [m for m in count.machines if m.name not in records or records[m.name].ceilings]
     layers = [_planned(layer, folder, convention, with_roofs) for layer, folder in folders]

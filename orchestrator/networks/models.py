@@ -113,6 +113,8 @@ class Network(Model):
     """Every operator that moves data at run time, in order, whatever the convention."""
     free_ops: dict[str, int]
     """How many of each operator only rename a buffer or work on constants."""
+    weight_bytes: int = 0
+    """All that the model stores, be it read by a counted layer or not."""
 
 
 class Traffic(Model):

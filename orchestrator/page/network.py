@@ -1,7 +1,9 @@
 """A network's tables and plots as one page."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
+from orchestrator.display.tables import Footnotes
 from orchestrator.networks.models import Count
 from orchestrator.networks.plots import roofline_figures, traffic_figure
 from orchestrator.networks.tables.layers import tables_of
@@ -10,17 +12,30 @@ from orchestrator.networks.tables.times import measured_notes
 from orchestrator.networks.times import Measurement
 from orchestrator.page.shell import inline_figure, render_template
 
+if TYPE_CHECKING:
+    from orchestrator.networks.whole import Whole
+
 
 def render_network_page(
-    count: Count, failures: Mapping[str, str], measurement: Measurement | None = None
+    count: Count,
+    failures: Mapping[str, str],
+    measurement: Measurement | None = None,
+    whole: "Whole | None" = None,
 ) -> str:
     """Summaries come first here, where a terminal has them last."""
+    timed, notes = [], Footnotes()
+    if whole:
+        from orchestrator.networks.tables.whole import engine_tables, legend_of, step_tables
+
+        timed = [*engine_tables(whole, notes), *step_tables(whole)]
     return render_template(
         "page/network.html",
         count=count,
         subtitle=title_of(count),
         failures=failures,
         measurement=measurement,
+        timed=timed,
+        timed_notes=[notes.render("table"), legend_of(whole)] if whole else [],
         kinds={layer.name: layer.kind for layer in count.network.layers},
         findings=[*findings_of(count, measurement)],
         layer_tables=[*tables_of(count, measurement)][::-1],

@@ -26,7 +26,7 @@ class Built:
     """Its files, its command line and the reader of its output."""
     build: Build
     stages: Mapping[str, Path]
-    """What the compiler made on the way, by suffix."""
+    """What the compiler made on the way, by suffix or, for a model, by name."""
     oracle: "Built | None" = None
     """With no reference, the build to check against."""
     whole: tuple[str, Mapping[str, Path]] | None = None
@@ -65,6 +65,19 @@ class Benchmark(ABC):
     def definitions(self) -> list[bytes]:
         """With those that an earlier version gave the same benchmark."""
         return [self.definition]
+
+    @property
+    def has_roof(self) -> bool:
+        """Whether its devices' ceilings are wanted."""
+        return self.dtype is not None
+
+    @property
+    def emulated_rounds(self) -> int:
+        """Its times mean nothing. These give them an interval, and show that counts repeat."""
+        return 6
+
+    def is_for(self, device: str) -> bool:
+        return self.devices is None or device in self.devices
 
     @property
     def label(self) -> str:

@@ -37,7 +37,9 @@ class Recorder:
         self, folder: RunFolder, recipes: Iterable[Recipe], backlog: Backlog, device: str
     ) -> None:
         self._folder, self._device = folder, device
-        keys = {recipe: recipe.case(device).key for recipe in recipes}
+        keys = {
+            recipe: recipe.case(device).key for recipe in recipes if recipe.benchmark.is_for(device)
+        }
         self.awaited, self._judged, self.unpaired = (
             {recipe for recipe, key in keys.items() if key in cases} for cases in backlog
         )
@@ -79,8 +81,6 @@ class Recorder:
             self.times_ns.append((result.workload, result.case.threads, time_ns))
 
 
-# An emulator's times mean nothing. These give them an interval, and show that counts repeat.
-_EMULATED_ROUNDS = 6
 _USABLE_MEMORY = 0.8
 _MIB = 1 << 20
 
@@ -120,7 +120,7 @@ class Workshop:
         """By the plan's sampling and for the probed target, unless a method departs from them."""
         at_hand, probed = ceilings_at_hand(record), record.target
         target = self._settled(probed, self.plan.benchmarks[0])
-        with_roofs = {b.threads for b in self.plan.benchmarks if b.dtype}
+        with_roofs = {b.threads for b in self.plan.benchmarks if b.has_roof}
         teams = {count for count in with_roofs if 1 < count <= len(record.facts.like_cores)}
         known = teams_at_hand(record, teams)
         changes = {"target": target, "ceilings": at_hand or record.ceilings, "team_ceilings": known}
@@ -134,7 +134,7 @@ class Workshop:
         started = [{r: start(r) for r in self._needed(group, record)} for group in self._groups]
         jobs: list[Job] = [
             self._series(group, record, sampling or self.plan.sampling)
-            for group in self._finish_builds(started, record.name)
+            for group in self._with_room(self._finish_builds(started, record.name), record)
             if any(built.recipe in recorder.awaited for built in group)
         ]
         if (
@@ -193,6 +193,34 @@ class Workshop:
                 self._recorder(device).save_unmeasured(recipe, outcome_of_error(error))
         return [[f.result() for f in group.values() if not f.exception()] for group in started]
 
+    def _with_room(self, groups: list[list[Built]], record: DeviceRecord) -> list[list[Built]]:
+        """Without what would not fit on the device's disk, which is then never uploaded."""
+        if not record.room:
+            return groups
+        free, held = record.room.free_bytes, set(record.room.held)
+        copied: set[str] = set()
+
+        def fits(built: Built) -> bool:
+            nonlocal free
+            sizes = {name: path.stat().st_size for name, path in built.contender.files.items()}
+            # A program works on copies of its files.
+            new = [*sizes.keys() - held, *(sizes.keys() - copied if built.whole else ())]
+            if (needed := sum(map(sizes.__getitem__, new))) > max(free, _MIB):
+                message = (
+                    f"its files need {needed // _MIB:,} MiB on the device, which has "
+                    f"{max(free, 0) // _MIB:,} MiB free. Make room, or set another `workdir`."
+                )
+                self._recorder(record.name).save_unmeasured(
+                    built.recipe, Outcome("skipped", message)
+                )
+                return False
+            free -= needed
+            held.update(sizes)
+            copied.update(sizes if built.whole else ())
+            return True
+
+        return [[*filter(fits, group)] for group in groups]
+
     def _calibration(self, record: DeviceRecord, teams: Collection[int], before: Measured) -> Job:
         instead = "its profile's roofline" if record.ceilings else "no roofline"
         instead = "the roofline from before" if before else instead
@@ -247,7 +275,8 @@ class Workshop:
                 self._note_counters(record, result)
 
         if record.emulated:
-            sampling = replace(sampling, max_rounds=min(sampling.max_rounds, _EMULATED_ROUNDS))
+            rounds = min(sampling.max_rounds, recipes[0].benchmark.emulated_rounds)
+            sampling = replace(sampling, max_rounds=rounds)
         rivals = [None if partner is None else entries[partner] for partner in partners]
         contenders = (replace(builds[at].contender, partner=rivals[at]) for at in timed)
         label = f"measuring {recipes[0].benchmark.label}"
@@ -286,9 +315,10 @@ def too_large(benchmark: Benchmark, record: DeviceRecord) -> str | None:
     needed, memory = benchmark.memory_bytes, record.facts.memory_bytes
     if memory is None or needed <= _USABLE_MEMORY * memory:
         return None
+    smaller = "size with --param" if benchmark.dtype else "model"
     return (
         f"its buffers take {needed // _MIB:,} MiB, over {_USABLE_MEMORY:.0%} of the device's "
-        f"{memory // _MIB:,} MiB. Choose a smaller size with --param."
+        f"{memory // _MIB:,} MiB. Choose a smaller {smaller}."
     )
 
 

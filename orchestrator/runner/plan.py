@@ -34,6 +34,7 @@ from orchestrator.toolchain.llvm import (
 )
 from orchestrator.workspace.inventory.load import inventory_of
 from orchestrator.workspace.kernels.load import load_points
+from orchestrator.workspace.kernels.lookup import is_model, model_origin
 from orchestrator.workspace.variants import Subject, check_variant_names, variants_for
 
 MAX_CASES = 50_000
@@ -58,7 +59,7 @@ class Plan:
 
     def cases(self, devices: Sequence[str], llvms: Sequence[str]) -> Iterator[Case]:
         for benchmark, device, llvm in product(self.benchmarks, devices, llvms):
-            if benchmark.takes(llvm) and device in (benchmark.devices or [device]):
+            if benchmark.takes(llvm) and benchmark.is_for(device):
                 yield from (case_of(device, benchmark, each, llvm) for each in benchmark.variants)
 
 
@@ -85,10 +86,34 @@ def make_plan(
 ) -> Plan:
     """`stand_in` is the profile whose tuned values are wanted, where there is no device."""
     inventory = inventory_of(request)
-    paths = {"hosts": request.hosts, "tuned": request.tuned}
+    paths = {"hosts": request.hosts, "tuned": request.tuned, "inputs": request.inputs}
     absolute = {key: storable(str(Path(path).absolute())) for key, path in paths.items() if path}
     request = request.model_copy(update=absolute)
     names = request.kernels or inventory.kernels or (DEFAULT_KERNEL,)
+    models = [model_origin(name, Path()) for name in names if is_model(name, Path())]
+    if not models:
+        return _of_kernels(names, request, inventory, listen, match, fetch, stand_in)
+    if len(models) < len(names):
+        raise InputError(
+            "Models are measured against ONNX Runtime, and kernels against opt0_llc0, so they "
+            "cannot share a run. Give each kind its own, with -k."
+        )
+    from orchestrator.networks.engines.benchmark import plan_models
+
+    request = request.model_copy(update={"kernels": tuple(dict.fromkeys(models))})
+    request, benchmarks, sampling = plan_models(request, inventory, stand_in, listen)
+    return Plan(request, inventory, benchmarks, sampling)
+
+
+def _of_kernels(
+    names: Sequence[str],
+    request: Request,
+    inventory: Inventory,
+    listen: Listener,
+    match: bool,
+    fetch: bool,
+    stand_in: str | None,
+) -> Plan:
     normalise = normaliser(request.llvm, listen, fetch)
     points, unparsed = load_points(
         names,

@@ -86,6 +86,8 @@ def _copy_out(built: Built, executable: Path) -> Path:
         for name, source in built.whole[1].items():
             write_atomically(executable / name, source.read_bytes())
             (executable / name).chmod(0o755)
+        for name, source in built.stages.items():
+            write_atomically(executable / "stages" / name, source.read_bytes())
         return executable / built.whole[0]
     stages = {"": built.contender.executable, **built.stages}
     copies = {executable.name + suffix: source for suffix, source in stages.items()}

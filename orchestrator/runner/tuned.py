@@ -54,18 +54,22 @@ def with_winners(
     """Devices with the same values share a subject. A `--param` outranks a tuned value."""
     if not request.tuned:
         return [Tuning(point.subject()) for point in points]
-    if not os.path.lexists(request.tuned):
-        raise InputError(
-            f"{request.tuned}: no such file, so nothing is tuned. Run orch tune first, name "
-            "another with --tuned-file, or leave out --tuned."
-        )
-    winners = read_winners(Path(request.tuned))
+    winners = winners_in(request.tuned)
     names = [stand_in] if stand_in else [device.name for device in inventory.devices]
     return [
         tuning
         for point in points
         for tuning in _tunings(point, names, winners, request, inventory, bool(stand_in))
     ]
+
+
+def winners_in(path: str) -> list[Winner]:
+    if not os.path.lexists(path):
+        raise InputError(
+            f"{path}: no such file, so nothing is tuned. Run orch tune first, name another with "
+            "--tuned-file, or leave out --tuned."
+        )
+    return read_winners(Path(path))
 
 
 def fingerprint(subject: Subject, variant: Variant) -> str:

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from orchestrator.schema.base import Model, Sha256, unless_given
+from orchestrator.schema.roofline import Workload
 
 Os = Literal["linux", "macos"]
 Arch = Literal["aarch64", "x86_64"]
@@ -47,6 +48,14 @@ class LlvmInfo(Model):
     tools: tuple[str, ...]
 
 
+class Step(Model):
+    """A part of a compiled model that is timed by itself."""
+
+    name: str
+    ops: tuple[str, ...]
+    workload: Workload
+
+
 class Build(Model):
     """How one kernel object, or one program, was made."""
 
@@ -65,3 +74,4 @@ class Build(Model):
     function: str | None = unless_given(None)
     """The symbol that is measured, if it is not the kernel's `function`."""
     notes: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = unless_given(())

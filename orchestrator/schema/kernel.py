@@ -25,6 +25,7 @@ from orchestrator.schema.build import ByPlatform
 from orchestrator.schema.variant import Variant
 
 DEFAULT_KERNEL = "vec_add"
+NAMED_MODELS = ("mobilenet_v2", "resnet18", "resnet50", "vgg16")
 
 Role = Literal["in", "out", "inout", "result", "scratch"]
 Language = Literal["mlir", "ll", "c", "c++", "asm"]

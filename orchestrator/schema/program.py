@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import PositiveFloat, PositiveInt
 
-from orchestrator.schema.base import Model, Params, Sha256
+from orchestrator.schema.base import Model, Params, Sha256, unless_given
 from orchestrator.schema.build import ByPlatform
 from orchestrator.schema.kernel import Flags, Source, Tolerance
 from orchestrator.schema.variant import Variant
@@ -64,6 +64,24 @@ class Program(Model):
         return self.ways.get(variant.name, self)
 
 
+class Tensor(Model):
+    """An input or output of a model."""
+
+    name: str
+    type: str
+    """As NumPy names it."""
+    shape: tuple[int, ...]
+    margin: float | None = None
+    """How far an output's elements may be from the expected ones. None if they are random."""
+
+
+class Outputs(Model):
+    """What a model must give. Its launch writes them one after another."""
+
+    tensors: tuple[Tensor, ...]
+    expected: Sha256
+
+
 class Bundle(Model):
     """One build of a program, with all that it takes to run and judge it. Files go by hash."""
 
@@ -76,7 +94,11 @@ class Bundle(Model):
     timing: Timing
     expect: dict[Stream, Sha256]
     tolerance: Tolerance | None
+    env: dict[str, str] = unless_given({})
+    outputs: Outputs | None = unless_given(None)
+    """Only a model has them, and they take the place of `timing` and `expect`."""
 
     @property
     def data(self) -> tuple[Sha256, ...]:
-        return tuple(dict.fromkeys([*self.files.values(), *self.expect.values()]))
+        outputs = [self.outputs.expected] if self.outputs else []
+        return tuple(dict.fromkeys([*self.files.values(), *self.expect.values(), *outputs]))

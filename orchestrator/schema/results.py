@@ -86,6 +86,8 @@ class Launch(Model):
     part: str | None = unless_given(None)
     """Which of the benchmarks that a program reports. Each has a `Launch` in every round."""
     checksum: str | None = unless_given(None)
+    step_ns: tuple[NonNegativeInt, ...] = unless_given(())
+    """For each of a model's `Build.steps`, its median time in this launch."""
 
     @property
     def call_ns(self) -> float:
@@ -175,6 +177,13 @@ class CaseResult(Model):
         return self.status == "ok" and bool(self.launches)
 
 
+class Room(Model):
+    """In a device's work folder, when it was probed."""
+
+    free_bytes: NonNegativeInt
+    held: frozenset[str]
+
+
 class DeviceRecord(Model):
     format_version: Literal[2] = 2
     name: str
@@ -191,6 +200,7 @@ class DeviceRecord(Model):
     """Measured, for each larger number of threads in the run."""
     vector_bits: PositiveInt | None = unless_given(None)
     """As asked of the emulator."""
+    room: Room | None = Field(default=None, exclude=True)
 
     def ceilings_for(self, threads: int) -> Ceilings | None:
         teams = (each for each in self.team_ceilings if each.cores == threads)
@@ -216,6 +226,8 @@ class Request(Model):
     """Sampling time for each variant; None is the default."""
     tuned: str | None = unless_given(None)
     """The file of winners whose values each device is to be built with."""
+    inputs: str | None = unless_given(None)
+    """An `.npz` file with a model's inputs."""
     subject: Subject = "kernels"
     """`layers` are generated from a network, and would crowd the user's own out of a history."""
     results: Path = Field(default=Path("results"), exclude=True)

@@ -2,8 +2,9 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
 
@@ -13,8 +14,10 @@ from orchestrator.cli.options import Texts, option
 from orchestrator.schema.errors import InputError
 
 if TYPE_CHECKING:
-    from orchestrator.networks.models import Count, WhatIf
+    from orchestrator.networks.models import Convention, Count, WhatIf
     from orchestrator.networks.times import Measurement
+    from orchestrator.networks.whole import Whole
+    from orchestrator.schema.results import Request, Run
 
 _LARGEST_SIZE = 10_000_000
 
@@ -50,7 +53,8 @@ Hosts = Annotated[
 Plot = Annotated[Path | None, option("--plot FILE", "Draw traffic and rooflines, as .svg or .png.")]
 Html = Annotated[Path | None, option("--html FILE", "Also write the tables and plots as one page.")]
 Measure = Annotated[
-    bool, option("--measure", "Also build, check and time each distinct layer, on every device.")
+    bool,
+    option("--measure", "Also time each distinct layer alone or, with --run, inside the model."),
 ]
 Variants = Annotated[Texts, option("--variant NAME", "Measure this one. Default: opt3_llc3.")]
 Resume = Annotated[
@@ -69,6 +73,14 @@ def model(
     hosts: Hosts = None,
     devices: options.Devices = None,
     measure: Measure = False,
+    run_whole: Annotated[
+        bool, option("--run", "Time the whole model on every device, under each engine.")
+    ] = False,
+    engines: Annotated[
+        Texts, option("--engine mlir,iree,onnxruntime", "With --run. Default: all three.")
+    ] = None,
+    threads: options.Threads = None,
+    inputs: options.Inputs = None,
     variants: Variants = None,
     llvms: options.Llvms = None,
     tuned: options.Tuned = False,
@@ -81,7 +93,7 @@ def model(
     html: Html = None,
     format: options.FormatOption = "table",
 ) -> None:
-    """Count a network's work and memory traffic, and predict or measure it layer by layer."""
+    """Count a network's work and traffic, predict it, and measure it whole or layer by layer."""
     from orchestrator.networks.count import count_model
     from orchestrator.networks.tables.layers import render_count
 
@@ -92,12 +104,21 @@ def model(
         "budget": budget,
         "tuned": tuned,
     }.items():
-        if value and not (measure or resume):
+        if value and not (measure or resume or run_whole):
             raise InputError(f"--{name} is for measuring the layers. Add --measure.")
+    for name, value in {"engine": engines, "threads": threads}.items():
+        if value and not run_whole:
+            raise InputError(f"--{name} is for timing the whole model. Add --run.")
     options.check_files(plot, html)
     how = {"budget_s": budget, "timeout_s": timeout, "resume": resume, "results": results}
     how["tuned"] = options.tuned_file(tuned, tuned_file)
-    request = options.request_of(hosts, devices, None, variants, None, None, llvms, None, **how)
+    how["inputs"] = inputs and str(inputs)
+    request = options.request_of(hosts, devices, None, variants, None, None, llvms, threads, **how)
+    if run_whole:
+        names = [name.strip().lower() for text in engines or () for name in text.split(",")]
+        _run_whole(
+            (source, what_if, count, profiles or (), names, request), measure, format, plot, html
+        )
     asked = (source, what_if, count, profiles or (), request)
     measurement = run = None
     with watching() as listen:
@@ -109,13 +130,36 @@ def model(
             counted, failures = count_model(*asked, listen)
     show(render_count(counted, format, failures, measurement))
     if run:
-        say(f"Saved in {run.path}")
-        if run.exit_status:
-            say(f"To try the rest again, add: --resume {shlex.quote(str(run.path))}")
+        _say_where(run)
     if not (run and run.interrupted):
         _write_files(plot, html, counted, failures, measurement)
     say_failures(failures)
     raise typer.Exit(run.exit_status if run else 1 if failures else 0)
+
+
+def _run_whole(
+    asked: tuple[str, "WhatIf", "Convention", Sequence[str], Sequence[str], "Request"],
+    with_steps: bool,
+    format: str,
+    plot: Path | None,
+    html: Path | None,
+) -> NoReturn:
+    from orchestrator.networks.tables.whole import render_whole
+    from orchestrator.networks.whole import run_model
+
+    with watching() as listen:
+        whole = run_model(*asked, listen)
+    show(render_whole(whole, format, with_steps))
+    _say_where(whole.run)
+    if not whole.run.interrupted:
+        _write_files(plot, html, whole.count, {}, None, whole)
+    raise typer.Exit(whole.run.exit_status)
+
+
+def _say_where(run: "Run") -> None:
+    say(f"Saved in {run.path}")
+    if run.exit_status:
+        say(f"To try the rest again, add: --resume {shlex.quote(str(run.path))}")
 
 
 def _write_files(
@@ -124,6 +168,7 @@ def _write_files(
     counted: "Count",
     failures: dict[str, str],
     measurement: "Measurement | None",
+    whole: "Whole | None" = None,
 ) -> None:
     if plot:
         from orchestrator.display.plots.files import save
@@ -136,7 +181,7 @@ def _write_files(
         from orchestrator.page.network import render_network_page
         from orchestrator.page.shell import save_page
 
-        save_page(html, render_network_page(counted, failures, measurement))
+        save_page(html, render_network_page(counted, failures, measurement, whole))
         say(f"Wrote {html}.")
 
 

@@ -23,6 +23,7 @@ def nightly(
     llvms: options.Llvms = None,
     tuned: options.Tuned = False,
     tuned_file: options.TunedFile = None,
+    inputs: options.Inputs = None,
     baseline: options.Baseline = None,
     budget: options.Budget = None,
     timeout: options.Timeout = None,
@@ -57,6 +58,7 @@ def nightly(
         budget_s=budget,
         timeout_s=timeout,
         tuned=options.tuned_file(tuned, tuned_file),
+        inputs=inputs and str(inputs),
         results=results,
     )
     with watching() as listen, audience.told_of_failure(listen):

@@ -26,6 +26,7 @@ class Probe:
     lock: str
     held: dict[str, int]
     """The work folder's uploads, with their sizes. Their contents are checked before use."""
+    free_bytes: int | None = None
 
     def expanded(self, word: str) -> str:
         """A word of a launcher, in which `~/` is the device's home folder."""
@@ -45,7 +46,9 @@ def probe(device: Device, run: Callable[[str], Completed]) -> Probe:
     held = {name: int(size) for size, name in listing}
     home, lock = sections["home"] or "/", device.lock or machine_lock()
     workdir, lock = (posixpath.join(home, _from_home(path)) for path in (workdir, lock))
-    return Probe(facts_from(sections, device.pin), home, workdir, lock, held)
+    free = re.search(r"\s(\d+)\s+\d+%\s", sections.get("disk", ""))
+    free_bytes = 1024 * int(free[1]) if free else None
+    return Probe(facts_from(sections, device.pin), home, workdir, lock, held, free_bytes)
 
 
 def split_sections(text: str) -> dict[str, str]:

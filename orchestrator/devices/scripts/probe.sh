@@ -12,6 +12,12 @@ section() {
     "$@" 2>/dev/null
 }
 
+# Of the nearest folder that exists.
+free_space() (
+    while [ ! -d "${workdir:-/}" ]; do workdir=${workdir%/*}; done
+    exec df -Pk "${workdir:-/}"
+)
+
 # Lines of path:value.
 cpu_files() (
     cd "$root/sys/devices/system/cpu" &&
@@ -64,5 +70,6 @@ else
     [ -r "$root/sys/devices/system/cpu/cpu0/cache/index0/size" ] || section lscpu lscpu
 fi
 case $workdir in /*) ;; *) workdir=$HOME/$workdir ;; esac
+section disk free_space
 section held ls -ln "$workdir/"
 exit 0

@@ -16,6 +16,7 @@ Inferred = dict[str, tuple[int, Shape | None]]
 _KEEP_THEIR_SHAPE = {
     "QuantizeLinear", "DequantizeLinear", "LayerNormalization", "GroupNormalization", "Gelu",
 }  # fmt: skip
+_TRANSFORMER_OPS = ("ProjectedAttention", "MultiHeadAttention", "EmbedLayerNormalization")
 # Earlier opsets infer, with ceil_mode, a last window that lies wholly in the padding.
 _POOLS_AS_RUNTIMES_DO = 22
 
@@ -34,6 +35,8 @@ def infer(node: Node, values: dict[str, Value], opset: int) -> Inferred:
         return _ask_onnx(node, node.exported, given, rules)
     types = [values[name].type if name else None for name in node.exported.input]
     type = result_type(node, dialect, types) if dialect else given[node.inputs[0]].type
+    if node.op in _TRANSFORMER_OPS:
+        return _of_a_transformer(node, given, type)
     shape = _plain_shape(node, given)
     return dict.fromkeys(node.outputs, (type, shape))
 
@@ -57,6 +60,22 @@ def evaluate(node: Node, values: dict[str, Value], opset: int) -> dict[str, NDAr
         # It raises whatever NumPy does. Any shape that needed this value is reported as unknown.
         return {}
     return {out.name: np.asarray(data) for out, data in zip(graph.output, results, strict=True)}
+
+
+def _of_a_transformer(node: Node, given: dict[str, Value], type: int) -> Inferred:
+    """Cached keys and values are left unknown."""
+    first, second, third, *_ = (
+        (given[name].shape or ()) if name else () for name in (*node.inputs, "", "")
+    )
+    if node.op == "EmbedLayerNormalization":
+        embedded = type, (*first, third[-1])
+        return dict(
+            zip(node.outputs, (embedded, (TensorProto.INT32, first[:1]), embedded), strict=False)
+        )
+    if node.op == "ProjectedAttention":
+        width = node.attributes.get("qkv_hidden_sizes", [second[-1] // 3])[-1]
+        return {node.outputs[0]: (type, (*first[:2], width))}
+    return {node.outputs[0]: (type, (*first[:2], third[-1]))} if len(third) == 3 else {}
 
 
 def _plain_shape(node: Node, given: dict[str, Value]) -> Shape | None:

@@ -49,6 +49,7 @@ def network_of(name: str, graph: Graph, what_if: WhatIf) -> Network:
         output_names=tuple(map(storage.buffer, graph.outputs)),
         layers=tuple(layers),
         free_ops=dict(free_ops),
+        weight_bytes=sum(storage.tensor(name).size_bytes for name in graph.stored),
     )
 
 
@@ -61,7 +62,10 @@ def _obstacle(node: Node, graph: Graph, storage: Storage, culprits: dict[str, No
     if not is_understood(node.op) or (node.op == "Einsum" and len(node.inputs) > 2):
         return "the operator is not understood"
     if lost and culprit is node:
-        return "its shape depends on the input's values, or on external data that is absent"
+        return (
+            "its shape depends on the input's values, which --inputs can give, or on external "
+            "data that is absent"
+        )
     return f"shapes are unknown after {culprit}" if lost else None
 
 
@@ -91,8 +95,10 @@ def _work(node: Node, graph: Graph, has_one_source: bool) -> _Work:
 
 
 def _product(node: Node, graph: Graph) -> _Work:
-    if node.op == "Attention":
+    if node.op in ("Attention", "MultiHeadAttention"):
         return _Work("matmul", geometry.attention_macs(node, graph))
+    if node.op == "ProjectedAttention":
+        return _Work("fc", geometry.projected_attention_macs(node, graph))
     if len(node.inputs) == 1:
         return _Work("copy")
     has_weights = any(graph.values[name].is_constant for name in node.inputs[:2])
@@ -121,6 +127,8 @@ def _layer(node: Node, graph: Graph, storage: Storage, work: _Work) -> Layer:
     outputs = [storage.tensor(name) for name in written]
     weight_names, input_names = _operands(node, graph, work.kind)
     selected = {node.inputs[0]: outputs[0].elements} if node.op in SELECTIONS else {}
+    if node.op == "EmbedLayerNormalization":
+        selected = dict.fromkeys(weight_names, outputs[0].elements)
     weights = [storage.tensor(name, selected.get(name)) for name in weight_names]
     inputs = [storage.tensor(name, selected.get(name)) for name in input_names]
     # This one quantises its input as it goes, so its arithmetic is that of its weights.

@@ -1,6 +1,7 @@
 """From a name, or an ONNX file without its external weights, to a list of layers."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import onnx
@@ -21,11 +22,18 @@ _LARGEST_PROTOBUF_BYTES = 2**31
 def load_network(source: str, what_if: WhatIf | None = None) -> Network:
     what_if = what_if or WhatIf()
     model = load_model(source, what_if.resolution)
-    try:
+    with blaming(source, what_if):
         inputs = data_inputs(source, model.graph)
         shapes, symbols = input_shapes(source, inputs, what_if)
         graph = resolve(model, shapes, symbols, _as_exported(source, model, inputs, what_if))
         return network_of(source, graph, what_if)
+
+
+@contextmanager
+def blaming(source: str, what_if: WhatIf) -> Iterator[None]:
+    """Turns what a bad graph raises into an error that names its file."""
+    try:
+        yield
     except GraphError as error:
         resized = what_if.batch or what_if.resolution or what_if.dims
         advice = "Try other sizes, or export it at these." if resized else "Export it again."

@@ -50,6 +50,8 @@ class Graph:
     values: dict[str, Value]
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
+    stored: tuple[str, ...] = ()
+    """The values that the file holds, and not an operator computes."""
 
     def shape(self, name: str) -> Shape:
         shape = self.values[name].shape

@@ -9,8 +9,11 @@ from orchestrator.networks.models import Kind
 
 VIEWS = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout"}
 SHAPE_READERS = {"Shape", "Size"}
-SOURCES = {"Constant", "ConstantOfShape", "Range", "EyeLike", "RandomNormal", "RandomUniform"}
-NOISE = {"RandomNormalLike", "RandomUniformLike"}
+SOURCES = {"Constant", "ConstantOfShape", "Range", "EyeLike"}
+NOISE = {
+    "RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli",
+    "Multinomial",
+}  # fmt: skip
 """Drawn anew for each inference, so what follows from it is no constant."""
 SELECTIONS = {"Gather", "GatherElements", "GatherND", "Slice"}
 """They read only as much of their first input as they write."""
@@ -18,19 +21,19 @@ SELECTIONS = {"Gather", "GatherElements", "GatherND", "Slice"}
 _OPS: dict[Kind, str] = {
     "conv": "Conv",
     "deconv": "ConvTranspose",
-    "matmul": "Gemm MatMul Einsum Attention",
+    "matmul": "Gemm MatMul Einsum Attention ProjectedAttention MultiHeadAttention",
     "recurrent": "RNN GRU LSTM",
     "pool": "MaxPool AveragePool LpPool GlobalMaxPool GlobalAveragePool GlobalLpPool",
     "batchnorm": "BatchNormalization",
     "norm": """LayerNormalization InstanceNormalization GroupNormalization RMSNormalization LRN
-        LpNormalization MeanVarianceNormalization""",
+        LpNormalization MeanVarianceNormalization EmbedLayerNormalization""",
     "softmax": "Softmax LogSoftmax Hardmax",
     "elementwise": """Relu LeakyRelu PRelu ThresholdedRelu Clip Elu Selu Celu Gelu Swish Mish
         Sigmoid HardSigmoid HardSwish Softplus Softsign Shrink Tanh Erf Add Sum Sub Mul Div Mod Pow
         Min Max Mean Abs Neg Sign Sqrt Reciprocal Exp Log Floor Ceil Round Sin Cos Tan Asin Acos
         Atan Sinh Cosh Asinh Acosh Atanh Where Equal Less LessOrEqual Greater GreaterOrEqual And Or
         Xor Not IsNaN IsInf BitShift BitwiseAnd BitwiseOr BitwiseXor BitwiseNot RotaryEmbedding
-        RandomNormalLike RandomUniformLike""",
+        RandomNormal RandomUniform RandomNormalLike RandomUniformLike Bernoulli Multinomial""",
     "reduce": """ReduceMean ReduceSum ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ReduceLogSum
         ReduceLogSumExp ReduceSumSquare ArgMax ArgMin TopK CumSum""",
     "copy": """Concat Split Transpose Pad Tile Expand Resize Upsample DepthToSpace SpaceToDepth
@@ -79,6 +82,13 @@ _DIALECTS = {
     "SimplifiedLayerNormalization": Dialect("LayerNormalization", slice(None)),
     **dict.fromkeys(("Gelu", "FastGelu", "BiasGelu", "QuickGelu"), Dialect("Gelu")),
 }
+# ONNX has an Attention too, which is given its queries, keys and values.
+_ONLY_MICROSOFTS = {
+    "Attention": Dialect("ProjectedAttention", (0, 1)),
+    "QAttention": Dialect("ProjectedAttention", (0, 1), 3),
+    "MultiHeadAttention": Dialect("MultiHeadAttention", (0, 1, 2)),
+    "EmbedLayerNormalization": Dialect("EmbedLayerNormalization", (0, 1, 2, 3, 4), 2),
+}
 _OTHER_LAYOUTS = ("channels_last", "transBatchA", "transBatchB")
 
 
@@ -89,8 +99,9 @@ def is_standard(proto: NodeProto) -> bool:
 def dialect_of(proto: NodeProto) -> Dialect | None:
     if any(each.name in _OTHER_LAYOUTS and each.i for each in proto.attribute):
         return None
-    is_known = is_standard(proto) or proto.domain == "com.microsoft"
-    return _DIALECTS.get(proto.op_type) if is_known else None
+    if proto.domain == "com.microsoft":
+        return _ONLY_MICROSOFTS.get(proto.op_type) or _DIALECTS.get(proto.op_type)
+    return _DIALECTS.get(proto.op_type) if is_standard(proto) else None
 
 
 def plain_node(proto: NodeProto) -> Node:

@@ -25,16 +25,27 @@ def resolve(
     inputs: dict[str, Shape],
     symbols: dict[str, int],
     as_exported: Graph | None = None,
+    seen: inference.Inferred | None = None,
 ) -> Graph:
-    """`as_exported` is the same graph at the sizes that its literal shapes were written for."""
+    """`as_exported` is the same graph at the sizes that its literal shapes were written for.
+
+    `seen` are types and shapes from a real run, for those that cannot be inferred.
+    """
     walk = _Walk(model, symbols, as_exported)
+    walk.seen = seen or {}
     for value in model.graph.input:
         is_data = value.name in inputs
         shape = inputs[value.name] if is_data else walk.sized(value)
         walk.values[value.name] = Value(value.type.tensor_type.elem_type, shape, not is_data)
     walk.visit_all(model.graph)
     outputs = tuple(value.name for value in model.graph.output)
-    return Graph(walk.nodes, walk.values, tuple(inputs), outputs)
+    computed = {name for node in walk.nodes if node.op != "Constant" for name in node.outputs}
+    stored = (
+        name
+        for name, value in walk.values.items()
+        if value.is_constant and value.shape and name not in computed
+    )
+    return Graph(walk.nodes, walk.values, tuple(inputs), outputs, tuple(stored))
 
 
 class _Walk:
@@ -47,6 +58,7 @@ class _Walk:
         self.values: dict[str, Value] = {}
         self.declared: dict[str, onnx.ValueInfoProto] = {}
         self.products: dict[str, Node] = {}
+        self.seen: inference.Inferred = {}
 
     def sized(self, value: onnx.ValueInfoProto) -> Shape | None:
         dims = declared_dims(value)
@@ -98,6 +110,8 @@ class _Walk:
         results = {}
         for name in filter(None, node.outputs):
             type, shape = found.get(name, (TensorProto.UNDEFINED, None))
+            if shape is None and name in self.seen:
+                type, shape = self.seen[name]
             if shape is None:
                 type, shape = self._declared(name, node, type)
             if shape is None and node.op == "Reshape":

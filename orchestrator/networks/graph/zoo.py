@@ -1,12 +1,15 @@
 """Well-known networks as ONNX graphs, laid out and named as torchvision has them.
 
-Their weights are declared as external data that does not exist, so none is ever allocated.
+Their weights are declared as external data that does not exist, so counting allocates none.
 """
 
 from collections.abc import Callable
 from functools import partial
+from math import prod, sqrt
 from typing import Any, NamedTuple
+from zlib import crc32
 
+import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
 _CLASSES = 1000
@@ -136,3 +139,12 @@ def named_model(name: str, resolution: tuple[int, int] | None = None) -> ModelPr
     output = helper.make_tensor_value_info(logits.name, TensorProto.FLOAT, ["batch", _CLASSES])
     graph = helper.make_graph(net.nodes, name, [image], [output], net.tensors)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
+
+
+def seeded_weights(tensor: TensorProto) -> bytes:
+    """Scaled as for training, so that the signal neither dies out nor blows up."""
+    random, shape = np.random.default_rng(crc32(tensor.name.encode())), tuple(tensor.dims)
+    if tensor.name.endswith((".scale", ".var")):
+        return random.uniform(0.8, 1.2, shape).astype(np.float32).tobytes()
+    spread = sqrt(2 / prod(shape[1:])) if shape[1:] else 0.1
+    return (random.standard_normal(shape, np.float32) * np.float32(spread)).tobytes()

@@ -71,6 +71,22 @@ class Memref:
 
 
 @dataclass(frozen=True)
+class Fit:
+    """How a layer sits in a whole model: what is fused with it, and how its tensors are stored.
+
+    Sides are a height and a width, with any border that the tensor has.
+    """
+
+    image: tuple[int, int] | None = None
+    output: tuple[int, int] | None = None
+    residual: tuple[int, int] | None = None
+    has_bias: bool = False
+    limits: tuple[float | None, float | None] = (None, None)
+    is_shared: bool = False
+    """Whether it also takes a thread's number and the number of threads, to do its share."""
+
+
+@dataclass(frozen=True)
 class Draft:
     template: Literal["conv", "depthwise", "pool", "add"]
     title: str

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 
@@ -27,11 +28,19 @@ _NO_OTHER_UNROLLING = ("-unroll-runtime=false", "-unroll-allow-partial=false")
 def write_kernel(layer: models.Layer, root: Path) -> Path:
     """A folder under `root`, named for its contents. Raises NoKernelError."""
     draft = _draft(layer)
-    contents = {
-        "kernel.yaml": _manifest(draft),
-        "layer.mlir": _source(draft),
+    described = {
         "layer.json": _description(layer, draft),
         "reference.py": files(__package__).joinpath("reference.py").read_text(encoding="utf-8"),
+    }
+    return write_draft(draft, root, described)
+
+
+def write_draft(draft: Draft, root: Path, for_checking: Mapping[str, str] | None = None) -> Path:
+    """A layer inside a whole model is checked with it, and needs no files `for_checking`."""
+    contents = {
+        "kernel.yaml": _manifest(draft, bool(for_checking)),
+        "layer.mlir": _source(draft),
+        **(for_checking or {}),
     }
     digest = hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:8]
     folder = root / f"{draft.title}_{digest}"
@@ -92,7 +101,7 @@ def _source(draft: Draft) -> str:
     return "\n".join(template(part, values) for part in parts)
 
 
-def _manifest(draft: Draft) -> str:
+def _manifest(draft: Draft, has_reference: bool) -> str:
     """JSON is YAML too."""
     args = [
         {"name": name, "dtype": buffer.element, "shape": buffer.shape}
@@ -105,8 +114,8 @@ def _manifest(draft: Draft) -> str:
         "function": "layer",
         "args": args,
         "work": draft.work,
-        "reference": "reference.py",
-        "mlir_passes": ["inline"],
+        "reference": "reference.py" if has_reference else None,
+        "mlir_passes": ["inline", "symbol-dce"],
         "flags": {"opt": [unrolling, *_NO_OTHER_UNROLLING], "llc": ["-fp-contract=fast"]},
         **draft.keys,
     }

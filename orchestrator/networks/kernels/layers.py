@@ -8,6 +8,7 @@ from typing import NamedTuple
 from orchestrator.networks.kernels import tiles
 from orchestrator.networks.kernels.draft import (
     Draft,
+    Fit,
     Memref,
     NoKernelError,
     Types,
@@ -17,6 +18,7 @@ from orchestrator.networks.kernels.draft import (
     template,
     window_title,
 )
+from orchestrator.networks.kernels.fusion import fused
 from orchestrator.networks.models import (
     AddGeometry,
     ConvGeometry,
@@ -38,6 +40,7 @@ _UNROLL_THE_TILE = (
 _ONE_PIXEL = Window(
     kernel=(1, 1), strides=(1, 1), dilations=(1, 1), pads_begin=(0, 0), pads_end=(0, 0)
 )
+_ALONE = Fit()
 _LOWEST = {"f32": "0xFF800000", "f16": "0xFC00", "i8": "-128"}
 # MLIR 17 and 21 have no name in common for the maximum of two floats.
 _FLOAT_MAXIMUM = """%is_larger = arith.cmpf ogt, %x, %sum : !Sum
@@ -54,6 +57,7 @@ class _Conv(NamedTuple):
     """Of one group, as is `filters`."""
     filters: int
     window: Window = _ONE_PIXEL
+    fit: Fit = _ALONE
 
     def span(self, *pixels: int) -> list[int]:
         """The part of the image that so many rows and columns of output need."""
@@ -63,7 +67,7 @@ class _Conv(NamedTuple):
         return [(n - 1) * stride + (taps - 1) * gap + 1 for n, stride, taps, gap in axes]
 
 
-def conv_draft(geometry: ConvGeometry, types: Types) -> Draft:
+def conv_draft(geometry: ConvGeometry, types: Types, fit: Fit = _ALONE) -> Draft:
     if geometry.transposed:
         raise NoKernelError("transposed convolutions have no kernel")
     window, groups = flat_window(geometry.window), geometry.groups
@@ -72,13 +76,16 @@ def conv_draft(geometry: ConvGeometry, types: Types) -> Draft:
     pads = list(map(sum, zip(window.pads_begin, window.pads_end, strict=True)))
     image, output = (height + pads[0], width + pads[1]), in_two_axes(geometry.output_shape[2:])
     filters = geometry.output_shape[1]
-    conv = _Conv(batch, image, output, groups, channels // groups, filters // groups, window)
+    image = fit.image or image
+    conv = _Conv(batch, image, output, groups, channels // groups, filters // groups, window, fit)
     size = f"{height}x{width}x{channels}"
-    if 1 < groups == channels == filters:
+    # Inside a model, channels cannot be padded to whole vectors.
+    if 1 < groups == channels == filters and not (fit.is_shared and filters % 8):
         return _depthwise(conv, types, f"depthwise_{size}_{window_title(window)}")
-    if window == _ONE_PIXEL:
+    if window == _ONE_PIXEL and {fit.image, fit.output, fit.residual} <= {None, output}:
         row = (1, batch * height * width)
-        conv = conv._replace(batch=1, image=row, output=row)
+        flat = replace(fit, image=None, output=None, residual=fit.residual and row)
+        conv = conv._replace(batch=1, image=row, output=row, fit=flat)
     grouping = f"g{groups}" if groups > 1 else ""
     return _dense(conv, types, f"conv_{size}_{filters}_{window_title(window)}{grouping}")
 
@@ -94,11 +101,20 @@ def matmul_draft(geometry: MatMulGeometry, types: Types) -> Draft:
             groups *= in_a
         else:
             rows, columns = rows * in_a, columns * in_b
-    title = f"matmul_{f'{groups}x' if groups > 1 else ''}{rows}x{depth}_{columns}"
+    title = _product_title(groups, rows, depth, columns)
     # Vectors run along the columns. With too few of them, the transposed product is computed.
     if columns < min(rows, _FEW_COLUMNS):
         rows, columns = columns, rows
     return _dense(_Conv(1, (1, rows), (1, rows), groups, depth, columns), types, title)
+
+
+def product_draft(rows: int, depth: int, columns: int, types: Types, fit: Fit) -> Draft:
+    conv = _Conv(1, (1, rows), (1, rows), 1, depth, columns, fit=fit)
+    return _dense(conv, types, _product_title(1, rows, depth, columns))
+
+
+def _product_title(groups: int, rows: int, depth: int, columns: int) -> str:
+    return f"matmul_{f'{groups}x' if groups > 1 else ''}{rows}x{depth}_{columns}"
 
 
 def _dense(conv: _Conv, types: Types, title: str) -> Draft:
@@ -108,7 +124,8 @@ def _dense(conv: _Conv, types: Types, title: str) -> Draft:
     panel = (*conv.window.kernel, steps)
     image = Memref((conv.batch, *conv.image, conv.groups, steps, *depth), types.given)
     weights = Memref((conv.groups * lanes.vectors, *panel, lanes.width * prod(depth)), types.given)
-    output = Memref((conv.batch, *conv.output, conv.groups, conv.filters), types.result)
+    sides = conv.fit.output or conv.output
+    output = Memref((conv.batch, *sides, conv.groups, conv.filters), types.result)
     pixels, packed = Memref(image.shape[:5], "!Pixel"), weights.of_vectors("!Filters")
     spans = (
         f"${{(TILE_{axis} - 1) * {stride} + {span}}}"
@@ -120,6 +137,8 @@ def _dense(conv: _Conv, types: Types, title: str) -> Draft:
         "FILTERS": conv.filters,
         "GROUP_PANELS": lanes.vectors,
         "GROUP_TILES": f"(({lanes.vectors - 1} + VECTORS) // VECTORS)",
+        "ROW_TILES": f"({conv.output[0] - 1} // TILE_H + 1)",
+        "COLUMN_TILES": f"({conv.output[1] - 1} // TILE_W + 1)",
         "Pixels": pixels,
         "Packed": packed,
         "AS_PIXELS": "vector.type_cast" if is_bytes else "memref.cast",
@@ -187,14 +206,14 @@ def _depthwise(conv: _Conv, types: Types, title: str) -> Draft:
     pixels = tiles.depthwise_pixels(conv.output[1])
     image = Memref((conv.batch, *conv.image, lanes.vectors, lanes.width), types.given)
     weights = Memref((lanes.vectors, *conv.window.kernel, lanes.width), types.given)
-    output = Memref((conv.batch, *conv.output, lanes.vectors, lanes.width), types.result)
+    sides = conv.fit.output or conv.output
+    output = Memref((conv.batch, *sides, lanes.vectors, lanes.width), types.result)
     values = {
         "LANES": lanes.width,
         "VECTORS": lanes.vectors,
         "TILE_W": pixels,
         **image.of_vectors("!In").subview("Patch", 1, *conv.span(1, pixels), 1),
         **weights.of_vectors("!In").subview("Filter", 1, *conv.window.kernel),
-        **output.of_vectors("!Out").subview("Place", 1, 1, pixels, 1),
     }
     buffers = {"image": image, "weights": weights, "output": output}
     return _completed(Draft("depthwise", title, types, buffers, 0, values), conv)
@@ -211,13 +230,14 @@ def _completed(draft: Draft, conv: _Conv) -> Draft:
     }
     # It spreads the sums of the harness's random inputs over the 8 bits, and saturates few.
     divisor = 2 ** round(log2(128 * sqrt(terms))) if draft.types.finish == "requantise" else 1
-    return replace(
+    whole = replace(
         draft,
         work=conv.batch * prod(conv.output) * conv.groups * conv.filters * terms,
         values=values,
         divisor=divisor,
         for_reference={"window": conv.window.model_dump()},
     )
+    return fused(whole, conv.fit)
 
 
 def add_draft(geometry: AddGeometry, types: Types) -> Draft:
@@ -237,7 +257,7 @@ def add_draft(geometry: AddGeometry, types: Types) -> Draft:
     return Draft("add", title, types, buffers, elements * (count - 1), values, divisor)
 
 
-def pool_draft(geometry: PoolGeometry, types: Types) -> Draft:
+def pool_draft(geometry: PoolGeometry, types: Types, fit: Fit = _ALONE) -> Draft:
     if geometry.pool == "lp":
         raise NoKernelError("Lp pools have no kernel")
     types = _pool_types(geometry, types)
@@ -248,7 +268,7 @@ def pool_draft(geometry: PoolGeometry, types: Types) -> Draft:
     vectors = tiles.pool_vectors(lanes)
     blocks = (lanes.vectors // vectors, vectors, lanes.width)
     image = Memref((batch, *sides, *blocks), types.given)
-    output = Memref((batch, *results, *blocks), types.result)
+    output = Memref((batch, *(fit.output or results), *blocks), types.result)
     values = {
         "LANES": lanes.width,
         "VECTORS": vectors,

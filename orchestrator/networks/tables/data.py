@@ -12,7 +12,10 @@ _TIME_KEYS = (*_ROW_KEYS, "efficiency", "gain_ns")
 
 
 def count_json(
-    count: Count, failures: Mapping[str, str], measurement: Measurement | None = None
+    count: Count,
+    failures: Mapping[str, str],
+    measurement: Measurement | None = None,
+    **more: object,
 ) -> str:
     network = count.network
     added = _measured_keys(measurement) if measurement else {}
@@ -22,7 +25,8 @@ def count_json(
         inputs=[each.model_dump(include={"name", "shape", "type"}) for each in network.inputs],
         layers=added.pop("layers", None) or [_layer(row) for row in count.layers],
         kinds=[{"kind": kind, **_subtotal(part)} for kind, part in count.kinds.items()],
-        total=_subtotal(count.total),
+        total=_subtotal(count.total) | {"complete": not count.not_counted},
+        model_weight_bytes=network.weight_bytes,
         crossover=count.crossover,
         peak_activations=count.peak,
         fused_ops=count.fused_ops,
@@ -33,6 +37,7 @@ def count_json(
         ],
         failures=failures,
         **added,
+        **more,
     )
 
 

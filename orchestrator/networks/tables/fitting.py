@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from orchestrator.display import tables
+from orchestrator.schema.base import grouped
 from orchestrator.schema.roofline import Prediction
 
 _NARROWEST_NAME = 16
@@ -31,7 +33,21 @@ def fitted(table: Table) -> Table:
     if table.spare and room < min(names, _ROOMY_NAME):
         return fitted(_without_first_spare(table))
     room = max(room, _NARROWEST_NAME)
-    return table._replace(rows=[[_shortened(name, room), *rest] for name, *rest in table.rows])
+    short = _told_apart([row[0] for row in table.rows], room)
+    return table._replace(rows=[[short[name], *rest] for name, *rest in table.rows])
+
+
+def _told_apart(names: Sequence[str], room: int) -> dict[str, str]:
+    """Names that would be shortened alike show where they differ, or else are numbered."""
+    short: dict[str, str] = {}
+    for own, alike in grouped(dict.fromkeys(names), lambda name: _shortened(name, room)).items():
+        shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*alike, strict=False))
+        start = max(0, len([*shared]) - room // 2)
+        middles = [f"…{name[start:]}"[: room - 1] + "…" for name in alike]
+        if len(set(middles)) < len(alike) or any(tables.width_of(each) > room for each in middles):
+            middles = [f"{_shortened(name, room - 6)} ({n})" for n, name in enumerate(alike, 1)]
+        short |= dict(zip(alike, middles if len(alike) > 1 else [own], strict=True))
+    return short
 
 
 def _without_first_spare(table: Table) -> Table:

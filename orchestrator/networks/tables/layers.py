@@ -6,7 +6,7 @@ from orchestrator.display import tables, units
 from orchestrator.networks.models import Count, CountedLayer, Floor, Subtotal, Traffic
 from orchestrator.networks.tables.data import count_csv, count_json
 from orchestrator.networks.tables.fitting import Table, bound_text, fitted
-from orchestrator.networks.tables.notes import findings_of, notes_of, title_of
+from orchestrator.networks.tables.notes import findings_of, notes_of, title_of, total_of
 from orchestrator.networks.tables.times import measured_notes, measured_tables
 from orchestrator.networks.times import LayerTime, Measurement, Timing
 from orchestrator.networks.traffic import traffic_of
@@ -55,7 +55,7 @@ def tables_of(count: Count, measurement: Measurement | None) -> Iterator[Table]:
 
 def _layer_traffic(count: Count) -> Table:
     rows = [(row.layer.name, row.layer.kind, *_traffic(row.traffic)) for row in count.layers]
-    rows.append(("Total", "", *_traffic(count.total.traffic)))
+    rows.append((total_of(count), "", *_traffic(count.total.traffic)))
     return Table(title_of(count), ("Layer", "Kind", *_TRAFFIC_HEADERS), rows, range(2, 9))
 
 
@@ -87,7 +87,7 @@ def _kind_times(count: Count, machines: Sequence[Machine]) -> Table:
 
 
 def _subtotals(count: Count) -> list[tuple[str, Subtotal]]:
-    return [*count.kinds.items(), ("Total", count.total)]
+    return [*count.kinds.items(), (total_of(count), count.total)]
 
 
 def _traffic(traffic: Traffic) -> list[str]:
@@ -103,7 +103,7 @@ def _share(part: float, whole: float) -> str:
 def _machine_tables(count: Count, measurement: Measurement | None) -> Iterator[Table]:
     """A device that timed no layer has only its predictions here; the notes say why."""
     for machine in _only_predicted(count, measurement):
-        rows = _rows(count.layers, machine.name, "Total")
+        rows = _rows(count.layers, machine.name, total_of(count))
         yield Table(f"Predicted for one core of {machine.title}", _HEADERS, rows, _RIGHT, _SPARE)
     if measurement:
         yield from (_measured(measurement, t) for t in measurement.timings if t.total.layers)

@@ -17,6 +17,10 @@ CONVENTIONS: dict[Convention, str] = {
 }
 
 
+def total_of(count: Count) -> str:
+    return "Incomplete total" if count.not_counted else "Total"
+
+
 def title_of(count: Count) -> str:
     network = count.network
     inputs = ", ".join(
@@ -31,7 +35,12 @@ def title_of(count: Count) -> str:
 def findings_of(count: Count, measurement: Measurement | None) -> Iterator[str]:
     total = count.total.traffic
     intensity = "" if total.intensity is None else f": {total.intensity:,.4g} MAC/byte"
-    yield f"In all, {total.macs:,} MACs and {total.bytes:,} bytes of traffic{intensity}."
+    scope = "In the counted part alone" if count.not_counted else "In all"
+    yield f"{scope}, {total.macs:,} MACs and {total.bytes:,} bytes of traffic{intensity}."
+    yield (
+        f"The whole model has {units.size(count.network.weight_bytes)} of weights, of which the "
+        f"counted layers read {units.size(total.weight_bytes)}."
+    )
     if missed := len(count.not_counted):
         yield f"The totals are incomplete. Operators not counted: {missed}."
     yield _crossover(count)
@@ -80,7 +89,8 @@ def _predicted(count: Count, machine: str) -> str:
     by_kind = {kind: part.floors[machine].predicted_ns for kind, part in count.kinds.items()}
     kind = max(by_kind, key=by_kind.__getitem__)
     return (
-        f"{machine}: predicted to take at least {units.duration(floor.predicted_ns)} on one core, "
+        f"{machine}: {'the counted part alone is ' * bool(count.not_counted)}"
+        f"predicted to take at least {units.duration(floor.predicted_ns)} on one core, "
         f"or {units.duration(floor.dram_only_ns)} from DRAM only. The largest part, "
         f"{units.duration(by_kind[kind])}, is in {kind} layers."
     )

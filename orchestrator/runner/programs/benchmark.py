@@ -1,12 +1,14 @@
 """A program, built in each variant and bundled with its files."""
 
 import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.results.store.objects import put_bytes, put_file
 from orchestrator.runner.benchmark import Benchmark, Built, Recipe
 from orchestrator.runner.programs.bundle import contender_of
-from orchestrator.schema.build import Target
+from orchestrator.schema.build import Build, Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.program import Bundle, Program
 from orchestrator.schema.results import Artifacts
@@ -17,7 +19,38 @@ from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.programs.build import build_whole
 
 
-class ProgramBenchmark(Benchmark):
+@dataclass(eq=False)
+class BundledBenchmark(Benchmark):
+    """One that runs as a process of its own, in a working directory of its files."""
+
+    _made: dict[str, tuple[Bundle, dict[str, Path]]] = field(default_factory=dict, init=False)
+
+    def bundled(self, recipe: Recipe, bundle: Bundle, paths: Iterable[Path], build: Build) -> Built:
+        """`paths` are the files that the bundle names by their hashes."""
+        found = {digest(path): path for path in paths}
+        sha256 = hashlib.sha256(bundle.model_dump_json().encode()).hexdigest()
+        self._made[sha256] = bundle, found
+        return Built(
+            recipe,
+            contender_of(bundle, found.__getitem__, self.threads),
+            build.model_copy(update={"object_sha256": sha256}),
+            stages={},
+            whole=(bundle.executable, {name: found[each] for name, each in bundle.files.items()}),
+        )
+
+    def keep(self, built: Built, results: Path) -> Artifacts:
+        bundle, paths = self._made[built.build.object_sha256]
+        for sha256 in bundle.data:
+            put_file(results, paths[sha256])
+        return Artifacts(
+            executable=bundle.files[bundle.executable],
+            kernel=put_bytes(results, self.definition),
+            layout=put_bytes(results, bundle.model_dump_json().encode()),
+            assembly=None,
+        )
+
+
+class ProgramBenchmark(BundledBenchmark):
     def __init__(self, program: Program, variants: tuple[Variant, ...]) -> None:
         super().__init__(
             name=program.name,
@@ -31,8 +64,6 @@ class ProgramBenchmark(Benchmark):
             threads=program.threads,
         )
         self._program = program
-        self._bundles: dict[str, Bundle] = {}
-        self._paths: dict[str, Path] = {}
 
     def build(self, target: Target, variant: Variant, llvm: Llvm) -> Built:
         program = self._program.way_of(variant)
@@ -41,7 +72,6 @@ class ProgramBenchmark(Benchmark):
             raise BuildError(f"{clash.pop()} is both built and among its `files`. Remove it there.")
         files = {**{name: cached_copy(file) for name, file in program.files.items()}, **made.files}
         expect = {stream: cached_copy(file) for stream, file in program.expect.items()}
-        self._paths |= {digest(path): path for path in (*files.values(), *expect.values())}
         bundle = Bundle(
             executable=made.executable,
             files={name: digest(path) for name, path in files.items()},
@@ -51,23 +81,5 @@ class ProgramBenchmark(Benchmark):
             expect={stream: digest(path) for stream, path in expect.items()},
             tolerance=program.tolerance,
         )
-        sha256 = hashlib.sha256(bundle.model_dump_json().encode()).hexdigest()
-        self._bundles[sha256] = bundle
-        return Built(
-            Recipe(self, variant, llvm),
-            contender_of(bundle, self._paths.__getitem__, self.threads),
-            made.build.model_copy(update={"object_sha256": sha256}),
-            stages={},
-            whole=(made.executable, files),
-        )
-
-    def keep(self, built: Built, results: Path) -> Artifacts:
-        bundle = self._bundles[built.build.object_sha256]
-        for sha256 in bundle.data:
-            put_file(results, self._paths[sha256])
-        return Artifacts(
-            executable=bundle.files[bundle.executable],
-            kernel=put_bytes(results, self.definition),
-            layout=put_bytes(results, bundle.model_dump_json().encode()),
-            assembly=None,
-        )
+        paths = (*files.values(), *expect.values())
+        return self.bundled(Recipe(self, variant, llvm), bundle, paths, made.build)

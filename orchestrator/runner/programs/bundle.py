@@ -9,6 +9,7 @@ from orchestrator.devices.jobs import Contender
 from orchestrator.results.store.documents import read_document
 from orchestrator.results.store.objects import object_path
 from orchestrator.runner.programs.output import REPORT, OutputReader, read_record
+from orchestrator.runner.programs.tensors import TensorReader
 from orchestrator.schema.layout import file_name
 from orchestrator.schema.program import Bundle
 from orchestrator.schema.results import CaseResult
@@ -22,6 +23,7 @@ def contender_of(bundle: Bundle, locate: Callable[[str], Path], threads: int) ->
     """`locate` finds a file by its hash."""
     words = [w for name, sha256 in bundle.files.items() for w in ("file", file_name(sha256), name)]
     words += ["stdin", bundle.stdin] if bundle.stdin else []
+    words += [word for variable in bundle.env.items() for word in ("env", *variable)]
     flags = []
     if bundle.timing.kind == "google-benchmark":
         words += _MIN_TIME
@@ -30,7 +32,9 @@ def contender_of(bundle: Bundle, locate: Callable[[str], Path], threads: int) ->
             literal = re.sub(r"[][\\.^$|()*+?{}]", r"\\\g<0>", only)
             flags.append(f"--benchmark_filter=^{literal}$")
     words += ["run", f"./{bundle.executable}", *bundle.argv, *flags]
-    reader = OutputReader(bundle, locate)
+    reader = (
+        TensorReader(bundle.outputs, locate) if bundle.outputs else OutputReader(bundle, locate)
+    )
     return Contender(
         cached_text("script", "".join(f"{word}\0" for word in words)),
         read_record,
@@ -38,7 +42,7 @@ def contender_of(bundle: Bundle, locate: Callable[[str], Path], threads: int) ->
         files={file_name(sha256): locate(sha256) for sha256 in bundle.files.values()},
         threads=threads,
         read_output=reader.read,
-        judge=reader.judge,
+        judge=reader.judge if isinstance(reader, OutputReader) else None,
     )
 
 

@@ -59,7 +59,7 @@ class OutputReader:
 
     def read(self, ended: Outcome, printed: Printed) -> Outcome:
         if ended.status != "ok":
-            return replace(ended, message=f"{ended.message}{_shown(printed)}")
+            return replace(ended, message=f"{ended.message}{last_lines(printed)}")
         errors = []
         for stream in self._expected:
             fault, error = self._compared(stream, printed.get(stream, b""))
@@ -69,7 +69,7 @@ class OutputReader:
         try:
             launches = self._times(ended.launches[0], printed)
         except TimeError as error:
-            return Outcome(error.status, f"{error}{_shown(printed)}")
+            return Outcome(error.status, f"{error}{last_lines(printed)}")
         check = Check(max_error=max(errors)) if errors else Check(unchecked="status_alone")
         return Outcome("ok", launches=launches, check=check)
 
@@ -120,8 +120,7 @@ def _wrong_checksum(launch: Launch, right: str, is_own: bool) -> Outcome:
     )
 
 
-def _shown(printed: Printed) -> str:
-    """The last lines of each stream."""
+def last_lines(printed: Printed) -> str:
     parts = []
     for stream in ("stderr", "stdout"):
         text = printed.get(stream, b"")[-4096:].decode(errors="replace")

@@ -76,11 +76,16 @@ def _name(spec: str) -> str:
 
 async def download(channel: str, final_prefix: str, specs: list[str]) -> None:
     here = Path.cwd()
+    # A first spec such as `@linux-aarch64` asks for another platform's libraries.
+    foreign = rattler.Platform(specs.pop(0)[1:]) if specs[0].startswith("@") else None
+    name, version = rattler.PackageName("__glibc"), rattler.Version("2.28")
+    glibc = rattler.GenericVirtualPackage(name, version, rattler.BuildString("0"))
     solution = await rattler.solve(
         [channel],
         specs,
         gateway=rattler.Gateway(cache_dir=here / "repodata"),
-        virtual_packages=rattler.VirtualPackage.detect(),
+        platforms=[foreign, rattler.Platform("noarch")] if foreign else None,
+        virtual_packages=[glibc] if foreign else rattler.VirtualPackage.detect(),
     )
     records = needed(solution, specs)
     await rattler.install(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.schema.errors import InputError, suggest
+from orchestrator.schema.kernel import NAMED_MODELS
 from orchestrator.system.executables import platform_of
 from orchestrator.system.files import bundled, storable
 from orchestrator.workspace.text import suggest_file
@@ -40,6 +41,18 @@ def bundled_kernel_names() -> tuple[str, ...]:
     return tuple(name for name, path in kernels.items() if not Found(path).is_program)
 
 
+def is_model(name: str, base: Path) -> bool:
+    """A kernel of one's own hides a named model."""
+    is_named = name in NAMED_MODELS and not (
+        _manifest_in(_path(name, base)) or name in _known(base)
+    )
+    return is_named or name.lower().endswith(".onnx")
+
+
+def model_origin(name: str, base: Path) -> str:
+    return name if name in NAMED_MODELS else storable(os.path.abspath(_path(name, base)))  # noqa: PTH100
+
+
 def find_all(name: str, base: Path) -> list[Found]:
     """Those that a name, a folder of them, a pattern or `all` stands for."""
     path = _path(name, base)
@@ -61,6 +74,8 @@ def find_all(name: str, base: Path) -> list[Found]:
 def find_one(name: str, base: Path) -> Found:
     """Relative paths start at `base`."""
     path = _path(name, base)
+    if is_model(name, base):
+        raise InputError(f"{name} is a whole model, and this takes a kernel. Use orch model.")
     if name and (manifest := _manifest_in(path)):
         return Found(manifest)
     if path.suffix.lower() in _SUFFIXES and os.access(path, os.F_OK):
@@ -88,6 +103,8 @@ def find_one(name: str, base: Path) -> Found:
 
 def lasting_name(name: str, base: Path) -> str:
     """What finds the same from any folder. A folder of kernels, or a pattern, stays one."""
+    if is_model(name, base):
+        return model_origin(name, base)
     found, path = find_all(name, base), _path(name, base)
     if name.lower() == ALL:
         return ALL

@@ -26,17 +26,29 @@
 #filter = affine_map<(t, v) -> ((t mod $${$GROUP_TILES} * $${VECTORS} + v) * $LANES,
                                 ($${$GROUP_PANELS - VECTORS} + v) * $LANES, $FILTERS - $LANES)>
 
-func.func @layer(%image: !Image, %weights: !Weights, %output: !Output) {
+// Threads share out the tiles of pixels, block by block.
+#piece = affine_map<(block, n, row, column) -> (column floordiv $${TILE_W} + $${$COLUMN_TILES} *
+    (row floordiv $${TILE_H} + $${$ROW_TILES} * (n + $BATCH * (block floordiv $${BLOCK}))))>
+
+func.func @layer(%image: !Image, %weights: !Weights$MORE, %output: !Output$THREADS) {
   %pixels = $AS_PIXELS %image : !Image to !Pixels
   %packed = vector.type_cast %weights : !Weights to !Packed
   %tile = memref.alloca() : !Tile
   %zero = arith.constant dense<$ZERO> : !Sum
   %divisor = arith.constant $DIVISOR : f32
+  %pieces = arith.constant
+      $${$COLUMN_TILES * $ROW_TILES * $BATCH * (($GROUPS * $GROUP_TILES - 1) // BLOCK + 1)} : index
+  $SHARE
   // A block of panels stays in the cache while the whole image passes.
   affine.for %block = 0 to $${$GROUPS * $GROUP_TILES} step $${BLOCK} {
   affine.for %n = 0 to $BATCH {
   affine.for %row = 0 to $HEIGHT step $${TILE_H} {
   affine.for %column = 0 to $WIDTH step $${TILE_W} {
+    %piece = affine.apply #piece(%block, %n, %row, %column)
+    %has_begun = arith.cmpi uge, %piece, %first : index
+    %goes_on = arith.cmpi ult, %piece, %last : index
+    %is_mine = arith.andi %has_begun, %goes_on : i1
+    scf.if %is_mine {
   affine.for %t = affine_map<(b) -> (b)>(%block)
       to min affine_map<(b) -> (b + $${BLOCK}, $${$GROUPS * $GROUP_TILES})>(%block) {
     %h = affine.min #h(%row)
@@ -68,9 +80,9 @@ func.func @layer(%image: !Image, %weights: !Weights, %output: !Output) {
       %x = arith.addi %w, %across : index
       %filter = affine.min #filter(%t, %v)
       %sum = affine.load %tile[%down, %across, %v] : !Tile
-      %result = func.call @finish(%sum, %divisor) : (!Sum, f32) -> !Out
+      $FUSED%result = func.call @finish($LAST, %divisor) : (!Sum, f32) -> !Out
       vector.store %result, %output[%n, %y, %x, %group, %filter] : !Output, !Out
     }}}
-  }}}}}
+  }}}}}}
   return
 }

@@ -3,3 +3,4 @@
 !Sum = vector<${LANES}x$SUM>
 !Out = vector<${LANES}x$OUT>
 !Real = vector<${LANES}xf32>
+!Mask = vector<${LANES}xi1>

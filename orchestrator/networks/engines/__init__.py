@@ -1,0 +1,1 @@
+"""A whole model as a benchmark, under each of three engines."""

@@ -1,0 +1,69 @@
+/* ONNX Runtime through its C API, with all graph optimisations on. Its wheels have no header, but
+ * the API is a table of functions whose places never change. */
+#include <dlfcn.h>
+
+#include "driver.h"
+
+enum {
+  GET_ERROR_MESSAGE = 2, CREATE_ENV = 3, CREATE_SESSION = 7, RUN = 9, CREATE_SESSION_OPTIONS = 10,
+  SET_OPTIMIZATION_LEVEL = 23, SET_INTRA_OP_THREADS = 24, SET_INTER_OP_THREADS = 25,
+  CREATE_TENSOR_WITH_DATA = 49, CREATE_CPU_MEMORY_INFO = 69,
+};
+enum { API_VERSION = 1, LOG_ERRORS = 3, ENABLE_ALL = 99 };
+
+#define CALL(place, types, ...) check(((void *(*)types)api[place])(__VA_ARGS__))
+
+static void (*const *api)(void);
+static void *session;
+static struct values {
+  size_t count;
+  const char **names;
+  void **tensors;
+} in, out;
+
+const int engine_steps = 0;
+
+static void check(void *status) {
+  if (status)
+    fail("ONNX Runtime", ((const char *(*)(void *))api[GET_ERROR_MESSAGE])(status));
+}
+
+static struct values values_of(const struct tensor *tensors) {
+  size_t count = 0;
+  while (tensors[count].name)
+    count++;
+  struct values values = {count, (const char **)map_memory(count * sizeof(char *)),
+                          (void **)map_memory(count * sizeof(void *))};
+  void *memory;
+  CALL(CREATE_CPU_MEMORY_INFO, (int, int, void **), 0, 0, &memory);
+  for (size_t at = 0; at < count; at++) {
+    const struct tensor *own = tensors + at;
+    values.names[at] = own->name;
+    CALL(CREATE_TENSOR_WITH_DATA, (void *, void *, size_t, const int64_t *, size_t, int, void **),
+         memory, own->data, own->bytes, own->shape, (size_t)own->rank, own->onnx_type,
+         values.tensors + at);
+  }
+  return values;
+}
+
+void engine_load(const struct tensor *inputs, const struct tensor *outputs, int threads) {
+  void *library = dlopen("./onnxruntime.lib", RTLD_NOW), *env, *options;
+  if (!library)
+    fail("ONNX Runtime", dlerror());
+  const struct base { void (*const *(*get_api)(uint32_t))(void); } *(*get_base)(void);
+  *(void **)&get_base = dlsym(library, "OrtGetApiBase");
+  api = get_base()->get_api(API_VERSION);
+  CALL(CREATE_ENV, (int, const char *, void **), LOG_ERRORS, "orch", &env);
+  CALL(CREATE_SESSION_OPTIONS, (void **), &options);
+  CALL(SET_OPTIMIZATION_LEVEL, (void *, int), options, ENABLE_ALL);
+  CALL(SET_INTRA_OP_THREADS, (void *, int), options, threads);
+  CALL(SET_INTER_OP_THREADS, (void *, int), options, 1);
+  CALL(CREATE_SESSION, (void *, const char *, void *, void **), env, "model.onnx", options, &session);
+  in = values_of(inputs), out = values_of(outputs);
+}
+
+void engine_run(uint64_t *ends_ns) {
+  (void)ends_ns;
+  CALL(RUN, (void *, void *, const char **, void **, size_t, const char **, size_t, void **),
+       session, NULL, in.names, in.tensors, in.count, out.names, out.count, out.tensors);
+}

@@ -1,0 +1,179 @@
+"""Keeps images channels-last from layer to layer, and transposes only where it must."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from math import prod
+
+from onnx import NodeProto, TensorProto, helper
+
+from orchestrator.networks.graph import geometry
+from orchestrator.networks.graph.nodes import Graph, Node, Value
+from orchestrator.networks.graph.operators import KINDS, NOISE, VIEWS, is_standard
+from orchestrator.networks.models import ConvGeometry, MatMulGeometry, PoolGeometry, Shape
+from orchestrator.schema.errors import BuildError
+
+VIEW = "View"
+"""Stands for any operator that gives the same bytes another shape."""
+_WHOLE_VECTORS = 8
+
+Geometry = ConvGeometry | MatMulGeometry | PoolGeometry
+
+
+@dataclass
+class Flow:
+    """A graph's operators in order. Those with a geometry are to be generated layers."""
+
+    values: dict[str, Value]
+    nodes: list[NodeProto] = field(default_factory=list)
+    geometries: dict[str, Geometry] = field(default_factory=dict)
+    """By the output's name."""
+
+    def shape(self, name: str) -> Shape:
+        return self.values[name].shape or ()
+
+    def derive(self, op: str, source: str, name: str, shape: Shape, **attributes: object) -> str:
+        self.values[name] = replace(self.values[source], shape=shape, data=None)
+        self.nodes.append(helper.make_node(op, [source], [name], name, **attributes))  # type: ignore[arg-type]
+        return name
+
+
+def channels_last(graph: Graph) -> Flow:
+    layout = _Layout(graph)
+    for node in graph.nodes:
+        if any(name and graph.values[name].data is None for name in node.outputs):
+            layout.add(node)
+    for name in graph.outputs:
+        layout.plain(name)
+    return layout.flow
+
+
+class _Layout:
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self.flow = graph, Flow(dict(graph.values))
+        self._twins: dict[str, str] = {}
+        self._only_last: set[str] = set()
+
+    def add(self, node: Node) -> None:
+        proto = NodeProto()
+        proto.CopyFrom(node.exported)
+        proto.name = node.name
+        if any(self._graph.values[name].shape is None for name in node.outputs if name):
+            raise BuildError(
+                f"MLIR cannot take the operator {proto.op_type}: it gives no plain tensor."
+            )
+        if any(each.HasField("g") for each in proto.attribute):
+            raise BuildError(
+                f"MLIR cannot take the operator {proto.op_type}: it has a graph inside."
+            )
+        found = _geometry(node, self._graph)
+        if isinstance(found, ConvGeometry | PoolGeometry):
+            proto.input[:] = [self._last(proto.input[0]), *map(self.plain, proto.input[1:])]
+            proto.output[:] = [self._made_last(proto.output[0], found.output_shape)]
+        elif self._is_indifferent(node):
+            self._turn(proto, node)
+        else:
+            proto.input[:] = [*map(self.plain, proto.input)]
+            if proto.op_type in VIEWS and is_standard(proto):
+                proto = helper.make_node(VIEW, proto.input[:1], proto.output[:1], node.name)
+        if found:
+            self.flow.geometries[proto.output[0]] = found
+        self.flow.nodes.append(proto)
+
+    def plain(self, name: str) -> str:
+        if name in self._only_last:
+            self._only_last.remove(name)
+            twin = self._twins[name]
+            rank = len(self.flow.shape(twin))
+            self._permute(twin, name, (0, rank - 1, *range(1, rank - 1)), self.flow.shape(name))
+        return name
+
+    def _last(self, name: str) -> str:
+        if name not in self._twins:
+            shape = self.flow.shape(name)
+            self._twins[name] = f"{name} (channels last)"
+            self._permute(name, self._twins[name], (0, *range(2, len(shape)), 1), _turned(shape))
+        return self._twins[name]
+
+    def _made_last(self, name: str, shape: Shape) -> str:
+        twin = self._twins[name] = f"{name} (channels last)"
+        self._only_last.add(name)
+        self.flow.values[twin] = replace(self.flow.values[name], shape=_turned(shape))
+        return twin
+
+    def _permute(self, source: str, name: str, order: tuple[int, ...], shape: Shape) -> None:
+        moved = [axis for axis in order if self.flow.shape(source)[axis] > 1]
+        if moved == sorted(moved):
+            self.flow.derive(VIEW, source, name, shape)
+        else:
+            self.flow.derive("Transpose", source, name, shape, perm=order)
+
+    def _is_indifferent(self, node: Node) -> bool:
+        """Whether it works as well on an operand that is channels-last already."""
+        proto, shape = node.exported, self._graph.values[node.outputs[0]].shape or ()
+        turned = [name for name in proto.input if name in self._only_last]
+        ranks = {
+            len(self.flow.shape(each)) for name in turned for each in (name, self._twins[name])
+        }
+        if ranks != {len(shape)} or not is_standard(proto) or proto.op_type in NOISE:
+            return False
+        if proto.op_type in ("QuantizeLinear", "DequantizeLinear"):
+            return prod(self.flow.shape(proto.input[1])) == 1
+        is_elementwise = KINDS.get(proto.op_type) == "elementwise" and "Rotary" not in proto.op_type
+        return is_elementwise or proto.op_type in ("Cast", "Concat")
+
+    def _turn(self, proto: NodeProto, node: Node) -> None:
+        shape = self.flow.shape(proto.output[0])
+        proto.input[:] = [*self._operands(proto, len(shape))]
+        proto.output[0] = self._made_last(proto.output[0], shape)
+        for attribute in proto.attribute if proto.op_type == "Concat" else ():
+            attribute.i = (0, *range(2, len(shape)), 1).index(node.attributes["axis"] % len(shape))
+
+    def _operands(self, proto: NodeProto, rank: int) -> Iterator[str]:
+        for name in proto.input:
+            shape = self.flow.shape(name) if name else ()
+            if prod(shape) == 1 and name not in self._only_last:
+                yield name
+            elif len(shape) == rank:
+                yield self._last(name)
+            else:
+                whole = f"{name} (rank {rank})"
+                if whole not in self.flow.values:
+                    self.flow.derive(VIEW, name, whole, (1,) * (rank - len(shape)) + shape)
+                yield self._last(whole)
+
+
+def _turned(shape: Shape) -> Shape:
+    return shape[0], *shape[2:], shape[1]
+
+
+def _geometry(node: Node, graph: Graph) -> Geometry | None:
+    """Of an operator that a generated layer can do."""
+    proto, values = node.exported, graph.values
+    if not (is_standard(proto) and proto.op_type == node.op and node.inputs):
+        return None
+    first, result = values[node.inputs[0]], graph.shape(node.outputs[0])
+    is_plain = first.type == TensorProto.FLOAT and prod(result) * prod(first.shape or (0,)) > 0
+    if not is_plain or any(node.outputs[1:]):
+        return None
+    if node.op in ("Gemm", "MatMul"):
+        return _product(node, graph)
+    if len(first.shape or ()) not in (3, 4):
+        return None
+    if node.op == "Conv":
+        return geometry.conv_geometry(node, graph) if node.inputs[1] in graph.stored else None
+    is_pool = KINDS.get(node.op) == "pool" or geometry.is_spatial_mean(node, graph)
+    if is_pool and "Lp" not in node.op and not result[1] % _WHOLE_VECTORS:
+        return geometry.pool_geometry(node, graph)
+    return None
+
+
+def _product(node: Node, graph: Graph) -> MatMulGeometry | None:
+    product, keys = geometry.matmul_geometry(node, graph), node.attributes
+    a, b = product.a_shape, product.b_shape
+    added = [graph.shape(name) for name in node.inputs[2:] if name]
+    is_bias = all(
+        shape[-1:] == product.output_shape[-1:] and prod(shape) == shape[-1] for shape in added
+    )
+    is_usual = keys.get("alpha", 1) == keys.get("beta", 1) == 1 and not product.transpose_a
+    is_paired = len(b) == 2 or (len(b) > 2 and a[:-2] == b[:-2])
+    return product if is_bias and is_usual and is_paired else None
