@@ -5,7 +5,7 @@ PYTHON ?= $(shell for p in python3.14 python3.13 python3.12 python3.11 python3; 
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 
-.PHONY: run test thorough board board-test demo bench lint
+.PHONY: run test thorough model-test board board-test demo bench lint
 
 run: .venv/has-run ## Measure the shipped inventory. ARGS adds options.
 	$(BIN)/orch run --hosts inventory/lab.yaml $(ARGS)
@@ -13,11 +13,15 @@ run: .venv/has-run ## Measure the shipped inventory. ARGS adds options.
 test: .venv/has-test ## Run the tests. ARGS goes to pytest.
 	$(BIN)/python -m tests.support.prefetch
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadfile --ignore tests/thorough \
-		--ignore tests/board $(ARGS)
+		--ignore tests/models --ignore tests/board $(ARGS)
 
-thorough: .venv/has-test ## Run the long sweeps: the library, whole models, wrong kernels, damaged files, loops.
+thorough: .venv/has-test ## Run the long sweeps: the library, models' layers, wrong kernels, damaged files, loops.
 	$(BIN)/python -m tests.support.prefetch
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal tests/thorough $(ARGS)
+
+model-test: .venv/has-test ## Run whole ONNX models under each engine. It fetches them, and MiniLM.
+	$(BIN)/python -m tests.support.prefetch
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal tests/models $(ARGS)
 
 board: .venv/has-run ## Boot an arm64 Linux under qemu, and write build/board/lab.yaml for it.
 	$(BIN)/python -m tests.support.booted build/board

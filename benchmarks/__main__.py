@@ -20,6 +20,7 @@ NAMES = (
     "suite",
     "scheduled",
     "search",
+    "models",
 )
 
 

@@ -1,35 +1,35 @@
-"""A named model under one-thread ONNX Runtime, with its default graph optimisations."""
+"""A model under one-thread ONNX Runtime's Python API, with its default graph optimisations."""
 
 import os
 import time
-from math import prod, sqrt
+from collections.abc import Mapping
 from statistics import median
 
 import numpy as np
 import onnxruntime
-from onnx import ModelProto, TensorProto, numpy_helper
 
-from orchestrator.networks.graph.zoo import named_model
+from tests.support.small_models import seeded_model
 
 WARM_CALLS = 3
-TIMED_CALLS = 15
+TIMED_CALLS = 7
 
 
 class OnnxRuntime:
     name = f"ONNX Runtime {onnxruntime.__version__}"
 
-    def __init__(self, model: str) -> None:
-        random = np.random.default_rng(0)
+    def __init__(self, model: str, feeds: Mapping[str, np.ndarray] | None = None) -> None:
+        """`model` is a file or a name. Without `feeds` it gets one image."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(
-            _with_weights(named_model(model), random).SerializeToString(),
+            model if model.endswith(".onnx") else seeded_model(model).SerializeToString(),
             options,
             providers=["CPUExecutionProvider"],
         )
-        self._feed = {"image": random.standard_normal((1, 3, 224, 224), np.float32)}
-        (logits,) = self._session.run(None, self._feed)
-        if not 1e-3 < np.abs(logits).mean() < 1e6:
+        image = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
+        self._feed = feeds or {"image": image}
+        first, *_ = self._session.run(None, self._feed)
+        if not 1e-3 < np.abs(first).mean() < 1e6:
             raise RuntimeError("the activations died out or blew up, which could slow the peer")
 
     def call_ns(self, core: int | None) -> float:
@@ -45,15 +45,3 @@ class OnnxRuntime:
         if pinned:
             os.sched_setaffinity(0, before)
         return median(times[WARM_CALLS:])
-
-
-def _with_weights(model: ModelProto, random: np.random.Generator) -> ModelProto:
-    """Scaled as for training, so that no layer sees denormal numbers."""
-    for tensor in model.graph.initializer:
-        if tensor.data_location == TensorProto.EXTERNAL:
-            shape = tuple(tensor.dims)
-            values = random.normal(0, sqrt(2 / prod(shape[1:])) if shape[1:] else 0.1, shape)
-            if tensor.name.endswith((".scale", ".var")):
-                values = random.uniform(0.8, 1.2, shape)
-            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float32), tensor.name))
-    return model

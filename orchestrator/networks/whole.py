@@ -86,7 +86,8 @@ def run_model(
     predicted = {
         (row.device, row.threads): floor_ns(count, ceilings)
         for row in rows
-        if not (row.emulated or count.not_counted) and (record := finished.devices.get(row.device))
+        if count.layers and not (row.emulated or count.not_counted)
+        if (record := finished.devices.get(row.device))
         if (ceilings := record.ceilings_for(row.threads))
     }
     steps = sorted(_steps(finished), key=lambda step: -(step.gain_ns or 0))

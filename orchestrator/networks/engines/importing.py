@@ -34,4 +34,5 @@ def refusal(engine: str, error: BuildError, suspects: Iterable[str] = ()) -> Bui
     subject = f"the operator {ops[0]}" if len(ops) == 1 else f"one of {', '.join(ops)}"
     lines = said.strip().splitlines()
     cause = lines[-1] if "Traceback" in said else lines[0]
+    cause = re.sub(r"\S*\.mlir:\d+:\d+: (error: )?", "", cause)
     return BuildError(f"{engine} cannot take {subject if ops else 'it'}: {cause[:300]}")

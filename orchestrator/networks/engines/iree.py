@@ -10,7 +10,7 @@ from onnx import helper, shape_inference
 from orchestrator.networks.engines import packages
 from orchestrator.networks.engines.driver import EXECUTABLE, Engine
 from orchestrator.networks.engines.importing import refusal, with_weights_as_inputs
-from orchestrator.networks.engines.prepare.model import WEIGHTS, Prepared, importable
+from orchestrator.networks.engines.prepare.model import MODEL, WEIGHTS, Prepared, importable
 from orchestrator.networks.engines.prepare.weights import Place
 from orchestrator.networks.graph.operators import is_standard
 from orchestrator.runner.programs.output import REPORT
@@ -26,6 +26,10 @@ _FLAGS = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-opt-level=O3",
+    # With these two it is 1.5 to 5 times as fast as it is by default.
+    "--iree-opt-data-tiling",
+    "--iree-global-opt-use-im2col-for-convs",
+    "--iree-llvmcpu-stack-allocation-limit=131072",
     "--iree-input-demote-f64-to-f32=false",
 )
 # As long as our own driver warms up and times.
@@ -83,6 +87,15 @@ def _imported(model: Prepared, compiler: Path) -> Path:
                 e.name, helper.np_dtype_to_tensor_dtype(np.dtype(e.type)), e.shape
             )
             for e in model.expected()[0].tensors
+        )
+        # ONNX's own inference leaves sizes open that are known, and IREE is slower for it.
+        values = model.graph(model.folder / MODEL, ()).values
+        made = {name for node in proto.graph.node for name in node.output}
+        proto.graph.ClearField("value_info")
+        proto.graph.value_info.extend(
+            helper.make_tensor_value_info(name, value.type, value.shape)
+            for name, value in values.items()
+            if name in made - {each.name for each in proto.graph.output} and value.shape is not None
         )
         proto = shape_inference.infer_shapes(proto, data_prop=True)
         (folder / "model.onnx").write_bytes(proto.SerializeToString())

@@ -45,7 +45,8 @@ def _told_apart(names: Sequence[str], room: int) -> dict[str, str]:
         start = max(0, len([*shared]) - room // 2)
         middles = [f"…{name[start:]}"[: room - 1] + "…" for name in alike]
         if len(set(middles)) < len(alike) or any(tables.width_of(each) > room for each in middles):
-            middles = [f"{_shortened(name, room - 6)} ({n})" for n, name in enumerate(alike, 1)]
+            numbered = enumerate(alike, len(short) + 1)
+            middles = [f"{_shortened(name, room - 6)} ({n})" for n, name in numbered]
         short |= dict(zip(alike, middles if len(alike) > 1 else [own], strict=True))
     return short
 

@@ -53,6 +53,9 @@ _WIDENED = (
     "The mlir engine does its convolutions and products in FP32, so this model's narrower types "
     "gain it nothing."
 )
+_HINTS_OF_NEWER = re.compile(
+    r"((?<=getelementptr )|(?<=getelementptr inbounds ))(nusw |nuw )+| captures\([^)]*\)"
+)
 _NARROW = (TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.INT8, TensorProto.UINT8)
 
 
@@ -203,4 +206,4 @@ def _as_step(ir: str, symbol: str, is_for_older: bool) -> str:
     ir = re.sub(r"(?m)^define .*$", definition, ir)
     ir = re.sub(r"(?m)^ *call void @free\(.*\n", "", ir).replace("@malloc(", "@orch_scratch(")
     ir = ir.replace("declare ptr @orch_scratch(", "declare noalias ptr @orch_scratch(")
-    return re.sub(r"(?<=getelementptr )(inbounds )?(nusw )?nuw ", r"\1", ir) if is_for_older else ir
+    return _HINTS_OF_NEWER.sub("", ir) if is_for_older else ir

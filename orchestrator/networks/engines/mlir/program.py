@@ -85,7 +85,7 @@ class Program:
                 update_bytes=0,
                 working_set_bytes=read + written,
             )
-            name = step.name.removesuffix(" (channels last)")
+            name = step.name.removesuffix(" (channels last)").removesuffix("/MatMulAddFusion")
             yield Step(name=name, ops=tuple(step.ops), workload=workload)
 
     def _lives(self) -> dict[str, Life]:
