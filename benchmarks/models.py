@@ -52,7 +52,7 @@ def _request(source: str, params: Params, **keys: object) -> Request:
 
 
 def _engines(source: str, params: Params, most: float, results: Path) -> Iterator[Figure]:
-    request = _request(source, params, threads=(1, 2), budget_s=BUDGET_S, results_dir=str(results))
+    request = _request(source, params, threads=(1, 2), budget_s=BUDGET_S, results=results)
     finished = run(request, ignore)
     if failed := [each.message for each in finished.results if not each.is_timed]:
         raise RuntimeError(failed)

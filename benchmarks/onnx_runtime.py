@@ -21,6 +21,7 @@ class OnnxRuntime:
         """`model` is a file or a name. Without `feeds` it gets one image."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(
             model if model.endswith(".onnx") else seeded_model(model).SerializeToString(),
             options,

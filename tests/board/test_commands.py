@@ -8,6 +8,8 @@ from orchestrator.ceilings.answers import KIB
 from orchestrator.schema.variant import STANDARD_VARIANTS
 from tests.support.booted.machine import CORES, MEMORY_MIB
 from tests.support.command import run_orch
+from tests.support.graphs import saved
+from tests.support.small_models import convolutional, transformer
 
 
 def test_the_board_has_an_ordinary_login_and_no_way_out(board):
@@ -116,3 +118,13 @@ def test_the_bundled_assembly_threads_and_cmake_project_pass(desk):
         ("cmake_project/sort/1024", 1, "ok"),
     ]
     assert desk.shell("ls -d .stage-* 2>/dev/null || true") == ""
+
+
+@pytest.mark.parametrize("model", [convolutional, transformer])
+def test_a_small_model_of_each_kind_is_right_in_every_engine(desk, model):
+    sizes = ("--dim", "T=11") if model is transformer else ()
+    words = (saved(model(), desk.folder), "--run", *sizes, "--budget=0.001", "--format=json")
+    rows = desk.orch("model", *words).json["end_to_end"]
+    assert [(row["engine"], row["status"], row["checked"]) for row in rows] == [
+        (engine, "ok", True) for engine in ("onnxruntime", "iree", "mlir")
+    ]

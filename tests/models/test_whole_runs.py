@@ -1,6 +1,7 @@
 """A model's run is a run like any other, and refuses what cannot work."""
 
 import csv
+import os
 import re
 
 import lief
@@ -11,7 +12,7 @@ import pytest
 
 import orchestrator
 from orchestrator.networks.engines import benchmark
-from orchestrator.networks.engines.prepare.model import prepare
+from orchestrator.networks.engines.prepare.model import Prepared, prepare
 from orchestrator.networks.models import WhatIf
 from orchestrator.runner.programs.tensors import distances
 from orchestrator.schema.events import ignore
@@ -134,3 +135,20 @@ def test_what_cannot_work_is_refused_with_its_cause(orch, tmp_path, words, cause
     np.savez(tmp_path / "far.npz", ids=[[1, 500]])
     model = saved(transformer(), tmp_path)
     assert cause in orch("model", model, "--run", "--dim", "T=2", *words, status=2).stderr
+
+
+def test_a_model_too_large_for_the_disk_is_never_uploaded(orch, tmp_path):
+    (df := tmp_path / "df").write_text("#!/bin/sh\necho heading; echo disk 9000 6952 2048 77% /\n")
+    df.chmod(0o755)
+    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "ORCH_WORKDIR": str(tmp_path / "work")}
+    words = (saved(convolutional(), tmp_path), "--run", "--engine=onnxruntime", "--format=json")
+    (row,) = orch("model", *words, env=env, status=None).json["end_to_end"]
+    assert row["status"] == "skipped" and "which has 2 MiB free" in row["message"]
+    assert sum(path.stat().st_size for path in (tmp_path / "work").iterdir()) < 1 << 20
+
+
+def test_a_model_too_large_for_the_memory_is_skipped(tmp_path, monkeypatch):
+    monkeypatch.setattr(Prepared, "peak_bytes", lambda _: 1 << 50)
+    ran = orchestrator.run(kernels=saved(convolutional(), tmp_path), results=tmp_path / "results")
+    assert {row["status"] for row in ran.records()} == {"skipped"}
+    assert all("Choose a smaller model" in row["message"] for row in ran.records())

@@ -204,3 +204,19 @@ def test_an_operator_that_is_defined_by_others_has_a_shape(tmp_path):
 def test_work_on_noise_is_not_taken_for_a_constant(tmp_path):
     text = "(float[1] x) => (float[2, 3] y) { z = RandomNormalLike(like) y = MatMul(z, w) }"
     assert kinds(counted(saved(graph_model(text, like=(2, 4), w=(4, 3)), tmp_path))) == ["fc"]
+
+
+def test_noise_is_no_constant(tmp_path):
+    text = """(float[1, 8, 98] x) => (float[1, 8, 98] y) {
+        noise = RandomNormal <shape = [1, 8, 100]> ()\n shaped = Conv(noise, w)
+        y = Add(shaped, x) }"""
+    assert counted(saved(graph_model(text, w=(8, 8, 3)), tmp_path)).total.traffic.macs == 18_816
+
+
+def test_a_bert_that_onnx_runtime_has_fused_is_counted(tmp_path):
+    text = """(int32[1, 16] ids) => (float[1, 16, 64] y) {
+        x, kept = com.microsoft.EmbedLayerNormalization(ids, , words, places, , gain, shift)
+        y = com.microsoft.Attention <num_heads = 4> (x, w, b) }"""
+    tables = {"words": (99, 64), "places": (16, 64), "gain": (64,), "shift": (64,)}
+    result = counted(saved(graph_model(text, w=(64, 192), b=(192,), **tables), tmp_path))
+    assert (result.total.traffic.macs, result.not_counted) == (16 * 64 * 192 + 2 * 16 * 16 * 64, ())

@@ -1,5 +1,7 @@
 import csv
+import json
 
+import numpy as np
 import pytest
 
 from orchestrator.display import units
@@ -62,3 +64,23 @@ def test_figures_show_every_layer(awkward):
     legends = [figure.axes[0].get_legend().get_texts() for figure in roofline_figures(awkward)]
     kinds = ["conv", "depthwise", "pointwise", "fc"]
     assert [[text.get_text() for text in legend] for legend in legends] == [kinds] * 3
+
+
+def test_long_names_that_differ_in_the_middle_are_told_apart(tmp_path):
+    model = residual_block()
+    for at, node in enumerate(model.graph.node):
+        node.name = f"{'encoder_' * 12}{'abcdefgh'[at]}{'_projection' * 9}"
+    network = load_network(saved(model, tmp_path))
+    lines = render_count(count(network), "table").splitlines()
+    names = [line.split("  ")[0] for line in lines if "…" in line.split("  ")[0]][:5]
+    assert len(set(names)) == 5
+
+
+def test_a_partial_count_never_reads_as_whole_and_embeddings_are_weights(tmp_path):
+    text = """(int64 n) => (float[?, 64] y) {
+        steps = Range(zero, n, one)\n rows = Gather(table, steps)\n y = MatMul(rows, w) }"""
+    model = graph_model(text, zero=np.int64(0), one=np.int64(1), table=(99, 64), w=(64, 64))
+    result = count(load_network(saved(model, tmp_path)), machines=[profile_machine("apple-m1")])
+    found = json.loads(render_count(result, "json"))
+    assert found["total"]["complete"] is False
+    assert found["model_weight_bytes"] == 4 * (99 + 64) * 64
