@@ -19,7 +19,7 @@ thorough: .venv/has-test ## Run the long sweeps: the library, models' layers, wr
 	$(BIN)/python -m tests.support.prefetch
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal tests/thorough $(ARGS)
 
-model-test: .venv/has-test ## Run whole ONNX models under each engine. It fetches them, and MiniLM.
+model-test: .venv/has-test ## Run ONNX models, by layer and whole under each engine. It fetches those, and MiniLM.
 	$(BIN)/python -m tests.support.prefetch
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal tests/models $(ARGS)
 

@@ -71,7 +71,7 @@ def test_a_failed_case_is_a_row_and_can_be_resumed(tmp_path):
         ({"kernels": "vec_ad"}, "Did you mean 'vec_add'"),
         ({"kernels": [3]}, "kernels: .* string, and got 3"),
         ({"variants": ["fast"]}, "fast"),
-        ({"params": {"N": "1,024"}}, "params: .* number"),
+        ({"params": {"N": "1,024"}}, "'1,024' is not a number"),
         ({"params": {"N": []}}, "params: .* at least 1"),
         ({"params": {"N": float("nan")}}, "params: .* finite"),
         ({"params": ["N=4"]}, "params: .* dictionary"),

@@ -146,7 +146,7 @@ def _check_sweeps(sweeps: Sweeps, defaults: list[Params]) -> None:
                 raise InputError(
                     f"--param {name}={value}: '{value}' is not a number. Write it like 4096 or 0.5."
                 )
-            if not is_word(str(value)):
+            if isinstance(value, str) and not is_word(value):
                 raise InputError(f"--param {name}: give words of up to 100 printable characters.")
     count = sum(prod(len(set(sweeps.get(name, [0]))) for name in params) for params in defaults)
     if count > MAX_KERNELS:
