@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from orchestrator.runner.programs.expected import compared
+from orchestrator.runner.programs.expected import compared, without_times
 from orchestrator.runner.programs.times import TimeError, by_pattern, of_google_benchmark
 from orchestrator.schema.kernel import Tolerance
 from orchestrator.schema.program import Timing
@@ -42,6 +42,21 @@ def test_outputs_that_agree(got, expected, tolerance, error):
 )
 def test_outputs_that_differ(got, expected, tolerance, words):
     assert words in compared(got, expected, tolerance)[0]
+
+
+@pytest.mark.parametrize(
+    ("got", "expected", "agrees"),
+    [
+        ("sum 1\ntook  9.5 µs, 3 GFLOPS\nend", "sum 1\nend", True),
+        ("sum 1\ntook 9.5 µs", "sum 1\r\ntook   12 µs\r\n", True),
+        ("sum 2\ntook 9.5 µs", "sum 1", False),
+        ("sum 2, took 9.5 µs", "sum 1, took 9.5 µs", False),
+        ("sum 1, took 9.5 µs", "sum 1", False),
+    ],
+)
+def test_a_time_may_share_a_stream_with_the_result(got, expected, agrees):
+    both = without_times(got.encode(), expected.encode(), r"took +(?P<value>[\d.]+) µs")
+    assert (compared(*(each.decode("latin-1") for each in both), None)[0] is None) == agrees
 
 
 def report(*entries):

@@ -26,12 +26,12 @@ _FLAGS = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-opt-level=O3",
-    # With these two it is 1.5 to 5 times as fast as it is by default.
-    "--iree-opt-data-tiling",
-    "--iree-global-opt-use-im2col-for-convs",
     "--iree-llvmcpu-stack-allocation-limit=131072",
     "--iree-input-demote-f64-to-f32=false",
 )
+# With these it is 1.5 to 5 times as fast, but fails on some models that it can else compile.
+_TILING = ("--iree-opt-data-tiling", "--iree-global-opt-use-im2col-for-convs")
+_UNTILED = "IREE could not compile it with data tiling, so this is built without."
 # As long as our own driver warms up and times.
 _TIMING = (
     "--benchmark_min_warmup_time=0.05",
@@ -54,14 +54,25 @@ def build_iree(model: Prepared, target: Target, threads: int) -> Engine:
         *(features if target.features else ()),
     ]
 
-    def compile_it(folder: Path) -> None:
-        tool = compiler / "iree/compiler/_mlir_libs/iree-compile"
-        command = [tool, imported, *flags, "-o", _MODULE]
-        run_stage("iree-compile", command, folder, deadline_s=packages.DEADLINE_S)
+    def compiled(words: Sequence[str]) -> Path:
+        command: list[str | Path] = [
+            compiler / "iree/compiler/_mlir_libs/iree-compile",
+            imported,
+            *words,
+        ]
+
+        def make(folder: Path) -> None:
+            whole = [*command, "-o", _MODULE]
+            run_stage("iree-compile", whole, folder, deadline_s=packages.DEADLINE_S)
+
+        return cached("iree", [packages.IREE_COMPILER, digest(imported), words], make)
 
     try:
         imported = _imported(model, compiler)
-        module = cached("iree", [packages.IREE_COMPILER, digest(imported), flags], compile_it)
+        try:
+            module, flags, notes = compiled([*flags, *_TILING]), [*flags, *_TILING], []
+        except BuildError:
+            module, notes = compiled(flags), [_UNTILED]
     except BuildError as error:
         foreign = (node.op_type for node in model.model().graph.node if not is_standard(node))
         raise refusal("IREE", error, foreign) from None
@@ -71,9 +82,9 @@ def build_iree(model: Prepared, target: Target, threads: int) -> Engine:
         WEIGHTS: model.weights,
     }
     recorded = {"iree-compile": (packages.IREE_COMPILER, *flags)}
-    argv = _arguments(model, threads)
+    argv, stages = _arguments(model, threads), {imported.name: imported}
     return Engine(
-        files | libraries, target.cpus[0], recorded, argv, stages={imported.name: imported}
+        files | libraries, target.cpus[0], recorded, argv, notes=tuple(notes), stages=stages
     )
 
 

@@ -35,6 +35,26 @@ def compared(got: str, expected: str, tolerance: Tolerance | None) -> tuple[str 
     return None, worst
 
 
+def without_times(got: bytes, expected: bytes, pattern: str) -> tuple[bytes, bytes]:
+    """A time may be any. If the expected text has none, the lines that give one do not count."""
+    timed = re.compile(pattern, re.MULTILINE)
+    ours, right = (each.decode(errors="surrogateescape") for each in (got, expected))
+    is_listed = bool(timed.search(right))
+
+    def cut(text: str) -> bytes:
+        kept, at = [], 0
+        for found in timed.finditer(text):
+            start, end = found.span("value")
+            if not is_listed:
+                start = text.rfind("\n", 0, found.start()) + 1
+                end = text.find("\n", found.end() - 1) + 1 or len(text)
+            kept.append(text[at : max(at, start)].rstrip(" " * is_listed) + " TIME" * is_listed)
+            at = max(at, end)
+        return "".join([*kept, text[at:]]).encode(errors="surrogateescape")
+
+    return cut(ours), cut(right)
+
+
 def _lines(text: str) -> list[str]:
     text = text.removeprefix("\xef\xbb\xbf").rstrip(" \t\r\n")
     return [line.rstrip(" \t\r") for line in text.split("\n")] if text else []

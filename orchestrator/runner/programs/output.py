@@ -10,7 +10,7 @@ from pydantic import NonNegativeInt, PositiveInt, ValidationError
 from orchestrator.devices.conductor.messages import Ending, Message
 from orchestrator.devices.conductor.outcomes import STATUS_NOT_STARTED, signal_name
 from orchestrator.devices.jobs import Outcome, Printed
-from orchestrator.runner.programs.expected import compared
+from orchestrator.runner.programs.expected import compared, without_times
 from orchestrator.runner.programs.times import TimeError, by_pattern, of_google_benchmark
 from orchestrator.schema.errors import first_problem
 from orchestrator.schema.program import OUTPUT_LIMIT_BYTES, Bundle, Stream
@@ -90,7 +90,10 @@ class OutputReader:
         return replace(own, check=check)
 
     def _compare(self, stream: Stream, got: bytes) -> tuple[str | None, float]:
-        texts = (each.decode("latin-1") for each in (got, self._expected[stream].read_bytes()))
+        both = got, self._expected[stream].read_bytes()
+        if self._timing.kind == "pattern":
+            both = without_times(*both, self._timing.pattern)
+        texts = (each.decode("latin-1") for each in both)
         return compared(next(texts), next(texts), self._bundle.tolerance)
 
     def _times(self, whole: Launch, printed: Printed) -> tuple[Launch, ...]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +28,7 @@ from orchestrator.networks.engines.prepare.model import (
     read,
 )
 from orchestrator.networks.graph.nodes import GraphError
+from orchestrator.networks.graph.operators import KINDS, dialect_of
 from orchestrator.networks.kernels.draft import Draft
 from orchestrator.networks.kernels.generate import write_draft
 from orchestrator.schema.base import Params
@@ -56,6 +57,7 @@ _WIDENED = (
 _HINTS_OF_NEWER = re.compile(
     r"((?<=getelementptr )|(?<=getelementptr inbounds ))(nusw |nuw )+| captures\([^)]*\)"
 )
+_HEAVY = ("conv", "deconv", "matmul", "recurrent")
 _NARROW = (TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.INT8, TensorProto.UINT8)
 
 
@@ -122,7 +124,7 @@ def build_mlir(
             "import": (packages.TORCH_MLIR,),
             **{t: tuple(setting.staged_flags(t)) for t in ("opt", "llc")},
         },
-        notes=(*cpu_notes(setting), *[_WIDENED] * is_narrow),
+        notes=(*cpu_notes(setting), *_notes(steps, is_narrow)),
         steps=tuple(program.steps()),
         stages={
             MODEL: folder / MODEL,
@@ -134,6 +136,20 @@ def build_mlir(
             },
         },
     )
+
+
+def _notes(steps: Sequence[Layer | Glue], is_narrow: bool) -> list[str]:
+    plain = dict.fromkeys(
+        node.op_type
+        for step in steps
+        if isinstance(step, Glue)
+        for node in step.nodes
+        for dialect in [dialect_of(node)]
+        if KINDS.get(dialect.op if dialect else node.op_type) in _HEAVY
+    )
+    if plain:
+        return [f"The mlir engine runs {' and '.join(plain)} here as plain loops, which is slow."]
+    return [_WIDENED] * is_narrow
 
 
 def _simplified(model: Prepared) -> Path:
