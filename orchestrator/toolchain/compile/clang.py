@@ -61,6 +61,9 @@ def header_flags(setting: Setting, language: Language) -> list[str]:
     else:
         flags += ["-nostdlibinc", "-fno-color-diagnostics", "-fdebug-compilation-dir=."]
         flags += ["--no-default-config"] * (not other and setting.llvm.major >= 16)
+        if language == "c++" and setting.target.os == "macos":
+            # Under C++20, Apple's math.h would ask float.h for INFINITY, which clang 17's lacks.
+            flags += ["-Xclang", "-fno-cxx-modules"]
     return [*flags, *libc_flags(setting.target)]
 
 
