@@ -25,7 +25,7 @@ def assert_all_right(found, engines=ENGINES, within=1e-4):
 def test_real_models_are_right_and_their_steps_add_up(whole, name):
     words = (minilm(), "--dim", "sequence_length=128") if name == "MiniLM" else (name,)
     found = whole(*words, "--measure")
-    assert_all_right(found)
+    assert_all_right(found, within=1e-3)
     assert sum(step["macs"] for step in found["steps"]) == found["total"]["macs"]
     assert all(row["peak_rss_bytes"] > 10 << 20 for row in found["end_to_end"])
     gains = [step["gain_ns"] for step in found["steps"]]

@@ -144,7 +144,7 @@ def test_a_model_too_large_for_the_disk_is_never_uploaded(orch, tmp_path):
     words = (saved(convolutional(), tmp_path), "--run", "--engine=onnxruntime", "--format=json")
     (row,) = orch("model", *words, env=env, status=None).json["end_to_end"]
     assert row["status"] == "skipped" and "which has 2 MiB free" in row["message"]
-    assert sum(path.stat().st_size for path in (tmp_path / "work").iterdir()) < 1 << 20
+    assert not (tmp_path / "work").exists()
 
 
 def test_a_model_too_large_for_the_memory_is_skipped(tmp_path, monkeypatch):
