@@ -9,11 +9,15 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import yaml
 
 import orchestrator
 from orchestrator.networks.engines import benchmark
 from orchestrator.networks.engines.prepare.model import Prepared, prepare
+from orchestrator.networks.graph.load import load_network
+from orchestrator.networks.measure import layer_kernels
 from orchestrator.networks.models import WhatIf
+from orchestrator.results.store.runs import list_runs, read_run
 from orchestrator.runner.programs.tensors import distances
 from orchestrator.schema.events import ignore
 from orchestrator.system.files import cache_dir
@@ -152,3 +156,16 @@ def test_a_model_too_large_for_the_memory_is_skipped(tmp_path, monkeypatch):
     ran = orchestrator.run(kernels=saved(convolutional(), tmp_path), results=tmp_path / "results")
     assert {row["status"] for row in ran.records()} == {"skipped"}
     assert all("Choose a smaller model" in row["message"] for row in ran.records())
+
+
+def test_a_layers_tuned_values_reach_the_model(orch, whole, tmp_path):
+    model = saved(convolutional(), tmp_path)
+    folder = {layer.name: own for layer, own in layer_kernels(load_network(model))}["wide"]
+    orch("tune", "-k", folder, "--trials", "2")
+    tuned = yaml.safe_load((tmp_path / "tuned.yaml").read_text())
+    tuned["winners"][0]["best"] |= {"TILE_W": 1, "VECTORS": 1}
+    (tmp_path / "tuned.yaml").write_text(yaml.safe_dump(tuned))
+    for words in ((), ("--tuned",)):
+        assert whole(model, "--engine=mlir", *words)["end_to_end"][0]["status"] == "ok"
+    runs = map(read_run, list_runs(tmp_path / "results")[-2:])
+    assert len({run.results[0].build.object_sha256 for run in runs}) == 2
