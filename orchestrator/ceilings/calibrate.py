@@ -9,8 +9,9 @@ from orchestrator.ceilings.answers import ceilings_from, probe_commands, shared_
 from orchestrator.ceilings.memory import calibration_is_quick, remember, remembered
 from orchestrator.ceilings.roofs import higher_ceilings
 from orchestrator.devices.jobs import Commands, Limits, Outcome
-from orchestrator.devices.lab import Visit, ready_devices, visit_all
+from orchestrator.devices.lab import boards_of, ready_devices, visit_all
 from orchestrator.devices.memory import BestGauge
+from orchestrator.devices.visit import Visit
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import DeviceError
 from orchestrator.schema.events import Listener, Notice
@@ -38,32 +39,33 @@ def calibrate(
     request: Request, listen: Listener, *, anew: bool = True
 ) -> tuple[dict[str, Measured], dict[str, str]]:
     """Ceilings and failures, by device. They are measured anew, for one core, for all, and for
-    each number of threads in the request.
+    each number of threads in the request, on every board of a pool.
 
     Otherwise one core's will do: remembered ones, or for an emulated device its profile's.
     """
     found: dict[str, Measured] = {}
 
     def attend(visit: Visit) -> None:
-        record = visit.record
+        record, name = visit.record, visit.label if anew else visit.record.name
         if not anew and (known := ceilings_at_hand(record)):
-            found[record.name] = (known,)
+            found[name] = (known,)
         elif not record.emulated:
             if anew:
-                BestGauge(record.name, record.facts, visit.device.launcher).forget()
-            keep = partial(found.__setitem__, record.name)
+                BestGauge(record.label, record.facts, visit.device.launcher).forget()
+            keep = partial(found.__setitem__, name)
             teams = [count for count in request.threads if count <= len(record.facts.like_cores)]
             if left := ", ".join(map(str, sorted({*request.threads} - {*teams}))):
-                listen(Notice(f"{record.name}: too few like cores for {left} threads."))
+                listen(Notice(f"{record.label}: too few like cores for {left} threads."))
             visit.conduct([calibration(record, keep, listen, all_cores=anew, teams=teams)])
         elif anew:
-            listen(Notice(f"{record.name}: skipped: an emulator's ceilings mean nothing."))
+            listen(Notice(f"{record.label}: skipped: an emulator's ceilings mean nothing."))
 
     devices, _ = ready_devices(inventory_of(request), listen)
+    devices = tuple(boards_of(devices)) if anew else devices
     run_id, limits = new_run_id(datetime.now(UTC)), Limits.from_timeout(request.timeout_s)
     failures = visit_all(devices, attend, run_id, limits, listen)
     return (
-        {device.name: found[device.name] for device in devices if device.name in found},
+        {device.label: found[device.label] for device in devices if device.label in found},
         {name: failure.message or "" for name, failure in failures.items()},
     )
 
@@ -71,12 +73,12 @@ def calibrate(
 def ceilings_at_hand(record: DeviceRecord) -> Ceilings | None:
     if record.emulated:
         return record.ceilings
-    known = remembered(record.name, record.facts)
+    known = remembered(record.label, record.facts)
     return known[0] if known else None
 
 
 def teams_at_hand(record: DeviceRecord, teams: Collection[int]) -> Measured:
-    known = remembered(record.name, record.facts) if teams and not record.emulated else None
+    known = remembered(record.label, record.facts) if teams and not record.emulated else None
     return tuple(each for each in known or () if each.cores in teams)
 
 
@@ -124,10 +126,10 @@ def _remember_if_undisturbed(
     one, *more = map(_disturbances, outcomes)
     is_kept = not one or calibration_is_quick()
     if is_kept:
-        earlier = () if afresh else remembered(record.name, record.facts) or ()
+        earlier = () if afresh else remembered(record.label, record.facts) or ()
         sound = measured if calibration_is_quick() or not any(more) else measured[:1]
         by_cores = {each.cores: each for each in (*earlier, *sound)}
-        remember(record.name, record.facts, tuple(by_cores[n] for n in sorted(by_cores)))
+        remember(record.label, record.facts, tuple(by_cores[n] for n in sorted(by_cores)))
     if states := one or next(filter(None, more), ()):
         advice = (
             "Run orch calibrate when that is over."
@@ -136,7 +138,7 @@ def _remember_if_undisturbed(
         )
         which = "its ceilings" if one else "the ceilings of several cores"
         cause = f"{' and '.join(states)} while measuring {which}"
-        listen(Notice(f"{record.name}: {cause}, so they may be too low. {advice}"))
+        listen(Notice(f"{record.label}: {cause}, so they may be too low. {advice}"))
 
 
 def _disturbances(outcome: Outcome) -> tuple[str, ...]:

@@ -42,6 +42,7 @@ def parse_health(text: str) -> Health:
         # Mode 2 is High Power.
         low_power_mode=is_one("power_mode"),
         on_battery=is_one("on_battery"),
+        battery_percent=whole("battery_percent"),
     )
 
 

@@ -11,9 +11,10 @@ from orchestrator.schema.errors import (
     InputError,
     OrchError,
     ProtocolError,
+    RevokedError,
     UnsupportedBuildError,
 )
-from orchestrator.schema.results import Check, Health, Launch, Status
+from orchestrator.schema.results import Check, Energy, Health, Launch, Status
 
 DEFAULT_BUDGET_S = 0.6
 Printed = Mapping[str, bytes]
@@ -43,6 +44,8 @@ class Sampling:
     """Warm-up calls and timed calls, in place of batches sized to the clock."""
     quiet_rounds: int = 20
     """Sampling goes on past the budget for so many."""
+    with_energy: bool = False
+    """Whether each contender then runs on for the device's meter, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class Outcome:
     warnings: tuple[str, ...] = ()
     launches: tuple[Launch, ...] = ()
     check: Check | None = None
+    energy: Energy | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,8 @@ class Contender:
     """Only a whole program has it. After a failure it gets the ends of stdout and stderr."""
     judge: Callable[[Outcome, Outcome], Outcome] | None = None
     """Its final outcome, from its own and its partner's."""
+    can_be_metered: bool = False
+    """Whether it can run for a while and do nothing but what is timed."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +136,7 @@ Job = Series | Commands
 
 _STATUSES: dict[type[OrchError], Status] = {
     BusyError: "busy",
+    RevokedError: "interrupted",
     DeadlineError: "timeout",
     ProtocolError: "invalid_output",
     UnsupportedBuildError: "skipped",

@@ -2,13 +2,14 @@
 
 import shlex
 from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orchestrator.devices.conductor.conversation import Conversation
 from orchestrator.devices.conductor.plan import Plan, silence_of
 from orchestrator.devices.conductor.program import start_script
+from orchestrator.devices.energy.meters import Meter, chosen_meter
 from orchestrator.devices.jobs import Job, Limits
 from orchestrator.devices.memory import BestGauge
 from orchestrator.devices.probe.ask import Probe, probe
@@ -33,7 +34,16 @@ class Session:
     Between batches it keeps out other measurements but not builds, so the caller may build.
     """
 
-    def __init__(self, device: Device, run_id: str, limits: Limits, listen: Listener) -> None:
+    def __init__(
+        self,
+        device: Device,
+        run_id: str,
+        limits: Limits,
+        listen: Listener,
+        check_lease: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._check_lease = check_lease
+        self._meter: Meter | None = None
         self._device, self._run_id, self._limits, self._listen = device, run_id, limits, listen
         self._transport = transport_for(device)
         self._started_as: tuple[Path | str, ...] = ()
@@ -43,12 +53,18 @@ class Session:
 
     def arrive(self) -> DeviceFacts:
         """`connect` and `probe`, with another try after a lost link. Call it once."""
-        self.connect()
-        try:
-            self.probe()
-        except LinkError as lost:
-            self._reconnect(lost)
+        with self._lease_checked():
+            self.connect()
+            try:
+                self.probe()
+            except LinkError as lost:
+                self._reconnect(lost)
         return self._probe.facts
+
+    def choose_meter(self, is_emulated: bool) -> str | None:
+        """Its description, if the device has one that the inventory wants."""
+        self._meter = None if is_emulated else chosen_meter(self._device, self._probe.meters)
+        return self._meter.description if self._meter else None
 
     @property
     def room(self) -> Room | None:
@@ -66,7 +82,8 @@ class Session:
         pending = deque(jobs)
         while before := len(pending):
             try:
-                self._attempt(conductor, launcher, pending)
+                with self._lease_checked():
+                    self._attempt(conductor, launcher, pending)
                 self._reconnects = 0
             except LinkError as lost:
                 if len(pending) < before:
@@ -89,7 +106,7 @@ class Session:
         self._transport.close()
 
     def connect(self) -> None:
-        self._listen(Progress(self._device.name, "connecting"))
+        self._listen(Progress(self._device.label, "connecting"))
         self._transport.connect(self._limits.timeout_s)
 
     def probe(self) -> Probe:
@@ -102,12 +119,21 @@ class Session:
         self.release()
         return self._transport.run(script, self._limits.timeout_s)
 
+    @contextmanager
+    def _lease_checked(self) -> Iterator[None]:
+        """A scheduler that takes its device back looks like a lost link, or a killed process."""
+        try:
+            yield
+        except DeviceError:
+            self._check_lease()
+            raise
+
     def _reconnect(self, lost: LinkError) -> None:
         failure = lost
         while self._reconnects < _RECONNECTS:
             self._reconnects += 1
             count = f"{self._reconnects} of {_RECONNECTS}"
-            self._listen(Notice(f"{self._device.name}: {lost} Connecting again ({count})."))
+            self._listen(Notice(f"{self._device.label}: {lost} Connecting again ({count})."))
             self._transport.close()
             self._transport = transport_for(self._device)
             if self._closed:
@@ -122,7 +148,7 @@ class Session:
 
     def _attempt(self, conductor: Path, launcher: Sequence[str], pending: deque[Job]) -> None:
         device, transport, found = self._device, self._transport, self._probe
-        plan, script = Plan(self._limits, pending), None
+        plan, script = Plan(self._limits, pending, self._meter), None
         if not (was_running := transport.is_streaming):
             script = start_script(conductor, launcher, plan, device, found, self._run_id)
         sizes = {name: path.stat().st_size for name, path in plan.files.items()}
@@ -133,11 +159,11 @@ class Session:
             script = f"held={shlex.quote(' '.join(kept))}\n{script}"
         if missing := {n: plan.files[n] for n, size in sizes.items() if held.get(n) != size}:
             files = "1 file" if len(missing) == 1 else f"{len(missing)} files"
-            self._listen(Progress(device.name, f"uploading {files}"))
+            self._listen(Progress(device.label, f"uploading {files}"))
         if script and missing:
             transport.upload(missing, found.workdir, self._limits.timeout_s, then=script)
             script = None
-        best_gauge = BestGauge(device.name, found.facts, launcher)
+        best_gauge = BestGauge(device.label, found.facts, launcher)
         conversation = Conversation(device, found, plan, pending, best_gauge, self._listen)
         data, silence_s = plan.with_files(missing) if was_running else [], silence_of(self._limits)
         ending = transport.stream(script, conversation.hear, silence_s, data)
@@ -160,7 +186,7 @@ class Session:
             self._used.pop(name, None)
             self._probe.held.pop(name, None)
         count = counted(len(named), "upload")
-        self._listen(Notice(f"{self._device.name}: replacing {count} that failed the checksum."))
+        self._listen(Notice(f"{self._device.label}: replacing {count} that failed the checksum."))
 
 
 def _ended_early(ending: Completed, workdir: str, has_started: bool) -> DeviceError:

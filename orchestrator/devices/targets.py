@@ -68,6 +68,7 @@ def identify(device: Device, facts: DeviceFacts, listen: Listener = ignore) -> D
         target = emulated_target(target, device, named, listen)
     return DeviceRecord(
         name=device.name,
+        member=device.member,
         transport=device.transport,
         emulated=translated or device.emulated,
         facts=facts,
@@ -127,7 +128,7 @@ def _real_profile(
     actual = facts.cpu_name if facts.os == "macos" else facts.model or facts.cpu_name
     listen(
         Notice(
-            f"{device.name}: the inventory says {named.title}, but it is "
+            f"{device.label}: the inventory says {named.title}, but it is "
             f"{actual}. Going by the probe; correct or remove `profile`."
         )
     )

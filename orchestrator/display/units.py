@@ -24,6 +24,11 @@ def duration(ns: float | None) -> str:
     return _scaled(ns, 1000, ("ns", "µs", "ms", "s"))
 
 
+def energy(joules: float | None) -> str:
+    """`213 nJ`, `1.50 J`."""
+    return _scaled(joules and joules * 1e9, 1000, ("nJ", "µJ", "mJ", "J"))
+
+
 def size(size_bytes: float | None) -> str:
     """`12 KiB`, `1.5 MiB`: binary, as caches are, and with no trailing zeros."""
     if size_bytes is None:

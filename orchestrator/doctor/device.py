@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from orchestrator.devices.conductor.guards import cores_to_try
+from orchestrator.devices.energy.meters import chosen_meter
 from orchestrator.devices.targets import identify, native_target
 from orchestrator.display import units
 from orchestrator.doctor.examine import Examination
@@ -41,6 +42,7 @@ def check_device(device: Device, seen: Examination, llvms: Sequence[Llvm]) -> It
     # An emulator's times are not judged, so neither is the machine under it.
     if not (record and record.emulated):
         yield from check_health(device, seen)
+        yield from _energy(device, seen)
 
 
 def _system(facts: DeviceFacts) -> Finding:
@@ -53,6 +55,7 @@ def _system(facts: DeviceFacts) -> Finding:
         facts.model,
         f"{facts.cpu_name} ({len(facts.fast_cores)} fast of {facts.cores} cores)",
         f"{'Darwin' if facts.os == 'macos' else 'Linux'} {facts.os_release}",
+        facts.android and f"Android {facts.android}",
         libc,
     )
     return Finding("system", "ok", ", ".join(filter(None, parts)))
@@ -68,7 +71,7 @@ def _profile(
     except OrchError as error:
         return None, Finding.from_message("profile", "problem", error)
     if mismatch := next((event.text for event in events if isinstance(event, Notice)), None):
-        message = mismatch.removeprefix(f"{device.name}: ")
+        message = mismatch.removeprefix(f"{device.label}: ")
         return record, Finding.from_message("profile", "warning", message)
     if target.libc == "glibc" and facts.libc != "glibc" and not record.emulated:
         fact = "The inventory asks for glibc, which the device does not have."
@@ -140,8 +143,30 @@ def _pin(device: Device, facts: DeviceFacts) -> Finding:
         return Finding.from_message("pin", "problem", error)
     if not cores:
         return Finding("pin", "warning", "macOS cannot tie a process to a core.", "Remove `pin`.")
+    if isinstance(device.pin, str):
+        numbers = ", ".join(map(str, sorted(cores)))
+        return Finding("pin", "ok", f"The {device.pin} cores are {numbers}: {facts.cpu_name}.")
     if device.pin in facts.fast_cores:
         return Finding("pin", "ok", f"Core {device.pin} is a fast one.")
     fact = f"Core {device.pin} is a slow one, or not one that this login may use."
     fast = ", ".join(map(str, facts.fast_cores))
     return Finding("pin", "warning", fact, f"Remove `pin`, or choose from {fast}.")
+
+
+def _energy(device: Device, seen: Examination) -> Iterator[Finding]:
+    try:
+        meter = chosen_meter(device, seen.meters)
+    except DeviceError as error:
+        yield Finding.from_message("energy", "problem", error)
+        return
+    others = ", ".join(each.name for each in seen.meters if each.sources and each is not meter)
+    choice = f" `meter` can name: {others}." if others else ""
+    if meter:
+        yield Finding("energy", "ok", f"From {meter.description}.{choice}")
+    elif not device.meter:
+        yield Finding("energy", "skipped", "The inventory says `meter: false`.")
+    elif barred := next((each for each in seen.meters if each.is_default), None):
+        fix = "Have root make its files in /sys/class readable."
+        yield Finding("energy", "unknown", f"This login may not read {barred.name}.{choice}", fix)
+    else:
+        yield Finding("energy", "skipped", f"No meter is known to cover the CPU.{choice}")

@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.devices.energy.meters import Meter
 from orchestrator.devices.health import HEALTH_SCRIPT, parse_health, parse_readings
 from orchestrator.devices.session import Session
 from orchestrator.schema.errors import DeviceError
@@ -21,6 +22,7 @@ class Examination:
     health: Health
     readings: dict[str, str]
     """All that doctor.sh and health.sh printed."""
+    meters: tuple[Meter, ...]
 
 
 def examine(device: Device, session: Session) -> Examination:
@@ -28,7 +30,8 @@ def examine(device: Device, session: Session) -> Examination:
         return session.run(f"{settings}\n{file.read_text()}").stdout.decode(errors="replace")
 
     found = session.probe()
-    core = found.facts.fast_cores[-1] if isinstance(device.pin, bool) else device.pin
+    usual = (*found.facts.like_cores, 0)[0]
+    core = usual if isinstance(device.pin, bool | str) else device.pin
     given = {
         "workdir": found.workdir,
         "lock": found.lock,
@@ -41,4 +44,6 @@ def examine(device: Device, session: Session) -> Examination:
     readings = parse_readings(f"{health}\n{run(settings, _CHECKS)}")
     if "complete" not in readings:
         raise DeviceError("The checks on it ended early. The device needs a POSIX /bin/sh.")
-    return Examination(found.facts, found.workdir, found.lock, parse_health(health), readings)
+    return Examination(
+        found.facts, found.workdir, found.lock, parse_health(health), readings, found.meters
+    )

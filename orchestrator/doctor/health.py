@@ -12,6 +12,7 @@ from orchestrator.schema.results import Health
 _HOT_C = 75
 _UNDERVOLTAGE, _THROTTLING = 0b0001, 0b1110
 _SINCE_BOOT = 16
+_LOW_BATTERY_PERCENT = 20
 _COOL_IT = "Improve the cooling. With `max_temp_c` in the inventory, runs wait for it to cool."
 _POWER_IT = "Use a stronger supply and a short cable; a Pi 5 wants 5 V at 5 A."
 
@@ -24,6 +25,9 @@ def check_health(device: Device, seen: Examination) -> Iterator[Finding]:
         return
     yield _governor(device, seen)
     yield _temperature(device, seen)
+    if seen.facts.android:
+        yield from _phone(seen)
+        return
     if seen.facts.is_raspberry_pi or seen.health.throttle_flags is not None:
         yield _firmware_throttling(seen.health)
     yield _supply(seen)
@@ -106,6 +110,28 @@ def _thermal_pressure(health: Health) -> Finding:
     if level:
         return Finding("temperature", "warning", f"Thermal pressure {level} of 4.", "Let it cool.")
     return Finding("temperature", "ok", "No thermal pressure.")
+
+
+def _phone(seen: Examination) -> Iterator[Finding]:
+    health = seen.health
+    if (status := health.thermal_pressure) is None:
+        yield Finding("throttling", "unknown", "dumpsys thermalservice gave no status.")
+    elif status:
+        yield Finding("throttling", "warning", f"Thermal status {status} of 6.", "Let it cool.")
+    else:
+        yield Finding("throttling", "ok", "Thermal status 0: none.")
+    tenths = seen.readings.get("battery_temp_dc", "")
+    heat = f", {int(tenths) / 10:.0f} °C" if tenths.isdecimal() else ""
+    fact = f"{health.battery_percent}%{heat}, {'unplugged' if health.on_battery else 'plugged in'}"
+    if health.battery_percent is None:
+        yield Finding("battery", "unknown", "dumpsys battery gave no level.")
+    elif health.battery_percent < _LOW_BATTERY_PERCENT:
+        yield Finding("battery", "warning", fact, "Charge it: a low battery limits the clock.")
+    else:
+        yield Finding("battery", "ok", fact)
+    if health.low_power_mode:
+        fact, fix = "Battery Saver is on, and lowers the clock.", "Switch it off in Settings."
+        yield Finding("power mode", "warning", fact, fix)
 
 
 def _mac_power(health: Health) -> Iterator[Finding]:

@@ -158,7 +158,7 @@ def _explain_case(
     result: CaseResult,
 ) -> Code:
     """The stored object is the record. A rebuild that matches it adds lines and reasons."""
-    build, device = result.build, run.devices.get(result.case.device)
+    build, device = result.build, run.device_of(result)
     if build is None or result.artifacts is None:
         failure = BuildError if result.status == "build_failed" else UnsupportedBuildError
         raise failure(result.message or f"The run holds no code for this case: {result.status}.")

@@ -87,7 +87,7 @@ def run_model(
         (row.device, row.threads): floor_ns(count, ceilings)
         for row in rows
         if count.layers and not (row.emulated or count.not_counted)
-        if (record := finished.devices.get(row.device))
+        if (record := finished.record_of(row.device, row.member))
         if (ceilings := record.ceilings_for(row.threads))
     }
     steps = sorted(_steps(finished), key=lambda step: -(step.gain_ns or 0))
@@ -116,7 +116,7 @@ def _variants(engines: Sequence[str], request: Request) -> tuple[str, ...]:
 
 def _steps(finished: Run) -> Iterator[StepTime]:
     for result in finished.results:
-        record = finished.devices.get(result.case.device)
+        record = finished.device_of(result)
         if not (result.is_timed and result.build and record) or result.emulated:
             continue
         columns = zip(*(launch.step_ns for launch in usable(result.launches)), strict=True)

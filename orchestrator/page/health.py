@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from orchestrator.display import units
 from orchestrator.results import warnings
 from orchestrator.schema.base import grouped
+from orchestrator.schema.inventory import board_label
 from orchestrator.schema.results import CaseResult, DeviceRecord
 
 
@@ -27,7 +28,7 @@ def health_of(
     results: Sequence[CaseResult], devices: Mapping[str, DeviceRecord]
 ) -> list[DeviceHealth]:
     """Devices in trouble come first."""
-    by_device = grouped(results, lambda result: result.case.device)
+    by_device = grouped(results, lambda result: board_label(result.case.device, result.member))
     states = [_health(name, devices.get(name), own) for name, own in by_device.items()]
     return sorted(states, key=lambda state: not state.troubles)
 

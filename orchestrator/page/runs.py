@@ -19,6 +19,7 @@ from orchestrator.results.plots.runs import panels_of
 from orchestrator.results.rows import rows_of
 from orchestrator.results.store.runs import list_runs
 from orchestrator.results.summary import extremes_of, is_suite, summary_of, usual_baseline
+from orchestrator.results.tables.comparison import energy_legend
 from orchestrator.schema.base import grouped, params_text
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.results import Case, Run
@@ -108,7 +109,7 @@ def render_runs_page(
     rows = rows_of(runs)
     stored = {(run.info.run_id, each.case.key): each for run in runs for each in run.results}
     results = [stored[row.run_id, row.key] for row in rows]
-    devices = {name: record for run in runs for name, record in run.devices.items()}
+    devices = {record.label: record for run in runs for record in run.boards}
     return render_template(
         "page/runs.html",
         infos=[run.info for run in runs],
@@ -137,6 +138,7 @@ def render_runs_page(
         histories=charts_of(histories),
         history_cut_to=history_cut_to,
         wording=wording,
+        energy_legend=energy_legend,
         health=health_of(results, devices),
         listings=listings_of(rows, results, loops),
     )

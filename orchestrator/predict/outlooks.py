@@ -139,13 +139,15 @@ def _narrowed(run: Run, request: Request, machine: Machine | None, listen: Liste
             raise InputError(
                 f"Run {run.info.run_id} has no kernel '{name}'. {suggest(name, known)}"
             )
-    selection, devices = Selection.of(request), run.devices
+    selection = Selection.of(request)
     if machine:
         listen(Notice(f"The roofs are not those that the run measured, but: {machine.title}."))
         change = {"ceilings": machine.ceilings}
-        devices = {name: record.model_copy(update=change) for name, record in devices.items()}
+        devices = {name: record.model_copy(update=change) for name, record in run.devices.items()}
+        members = tuple(record.model_copy(update=change) for record in run.members)
+        run = run.model_copy(update={"devices": devices, "members": members})
     kept = tuple(result for result in run.results if selection.admits(result.case))
-    return run.model_copy(update={"devices": devices, "results": kept})
+    return run.model_copy(update={"results": kept})
 
 
 def _for_run(run: Run) -> tuple[Outlook, ...]:

@@ -138,8 +138,9 @@ def _measure_both(
         def jobs_for(record: DeviceRecord) -> list[Job]:
             column = column_of(table, record)
             untuned = partial(published_target, cpu=column.cpu if column else None)
-            rounds = {"min_rounds": 1, "max_rounds": 1} if record.emulated else {}
-            sampling = replace(plan.sampling, fixed_calls=calls, **rounds)
+            sampling = replace(plan.sampling, fixed_calls=calls)
+            if record.emulated:
+                sampling = replace(sampling, min_rounds=1, max_rounds=1)
             # Our own jobs measure the ceilings, if they are unknown.
             return ours.jobs_for(record) + [
                 replace(job, label=f"{job.label} as published")

@@ -1,17 +1,12 @@
-"""A build, a device's state and its hardware, each as named facts that can be set side by side."""
+"""A build and a device's state, each as named facts that can be set side by side."""
 
 import shlex
-from collections.abc import Mapping, Sequence
 
+from orchestrator.devices.hardware import Description
 from orchestrator.schema.build import Build, LlvmInfo
 from orchestrator.schema.kernel import Buffer, Scalar, Signature
-from orchestrator.schema.results import CaseResult, DeviceRecord, Run
+from orchestrator.schema.results import CaseResult, Run
 from orchestrator.toolchain.code.models import HotLoop
-
-Description = dict[str, str]
-Difference = tuple[str, str, str]
-"""What differs, its old value and its new one: `("LLVM", "17.0.6", "18.1.8")`."""
-
 
 _STATES = {
     "governor": "governor",
@@ -20,11 +15,6 @@ _STATES = {
     "Low Power Mode": "low_power_mode",
     "on battery": "on_battery",
 }
-
-
-def differences(old: Mapping[str, str], new: Mapping[str, str]) -> tuple[Difference, ...]:
-    """What one side does not know is no difference."""
-    return tuple((key, old[key], new[key]) for key in new if key in old and old[key] != new[key])
 
 
 def describe_build(
@@ -55,8 +45,9 @@ def describe_build(
 
 def describe_device(run: Run, result: CaseResult) -> Description:
     known: dict[str, object] = {"orch": run.info.versions.get("orch")}
-    if record := run.devices.get(result.case.device):
+    if record := run.device_of(result):
         known |= {
+            "board": record.member,
             "host": record.facts.hostname,
             "kernel": record.facts.os_release,
             "libc": record.facts.libc_version,
@@ -82,35 +73,3 @@ def _argument(arg: Buffer | Scalar) -> str:
     settings = arg.model_dump(exclude={"name", "dtype", "shape"}, exclude_defaults=True)
     settings |= settings.pop("init", {})
     return " ".join([f"{arg.dtype}{list(arg.shape)}", *(f"{k}={v}" for k, v in settings.items())])
-
-
-def hardware_of(record: DeviceRecord) -> Description:
-    """What must agree for two devices' results to be comparable."""
-    facts = record.facts
-    emulation = (record.profile or record.target.arch) if record.emulated else "none"
-    machine = {
-        "CPU": facts.cpu_name,
-        # Runs of format 1 lack a Mac's model, and must stay comparable with its later ones.
-        "model": (facts.os != "macos" and facts.model) or "unknown",
-        "architecture": facts.arch,
-        "system": facts.os,
-        "cores": str(facts.cores),
-    }
-    if record.vector_bits:
-        emulation += f" with {record.vector_bits}-bit vectors"
-    # Counts are the same whatever machine runs qemu, and a CI job's changes from day to day.
-    return {"emulation": emulation} | ({} if record.transport == "qemu" else machine)
-
-
-def unlike_hardware(old: Mapping[str, str], new: Mapping[str, str]) -> str:
-    """Each key that differs, with both values. Empty for the same hardware."""
-    return "; ".join("{} was {} and is {}".format(*each) for each in differences(old, new))
-
-
-def told_apart(kinds: Sequence[Description]) -> str:
-    """`(1) has cores 4; (2) has cores 8`."""
-    differing = dict.fromkeys(key for a in kinds for b in kinds for key, _, _ in differences(a, b))
-    return "; ".join(
-        f"({number}) has " + ", ".join(f"{key} {each[key]}" for key in each if key in differing)
-        for number, each in enumerate(kinds, 1)
-    )

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.results.descriptions import Description, hardware_of, told_apart
+from orchestrator.devices.hardware import Description, hardware_of, kind_among, told_apart
 from orchestrator.results.store.runs import find_run, read_runs
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.results import Case, Run
+from orchestrator.schema.results import Case, DeviceRecord, Run
 
 
 def lined_up(runs: Sequence[Run]) -> list[Run]:
@@ -17,8 +17,7 @@ def lined_up(runs: Sequence[Run]) -> list[Run]:
     kinds: dict[str, list[Description]] = defaultdict(list)
     for run in ordered:
         for name, record in run.devices.items():
-            if hardware_of(record) not in kinds[name]:
-                kinds[name].append(hardware_of(record))
+            kind_among(kinds[name], hardware_of(record))
     for name, unlike in kinds.items():
         if len(unlike) > 1:
             ordered = _kept_apart(ordered, name, unlike)
@@ -32,7 +31,7 @@ def _kept_apart(runs: list[Run], name: str, unlike: list[Description]) -> list[R
     for run in runs:
         # A device that did not answer is taken to be the one that last did.
         if name in run.devices:
-            number = unlike.index(hardware_of(run.devices[name])) + 1
+            number = kind_among(unlike, hardware_of(run.devices[name])) + 1
         renamed.append(_renamed(run, name, f"{name} ({number})", warning))
     return renamed
 
@@ -41,10 +40,9 @@ def _renamed(run: Run, old: str, new: str, warning: str) -> Run:
     def moved(case: Case) -> Case:
         return case.model_copy(update={"device": new}) if case.device == old else case
 
-    records = [
-        record.model_copy(update={"name": new}) if name == old else record
-        for name, record in run.devices.items()
-    ]
+    def named(record: DeviceRecord) -> DeviceRecord:
+        return record.model_copy(update={"name": new}) if record.name == old else record
+
     results = [
         each.model_copy(update={"case": moved(each.case), "warnings": (*each.warnings, warning)})
         if each.case.device == old
@@ -52,8 +50,9 @@ def _renamed(run: Run, old: str, new: str, warning: str) -> Run:
         for each in run.results
     ]
     info = run.info.model_copy(update={"planned": tuple(map(moved, run.info.planned))})
-    devices = {record.name: record for record in records}
-    return run.model_copy(update={"info": info, "devices": devices, "results": tuple(results)})
+    devices = {record.name: record for record in map(named, run.devices.values())}
+    records = {"devices": devices, "members": tuple(map(named, run.members))}
+    return run.model_copy(update={"info": info, "results": tuple(results), **records})
 
 
 def chosen_runs(results: Path, refs: Sequence[str], listen: Listener) -> list[Run]:

@@ -91,6 +91,12 @@ class Row(Case):
     """A program's user and system time."""
     peak_rss_bytes: int | None = None
     """Of a program's process."""
+    member: str | None = None
+    """The pool's board, Slurm's node or labgrid's place that it ran on."""
+    joules: float | None = None
+    """For one call: all that `meter` saw meanwhile, the idle power too."""
+    meter: str | None = None
+    """Its name, and what it covers."""
     cautions: tuple[Caution, ...] = ()
     """`warnings` in parts. Left out of the JSON."""
 

@@ -61,7 +61,7 @@ class _RunRows:
         return map(self._row, self._run.results)
 
     def _row(self, result: CaseResult) -> Row:
-        device = self._run.devices.get(result.case.device)
+        device = self._run.device_of(result)
         emulated = result.emulated or bool(device and device.emulated)
         twin = self._first_with_code[_code_of(result)]
         check = check_of(result, self._run.home)
@@ -78,6 +78,7 @@ class _RunRows:
             max_error=check.max_error if check else None,
             same_code_as=None if twin == result.case.variant else twin,
             built_for=result.build.cpu if result.build else None,
+            member=result.member,
             notes=result.build.notes if result.build else (),
         )
         row = _cautioned(row, [*warnings.unchecked(check), *warnings.stored(result)])
@@ -124,6 +125,8 @@ class _RunRows:
             "instructions": float(count) if count else hardware_count,
             "instructions_ratio": _count_ratio(result, base),
         }
+        if result.energy and device and not row.emulated:
+            numbers |= {"joules": result.energy.call_joules, "meter": device.meter}
         if row.dtype:
             sizes = ("work", "moved_bytes", "working_set_bytes")
             numbers |= {name: getattr(result.workload, name) for name in sizes}

@@ -147,11 +147,14 @@ def spoiled(launches: Sequence[Launch], baseline: Sequence[Launch]) -> Iterator[
 def health(result: CaseResult, cores: int | None) -> Iterator[Caution]:
     readings = result.health
     if any(each.low_power_mode for each in readings):
-        fact = "Low Power Mode was on, which lowers the clock."
+        is_phone = any(each.battery_percent is not None for each in readings)
+        fact = (
+            f"{'Battery Saver' if is_phone else 'Low Power Mode'} was on, which lowers the clock."
+        )
         yield _plain("low power", fact, "Switch it off in System Settings, under Battery.")
     if any(each.on_battery for each in readings):
         fact = "The device ran on battery, which may limit its clock."
-        yield _plain("battery", fact, "Plug it in.")
+        yield _plain("battery", fact, "" if result.energy else "Plug it in.")
     if any(each.thermal_pressure for each in readings):
         fact = "The device was under thermal pressure, which lowers the clock."
         yield _plain("hot", fact, "Let it cool, then measure again.")

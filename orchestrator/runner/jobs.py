@@ -1,85 +1,32 @@
 """The jobs of a run on one device: its ceilings if unknown, then a series for each benchmark."""
 
 import shlex
-from collections.abc import Callable, Collection, Iterable, Sequence
+import threading
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from functools import partial
-from typing import Any
 
 from orchestrator.ceilings.calibrate import Measured, calibration, ceilings_at_hand, teams_at_hand
 from orchestrator.ceilings.roofs import ROOF_LIMIT, predict
 from orchestrator.devices.health import why_no_counters
 from orchestrator.devices.jobs import Job, Outcome, Sampling, Series, SeriesResult, outcome_of_error
 from orchestrator.display.units import counted
-from orchestrator.results.statistics import time_of
 from orchestrator.results.store.folder import RunFolder
+from orchestrator.results.store.runs import read_info
 from orchestrator.runner.benchmark import Benchmark, Built, Recipe
 from orchestrator.runner.plan import Plan
+from orchestrator.runner.recorder import Ledger, Recorder
 from orchestrator.runner.resume import Backlog
 from orchestrator.schema.base import grouped, kernel_label
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.schema.results import Artifacts, CaseResult, DeviceRecord
-from orchestrator.schema.roofline import Workload
+from orchestrator.schema.results import Artifacts, DeviceRecord
 from orchestrator.schema.variant import Variant
 from orchestrator.system.operation import once_each
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.llvm import Llvm
-
-
-class Recorder:
-    """For one device, and used on its thread alone until the visit is over."""
-
-    def __init__(
-        self, folder: RunFolder, recipes: Iterable[Recipe], backlog: Backlog, device: str
-    ) -> None:
-        self._folder, self._device = folder, device
-        keys = {
-            recipe: recipe.case(device).key for recipe in recipes if recipe.benchmark.is_for(device)
-        }
-        self.awaited, self._judged, self.unpaired = (
-            {recipe for recipe, key in keys.items() if key in cases} for cases in backlog
-        )
-        self.record: DeviceRecord | None = None
-        self.times_ns: list[tuple[Workload, int, float]] = []
-        """With the number of threads."""
-
-    def save_device(self, record: DeviceRecord) -> None:
-        if record != self.record:
-            self._folder.save_device(record)
-            self.record = record
-
-    def update_device(self, **changes: object) -> None:
-        if self.record:
-            self.save_device(self.record.model_copy(update=changes))
-
-    def save_unmeasured(self, recipe: Recipe, outcome: Outcome) -> None:
-        if recipe in self.awaited:
-            self.save(recipe, outcome)
-
-    def save_the_rest(self, outcome: Outcome) -> None:
-        for recipe in self.awaited - self._judged:
-            self.save(recipe, outcome)
-
-    def save(self, recipe: Recipe, outcome: Outcome, **measured: Any) -> None:
-        """`measured` are further fields of the result."""
-        result = CaseResult(
-            case=recipe.case(self._device),
-            emulated=bool(self.record and self.record.emulated),
-            finished_at=datetime.now(UTC),
-            workload=recipe.benchmark.workload,
-            **vars(outcome),
-            **measured,
-        )
-        self._folder.save_result(result)
-        self.awaited.discard(recipe)
-        if result.is_timed and not result.emulated and result.case.dtype:
-            time_ns = time_of(result.launches).value
-            self.times_ns.append((result.workload, result.case.threads, time_ns))
-
 
 _USABLE_MEMORY = 0.8
 _MIB = 1 << 20
@@ -103,7 +50,9 @@ class Workshop:
         sizes = grouped(self.plan.benchmarks, lambda b: kernel_label(b.name, b.params, b.dtype))
         self._groups = [[r for b in own for r in b.recipes(self.llvms)] for own in sizes.values()]
         recipes = [recipe for group in self._groups for recipe in group]
-        self._recorder = once_each(partial(Recorder, self.folder, recipes, self.backlog))
+        self._ledger = once_each(partial(Ledger, self.folder, recipes, self.backlog))
+        self._recorders: dict[str, Recorder] = {}
+        self._noting = threading.Lock()
         self._settle: Callable[[tuple[Target, tuple[Llvm, ...]]], Target] = once_each(
             lambda order: settle_cpu(*order)
         )
@@ -124,8 +73,9 @@ class Workshop:
         teams = {count for count in with_roofs if 1 < count <= len(record.facts.like_cores)}
         known = teams_at_hand(record, teams)
         changes = {"target": target, "ceilings": at_hand or record.ceilings, "team_ceilings": known}
-        record, recorder = record.model_copy(update=changes), self._recorder(record.name)
-        recorder.save_device(record)
+        record = record.model_copy(update=changes)
+        recorder = self._recorders[record.label] = Recorder(self._ledger(record.name), record)
+        sampling = sampling or replace(self.plan.sampling, with_energy=True)
 
         def start(recipe: Recipe) -> Future[Built]:
             own = self._settled(probed, recipe.benchmark)
@@ -133,8 +83,8 @@ class Workshop:
 
         started = [{r: start(r) for r in self._needed(group, record)} for group in self._groups]
         jobs: list[Job] = [
-            self._series(group, record, sampling or self.plan.sampling)
-            for group in self._with_room(self._finish_builds(started, record.name), record)
+            self._series(group, record, sampling)
+            for group in self._with_room(self._finish_builds(started, record.label), record)
             if any(built.recipe in recorder.awaited for built in group)
         ]
         if (
@@ -146,10 +96,10 @@ class Workshop:
             jobs.insert(0, self._calibration(record, teams, (at_hand, *known) if at_hand else ()))
         return jobs
 
-    def closing_jobs(self, device: str) -> list[Job]:
+    def closing_jobs(self, board: str) -> list[Job]:
         """Ceilings that a kernel has beaten are measured again, before anything is reported."""
-        recorder = self._recorder(device)
-        if not ((record := recorder.record) and record.ceilings):
+        recorder = self._recorders[board]
+        if not (record := recorder.record).ceilings:
             return []
         for workload, threads, ns in recorder.times_ns:
             roof = (ceilings := record.ceilings_for(threads)) and predict(workload, ceilings)
@@ -159,14 +109,23 @@ class Workshop:
         return []
 
     def give_up(self, device: str, failure: Outcome) -> None:
-        self._recorder(device).save_the_rest(failure)
+        if failure.status == "interrupted":
+            again = f"orch run --resume {shlex.quote(str(self.folder.path))}"
+            failure = replace(failure, message=f"{failure.message} Finish the run with: {again}")
+        self._ledger(device).save_the_rest(failure)
+
+    def note(self, text: str) -> None:
+        """Kept with the run, for what shows in no case."""
+        with self._noting:
+            info = read_info(self.folder.path)
+            self.folder.save_info(info.model_copy(update={"notices": (*info.notices, text)}))
 
     def _settled(self, target: Target, benchmark: Benchmark) -> Target:
         return self._settle((target, benchmark.own(self.llvms)))
 
     def _needed(self, group: Sequence[Recipe], record: DeviceRecord) -> list[Recipe]:
         """Those still missing, and the finished ones that their rounds are paired with."""
-        recorder = self._recorder(record.name)
+        recorder = self._recorders[record.label]
         for recipe in group:
             if refusal := too_large(recipe.benchmark, record):
                 recorder.save_unmeasured(recipe, Outcome("skipped", refusal))
@@ -182,15 +141,15 @@ class Workshop:
         ]
 
     def _finish_builds(
-        self, started: list[dict[Recipe, Future[Built]]], device: str
+        self, started: list[dict[Recipe, Future[Built]]], board: str
     ) -> list[list[Built]]:
         builds = [each for group in started for each in group.items()]
         for done, (recipe, future) in enumerate(builds):
-            self.listen(Progress(device, "building", done, len(builds)))
+            self.listen(Progress(board, "building", done, len(builds)))
             try:
                 future.result()
             except BuildError as error:
-                self._recorder(device).save_unmeasured(recipe, outcome_of_error(error))
+                self._recorders[board].save_unmeasured(recipe, outcome_of_error(error))
         return [[f.result() for f in group.values() if not f.exception()] for group in started]
 
     def _with_room(self, groups: list[list[Built]], record: DeviceRecord) -> list[list[Built]]:
@@ -210,7 +169,7 @@ class Workshop:
                     f"its files need {needed // _MIB:,} MiB on the device, which has "
                     f"{max(free, 0) // _MIB:,} MiB free. Make room, or set another `workdir`."
                 )
-                self._recorder(record.name).save_unmeasured(
+                self._recorders[record.label].save_unmeasured(
                     built.recipe, Outcome("skipped", message)
                 )
                 return False
@@ -226,7 +185,7 @@ class Workshop:
         instead = "the roofline from before" if before else instead
 
         def keep(measured: Measured) -> None:
-            self._recorder(record.name).update_device(
+            self._recorders[record.label].update_device(
                 ceilings=measured[0], team_ceilings=measured[1:]
             )
 
@@ -237,12 +196,12 @@ class Workshop:
             teams=teams,
             at_least=before,
             on_failure=lambda error: self.listen(
-                Notice(f"{record.name}: {error} It gets {instead}.")
+                Notice(f"{record.label}: {error} It gets {instead}.")
             ),
         )
 
     def _series(self, builds: list[Built], record: DeviceRecord, sampling: Sampling) -> Series:
-        recorder, recipes = self._recorder(record.name), [built.recipe for built in builds]
+        recorder, recipes = self._recorders[record.label], [built.recipe for built in builds]
         artifacts = [self._kept(built) for built in builds]
         baseline = self.plan.request.baseline
         places = {(r.benchmark, r.llvm, r.variant.name): at for at, r in enumerate(recipes)}

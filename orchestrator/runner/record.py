@@ -114,6 +114,7 @@ def contender_of(
         files={file_name(sha256): locate(sha256) for sha256 in layout.data},
         oracle=Oracle(oracle, dumped, threads) if oracle else None,
         threads=threads,
+        can_be_metered=True,
     )
 
 

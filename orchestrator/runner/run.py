@@ -4,14 +4,16 @@ import importlib.metadata
 import platform
 import shlex
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
 from orchestrator import __version__
 from orchestrator.devices.jobs import Job, Limits, Outcome
-from orchestrator.devices.lab import Visit, ready_devices, visit_all
+from orchestrator.devices.lab import ready_devices, visit_all
+from orchestrator.devices.visit import Visit
+from orchestrator.display.units import listed
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.results.store.runs import create_run, find_run, next_run_id, read_info, read_run
 from orchestrator.runner.benchmark import building
@@ -73,8 +75,10 @@ def carry_out(
     shops: Sequence[Workshop],
     devices: Sequence[Device],
     jobs_for: Callable[[DeviceRecord], Sequence[Job]],
+    like: Mapping[str, DeviceRecord] | None = None,
 ) -> None:
-    """One visit to each device serves all these runs."""
+    """One visit to each device serves all these runs. If they are several they are to be
+    compared, so a pool then gives one board."""
     first = shops[0]
 
     def give_up(name: str, failure: Outcome) -> None:
@@ -82,13 +86,18 @@ def carry_out(
         for shop in shops:
             shop.give_up(name, failure)
 
+    def note_dropout(text: str) -> None:
+        first.listen(Notice(text))
+        first.note(text)
+
     def attend(visit: Visit) -> None:
-        visit.conduct(jobs_for(visit.record))
+        visit.share(jobs_for(visit.record))
         for shop in shops:
-            visit.conduct(shop.closing_jobs(visit.record.name))
+            visit.conduct(shop.closing_jobs(visit.record.label))
 
     limits = Limits.from_timeout(first.plan.request.timeout_s)
-    visit_all(devices, attend, first.folder.path.name, limits, first.listen, give_up)
+    run_id, sharing = first.folder.path.name, note_dropout if len(shops) == 1 else None
+    visit_all(devices, attend, run_id, limits, first.listen, give_up, like=like, on_dropout=sharing)
 
 
 def _resume(given: Request, listen: Listener) -> Run:
@@ -100,10 +109,13 @@ def _resume(given: Request, listen: Listener) -> Run:
         stored = read_run(folder.path, listen)
         missing = missing_cases(stored, plan, llvms)
         listen(Notice(f"{folder.path}: {len(missing)} cases to do."))
+        like = {
+            r.case.device: on for r in stored.results if r.is_timed and (on := stored.device_of(r))
+        }
         wanted = {case.device for case in missing}
         with building() as start_build:
             shop = Workshop(folder, plan, llvms, backlog_of(stored, missing), start_build, listen)
-            interrupted = _was_interrupted(shop, [d for d in devices if d.name in wanted])
+            interrupted = _was_interrupted(shop, [d for d in devices if d.name in wanted], like)
     return read_run(folder.path, listen).model_copy(update={"interrupted": interrupted})
 
 
@@ -117,9 +129,11 @@ def _devices(plan: Plan, listen: Listener) -> tuple[tuple[Device, ...], list[str
     return devices, notices
 
 
-def _was_interrupted(shop: Workshop, devices: Sequence[Device]) -> bool:
+def _was_interrupted(
+    shop: Workshop, devices: Sequence[Device], like: Mapping[str, DeviceRecord] | None = None
+) -> bool:
     try:
-        carry_out([shop], devices, shop.jobs_for)
+        carry_out([shop], devices, shop.jobs_for, like)
     except KeyboardInterrupt:
         return True
     except StoreError as error:
@@ -127,7 +141,7 @@ def _was_interrupted(shop: Workshop, devices: Sequence[Device]) -> bool:
         raise StoreError(f"{error} To finish this run: {again}") from error
     causes = shop.without_counters
     for cause, names in grouped(sorted(causes), causes.__getitem__).items():
-        shop.listen(Notice(f"No cycle counts from {', '.join(names)}: {cause}"))
+        shop.listen(Notice(f"No cycle counts from {listed(names, most=10)}: {cause}"))
     return False
 
 

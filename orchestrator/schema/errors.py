@@ -53,7 +53,11 @@ class DeadlineError(DeviceError):
 
 
 class BusyError(DeviceError):
-    """Someone else holds the device's lock."""
+    """Someone else holds the device, or its lock."""
+
+
+class RevokedError(DeviceError):
+    """The lab's scheduler has taken the device back."""
 
 
 class ProtocolError(DeviceError):

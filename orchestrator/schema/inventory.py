@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
-from orchestrator.schema.base import Model
+from orchestrator.schema.base import Model, unless_given
 from orchestrator.schema.build import Libc, Os
 from orchestrator.schema.variant import Variant
 
@@ -18,12 +18,34 @@ class SshAddress(Model):
     identity_file: str | None = None
     known_hosts: str | None = None
     ssh_config: str | None = None
+    jump_host: str | None = None
+
+
+Transport = Literal["ssh", "local", "qemu", "command", "slurm", "adb"]
+Cluster = Literal["middle", "little"]
+
+
+def board_label(device: str, member: str | None) -> str:
+    return f"{device}/{member}" if member else device
 
 
 class Device(Model):
     name: str
-    transport: Literal["ssh", "local", "qemu"]
+    transport: Transport
     ssh: SshAddress | None = None
+    command: tuple[str, ...] = ()
+    """It gives a shell. For Slurm, it is known once there is a job."""
+    slurm_args: tuple[str, ...] = ()
+    serial: str | None = None
+    labgrid: dict[str, str] | None = None
+    """The tags that a place must have, among which labgrid counts its `name`.
+    The place then gives `ssh` its host."""
+    max_wait_s: float | None = None
+    """In the queue of Slurm or labgrid."""
+    pool: tuple["Device", ...] = ()
+    """Like boards, each under this device's name."""
+    member: str | None = None
+    """Which board this is: a pool's member or, once acquired, Slurm's node or labgrid's place."""
     profile: str | None = None
     """A bundled profile's name, or the absolute path of a profile file."""
     optional: bool = False
@@ -36,17 +58,32 @@ class Device(Model):
     cpu: str | None = None
     vector_bits: PositiveInt | None = None
     """The length of SVE and SME vectors that qemu emulates."""
-    pin: bool | int = True
+    pin: bool | int | Cluster = True
     """True picks a fast core, False leaves it to the scheduler, a number names the core."""
+    meter: bool | str = True
+    """True picks one, False leaves energy out, a word names the meter."""
     libc: Libc | None = None
     max_temp_c: float | None = None
     governor: str | None = None
     """The cpufreq governor to use while measuring. The old one is put back."""
 
     @property
+    def label(self) -> str:
+        return board_label(self.name, self.member)
+
+    @property
+    def boards(self) -> tuple["Device", ...]:
+        return self.pool or (self,)
+
+    @property
+    def is_on_controller(self) -> bool:
+        return self.transport in ("local", "qemu")
+
+    @property
     def is_remote(self) -> bool:
         """As far as its name tells."""
-        return self.ssh is not None and self.ssh.host not in ("localhost", "127.0.0.1", "::1")
+        here = ("localhost", "127.0.0.1", "::1")
+        return any(board.ssh and board.ssh.host not in here for board in self.boards)
 
 
 class Inventory(Model):
@@ -99,6 +136,8 @@ class DeviceFacts(Model):
     has_pmu: bool | None = None
     """Whether Linux has a driver for the cores' hardware counters."""
     perf_event_paranoid: int | None = None
+    android: str | None = unless_given(None)
+    """Its release, such as `15`."""
 
     @property
     def is_raspberry_pi(self) -> bool:

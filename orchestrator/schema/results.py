@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Literal
 
 from pydantic import (
@@ -18,7 +18,7 @@ from pydantic import (
 
 from orchestrator.schema.base import DType, Model, Params, Sha256, Value, kernel_label, unless_given
 from orchestrator.schema.build import Build, LlvmInfo, Target
-from orchestrator.schema.inventory import DeviceFacts
+from orchestrator.schema.inventory import DeviceFacts, Transport, board_label
 from orchestrator.schema.roofline import Ceilings, Workload
 from orchestrator.schema.variant import BASELINE
 
@@ -104,9 +104,24 @@ class Health(Model):
     throttle_flags: int | None = None
     """The Raspberry Pi firmware's `get_throttled` bits."""
     thermal_pressure: int | None = None
-    """macOS's level: 0 is nominal."""
+    """macOS's level, or Android's status: 0 is nominal."""
     low_power_mode: bool | None = None
     on_battery: bool | None = None
+    battery_percent: int | None = unless_given(None)
+
+
+class Energy(Model):
+    """What a meter showed while one case ran again and again."""
+
+    calls: PositiveInt
+    timed_ns: PositiveInt
+    """Of those calls."""
+    watts: tuple[PositiveFloat, ...] = Field(min_length=1)
+    """A meter of power gives many readings, and a counter of energy their mean."""
+
+    @property
+    def call_joules(self) -> float:
+        return fmean(self.watts) * self.timed_ns / self.calls / 1e9
 
 
 class Artifacts(Model):
@@ -162,6 +177,9 @@ class CaseResult(Model):
     """The baseline's side of this series, where no stored case holds it."""
     health: tuple[Health, ...] = ()
     """Readings from before the first round to after the last."""
+    member: str | None = unless_given(None)
+    """The pool's board, Slurm's node or labgrid's place that it ran on."""
+    energy: Energy | None = unless_given(None)
     part: str | None = Field(default=None, exclude=True)
     """Set on reading, where one stored result holds several of a program's benchmarks."""
 
@@ -187,7 +205,9 @@ class Room(Model):
 class DeviceRecord(Model):
     format_version: Literal[2] = 2
     name: str
-    transport: Literal["ssh", "local", "qemu"]
+    member: str | None = unless_given(None)
+    """A device that stands for several boards has a record for each."""
+    transport: Transport
     emulated: bool
     facts: DeviceFacts
     """Of the machine that ran the processes: for an emulated device, the emulator's host."""
@@ -200,7 +220,13 @@ class DeviceRecord(Model):
     """Measured, for each larger number of threads in the run."""
     vector_bits: PositiveInt | None = unless_given(None)
     """As asked of the emulator."""
+    meter: str | None = unless_given(None)
+    """The one that energy was read from, and what it covers."""
     room: Room | None = Field(default=None, exclude=True)
+
+    @property
+    def label(self) -> str:
+        return board_label(self.name, self.member)
 
     def ceilings_for(self, threads: int) -> Ceilings | None:
         teams = (each for each in self.team_ceilings if each.cores == threads)
@@ -270,6 +296,9 @@ class Run(Model):
 
     info: RunInfo
     devices: dict[str, DeviceRecord]
+    """One of its boards stands for a device that has several. They are alike."""
+    members: tuple[DeviceRecord, ...] = ()
+    """The records that name a member."""
     results: tuple[CaseResult, ...]
     path: Path = Path()
     unknown: frozenset[object] = frozenset()
@@ -282,11 +311,23 @@ class Run(Model):
         """The results folder that holds it, and its objects."""
         return self.path.resolve().parent
 
+    @property
+    def boards(self) -> list[DeviceRecord]:
+        return [*(each for each in self.devices.values() if not each.member), *self.members]
+
+    def record_of(self, device: str, member: str | None) -> DeviceRecord | None:
+        if member is None:
+            return self.devices.get(device)
+        return next((r for r in self.members if (r.name, r.member) == (device, member)), None)
+
+    def device_of(self, result: CaseResult) -> DeviceRecord | None:
+        return self.record_of(result.case.device, result.member)
+
     def doubt_about(self, result: CaseResult) -> str | None:
         """Why nothing may be concluded from a result: it is not whole in the store."""
         if result.planned_case.key in self.unknown:
             return result.message
-        if result.status == "ok" and result.case.device not in self.devices:
+        if result.status == "ok" and not self.device_of(result):
             return "the record of its device is missing or damaged. Restore it from a copy."
         if result.status == "ok" and not result.launches:
             return "the stored result has no samples. Measure it again."

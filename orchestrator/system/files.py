@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 from typing import BinaryIO
 
-from platformdirs import user_cache_path
+from platformdirs import user_cache_path, user_state_path
 
 from orchestrator.schema.errors import InputError, OrchError
 
@@ -27,6 +27,11 @@ def cache_dir() -> Path:
 def tools_dir() -> Path:
     """Downloaded toolchains: slow to replace, so they can be kept apart from the cache."""
     return _from_environment("ORCH_TOOLS_DIR") or cache_dir() / "tools"
+
+
+def state_dir() -> Path:
+    """What must outlast a deleted cache."""
+    return user_state_path("orch")
 
 
 def machine_lock() -> str:

@@ -1,6 +1,7 @@
 """Running tools so that none outlives `orch`, hangs it, or disturbs a measurement."""
 
 import fcntl
+import getpass
 import math
 import os
 import signal
@@ -15,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from orchestrator.schema.errors import BuildError, ToolchainError
+from orchestrator.schema.errors import BuildError, DeviceError, LinkError, ToolchainError
 from orchestrator.system.files import machine_lock
 from orchestrator.system.operation import current
 
@@ -68,6 +69,26 @@ def run_tool(
         return Finished(status, log.read(_OUTPUT_LIMIT_BYTES).decode(errors="replace"))
 
 
+def ask(
+    command: Sequence[str], timeout_s: float, if_missing: str
+) -> "subprocess.CompletedProcess[bytes]":
+    """A short request to one of a lab's own programs, which Ctrl-C does not reach."""
+    try:
+        return subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=timeout_s,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise DeviceError(f"Cannot run {command[0]}: {error.strerror}. {if_missing}") from None
+    except subprocess.TimeoutExpired:
+        raise LinkError(
+            f"{command[0]} gave no answer in {timeout_s:g} s. Check its server."
+        ) from None
+
+
 @contextmanager
 def started(
     command: Sequence[str | Path],
@@ -78,15 +99,7 @@ def started(
     """A child that dies, with its own children, when the block, operation or process ends."""
     current().raise_if_cancelled()
     inherited = {name: value for name, value in os.environ.items() if name not in _HIDDEN_INPUTS}
-    # The guard leads the tool's process group and waits on a pipe that only we hold,
-    # so it notices even a SIGKILL, on macOS as well as on Linux.
-    with subprocess.Popen(
-        ["/bin/sh", "-c", "read _; kill -s KILL 0"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        process_group=0,
-    ) as guard:
+    with guarded_group("KILL") as group:
         try:
             tool = subprocess.Popen(
                 command,
@@ -95,15 +108,36 @@ def started(
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
-                process_group=guard.pid,
+                process_group=group,
             )
         except OSError as error:
             raise ToolchainError(
                 f"{command[0]} does not start: {error.strerror}. "
                 "Check that it is installed whole, and built for this machine."
             ) from error
-        with tool, current().stopping(partial(_kill, guard.pid)):
+        with tool, current().stopping(partial(_kill, group)):
             yield tool
+
+
+@contextmanager
+def guarded_group(signal_name: str) -> Iterator[int]:
+    """A process group that gets this signal when the block or this process ends."""
+    # The guard leads the group and waits on a pipe that only we hold,
+    # so it notices even a SIGKILL, on macOS as well as on Linux.
+    with subprocess.Popen(
+        ["/bin/sh", "-c", f"read _; kill -s {signal_name} 0"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        process_group=0,
+    ) as guard:
+        yield guard.pid
+
+
+def kill_group(leader: "subprocess.Popen[bytes]") -> None:
+    if leader.returncode is None:
+        _kill(leader.pid)
+        leader.wait()
 
 
 @contextmanager
@@ -158,3 +192,10 @@ def _kill(group: int) -> None:
     # macOS answers EPERM for a group of which only zombies are left.
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(group, signal.SIGKILL)
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"user {os.getuid()}"

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from orchestrator.ceilings.calibrate import Measured, calibration, ceilings_at_hand, teams_at_hand
 from orchestrator.ceilings.roofs import predict
+from orchestrator.devices.hardware import hardware_of
 from orchestrator.devices.jobs import Limits, Outcome, outcome_of_error
-from orchestrator.devices.lab import Visit, visit_all
+from orchestrator.devices.lab import visit_all
 from orchestrator.devices.targets import is_this_machine
+from orchestrator.devices.visit import Visit
 from orchestrator.display.units import counted
 from orchestrator.runner.jobs import too_large
 from orchestrator.runner.tuned import toolchain_of, usable
@@ -115,7 +117,7 @@ class _Lab:
         tasks = [task for task in self.tasks if (name, task) not in self.refusals]
         record = self._with_ceilings(visit, tasks)
         self._open_journals(record, tasks)
-        self.searching.add(name)
+        self.searching.add(record.label)
         for at, task in enumerate(tasks):
             if not self.journals[name, task].standings.end:
                 try:
@@ -174,7 +176,11 @@ class _Lab:
 
     def _open_journals(self, record: DeviceRecord, tasks: Sequence[Task]) -> None:
         """Those of a command that did not end go on, with the ones that it did finish."""
-        starts = {task: self._start(record, task) for task in tasks}
+        starts = {
+            task: self._start(record, task)
+            for task in tasks
+            if (record.name, task) not in self.journals
+        }
         last = {
             task: None if self.afresh else last_journal(self.results, start.identity, self.listen)
             for task, start in starts.items()
@@ -196,7 +202,9 @@ class _Lab:
         case, target = task.case(record.name), settle_cpu(record.target, [task.llvm])
         conditions = [node.value for node in task.point.definition.space.conditions]
         space = [dict(task.axes), conditions, task.defaults, task.fingerprint({})]
-        machine = [record.facts.hostname, target.model_dump_json(), task.llvm.info.digest]
+        # A search goes on on a like board.
+        board = hardware_of(record) if record.member else record.facts.hostname
+        machine = [board, target.model_dump_json(), task.llvm.info.digest]
         return Start(
             search_id=self.search_id,
             started_at=datetime.now(UTC),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from orchestrator.devices.jobs import Outcome, Sampling, Series, SeriesResult, outcome_of_error
-from orchestrator.devices.lab import Visit
+from orchestrator.devices.visit import Visit
 from orchestrator.display import units
 from orchestrator.results.statistics import MIN_ROUNDS
 from orchestrator.runner.benchmark import Built
@@ -215,7 +215,7 @@ class Search:
         done, total = len(standings.trials), self.allowance.trials or self._proposer.size
         if budget_s and not (total and done / total > self._now() / budget_s):
             done, total = round(min(self._now(), budget_s)), round(budget_s)
-        self.listen(Progress(self.visit.device.name, stage, min(done, total or done), total))
+        self.listen(Progress(self.visit.device.label, stage, min(done, total or done), total))
 
 
 def _lane(number: int, outcome: Outcome) -> Lane:

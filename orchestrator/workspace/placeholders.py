@@ -44,7 +44,9 @@ def expand(node: Node, protect: Callable[[str], str] = str) -> Node:
 
     if isinstance(node.value, tuple):
         return replace(node, value=tuple(map(expand, node.value)))
-    if isinstance(node.value, dict) or "${" not in node.value:
+    if isinstance(node.value, dict):
+        return replace(node, value={key: expand(each) for key, each in node.value.items()})
+    if "${" not in node.value:
         return node
     text = fill(node.value, node, value_of)
     return replace(node, value=text, quoted=bool(text))

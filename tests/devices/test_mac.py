@@ -10,9 +10,9 @@ import sys
 import pytest
 
 from orchestrator.ceilings.memory import remember
+from orchestrator.devices.hardware import hardware_of
 from orchestrator.devices.jobs import Sampling
 from orchestrator.devices.targets import this_machine
-from orchestrator.results.descriptions import hardware_of
 from orchestrator.results.store.runs import read_run
 from orchestrator.runner.record import Record
 from orchestrator.workspace.profiles import load_profile

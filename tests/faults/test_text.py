@@ -2,7 +2,7 @@
 
 import shutil
 
-from orchestrator.devices.conductor.outcomes import without_arguments
+from orchestrator.devices.transport.framing import without_arguments
 from tests.faults.rig import VARIANTS
 
 HOSTILE = "-a 'b' \"c\" $(touch made) `touch made`; | \\ * 라즈베리"

@@ -92,6 +92,46 @@ def this_cpu_board(folder):
     return board
 
 
+def android_board(folder, serial):
+    """This machine's CPU, with getprop and dumpsys. A test sets what those say in its files."""
+    board = Board(folder)
+    for name in ("cpuinfo", "meminfo", "self/status"):
+        board.write(f"proc/{name}", Path("/proc", name).read_text())
+    properties = {"ro.build.version.release": "15", "ro.product.model": "Synthetic Phone"}
+    board.answers("getprop", {**properties, "ro.serialno": serial})
+    board.answers("settings", {"get global low_power": "0"})
+    board.command("dumpsys", 'cat "$root/$1"')
+    set_phone(board)
+    return board
+
+
+def set_phone(board, *, status=0, cpu_c=41.5, level=80, usb=True):
+    """In the words of Android's BatteryService and ThermalManagerService."""
+
+    def sensor(value, kind, name):
+        return f"\tTemperature{{mValue={value}, mType={kind}, mName={name}, mStatus=0}}"
+
+    thermal = [
+        "IsStatusOverride: false",
+        f"Thermal Status: {status}",
+        "Cached temperatures:",
+        sensor(95.0, 0, "CPU7"),
+        "HAL Ready: true",
+        "Current temperatures from HAL:",
+        *(sensor(30.2, 0, "CPU0"), sensor(cpu_c, 0, "CPU7"), sensor(88.0, 1, "GPU")),
+    ]
+    board.write("thermalservice", "\n".join(thermal))
+    battery = [
+        "Current Battery Service state:",
+        "AC powered: false",
+        f"USB powered: {str(usb).lower()}",
+        "Wireless powered: false",
+        f"level: {level}",
+        "temperature: 291",
+    ]
+    board.write("battery", "\n  ".join(battery))
+
+
 def mac(folder, sysctl, *, on_battery=False, low_power=False, thermal_pressure=0):
     """Its `mv` puts a script that starts macho/run.py in the place of each Mach-O upload."""
     board = Board(folder, path="")

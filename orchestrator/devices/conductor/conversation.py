@@ -8,10 +8,12 @@ from pydantic import TypeAdapter, ValidationError
 from orchestrator.devices.conductor import messages, outcomes
 from orchestrator.devices.conductor.guards import blind_spots, hot_start, slowdowns, unmet_requests
 from orchestrator.devices.conductor.plan import Plan, timeout_of
+from orchestrator.devices.energy.readings import NoEnergyError, energy_of
 from orchestrator.devices.health import parse_health
 from orchestrator.devices.jobs import Commands, Job, Series, SeriesResult
 from orchestrator.devices.memory import BestGauge
 from orchestrator.devices.probe.ask import Probe
+from orchestrator.devices.transport.framing import without_arguments
 from orchestrator.devices.transport.upload import upload_failure
 from orchestrator.schema.errors import BusyError, DeviceError, ProtocolError, first_problem
 from orchestrator.schema.events import Listener, Notice, Progress
@@ -61,26 +63,36 @@ class Conversation:
             case messages.Gauged():
                 self._transcript.quiet_gauges = range(event.least, event.most + 1)
                 self._best_gauge.keep(event.best)
+            case messages.Metered():
+                self._keep_energy(event)
             case messages.Remark():
                 self._remark(event)
         return not self._pending
 
     def _keep(self, launch: messages.Launched) -> None:
         if launch.chatter:
-            chatter = outcomes.without_arguments(launch.chatter, self._device.launcher)
+            chatter = without_arguments(launch.chatter, self._device.launcher)
             launch = launch.model_copy(update={"chatter": chatter})
         self._transcript.add_launch(launch)
+
+    def _keep_energy(self, event: messages.Metered) -> None:
+        if not self._plan.meter:
+            raise ProtocolError("it sent a meter's readings that nobody asked for. Run again.")
+        try:
+            self._transcript.energy[event.entry] = energy_of(self._plan.meter, event)
+        except NoEnergyError as cause:
+            self._listen(Notice(f"{self._device.label}: some cases have no energy: {cause}"))
 
     def _start(self, event: messages.Started) -> None:
         if event.token != self._plan.token:
             raise ProtocolError("its answers belong to another run. Run again.")
         self.started = event
         for text in unmet_requests(self._device, self._facts, event):
-            self._listen(Notice(f"{self._device.name}: {text}"))
+            self._listen(Notice(f"{self._device.label}: {text}"))
         self._show_job()
 
     def _remark(self, event: messages.Remark) -> None:
-        name, wait_s = self._device.name, self._plan.limits.wait_s
+        name, wait_s = self._device.label, self._plan.limits.wait_s
         if event.event == "series_done":
             self._deliver(int(event.detail) / 1e9 if event.detail.isdecimal() else 0.0)
         elif event.event == "waiting":
@@ -117,7 +129,7 @@ class Conversation:
     def _result(self, series: Series, started: messages.Started, seconds: float) -> SeriesResult:
         device, health = self._device, tuple(self._transcript.health)
         for text in blind_spots(device, self._facts, health):
-            self._listen(Notice(f"{device.name}: {text}"))
+            self._listen(Notice(f"{device.label}: {text}"))
         doubts = (*unmet_requests(device, self._facts, started), *hot_start(device, health))
         judged = tuple(
             replace(each, warnings=(*each.warnings, *doubts)) if each.status == "ok" else each
@@ -135,4 +147,4 @@ class Conversation:
     def _show_job(self) -> None:
         if self._pending:
             done = self._total - len(self._pending)
-            self._listen(Progress(self._device.name, self._pending[0].label, done, self._total))
+            self._listen(Progress(self._device.label, self._pending[0].label, done, self._total))

@@ -17,6 +17,8 @@ def cores_to_try(device: Device, facts: DeviceFacts) -> list[int]:
         return []
     if isinstance(device.pin, bool):
         return list(reversed(facts.fast_cores)) if device.pin else []
+    if isinstance(device.pin, str):
+        return list(facts.like_cores)
     if device.pin >= max(facts.cores, facts.fast_cores[-1] + 1):
         raise DeviceError(
             f"`pin` names core {device.pin}, but it has {facts.cores}. Choose another."
@@ -68,5 +70,7 @@ def blind_spots(device: Device, facts: DeviceFacts, health: Sequence[Health]) ->
         yield "no temperature, so max_temp_c does nothing."
     if facts.is_raspberry_pi and all(each.throttle_flags is None for each in health):
         yield f"no throttle flags, so throttled rounds would go unnoticed. {VCGENCMD_FIX}"
-    if facts.os == "macos" and all(each.thermal_pressure is None for each in health):
+    if (facts.os == "macos" or facts.android) and all(
+        each.thermal_pressure is None for each in health
+    ):
         yield "no thermal pressure level, so throttled rounds would go unnoticed."

@@ -64,6 +64,20 @@ class Gauged(Message):
     """A launch whose gauge is outside these had a busy core."""
 
 
+class Metered(Message):
+    """An entry ran again and again between two times, on the clock of the readings."""
+
+    event: Literal["metered"]
+    entry: NonNegativeInt
+    start_ns: NonNegativeInt
+    end_ns: NonNegativeInt
+    calls: NonNegativeInt
+    """0 if it failed."""
+    timed_ns: NonNegativeInt
+    readings: str
+    """For each, a line `@NS`, and then a line for each of the meter's files or its output."""
+
+
 class Remark(Message):
     event: Literal[
         "alive", "waiting", "queued", "busy", "cooling", "series_done", "upload_failed", "error"
@@ -72,6 +86,6 @@ class Remark(Message):
 
 
 Event = Annotated[
-    Started | Launched | Output | HealthRead | Spoiled | Gauged | Remark,
+    Started | Launched | Output | HealthRead | Spoiled | Gauged | Metered | Remark,
     Field(discriminator="event"),
 ]

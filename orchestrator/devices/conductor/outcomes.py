@@ -1,12 +1,11 @@
 """Validates what a device sent for one job, and makes an outcome of each entry's launches."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.devices.conductor.messages import CHECK_ROUND, Launched, Output, Spoiled
 from orchestrator.devices.conductor.plan import oracles_of
 from orchestrator.devices.jobs import Commands, Contender, Outcome, Printed, Series
-from orchestrator.schema.results import Health, Launch
+from orchestrator.schema.results import Energy, Health, Launch
 
 # Only those that have the same number on Linux and macOS, and SIGBUS under both of its numbers.
 _SIGNALS = {
@@ -20,8 +19,6 @@ _SIGNALS = {
     11: "a segmentation fault (SIGSEGV). Check the manifest's `args` against the function",
 }
 STATUS_NOT_STARTED = 127
-# Hiding shorter words, such as `-c` or `3`, would only garble the text around them.
-_SHORTEST_SECRET = 6
 
 
 @dataclass
@@ -33,6 +30,7 @@ class Transcript:
     launches: dict[int, list[Launched]] = field(default_factory=dict)
     health: list[Health] = field(default_factory=list)
     spoiled: list[Spoiled] = field(default_factory=list)
+    energy: dict[int, Energy] = field(default_factory=dict)
     quiet_gauges: range = range(0)
     printed: dict[tuple[int, int], Printed] = field(default_factory=dict)
     """By entry and round."""
@@ -118,7 +116,9 @@ def _timed(transcript: Transcript, entry: int, contender: Contender) -> Outcome:
         if each.chatter.strip()
     ]
     warnings = dict.fromkeys((*printed[:1], *checked.warnings, *rounds[min(rounds)].warnings))
-    return Outcome("ok", None, tuple(warnings), launches, checked.check)
+    return Outcome(
+        "ok", None, tuple(warnings), launches, checked.check, transcript.energy.get(entry)
+    )
 
 
 def _read(launch: Launched, token: str, contender: Contender) -> Outcome:
@@ -158,21 +158,6 @@ def _failed_ending(launch: Launched, timeout_s: float) -> Outcome | None:
 def signal_name(number: int) -> str:
     """Without the advice, which is for kernels."""
     return _SIGNALS.get(number, f"signal {number}").partition(". ")[0]
-
-
-def without_arguments(text: str, launcher: Sequence[str]) -> str:
-    """A launcher's arguments may hold a token, and a program that refuses one tends to quote it."""
-    parts = {part for word in launcher[1:] for part in (word, word.partition("=")[2])}
-    for part in sorted(parts, key=len, reverse=True):
-        if len(part) < _SHORTEST_SECRET:
-            break
-        text = text.replace(part, "***")
-        # The device keeps only the start of what was printed, which may end inside an argument.
-        for length in range(min(len(part), len(text)), _SHORTEST_SECRET - 1, -1):
-            if text.endswith(part[:length]):
-                text = text[:-length] + "***"
-                break
-    return text
 
 
 def _first_line(text: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from itertools import chain, repeat
 from pathlib import Path
 
+from orchestrator.devices.energy.meters import Meter
 from orchestrator.devices.jobs import Commands, Job, Limits, Oracle, Series
 from orchestrator.devices.transport.exchange import LEAST_SILENCE_S
 from orchestrator.devices.transport.upload import Content, Part
@@ -21,8 +22,8 @@ _digest_of = once_an_operation(sha256_of)
 class Plan:
     """One batch. The grammar of its text is in c/main.c."""
 
-    def __init__(self, limits: Limits, jobs: Iterable[Job]) -> None:
-        self.token, self.limits = secrets.token_hex(8), limits
+    def __init__(self, limits: Limits, jobs: Iterable[Job], meter: Meter | None = None) -> None:
+        self.token, self.limits, self.meter = secrets.token_hex(8), limits, meter
         self.files: dict[str, Path] = {}
         self._lines = [f"batch {self.token}"]
         for job in jobs:
@@ -73,6 +74,8 @@ class Plan:
             if sampling.fixed_calls:
                 line += " --fixed {} {}".format(*sampling.fixed_calls)
             self._lines.append(line)
+            if self.meter and sampling.with_energy and contender.can_be_metered:
+                self._lines.append(f"metered {milliseconds(self.meter.window_s)}")
         self._lines.append(
             f"series {milliseconds(timeout_of(series, self.limits))} "
             f"{milliseconds(sampling.budget_s)} "

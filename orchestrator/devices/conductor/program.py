@@ -1,7 +1,5 @@
 """Builds the conductor, whose source is in c/, and writes the script that starts it."""
 
-import getpass
-import os
 import secrets
 import shlex
 import socket
@@ -17,6 +15,7 @@ from orchestrator.devices.transport.framing import SCRIPTS, shell_script
 from orchestrator.schema.build import Target
 from orchestrator.schema.inventory import Device
 from orchestrator.system.files import machine_lock
+from orchestrator.system.process import user_name
 from orchestrator.toolchain.harness.link import HARNESS
 from orchestrator.toolchain.zig import build_program
 
@@ -38,7 +37,7 @@ def start_script(
     scales_clock = facts.os == "macos" or facts.governor not in (None, "performance")
     settings = {
         "controller": _CONTROLLER,
-        "holder": f"{_user()} on {socket.gethostname()}, run {run_id}",
+        "holder": f"{user_name()} on {socket.gethostname()}, run {run_id}",
         "lock": probe.lock,
         # Compilers know only the machine's lock, so a local device with its own takes both.
         "build_lock": Path(machine_lock()).resolve() if device.transport == "local" else "",
@@ -48,9 +47,11 @@ def start_script(
         "governor_script": plan.include(SCRIPTS / "governor.sh") if device.governor else "",
         "health_script": plan.include(HEALTH_SCRIPT),
         "max_temp_mc": round((device.max_temp_c or 0) * 1000),
-        "best_gauge": BestGauge(device.name, facts, launcher).read(),
+        "best_gauge": BestGauge(device.label, facts, launcher).read(),
         "wait_ms": milliseconds(plan.limits.wait_s),
         "lifeline_ms": milliseconds(silence_of(plan.limits)),
+        "meter": "\n".join(plan.meter.sources) if plan.meter else "",
+        "meter_period_ms": milliseconds(plan.meter.period_s) if plan.meter else 0,
         "warmup_ms": _GOVERNOR_RAMP_MS if scales_clock else 0,
     }
     words = [*(f"{key}={value}" for key, value in settings.items()), "--"]
@@ -58,10 +59,3 @@ def start_script(
     program, used = plan.include(conductor), " ".join(plan.files)
     start = shell_script("visit", workdir=probe.workdir, conductor=program, used=used)
     return f"set -- {shlex.join(words)}\nexec 3<<'PLAN'\n{plan.text}PLAN\n{start}"
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return f"user {os.getuid()}"

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from orchestrator.devices.energy.meters import Meter, meters_in
 from orchestrator.devices.probe.linux import linux_facts
 from orchestrator.devices.probe.macos import macos_facts
 from orchestrator.devices.transport.exchange import Completed
 from orchestrator.devices.transport.framing import last_words, shell_script
 from orchestrator.schema.errors import DeviceError
-from orchestrator.schema.inventory import Device, DeviceFacts
+from orchestrator.schema.inventory import Cluster, Device, DeviceFacts
 from orchestrator.system.files import cache_dir, machine_lock
 
 _DEFAULT_WORKDIR = "~/.cache/orch/uploads"
@@ -27,6 +28,7 @@ class Probe:
     held: dict[str, int]
     """The work folder's uploads, with their sizes. Their contents are checked before use."""
     free_bytes: int | None = None
+    meters: tuple[Meter, ...] = ()
 
     def expanded(self, word: str) -> str:
         """A word of a launcher, in which `~/` is the device's home folder."""
@@ -35,7 +37,7 @@ class Probe:
 
 def probe(device: Device, run: Callable[[str], Completed]) -> Probe:
     """On a device, a relative path starts from the home folder, as `~/` does."""
-    default = _DEFAULT_WORKDIR if device.transport == "ssh" else str(cache_dir() / "uploads")
+    default = str(cache_dir() / "uploads") if device.is_on_controller else _DEFAULT_WORKDIR
     workdir = device.workdir or os.environ.get("ORCH_WORKDIR") or default
     answer = run(shell_script("probe", workdir=_from_home(workdir)))
     sections = split_sections(answer.stdout.decode(errors="replace"))
@@ -48,7 +50,8 @@ def probe(device: Device, run: Callable[[str], Completed]) -> Probe:
     workdir, lock = (posixpath.join(home, _from_home(path)) for path in (workdir, lock))
     free = re.search(r"\s(\d+)\s+\d+%\s", sections.get("disk", ""))
     free_bytes = 1024 * int(free[1]) if free else None
-    return Probe(facts_from(sections, device.pin), home, workdir, lock, held, free_bytes)
+    facts = facts_from(sections, device.pin)
+    return Probe(facts, home, workdir, lock, held, free_bytes, meters_in(sections))
 
 
 def split_sections(text: str) -> dict[str, str]:
@@ -56,7 +59,7 @@ def split_sections(text: str) -> dict[str, str]:
     return {name: body.strip() for name, body in zip(parts[1::2], parts[2::2], strict=True)}
 
 
-def facts_from(sections: dict[str, str], pin: bool | int = True) -> DeviceFacts:
+def facts_from(sections: dict[str, str], pin: bool | int | Cluster = True) -> DeviceFacts:
     core = None if isinstance(pin, bool) else pin
     readers: dict[str, Callable[[dict[str, str]], DeviceFacts]] = {
         "Linux": partial(linux_facts, pinned=core),

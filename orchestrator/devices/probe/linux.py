@@ -5,14 +5,15 @@ from collections import Counter
 
 from orchestrator.devices.probe.arm_cores import core_name, speed_rank
 from orchestrator.schema.build import Libc
-from orchestrator.schema.inventory import Cache, DeviceFacts
+from orchestrator.schema.errors import DeviceError
+from orchestrator.schema.inventory import Cache, Cluster, DeviceFacts
 
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30}
 # Favoured cores of one design differ by a few percent; another cluster differs by more.
 _SAME_CLUSTER = 0.9
 
 
-def linux_facts(sections: dict[str, str], pinned: int | None = None) -> DeviceFacts:
+def linux_facts(sections: dict[str, str], pinned: int | Cluster | None = None) -> DeviceFacts:
     """They describe the fast cores, unless the device is pinned to one of another type."""
     lscpu = _fields(sections.get("lscpu", ""))
     cpuinfo = _fields(sections.get("cpuinfo", ""))
@@ -21,10 +22,11 @@ def linux_facts(sections: dict[str, str], pinned: int | None = None) -> DeviceFa
     limits = _fields(sections.get("limits", ""))
     allowed = limits.get("Cpus_allowed_list", "")
     usable = [number for number in _cpu_list(allowed) if number in cores] or list(cores)
-    fast = _fastest({number: _name(cores[number]) for number in usable}, files)
-    described = pinned if pinned in usable and pinned not in fast else fast[-1]
-    alike = (number for number in usable if _name(cores[number]) == _name(cores[described]))
-    like = fast if described in fast else tuple(number for number in alike if number not in fast)
+    clusters = _clusters({number: _name(cores[number]) for number in usable}, files)
+    fast, like = clusters[0], _chosen(clusters, pinned)
+    first = pinned if isinstance(pinned, int) and pinned in like else like[-1]
+    described = fast[-1] if like == fast else first
+    android = _fields(sections.get("android", ""))
     core, folder = cores[described], f"cpu{described}"
     max_khz = _number(files.get(f"{folder}/cpufreq/cpuinfo_max_freq", ""))
     memory_kib = _number(limits.get("MemTotal", ""))
@@ -35,14 +37,15 @@ def linux_facts(sections: dict[str, str], pinned: int | None = None) -> DeviceFa
         os_release=sections["release"],
         arch=sections["machine"].replace("arm64", "aarch64"),
         word_bits=_word_bits(sections),
-        hostname=sections["hostname"],
+        # Every Android device calls itself localhost.
+        hostname=android.get("serialno") or sections["hostname"],
         # The Hardware line says BCM2835 on every Raspberry Pi.
-        model=cpuinfo.get("Model") or sections.get("board") or None,
+        model=cpuinfo.get("Model") or android.get("model") or sections.get("board") or None,
         cpu_name=_name(core),
         cpu_features=tuple((core.get("Features") or core.get("flags", "")).split()),
         cores=len(cores),
         fast_cores=fast,
-        like_cores=_apart_first(like, pinned if pinned in like else like[-1], files),
+        like_cores=_apart_first(like, first, files),
         max_mhz=max_khz / 1000 if max_khz else _number(lscpu.get("CPU max MHz", "")) or None,
         caches=_if_whole(_sysfs_caches(files, folder) or _lscpu_caches(lscpu, cores)),
         memory_bytes=memory_kib * 1024 if memory_kib else None,
@@ -52,6 +55,7 @@ def linux_facts(sections: dict[str, str], pinned: int | None = None) -> DeviceFa
         governor=files.get(f"{folder}/cpufreq/scaling_governor"),
         has_pmu=bool(sections.get("pmus")),
         perf_event_paranoid=int(paranoid[0]) if paranoid else None,
+        android=android.get("release") or None,
     )
 
 
@@ -85,6 +89,23 @@ def _name(core: dict[str, str]) -> str:
     if "CPU part" in core:
         return core_name(int(core["CPU implementer"], 16), int(core["CPU part"], 16))
     return " ".join(core.get("model name", "").split()) or "unknown CPU"
+
+
+def _clusters(names: dict[int, str], files: dict[str, str]) -> list[tuple[int, ...]]:
+    """Like cores, the fastest first."""
+    if not names:
+        return []
+    fast = _fastest(names, files)
+    return [fast, *_clusters({n: name for n, name in names.items() if n not in fast}, files)]
+
+
+def _chosen(clusters: list[tuple[int, ...]], pinned: int | Cluster | None) -> tuple[int, ...]:
+    if not isinstance(pinned, str):
+        return next((cluster for cluster in clusters if pinned in cluster), clusters[0])
+    if len(clusters) < (3 if pinned == "middle" else 2):
+        kinds = "all alike" if len(clusters) == 1 else "big or little"
+        raise DeviceError(f"it has no {pinned} cores: its cores are {kinds}. Change `pin`.")
+    return clusters[1 if pinned == "middle" else -1]
 
 
 def _fastest(names: dict[int, str], files: dict[str, str]) -> tuple[int, ...]:

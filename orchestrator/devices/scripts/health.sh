@@ -1,6 +1,6 @@
 # One reading of the device's health, as lines of key=value. What is unknown is left out.
 # usage: health.sh CORE PREVIOUS_THROTTLE_FLAGS
-# It runs between rounds, so on Linux it starts no program but vcgencmd.
+# It runs between rounds, so on Linux it starts no program but vcgencmd, or Android's own.
 # ORCH_SYSROOT stands in for / where a test has laid out another machine's /sys and /proc.
 
 exec 2>/dev/null
@@ -64,6 +64,38 @@ kernel_throttling() {
     done
 }
 
+# A phone's thermal zones also report volts and amps, and its shell may not read them, so the
+# system's services are asked. Sensors of type 0 are the CPU's, and the cached ones come first.
+android_state() {
+    dumpsys thermalservice | {
+        hottest=
+        while read -r line; do
+            case $line in
+                "Thermal Status: "[01]) echo "thermal_pressure=${line##* }" ;;
+                "Thermal Status: "[2-6]) echo "thermal_pressure=${line##* }" && echo "spoiled=thermal pressure" ;;
+                "Current temperatures from HAL:") hottest= ;;
+                "Temperature{mValue="[0-9]*", mType=0,"*)
+                    temp=${line#*=} && temp=${temp%%[.,]*}
+                    [ "$temp" -gt "${hottest:-0}" ] && hottest=$temp ;;
+            esac
+        done
+        [ -z "$hottest" ] || echo "temp_mc=${hottest}000"
+    }
+    dumpsys battery | {
+        on_battery=
+        while read -r line; do
+            case $line in
+                *" powered: true") on_battery=0 ;;
+                *" powered: false") on_battery=${on_battery:-1} ;;
+                "level: "*) echo "battery_percent=${line##* }" ;;
+                "temperature: "*) echo "battery_temp_dc=${line##* }" ;;
+            esac
+        done
+        [ -z "$on_battery" ] || echo "on_battery=$on_battery"
+    }
+    case $(settings get global low_power) in 0) echo "power_mode=0" ;; 1) echo "power_mode=1" ;; esac
+}
+
 macos_state() {
     set -- $(sysctl -n vm.loadavg)
     [ -z "${2-}" ] || echo "load=$2"
@@ -82,12 +114,12 @@ macos_state() {
     esac
 }
 
-if [ -r "$root/proc/loadavg" ]; then
+if [ -r "$root/proc/loadavg" ] || command -v getprop >/dev/null; then
     cpufreq=$root/sys/devices/system/cpu/cpu$core/cpufreq
     show_file clock_khz "$cpufreq/scaling_cur_freq"
     show_file governor "$cpufreq/scaling_governor"
     show_file load "$root/proc/loadavg"
-    linux_temperature
+    if command -v getprop >/dev/null; then android_state; else linux_temperature; fi
     undervoltage_alarm
     raspberry_pi_throttling "${2-}"
     kernel_throttling

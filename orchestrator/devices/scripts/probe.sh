@@ -42,6 +42,23 @@ pmus() {
     done
 }
 
+# Lines of path:value. A file that may not be read has none.
+meter_files() (
+    cd "$root/sys/class" &&
+        exec grep . /dev/null powercap/*/name powercap/*/energy_uj powercap/*/max_energy_range_uj \
+            powercap/arm-scmi*/power_uw hwmon/*/name hwmon/*/energy*_input hwmon/*/energy*_label \
+            hwmon/*/power*_input hwmon/*/power*_average hwmon/*/power*_label hwmon/*/power*_oem_info \
+            hwmon/*/curr*_input hwmon/*/in*_label power_supply/*/type power_supply/*/scope \
+            power_supply/*/online power_supply/*/status power_supply/*/current_now \
+            power_supply/*/voltage_now power_supply/*/power_now
+)
+
+android() {
+    echo "release: $(getprop ro.build.version.release)"
+    echo "model: $(getprop ro.product.model)"
+    echo "serialno: $(getprop ro.serialno)"
+}
+
 hardware_sysctls() {
     sysctl -a | grep -E '^(hw|machdep\.cpu)\.'
     # -a leaves it out.
@@ -64,6 +81,10 @@ else
     section limits grep -hE '^(MemTotal|Cpus_allowed_list):' "$root/proc/meminfo" "$root/proc/self/status"
     section cpu_files cpu_files
     section pmus pmus
+    section sysroot echo "$root"
+    section meters meter_files
+    ! command -v vcgencmd >/dev/null || section pmic vcgencmd pmic_read_adc
+    ! command -v getprop >/dev/null || section android android
     # The shell's `read` takes a byte at a time, and a file of /proc/sys ends after the first.
     section paranoid cat "$root/proc/sys/kernel/perf_event_paranoid"
     # lscpu can take a tenth of a second, and adds nothing where sysfs lists the caches.

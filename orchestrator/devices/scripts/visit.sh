@@ -31,4 +31,5 @@ for old in .stage-*; do
     [ ! -e "$old" ] || find "$old" -prune -mtime +1 -exec rm -rf {} \; 2>/dev/null
 done
 
-exec "./$conductor" "$@"
+# Android's shell closes a descriptor that the command does not name.
+exec "./$conductor" "$@" 3<&3

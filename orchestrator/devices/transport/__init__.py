@@ -1,5 +1,7 @@
-"""Runs scripts and moves bytes through one shell, over SSH or on this machine."""
+"""Runs scripts and moves bytes through one shell, over SSH, on this machine or by a command."""
 
+from orchestrator.devices.transport.adb import AdbTransport
+from orchestrator.devices.transport.command import CommandTransport
 from orchestrator.devices.transport.local import LocalTransport
 from orchestrator.devices.transport.shell_transport import ShellTransport
 from orchestrator.schema.errors import InputError
@@ -7,9 +9,15 @@ from orchestrator.schema.inventory import Device
 
 
 def transport_for(device: Device) -> ShellTransport:
-    """Not yet connected. A `qemu` device is this machine, with the emulator as its launcher."""
-    if device.transport != "ssh":
+    """Of an acquired device; not yet connected. `qemu` is this machine, with a launcher."""
+    if device.is_on_controller:
         return LocalTransport()
+    if device.transport == "adb":
+        return AdbTransport(device.serial)
+    if device.transport == "slurm":
+        return CommandTransport(device.command, "Check that srun can start a step in the job.")
+    if device.transport == "command":
+        return CommandTransport(device.command)
     if device.ssh is None:
         raise InputError(f"Device '{device.name}' has no address. Give it a `host`.")
     # Importing fabric takes a quarter of a second.

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.schema.errors import DeviceError
@@ -14,7 +15,9 @@ In single quotes this means the same to sh, zsh, fish and tcsh.
 """
 
 SCRIPTS = Path(__file__).parents[1] / "scripts"
-_MAX_NOISE_BYTES = 1 << 20
+MAX_NOISE_BYTES = 1 << 20
+# Hiding shorter words, such as `-c` or `3`, would only garble the text around them.
+_SHORTEST_SECRET = 6
 
 
 def shell_script(name: str, **variables: object) -> str:
@@ -50,7 +53,7 @@ class Frame:
             self.opened, self.text, start = True, self.text[found.end() :], 0
         if found := self._mark.search(self.text, start):
             self.status, self.text = int(found[1] or 0), self.text[: found.start()]
-        if not self.opened and len(self.text) > _MAX_NOISE_BYTES:
+        if not self.opened and len(self.text) > MAX_NOISE_BYTES:
             raise DeviceError(
                 "The login shell printed more than 1 MiB. "
                 "Make its start-up files quiet when there is no terminal."
@@ -69,3 +72,18 @@ def last_words(output: bytes | bytearray, lines: int = 3) -> str:
     kept = [line.strip() for line in output[-2000:].decode(errors="replace").splitlines()]
     text = "; ".join([line for line in kept if line][-lines:])
     return "".join(c if c.isprintable() else "?" for c in text)[-400:].rstrip(".")
+
+
+def without_arguments(text: str, command: Sequence[str]) -> str:
+    """A command's arguments may hold a token, and a program that refuses one tends to quote it."""
+    parts = {part for word in command[1:] for part in (word, word.partition("=")[2])}
+    for part in sorted(parts, key=len, reverse=True):
+        if len(part) < _SHORTEST_SECRET:
+            break
+        text = text.replace(part, "***")
+        # The device keeps only the start of what was printed, which may end inside an argument.
+        for length in range(min(len(part), len(text)), _SHORTEST_SECRET - 1, -1):
+            if text.endswith(part[:length]):
+                text = text[:-length] + "***"
+                break
+    return text

@@ -1,4 +1,4 @@
-"""A shell that a command on this machine gives: by default, this machine's own."""
+"""This machine's own shell, and any process that is one."""
 
 import os
 import selectors
@@ -11,6 +11,7 @@ from orchestrator.devices.transport.exchange import Shell
 from orchestrator.devices.transport.framing import BOOTSTRAP
 from orchestrator.devices.transport.shell_transport import ShellTransport
 from orchestrator.schema.errors import DeviceError
+from orchestrator.system.process import kill_group
 
 _READ_BYTES = 64 << 10
 _CLEAN_UP_S = 2.0
@@ -22,18 +23,18 @@ class LocalTransport(ShellTransport):
         self._command = command
 
     def _start_shell(self, deadline: float) -> Shell:
-        try:
-            return _ProcessShell(self._command)
-        except OSError as error:
-            raise DeviceError(f"Cannot start {self._command[0]}: {error.strerror}.") from None
+        return ProcessShell(self._command)
 
 
-class _ProcessShell:
+class ProcessShell:
     def __init__(self, command: Sequence[str]) -> None:
         # In its own session Ctrl-C does not reach it: it ends in good order, by its lifeline.
-        self._process = process = subprocess.Popen(
-            command, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0, start_new_session=True
-        )
+        try:
+            self._process = process = subprocess.Popen(
+                command, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0, start_new_session=True
+            )
+        except OSError as error:
+            raise DeviceError(f"Cannot start {command[0]}: {error.strerror}.") from None
         assert process.stdin and process.stdout and process.stderr
         self._stdin, self._outputs = process.stdin, (process.stdout, process.stderr)
         self._sent_bytes = 0
@@ -77,5 +78,4 @@ class _ProcessShell:
         # Waiting lets the script give up the device lock before the caller goes on.
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_CLEAN_UP_S)
-        self._process.kill()
-        self._process.wait()
+        kill_group(self._process)

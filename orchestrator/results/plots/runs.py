@@ -69,7 +69,7 @@ def _timed(runs: Sequence[Run]) -> Iterator[_Timed]:
     rows = rows_of(runs)
     several_toolchains = len({row.llvm for row in rows}) > 1
     for row in rows:
-        device = by_id[row.run_id].devices.get(row.device)
+        device = by_id[row.run_id].record_of(row.device, row.member)
         workload = workloads.get((row.run_id, row.key))
         ceilings = device and device.ceilings_for(row.threads)
         if row.median_ns and not row.emulated and workload and ceilings:

@@ -32,7 +32,8 @@ class RunFolder:
         write_document(self.path / INFO, info)
 
     def save_device(self, record: DeviceRecord) -> None:
-        write_document(self.path / DEVICES / _file_name(record.name, record.name), record)
+        identity = [record.name, record.member] if record.member else record.name
+        write_document(self.path / DEVICES / _file_name(record.label, identity), record)
 
     def save_result(self, result: CaseResult) -> None:
         write_document(self.case_path(result.case), result)

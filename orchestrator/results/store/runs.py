@@ -146,9 +146,11 @@ def read_run(path: Path, listen: Listener = ignore) -> Run:
         else f"the run ended first. Finish it with: {resume}"
     )
     records, _ = _read_all(path / DEVICES, DeviceRecord, listen)
-    devices = {record.name: record for record in records}
     found, damaged = _read_all(path / CASES, CaseResult, listen)
     stored = {each.case.key: each for each in sorted(found, key=lambda each: each.finished_at)}
+    timed = {(each.case.device, each.member) for each in stored.values() if each.is_timed}
+    devices = {record.name: record for record in records}
+    devices |= {record.name: record for record in records if (record.name, record.member) in timed}
 
     def stand_in(case: Case) -> CaseResult:
         damage = damaged.get(folder.case_path(case)) if damaged else None
@@ -166,6 +168,7 @@ def read_run(path: Path, listen: Listener = ignore) -> Run:
     return Run(
         info=info,
         devices=devices,
+        members=tuple(record for record in records if record.member),
         results=tuple(in_parts([*(planned | stored).values()])),
         path=path,
         unknown=frozenset(planned.keys() - stored.keys()),

@@ -27,7 +27,7 @@ _LAST = (
     "message", "warnings", "same_code_as", "built_for", "notes", "checked", "max_error",
     "instructions_ratio", "llvm_instructions_ratio", "ordinary_stores_ns", "busy_rounds",
     "threads", "scaling", "scaling_low", "scaling_high", "scaling_baseline", "cpu_ns",
-    "peak_rss_bytes",
+    "peak_rss_bytes", "member", "joules", "meter",
 )  # fmt: skip
 _FIRST = [name for name in Row.model_fields if name not in ("cautions", "roofline", *_LAST)]
 _COLUMNS = (*_FIRST, *Roofline.model_fields, *_LAST)
@@ -77,6 +77,7 @@ def _legend(rows: Sequence[Row], baseline: str, format: str) -> list[str]:
             "A program's time: the median over launches, of its wall time or of what it reports; "
             f"± bounds its 95% interval. Speed-up: over {baseline}, paired by round."
         )
+    lines += energy_legend(timed)
     timed = [row for row in timed if row.dtype]
     if any(not row.emulated for row in timed):
         lines.append(
@@ -111,6 +112,15 @@ def _legend(rows: Sequence[Row], baseline: str, format: str) -> list[str]:
         )
     paragraphs = [render_text(line, format) for line in lines]
     return paragraphs if format == "markdown" else ["\n".join(paragraphs)]
+
+
+def energy_legend(rows: Sequence[Row]) -> list[str]:
+    by_meter = grouped((row for row in rows if row.joules), lambda row: row.meter)
+    return [
+        f"Energy on {units.listed([*dict.fromkeys(row.device for row in own)])}: for one call, "
+        f"with the idle power. The meter is {meter}."
+        for meter, own in by_meter.items()
+    ]
 
 
 def _varies(row: Row) -> bool:
@@ -175,6 +185,7 @@ def _panel(rows: list[Row], baseline: str, footnotes: Footnotes, name_llvm: bool
     cells = {row.variant: line for row, *line in zip(timed, *columns, strict=True)}
     subtitle = [
         next((row.cpu for row in rows if row.cpu), ""),
+        ", ".join(dict.fromkeys(f"on {row.member}" for row in rows if row.member)),
         f"see {shared_marks}" if shared_marks else "",
     ]
     return Panel(
@@ -220,8 +231,10 @@ def _times(rows: list[Row]) -> dict[str, list[str]]:
         [units.duration(r.median_ns) for r in rows],
         [units.ratio(r.speedup) for r in rows],
     )
+    energies = [units.energy(row.joules) for row in rows]
     return {
         "time": _joined(times, [*map(_time_margin, rows)]),
+        **({"energy": energies} if any(row.joules for row in rows) else {}),
         "speed-up": _joined(ratios, [*map(_speedup_margin, rows)]),
     }
 

@@ -43,6 +43,7 @@ def contender_of(bundle: Bundle, locate: Callable[[str], Path], threads: int) ->
         threads=threads,
         read_output=reader.read,
         judge=reader.judge if isinstance(reader, OutputReader) else None,
+        can_be_metered=bundle.timing.kind == "wall" and not bundle.outputs,
     )
 
 

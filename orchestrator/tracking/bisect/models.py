@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from orchestrator.results.descriptions import Difference
+from orchestrator.devices.hardware import Difference
 from orchestrator.schema.base import Model
 from orchestrator.schema.results import Case
 

@@ -1,11 +1,12 @@
 """`orch bisect`: the first slow commit or LLVM, by paired runs against the good build."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.devices.lab import Visit
+from orchestrator.devices.lab import first_to_answer
+from orchestrator.devices.visit import Visit
 from orchestrator.runner.benchmark import Benchmark, Built
 from orchestrator.runner.plan import Plan, make_plan
 from orchestrator.schema.errors import BuildError, DeviceError, InputError
@@ -121,15 +122,19 @@ def _bench(inventory: Inventory, rules: Rules, listen: Listener) -> Iterator[Vis
         names = ", ".join(device.name for device in inventory.devices) or "none is configured"
         raise InputError(f"Bisect runs on one device. Choose it with -d: {names}.")
     (device,) = inventory.devices
-    visit = Visit(device, "bisect", rules.limits, listen)
+    emulated = InputError(
+        f"{device.name} is emulated, so its times get no verdict. Choose another."
+    )
+    if device.transport == "qemu":
+        raise emulated
     try:
-        with staying_awake(), operation(), closing(visit.session):
-            if device.transport != "qemu":
-                visit.arrive()
-            if device.transport == "qemu" or visit.record.emulated:
-                raise InputError(
-                    f"{device.name} is emulated, so its times get no verdict. Choose another."
-                )
+        with (
+            staying_awake(),
+            operation(),
+            first_to_answer(device, "bisect", rules.limits, listen) as visit,
+        ):
+            if visit.record.emulated:
+                raise emulated
             yield visit
     except DeviceError as error:
         raise DeviceError(f"{device.name}: {error}") from None

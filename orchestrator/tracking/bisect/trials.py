@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from orchestrator.devices.lab import Visit
-from orchestrator.results.descriptions import Description, describe_build
+from orchestrator.devices.hardware import Description
+from orchestrator.devices.visit import Visit
+from orchestrator.results.descriptions import describe_build
 from orchestrator.runner.benchmark import Built
 from orchestrator.runner.kernel import KernelBenchmark
 from orchestrator.schema.errors import BuildError, DeviceError, InputError

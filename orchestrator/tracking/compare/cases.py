@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
-from orchestrator.results.descriptions import hardware_of, unlike_hardware
+from orchestrator.devices.hardware import hardware_of, unlike_hardware
 from orchestrator.results.statistics import exact_count
 from orchestrator.results.store.parts import as_part
 from orchestrator.schema.base import grouped, params_text
@@ -19,7 +19,7 @@ class Side:
 
     @property
     def device(self) -> DeviceRecord | None:
-        return self.run.devices.get(self.result.case.device)
+        return self.run.device_of(self.result)
 
     @property
     def is_timed(self) -> bool:
@@ -43,6 +43,10 @@ class Pair:
     def is_identical(self) -> bool:
         old, new = self.old.result.build, self.new.result.build
         return bool(old and new and old.object_sha256 == new.object_sha256)
+
+    @property
+    def boards(self) -> tuple[str | None, str | None]:
+        return self.old.result.member, self.new.result.member
 
     @property
     def code(self) -> Hashable:

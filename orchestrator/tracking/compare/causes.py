@@ -5,14 +5,8 @@ import shlex
 from contextlib import suppress
 from statistics import median
 
-from orchestrator.results.descriptions import (
-    Description,
-    Difference,
-    describe_build,
-    describe_device,
-    differences,
-    readings,
-)
+from orchestrator.devices.hardware import Description, Difference, differences
+from orchestrator.results.descriptions import describe_build, describe_device, readings
 from orchestrator.runner.kernel import stored_code
 from orchestrator.schema.errors import BuildError, StoreError
 from orchestrator.toolchain.code.models import HotLoop

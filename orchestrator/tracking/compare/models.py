@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from orchestrator.results.descriptions import Difference
+from orchestrator.devices.hardware import Difference
 from orchestrator.schema.results import Case, Status
 
 Verdict = Literal["regression", "improvement", "unchanged", "drift", "undecided"]
@@ -24,6 +24,8 @@ class Change(Case):
     ratio_high: float | None = None
     rounds: int | None = None
     """Of the rerun."""
+    member: str | None = None
+    """The pool's board, Slurm's node or labgrid's place on which both sides were rerun."""
     reason: str | None = None
     """A sentence on why it is undecided, failing or without a verdict."""
     presence: Presence = "both"

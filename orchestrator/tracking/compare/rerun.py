@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from orchestrator.devices.jobs import Contender, Limits, Outcome, Sampling, Series, SeriesResult
-from orchestrator.devices.lab import Visit
+from orchestrator.devices.visit import Visit
 from orchestrator.display.units import listed
 from orchestrator.results.statistics import paired_launches
 from orchestrator.schema.base import Estimate
@@ -48,12 +48,15 @@ class Duel:
     verdict: Verdict = "undecided"
     ratio: Estimate | None = None
     mishap: Mishap | None = None
-
+    member: str | None = None
     is_over: bool = False
 
 
 def settle(visit: Visit, duels: Sequence[Duel], cases: int, rules: Rules) -> None:
     """Under one taking of the lock. `cases` verdicts share the risk of a false one."""
+    for duel in duels:
+        if not duel.is_over:  # Another board of its pool may have begun it.
+            duel.ratios, duel.member = [], visit.device.member
 
     def deliver(duel: Duel, is_last: bool, result: SeriesResult) -> None:
         _take(duel, result)

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from orchestrator.devices.hardware import hardware_of, unlike_hardware
 from orchestrator.devices.jobs import Outcome
-from orchestrator.devices.lab import Visit, visit_all
+from orchestrator.devices.lab import visit_all
 from orchestrator.devices.targets import is_this_machine
-from orchestrator.results.descriptions import hardware_of, unlike_hardware
+from orchestrator.devices.visit import Visit
 from orchestrator.results.store.runs import find_run, open_run
 from orchestrator.runner.kernel import relink
 from orchestrator.schema.base import grouped
@@ -102,7 +103,8 @@ def compare_matches(
         settle(visit, [duel for duel, _ in own], len(changed), rules)
 
     at_hand = [devices[name] for name in by_device]
-    failures = visit_all(at_hand, attend, "rerun", rules.limits, listen) if duels else {}
+    like = {changes[at].device: record for at in duels if (record := changed[at].new.device)}
+    failures = visit_all(at_hand, attend, "rerun", rules.limits, listen, like=like) if duels else {}
     for index, duel in duels.items():
         if not (duel.is_over or duel.mishap):
             duel.mishap = Mishap("device", failures[changes[index].device])
@@ -121,7 +123,7 @@ def _devices_at_hand(run: Run, hosts: Path | None) -> dict[str, Device]:
             name=name, transport="local", libc=each.target.libc, pin=each.pinned_core is not None
         )
         for name, each in run.devices.items()
-        if each.transport == "local" and is_this_machine(each.facts)
+        if each.transport == "local" and not each.member and is_this_machine(each.facts)
     }
     given = load_inventory(hosts).devices if hosts else ()
     return here | {device.name: device for device in given}
@@ -151,7 +153,7 @@ def _after_rerun(change: Change, duel: Duel) -> Change:
     change = ruled(
         change, duel.verdict, "rerun", duel.ratio, doubt if duel.verdict == "undecided" else None
     )
-    return change.model_copy(update={"rounds": len(duel.ratios)})
+    return change.model_copy(update={"rounds": len(duel.ratios), "member": duel.member})
 
 
 def _explained(change: Change, pair: Pair) -> Change:

@@ -61,6 +61,12 @@ def _judged(
     if pair.is_identical:
         ratio = _ratio(pair)
         return ruled(change, verdicts.identical_verdict(ratio, threshold), "identical", ratio)
+    if len(set(pair.boards)) > 1:
+        boards = " and ".join(each or "another board" for each in pair.boards)
+        reason = f"The runs measured it on {boards}, and a verdict takes a rerun on one board."
+        return ruled(
+            change, "undecided", "stored", Estimate(_ratio(pair).value, None, None), reason
+        )
     # Controls of another series share one moment, which was not this case's: they count as one.
     series = pair.new.result.series
     witnesses = {
@@ -134,5 +140,5 @@ def _ratio(pair: Pair, cases: int = 1) -> Estimate:
     return verdicts.stored_ratio(pair.old.result.launches, pair.new.result.launches, cases)
 
 
-def _occasion(pair: Pair) -> tuple[str, str]:
-    return pair.old.run.info.run_id, pair.new.result.case.device
+def _occasion(pair: Pair) -> tuple[object, ...]:
+    return pair.old.run.info.run_id, pair.new.result.case.device, pair.boards

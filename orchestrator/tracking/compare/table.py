@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+from orchestrator.devices.hardware import Difference
 from orchestrator.display import tables
 from orchestrator.display.units import MISSING, counted, duration, exact, listed, percent
-from orchestrator.results.descriptions import Difference
 from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
 from orchestrator.schema.base import grouped
 from orchestrator.tracking.compare.models import Change

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from orchestrator.results.descriptions import Description, Difference
+from orchestrator.devices.hardware import Description, Difference
 from orchestrator.schema.base import Model
 from orchestrator.schema.results import Case, Status
 

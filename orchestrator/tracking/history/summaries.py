@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from orchestrator import __version__
+from orchestrator.devices.hardware import Description, hardware_of
 from orchestrator.results import descriptions
 from orchestrator.results.statistics import time_of, usable
 from orchestrator.results.store.folder import CASES, DEVICES, INFO
@@ -85,7 +86,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
 
 
-SUMMARY_VERSION = 3
+SUMMARY_VERSION = 4
 """Raise it with any change to what a summary says, so that cached ones are made again."""
 
 
@@ -98,9 +99,7 @@ def summarise(run: Run) -> RunSummary:
         commit=git.commit[:10] + ("+edits" if git.dirty else "") if git else None,
         subject=run.info.request.subject,
         hardware={
-            name: descriptions.hardware_of(each)
-            for name, each in run.devices.items()
-            if not each.emulated
+            name: hardware_of(each) for name, each in run.devices.items() if not each.emulated
         },
         cases=tuple(
             _case_summary(result, run)
@@ -128,7 +127,7 @@ def _case_summary(result: CaseResult, run: Run) -> CaseSummary:
     )
 
 
-def _build_traits(build: descriptions.Description) -> Traits:
+def _build_traits(build: Description) -> Traits:
     """Under the names that a history's JSON has for them."""
     tools = build.get("LLVM's tools", "")[:7]
     return (
@@ -140,9 +139,10 @@ def _build_traits(build: descriptions.Description) -> Traits:
     )
 
 
-def _device_traits(device: descriptions.Description, launches: list[Launch]) -> Traits:
+def _device_traits(device: Description, launches: list[Launch]) -> Traits:
     spoiled = {launch.spoiled for launch in launches if launch.spoiled}
     traits = {
+        "board": device.get("board"),
         "host": device.get("host"),
         "system": device.get("kernel"),
         "governor": device.get("governor"),

@@ -6,8 +6,8 @@ from itertools import pairwise
 from math import log
 from statistics import median
 
+from orchestrator.devices.hardware import Difference
 from orchestrator.display import tables, units
-from orchestrator.results.descriptions import Difference
 from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
 from orchestrator.schema.base import grouped, with_params
 from orchestrator.schema.results import Case

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 from typing import TypeVar, cast
 
-from orchestrator.results.descriptions import Description, Difference, told_apart
+from orchestrator.devices.hardware import Description, Difference, kind_among, told_apart
 from orchestrator.results.selection import Selection
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.events import Listener, Notice
@@ -58,9 +58,7 @@ def _tracks(
 
     for run in summaries:
         for name, hardware in run.hardware.items():
-            if hardware not in kinds[name]:
-                kinds[name].append(hardware)
-            kind_of[name] = kinds[name].index(hardware)
+            kind_of[name] = kind_among(kinds[name], hardware)
         for each in run.cases:
             key, kind = each.case.key, kind_of[each.case.device]
             if key not in admitted:

@@ -12,7 +12,7 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, StringConstraints
 
-from orchestrator.results.descriptions import hardware_of, unlike_hardware
+from orchestrator.devices.hardware import hardware_of, unlike_hardware
 from orchestrator.results.selection import names_kernel
 from orchestrator.results.store.documents import read_document, write_document
 from orchestrator.results.store.migrations import STEPS

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from orchestrator.results.descriptions import unlike_hardware
+from orchestrator.devices.hardware import unlike_hardware
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.results.store.runs import list_runs, read_run
 from orchestrator.runner.plan import Plan, make_plan

@@ -46,7 +46,10 @@ class Schedule(Model):
 
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|WEBHOOK|CREDENTIAL|AUTH", re.IGNORECASE)
-_ORCH_READS = re.compile(r"ORCH_\w+|XDG_CACHE_HOME|SSL_CERT_(FILE|DIR)|(?i:(https?|no)_proxy)")
+_ORCH_READS = re.compile(
+    r"ORCH_\w+|XDG_(CACHE|STATE)_HOME|SSL_CERT_(FILE|DIR)|(?i:(https?|no)_proxy)|SLURM_CONF\w*"
+    r"|SALLOC_\w+|LG_(COORDINATOR|PROXY|HOSTNAME|USERNAME)|ANDROID_(SERIAL|ADB_SERVER_\w+)|ADB_\w+"
+)
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ def plan_schedule(wish: Wish, listen: Listener) -> Schedule:
     inventory = load_inventory(wish.hosts)
     for name, reason in inventory.skipped.items():
         listen(Notice(f"{name} would be skipped every night: {reason}"))
-    if any(device.ssh and not device.ssh.identity_file for device in inventory.devices):
+    if any(each.ssh and not each.ssh.identity_file for d in inventory.devices for each in d.boards):
         listen(
             Notice(
                 "A scheduled job may have no ssh agent. See that each device takes a key file, "

@@ -1,81 +1,45 @@
 """One device of an inventory, from its own keys and the defaults."""
 
-import ipaddress
 import re
 import shlex
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, cast, get_args
 
 from pydantic import Field
 
 from orchestrator.schema.base import Model
 from orchestrator.schema.build import Libc
-from orchestrator.schema.inventory import Device, SshAddress
+from orchestrator.schema.errors import InputError
+from orchestrator.schema.inventory import Cluster, Device, SshAddress, Transport
+from orchestrator.workspace.inventory.addresses import (
+    NO_PASSWORDS,
+    check_port,
+    check_user,
+    parse_address,
+)
 from orchestrator.workspace.placeholders import UnsetVariableError, expand
 from orchestrator.workspace.profiles import load_profile, profile_names
-from orchestrator.workspace.words import controller_path, path_of, text_of, words_of
+from orchestrator.workspace.words import controller_path, path_of, text_of, words_of, written_path
 from orchestrator.workspace.yaml.document import is_yaml_path
 from orchestrator.workspace.yaml.node import Node, fold
 from orchestrator.workspace.yaml.validation import known_entries, validated
 
-NO_PASSWORDS = (
-    "passwords are not supported, so that none is stored or logged. Remove it, and log in "
-    "with a key: ssh-copy-id, then identity_file or an ssh agent."
-)
-
-# A ProxyCommand hands both to a shell, so neither may hold anything that a shell would act on.
-_HOST = re.compile(r"\w[\w.+-]*")
-_USER = re.compile(r"\w[\w.@+-]*(\\[\w.@+-]+)?")
-
-
-def parse_address(node: Node) -> SshAddress:
-    """No error repeats the text, which may have come from a secret variable."""
-    user, at, place = text_of(node).removeprefix("ssh://").removesuffix("/").rpartition("@")
-    if ":" in user:
-        raise node.error(NO_PASSWORDS)
-    if _is_ipv6(place):
-        host, port = place, None
-    else:
-        match = re.fullmatch(r"(?:\[(.+)\]|([^:]+))(?::([0-9]{1,9}))?", place)
-        host, port = (match[1] or match[2], match[3]) if match else ("", None)
-    if not (_HOST.fullmatch(host) or _is_ipv6(host)):
-        raise node.error(
-            "this is not an ssh alias, name or address. Write it like pi5, bench@pi5:2222 "
-            "or [::1]:2222."
-        )
-    number = check_port(int(port), node) if port else None
-    return SshAddress(host=host, user=check_user(user, node) if at else None, port=number)
-
-
-def check_user(user: str, at: Node) -> str:
-    if not _USER.fullmatch(user):
-        raise at.error("this is not a user name. Use letters, digits and . _ - only, no - first.")
-    return user
-
-
-def check_port(port: int, at: Node) -> int:
-    if not 0 < port < 65536:
-        raise at.error(f"there is no port {port}. Give one from 1 to 65535.")
-    return port
-
-
-def _is_ipv6(text: str) -> bool:
-    try:
-        zone = ipaddress.IPv6Address(text).scope_id
-    except ValueError:
-        return False
-    return zone is None or bool(_HOST.fullmatch(zone))
-
-
 QEMU_PROFILE = "raspberry-pi-5"
 
 _PASSWORD = re.compile(r"pass(word|wd|phrase|$)")
-_SSH_KEYS = set(SshAddress.model_fields)
-_DEFAULTS_LEFT_OUT = {
-    "ssh": {"vector_bits"},
-    "local": _SSH_KEYS | {"vector_bits"},
-    "qemu": _SSH_KEYS | {"launcher", "governor", "max_temp_c"},
+_SSH_KEYS = SshAddress.model_fields.keys() - {"jump_host"}
+_ONLY_FOR: dict[str, Transport] = {
+    "command": "command", "slurm_args": "slurm", "serial": "adb", "labgrid": "ssh",
+}  # fmt: skip
+"""A device that has one of these keys need not name its transport."""
+_OWNERS = {**dict.fromkeys(_SSH_KEYS, "ssh"), **_ONLY_FOR}
+_WORD_LISTS = ("launcher", "command", "slurm_args")
+_ANDROID: dict[str, Any] = {
+    "workdir": "/data/local/tmp/orch",
+    "lock": "/data/local/tmp/orch.lock",
+    "libc": "musl",
 }
 _READERS: dict[str, Callable[[Node], Any]] = {
     "host": parse_address,
@@ -89,25 +53,33 @@ _READERS: dict[str, Callable[[Node], Any]] = {
     "launcher": words_of,
     "cpu": text_of,
     "governor": lambda node: text_of(node).lower(),
+    "command": lambda node: _command(node),
+    "slurm_args": words_of,
+    "serial": text_of,
+    "labgrid": lambda node: _place_tags(node),
+    "pin": lambda node: _pin(node),
+    "meter": lambda node: _meter(node),
 }
 
 
 class _Settings(Model):
     """What is checked even in a device that is left out."""
 
-    transport: Literal["ssh", "local", "qemu"] = "ssh"
+    transport: Transport = "ssh"
     port: int | None = None
     name: str | None = None
     profile: Node | None = None
     optional: bool = False
     emulated: bool = False
-    pin: int | bool = True
     libc: Libc | None = None
     vector_bits: Annotated[int, Field(ge=128, le=2048, multiple_of=128)] | None = None
     max_temp_c: Annotated[float, Field(gt=0, le=150)] | None = None
+    max_wait_s: Annotated[float, Field(gt=0)] | None = None
 
 
-_KEYS = (*_READERS, *_Settings.model_fields)
+_KEYS = (*_READERS, *_Settings.model_fields, "pool")
+_ALSO_NAMES = {*_ONLY_FOR, "meter", "pool"}
+"""Inventories from before these keys may give them to devices as names."""
 
 
 def device_keys(node: Node) -> dict[str, Node]:
@@ -118,7 +90,7 @@ def device_keys(node: Node) -> dict[str, Node]:
 
 
 def is_device_key(word: str) -> bool:
-    return fold(word) in map(fold, _KEYS) or bool(_PASSWORD.search(fold(word)))
+    return fold(word) in map(fold, {*_KEYS} - _ALSO_NAMES) or bool(_PASSWORD.search(fold(word)))
 
 
 def refuse_passwords(node: Node) -> None:
@@ -127,12 +99,19 @@ def refuse_passwords(node: Node) -> None:
             raise replace(child, key="password").error(NO_PASSWORDS)
 
 
+def with_transport(own: dict[str, Node]) -> dict[str, Node]:
+    for key, transport in _ONLY_FOR.items():
+        if key in own and not own[key].is_null:
+            return {"transport": replace(own[key], value=transport, key="transport")} | own
+    return own
+
+
 def read_device(name: str, node: Node, defaults: dict[str, Node], wanted: bool) -> Device | str:
     """The device, or why it is left out."""
-    own = device_keys(node)
+    own = with_transport(device_keys(node))
     keys, unset = _expanded(defaults | own)
     transport = _settings(node, keys, ["transport"]).transport
-    for key in _DEFAULTS_LEFT_OUT.get(transport, set()) - own.keys():
+    for key in _of_no_use(transport, own) - own.keys():
         keys.pop(key, None)
         unset.pop(key, None)
     settings = _settings(node, keys, _Settings.model_fields)
@@ -143,22 +122,91 @@ def read_device(name: str, node: Node, defaults: dict[str, Node], wanted: bool) 
                 f"{missing.variable} is not set. Set it, or give {name} 'optional: true'."
             )
         return f"{missing.variable} is not set"
-    if settings.pin < 0:
-        raise keys["pin"].error("cores count from 0. Give a core's number, true or false.")
-    if settings.vector_bits and transport != "qemu":
-        raise keys["vector_bits"].error("only qemu can choose it. Remove it, or use qemu.")
     given = {key: keys[key] for key in _READERS if key in keys and not keys[key].is_null}
-    if transport != "ssh" and (stray := next((key for key in given if key in _SSH_KEYS), None)):
-        raise keys[stray].error(f"a {transport} device has no {stray}. Remove it, or use ssh.")
+    _check_fit(transport, settings, node, keys, given)
     values = {key: _READERS[key](given[key]) for key in given}
     ssh = {key: values.pop(key) for key in given if key in _SSH_KEYS}
+    if "labgrid" in given:
+        ssh["host"] = SshAddress(host="labgrid")
+    chosen = settings.model_dump(exclude={"name", "port", "profile"}, exclude_none=True)
     return Device(
         name=name,
         ssh=_ssh_address(ssh, node, own) if transport == "ssh" else None,
         profile=profile or (QEMU_PROFILE if transport == "qemu" else None),
-        **settings.model_dump(exclude={"name", "port", "profile"}),
-        **values,
+        **(_ANDROID if transport == "adb" else {}) | chosen | values,
     )
+
+
+def _of_no_use(transport: Transport, own: dict[str, Node]) -> set[str]:
+    """Among the defaults."""
+    others = {key for key, owner in _OWNERS.items() if owner != transport}
+    if "labgrid" in own and not own["labgrid"].is_null:
+        others |= {"host", "user", "port"}
+    elif "host" in own:
+        others |= {"labgrid"}
+    if transport == "qemu":
+        return others | {"launcher", "governor", "max_temp_c", "meter"}
+    return others | {"vector_bits", *(_ANDROID if transport == "adb" else ())}
+
+
+def _check_fit(
+    transport: Transport,
+    settings: _Settings,
+    node: Node,
+    keys: dict[str, Node],
+    given: dict[str, Node],
+) -> None:
+    if settings.vector_bits and transport != "qemu":
+        raise keys["vector_bits"].error("only qemu can choose it. Remove it, or use qemu.")
+    for key in given:
+        if (owner := _OWNERS.get(key, transport)) != transport:
+            kind = f"{'an' if transport in ('ssh', 'adb') else 'a'} {transport} device"
+            raise keys[key].error(f"{kind} has no {key}. Remove it, or use {owner}.")
+    if "labgrid" in given and "host" in given:
+        raise keys["host"].error("labgrid gives the address. Remove 'host' or 'labgrid'.")
+    if transport == "command" and "command" not in given:
+        raise node.error("'command' is missing. Add one such as [docker, exec, -i, bench, sh].")
+
+
+def _command(node: Node) -> tuple[str, ...]:
+    program, *words = words_of(node) or ("",)
+    if not program:
+        raise node.mismatch("a command that gives a shell, such as [docker, exec, -i, bench, sh]")
+    return str(written_path(replace(node, value=program))) if "/" in program else program, *words
+
+
+def _place_tags(node: Node) -> dict[str, str]:
+    keys = (
+        {"place": node} if isinstance(node.value, str) else known_entries(node, ("place", "tags"))
+    )
+    tags = keys.get("tags")
+    if tags and not (tags.entries or tags.is_null):
+        raise tags.mismatch("'tag: value' pairs, such as {board: pi5}")
+    wanted = dict(tags.entries if tags else {}) | (
+        {"name": keys["place"]} if "place" in keys else {}
+    )
+    if not wanted:
+        raise node.error("it names no place. Write {place: NAME} or {tags: {board: pi5}}.")
+    return {tag: text_of(value) for tag, value in wanted.items()}
+
+
+def _pin(node: Node) -> bool | int | Cluster:
+    word = fold(node.value) if isinstance(node.value, str) else ""
+    if word == "big" or word in get_args(Cluster):
+        return word == "big" or cast(Cluster, word)
+    try:
+        core: int = validated(node, cast(type[int], int | bool))
+    except InputError:
+        raise node.mismatch("true, false, big, middle, little or a core's number") from None
+    if core < 0:
+        raise node.error("cores count from 0. Give a core's number, true or false.")
+    return core
+
+
+def _meter(node: Node) -> bool | str:
+    with suppress(InputError):
+        return validated(node, bool)
+    return text_of(node)
 
 
 def _settings(device: Node, keys: dict[str, Node], names: Iterable[str]) -> _Settings:
@@ -169,7 +217,7 @@ def _expanded(keys: dict[str, Node]) -> tuple[dict[str, Node], dict[str, UnsetVa
     expanded, unset = {}, {}
     for key, node in keys.items():
         try:
-            expanded[key] = expand(node, shlex.quote if key == "launcher" else str)
+            expanded[key] = expand(node, shlex.quote if key in _WORD_LISTS else str)
         except UnsetVariableError as error:
             unset[key] = error
     return expanded, unset

@@ -8,13 +8,14 @@ from orchestrator.schema.base import Model
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.inventory import THIS_MACHINE, Device, Inventory
 from orchestrator.schema.results import Request
+from orchestrator.workspace.inventory.addresses import parse_address
 from orchestrator.workspace.inventory.devices import (
     device_keys,
     is_device_key,
-    parse_address,
     read_device,
     refuse_passwords,
 )
+from orchestrator.workspace.inventory.pools import members_in, read_pool
 from orchestrator.workspace.kernels.lookup import lasting_name
 from orchestrator.workspace.placeholders import UnsetVariableError, expand
 from orchestrator.workspace.variants import read_variants
@@ -44,11 +45,17 @@ def load_inventory(path: Path | None, only: Sequence[str] = ()) -> Inventory:
     entries = _device_entries(file.devices)
     _check_chosen(only, list(entries), f"In {path}")
     defaults = device_keys(file.defaults) if file.defaults else {}
-    devices = {
-        name: read_device(name, node, defaults, wanted=not only or name in only)
-        for name, node in entries.items()
-    }
-    chosen = {name: device for name, device in devices.items() if not only or name in only}
+    if "pool" in defaults:
+        raise defaults["pool"].error("a pool cannot be a default. Give it to one device.")
+    chosen: dict[str, Device | str] = {}
+    for name, node in entries.items():
+        wanted = not only or name in only
+        device, members_left_out = (
+            read_pool(name, node, defaults, wanted)
+            if members_in(node)
+            else (read_device(name, node, defaults, wanted), {})
+        )
+        chosen |= {**members_left_out, name: device} if wanted else {}
     return Inventory(
         path=str(path.absolute()),
         devices=tuple(device for device in chosen.values() if isinstance(device, Device)),
@@ -74,8 +81,8 @@ def _device_entries(devices: Node) -> dict[str, Node]:
         entries[check_name(name, node)] = replace(node, key=name)
     if not entries:
         raise devices.error("there are none. Add one, such as 'this-machine: {transport: local}'.")
-    if len(entries) > MAX_DEVICES:
-        raise devices.error(f"{len(entries)} is over the limit of {MAX_DEVICES}. Split the file.")
+    if (count := sum(len(members_in(node)) or 1 for node in entries.values())) > MAX_DEVICES:
+        raise devices.error(f"{count} is over the limit of {MAX_DEVICES}. Split the file.")
     return entries
 
 

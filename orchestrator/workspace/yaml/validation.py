@@ -27,6 +27,7 @@ _SYNONYMS = {
     "function": "entry entrypoint func symbol name", "args": "arguments inputs",
     "shape": "size dims length", "role": "direction intent mode", "work": "flops ops macs",
     "rel": "rtol relative", "abs": "atol absolute", "low": "min", "high": "max",
+    "slurm_args": "args partition constraint sbatchargs srunargs", "pool": "members boards hosts",
     "include_dirs": "include includes", "libs": "libraries ldflags", "argv": "args arguments",
 }  # fmt: skip
 """What other tools call a key. The nearest spelling would mislead: `name` for `hostname`."""

@@ -1,4 +1,4 @@
-"""Debian's arm64 packages, from this machine's own mirror, with no root and nothing installed."""
+"""Debian's packages, from this machine's own mirror, with no root and nothing installed."""
 
 import os
 import re
@@ -40,7 +40,7 @@ def mirror():
 class Archive:
     """An apt whose state is all in `folder`. Proxies and the like stay the machine's."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, architecture="arm64"):
         self._folder, self._debs = folder, folder / "archives"
         for name in ("lists/partial", "archives/partial", "empty"):
             (folder / name).mkdir(parents=True)
@@ -55,7 +55,7 @@ class Archive:
             f'Dir::Etc::PreferencesParts "{folder}/empty";\n'
             "#clear APT::Update;\n#clear DPkg;\n#clear APT::Architectures;\n"
             "#clear APT::Default-Release;\n"
-            'APT::Architecture "arm64"; APT::Architectures { "arm64"; };\n'
+            f'APT::Architecture "{architecture}"; APT::Architectures {{ "{architecture}"; }};\n'
             'APT::Install-Recommends "false"; Acquire::Languages "none"; Acquire::Retries "3";\n'
             'Acquire::GzipIndexes "false";\n'
         )

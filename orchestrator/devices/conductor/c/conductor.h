@@ -16,7 +16,8 @@ extern struct settings {
   const char *controller, *holder, *lock, *build_lock;
   const char *health_script, *governor_script, *governor, *cores;
   const char *like_cores; /* in the order in which threads are given them */
-  uint64_t wait_ns, lifeline_ns, warmup_ns;
+  const char *meter;      /* a command, or files with a line for each */
+  uint64_t wait_ns, lifeline_ns, warmup_ns, meter_period_ns;
   long max_temp_mc;
   long best_gauge; /* the lowest that many launches have agreed on, or 0 */
   char **launcher;
@@ -86,12 +87,17 @@ void device_warm_after_checks(void);
 void device_wait_until_cool(void);
 const char *device_check_health(int round);
 
+/* meter.c */
+void meter_start(void);
+const char *meter_stop(size_t *size);
+
 /* series.c */
 enum { MAX_WORDS = 32 };
 struct entry {
   char *words[MAX_WORDS];
   bool timed, failed, is_program;
   int threads;
+  uint64_t metered_ns;         /* how long it runs on for the meter, after the rounds */
   uint64_t sent[MOST_STREAMS]; /* a hash of what the controller last got of each stream */
   int partner; /* the entry that its speed-up is over, or -1 */
   struct sample {
@@ -113,3 +119,4 @@ double lowest_agreed(double *values, int count, int witnesses);
 void shuffle(int *items, int count, uint64_t *state);
 double call_ns_of(const char *record);
 long gauge_of(const char *record);
+uint64_t number_in(const char *record, const char *key);

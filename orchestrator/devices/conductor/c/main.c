@@ -10,6 +10,7 @@
  *   once THREADS WORD...    run this once, before the rounds
  *   timed THREADS PARTNER WORD...    check this harness, then launch it in every round
  *   program THREADS PARTNER SCRIPT STREAM...    likewise a whole program; see stage.c
+ *   metered MS              after the rounds, run the last entry so long and read the meter
  *   scratch FILE            remove this file when the series is over
  *   series TIMEOUT_MS BUDGET_MS MIN_ROUNDS MAX_ROUNDS QUIET_ROUNDS SEED    run the entries so far
  *   rest                    let builds run until the next batch
@@ -66,6 +67,8 @@ static void read_settings(char **words) {
       .wait_ns = number(setting(words, "wait_ms")) * MS,
       .lifeline_ns = number(setting(words, "lifeline_ms")) * MS,
       .warmup_ns = number(setting(words, "warmup_ms")) * MS,
+      .meter = setting(words, "meter"),
+      .meter_period_ns = number(setting(words, "meter_period_ms")) * MS,
       .max_temp_mc = (long)number(setting(words, "max_temp_mc")),
       .best_gauge = (long)number(setting(words, "best_gauge")),
   };
@@ -137,6 +140,8 @@ static void follow_plans(void) {
     } else if (!strcmp(directive, "once") || !strcmp(directive, "timed") ||
                !strcmp(directive, "program")) {
       add_entry(&series, directive, line);
+    } else if (!strcmp(directive, "metered")) {
+      series.entries[series.entry_count - 1].metered_ns = number(line) * MS;
     } else if (!strcmp(directive, "scratch")) {
       push(&scratch, line);
     } else if (!strcmp(directive, "series")) {

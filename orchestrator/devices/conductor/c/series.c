@@ -10,6 +10,7 @@
 
 enum {
   CHECK_ROUND = -1,
+  METERED_ROUND = -2,
   /* Looking only now and then keeps a lucky streak from ending the sampling. */
   ROUNDS_BETWEEN_LOOKS = 20,
   /* Spoiled rounds are taken again, for up to this many budgets in all. */
@@ -34,7 +35,7 @@ static void run_executable(const struct entry *entry, char *token, int round, ui
   int launcher_words = 0, count = 0;
   while (settings.launcher[launcher_words])
     launcher_words++;
-  char *words[launcher_words + MAX_WORDS + 4];
+  char *words[launcher_words + MAX_WORDS + 5], sustain_ns[24];
   for (char **word = settings.launcher; *word; word++)
     words[count++] = *word;
   for (char *const *word = entry->words; *word; word++)
@@ -44,6 +45,11 @@ static void run_executable(const struct entry *entry, char *token, int round, ui
     words[count++] = token;
     if (round == CHECK_ROUND)
       words[count++] = "--check";
+    if (round == METERED_ROUND) {
+      snprintf(sustain_ns, sizeof sustain_ns, "%llu", (unsigned long long)entry->metered_ns);
+      words[count++] = "--sustain";
+      words[count++] = sustain_ns;
+    }
   }
   words[count] = NULL;
   run_process((struct task){.words = words, .threads = entry->threads}, timeout_ns, outcome);
@@ -59,18 +65,58 @@ static void send_output(struct entry *entry, int index) {
     stage_send(index, entry->words[1 + i], false, &entry->sent[i]);
 }
 
+/* Returns whether it ended well. */
+static bool run_entry(const struct entry *entry, int index, int round, uint64_t timeout_ns,
+                      struct outcome *outcome) {
+  char token[128];
+  snprintf(token, sizeof token, "%s.%d.%d", settings.token, index, round);
+  if (entry->is_program)
+    run_process((struct task){settings.launcher, entry->threads, entry->words[0], token},
+                timeout_ns, outcome);
+  else
+    run_executable(entry, token, round, timeout_ns, outcome);
+  return !strcmp(outcome->ending, "exited") && !outcome->code && *outcome->record;
+}
+
+/* A launch is far too short for a meter. A harness loops by itself, and a program is started
+ * again and again. */
+static void run_for_meter(const struct series *series, int index) {
+  const struct entry *entry = &series->entries[index];
+  /* The harness makes its checked call first. */
+  uint64_t timeout_ns = 2 * series->timeout_ns + entry->metered_ns;
+  uint64_t start_ns = os_now_ns(), end_ns, calls = 0, timed_ns = 0;
+  struct outcome outcome;
+  bool is_sound;
+  meter_start();
+  do {
+    is_sound = run_entry(entry, index, METERED_ROUND, timeout_ns, &outcome);
+    end_ns = os_now_ns(), calls++;
+    timed_ns += entry->is_program ? (uint64_t)call_ns_of(outcome.record) : 0;
+  } while (is_sound && entry->is_program && end_ns - start_ns < entry->metered_ns);
+  size_t size;
+  const char *readings = meter_stop(&size);
+  if (!entry->is_program) {
+    start_ns = number_in(outcome.record, "\"start_ns\":");
+    end_ns = number_in(outcome.record, "\"end_ns\":");
+    calls = number_in(outcome.record, "\"calls\":");
+    timed_ns = number_in(outcome.record, "\"timed_ns\":");
+  }
+  event_begin("metered");
+  event_number("entry", index);
+  event_number("start_ns", (long long)start_ns);
+  event_number("end_ns", (long long)end_ns);
+  event_number("calls", is_sound ? (long long)calls : 0);
+  event_number("timed_ns", (long long)timed_ns);
+  event_bytes("readings", readings, size);
+  event_end();
+  link_flush();
+}
+
 /* Returns whether its record calls it spoiled. */
 static bool launch(struct series *series, int index, int round, int slot) {
   struct entry *entry = &series->entries[index];
-  char token[128];
-  snprintf(token, sizeof token, "%s.%d.%d", settings.token, index, round);
   struct outcome outcome;
-  if (entry->is_program)
-    run_process((struct task){settings.launcher, entry->threads, entry->words[0], token},
-                series->timeout_ns, &outcome);
-  else
-    run_executable(entry, token, round, series->timeout_ns, &outcome);
-  entry->failed = strcmp(outcome.ending, "exited") || outcome.code || !*outcome.record;
+  entry->failed = !run_entry(entry, index, round, series->timeout_ns, &outcome);
   if (entry->is_program)
     send_output(entry, index);
   if (round != CHECK_ROUND) {
@@ -236,7 +282,7 @@ static void sample(struct series *series) {
 }
 
 void run_series(struct series *series) {
-  int live[series->entry_count];
+  int live[series->entry_count + 1];
   device_wait_until_cool();
   for (int i = 0; i < series->entry_count; i++) {
     series->entries[i].samples = calloc((size_t)series->max_rounds + 1, sizeof(struct sample));
@@ -248,6 +294,11 @@ void run_series(struct series *series) {
     sample(series);
   else
     device_check_health(0);
-  for (int i = 0; i < series->entry_count; i++)
+  for (int i = 0; i < series->entry_count; i++) {
+    if (series->entries[i].metered_ns && !series->entries[i].failed) {
+      device_wait_until_cool();
+      run_for_meter(series, i);
+    }
     free(series->entries[i].samples);
+  }
 }

@@ -60,9 +60,14 @@ double call_ns_of(const char *record) {
   return *at == ']' && call_count > 0 ? batch_ns[count / 2] / (double)call_count : 0;
 }
 
-/* Zero if the record has none. */
+/* The number after `key`, or zero if the record has none. */
+uint64_t number_in(const char *record, const char *key) {
+  const char *found = strstr(record, key);
+  long long number = found ? strtoll(found + strlen(key), NULL, 10) : 0;
+  return number > 0 ? (uint64_t)number : 0;
+}
+
 long gauge_of(const char *record) {
-  const char *key = strstr(record, "\"gauge\":");
-  long gauge = key ? strtol(strchr(key, ':') + 1, NULL, 10) : 0;
-  return 0 < gauge && gauge <= INT32_MAX ? gauge : 0;
+  uint64_t gauge = number_in(record, "\"gauge\":");
+  return gauge <= INT32_MAX ? (long)gauge : 0;
 }

@@ -5,7 +5,6 @@ import os
 import pwd
 import re
 import shlex
-import signal
 import socket
 from collections import defaultdict
 from contextlib import suppress
@@ -16,6 +15,7 @@ from orchestrator.devices.transport.framing import last_words
 from orchestrator.devices.transport.ssh.budget import Budget
 from orchestrator.schema.errors import AccessError, DeviceError
 from orchestrator.schema.inventory import SshAddress
+from orchestrator.system.process import kill_group
 
 # `Match exec` and `ProxyCommand` paste these names into shell commands.
 _UNSAFE_USER = re.compile(r"""^-|['`"$;&<>|(){}\x00-\x1f]|\s-|\\$""")
@@ -90,8 +90,14 @@ class Settings:
 
 
 def flags_of(address: SshAddress) -> list[str]:
-    values = (address.ssh_config, address.identity_file, address.user, address.port)
-    given = zip(("-F", "-i", "-l", "-p"), values, strict=True)
+    values = (
+        address.ssh_config,
+        address.identity_file,
+        address.user,
+        address.port,
+        address.jump_host,
+    )
+    given = zip(("-F", "-i", "-l", "-p", "-J"), values, strict=True)
     return [word for flag, value in given if value for word in (flag, str(value))]
 
 
@@ -124,10 +130,3 @@ def _ask_ssh(address: SshAddress, budget: Budget) -> str:
         is_apples = b"option: usekeychain" in stderr
         raise DeviceError(f"ssh refuses its config: {last_words(stderr)}.{advice * is_apples}")
     return os.fsdecode(stdout)
-
-
-def kill_group(process: Popen[bytes]) -> None:
-    if process.returncode is None:
-        with suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()

@@ -15,10 +15,11 @@ from typing import Any
 
 from orchestrator.devices.transport.framing import last_words
 from orchestrator.devices.transport.ssh.budget import Budget
-from orchestrator.devices.transport.ssh.config import Settings, flags_of, kill_group
+from orchestrator.devices.transport.ssh.config import Settings, flags_of
 from orchestrator.schema.errors import AccessError, DeviceError, LinkError
 from orchestrator.schema.inventory import SshAddress
 from orchestrator.system import macos
+from orchestrator.system.process import kill_group
 
 _FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 _QUICKACK: int | None = getattr(socket, "TCP_QUICKACK", None)

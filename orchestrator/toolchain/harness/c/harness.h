@@ -108,3 +108,8 @@ struct timing {
 };
 void time_adaptively(char *const *regions, uint64_t first_call_ns, struct timing *timing);
 void time_fixed(char *const *regions, uint64_t warmup_calls, uint64_t calls, struct timing *timing);
+struct stretch {
+  uint64_t start_ns, end_ns, calls, timed_ns;
+};
+void time_sustained(char *const *regions, uint64_t duration_ns, uint64_t first_call_ns,
+                    struct stretch *stretch);

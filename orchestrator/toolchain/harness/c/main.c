@@ -4,6 +4,7 @@
  *   --dump NAME         write the outputs and their margins to NAME.0, NAME.1, ...
  *   --expect NAME       check against such a dump; for a kernel with no reference
  *   --fixed WARM CALLS  after WARM calls, time one batch of CALLS
+ *   --sustain NS        call it for so long, and say from when to when; for a meter
  *   --token TEXT        repeated in the JSON, to tie it to this launch
  */
 #include <inttypes.h>
@@ -28,7 +29,7 @@ enum { SLOW_PERCENT = 2 };
 struct options {
   bool check_only;
   const char *dump, *expect, *token;
-  uint64_t warmup_calls, calls;
+  uint64_t warmup_calls, calls, sustain_ns;
 };
 
 static struct options parse(int count, char **words) {
@@ -43,6 +44,8 @@ static struct options parse(int count, char **words) {
       options.expect = words[++i];
     else if (left && !strcmp(words[i], "--token"))
       options.token = words[++i];
+    else if (left && !strcmp(words[i], "--sustain"))
+      options.sustain_ns = strtoull(words[++i], NULL, 10);
     else if (left > 1 && !strcmp(words[i], "--fixed")) {
       options.warmup_calls = strtoull(words[++i], NULL, 10);
       options.calls = strtoull(words[++i], NULL, 10);
@@ -58,6 +61,7 @@ static struct options options;
 static char *const *regions;
 static uint64_t exact_instructions;
 static struct timing timing;
+static struct stretch stretch;
 static int further_trials;
 static bool cut_short;
 
@@ -200,7 +204,9 @@ static void check_and_time(void) {
   bool can_count = counters_ask_emulator(&exact_instructions);
   if (!(can_count ? check_and_count() : call_and_check(0, FIRST_POISON)))
     return;
-  if (options.calls)
+  if (options.sustain_ns)
+    time_sustained(regions, options.sustain_ns, found->call_ns, &stretch);
+  else if (options.calls)
     time_fixed(regions, options.warmup_calls, options.calls, &timing);
   else
     time_adaptively(regions, found->call_ns, &timing);
@@ -216,6 +222,10 @@ static void report(void) {
     printf(",\"max_error\":%.17g", found->survey.max_error);
   if (found->fault.kind)
     print_fault(found->fault);
+  else if (stretch.calls)
+    printf(",\"start_ns\":%" PRIu64 ",\"end_ns\":%" PRIu64 ",\"calls\":%" PRIu64
+           ",\"timed_ns\":%" PRIu64,
+           stretch.start_ns, stretch.end_ns, stretch.calls, stretch.timed_ns);
   else if (timing.batches)
     print_timing();
   else if (options.check_only)

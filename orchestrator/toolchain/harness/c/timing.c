@@ -16,6 +16,8 @@ enum {
   TEAM_WARMUP_NS = 30000000,
   SAMPLE_NS = 2000000,
   TEAM_SAMPLE_NS = 10000000,
+  /* So long that restoring the buffers before it counts for little. */
+  SUSTAINED_BATCH_NS = 20000000,
   MIN_BATCHES = 3,
   /* From here on, one warm call and one timed call. */
   SLOW_CALL_NS = 20000000,
@@ -126,4 +128,17 @@ void time_fixed(char *const *regions, uint64_t warmup_calls, uint64_t calls,
   timing->counted = counters_open();
   time_batch(regions, warmup_calls, timing);
   sample(regions, false, timing);
+}
+
+void time_sustained(char *const *regions, uint64_t duration_ns, uint64_t first_call_ns,
+                    struct stretch *stretch) {
+  struct timing timing = {.calls = 1};
+  while (first_call_ns < VERY_SLOW_CALL_NS &&
+         try_batch(regions, timing.calls, &timing) < SUSTAINED_BATCH_NS)
+    timing.calls *= 2;
+  stretch->start_ns = os_now_ns();
+  do {
+    stretch->timed_ns += time_batch(regions, timing.calls, &timing);
+    stretch->calls += timing.calls;
+  } while ((stretch->end_ns = os_now_ns()) - stretch->start_ns < duration_ns);
 }

@@ -1,0 +1,1 @@
+"""Joules a call, from a meter on the device."""

@@ -1,0 +1,138 @@
+"""One board, from the wait for it until it is given back."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+
+from orchestrator.devices.acquire import acquire
+from orchestrator.devices.acquire.lease import Wait
+from orchestrator.devices.conductor.program import build_conductor
+from orchestrator.devices.emulation import launcher_of
+from orchestrator.devices.hardware import hardware_of, set_against
+from orchestrator.devices.jobs import Commands, Job, Limits, Series
+from orchestrator.devices.pool import Pool
+from orchestrator.devices.session import Session
+from orchestrator.devices.targets import identify, native_target
+from orchestrator.schema.build import Target
+from orchestrator.schema.errors import DeviceError, StoppedError
+from orchestrator.schema.events import Listener, Progress
+from orchestrator.schema.inventory import Device
+from orchestrator.schema.results import DeviceRecord
+from orchestrator.system.operation import once_an_operation
+from orchestrator.toolchain.emulator import counting_options
+
+_conductor_for = once_an_operation(build_conductor)
+_counting_on = once_an_operation(counting_options)
+
+
+class Visit:
+    """A session with a device that has been identified, and the programs that it needs there."""
+
+    session: Session
+    record: DeviceRecord
+
+    def __init__(self, device: Device, run_id: str, limits: Limits, listen: Listener) -> None:
+        self.device = self._asked = device
+        self.label = device.label
+        """As the inventory has it, whichever node or place it turns out to be."""
+        self._run_id, self._limits, self._listen = run_id, limits, listen
+        self.before_measuring: Callable[[], None] = lambda: None
+        self.while_queued: Callable[[], None] = lambda: None
+        self._pool: Pool | None = None
+        self._stopped, self._held, self._holding = threading.Event(), ExitStack(), threading.Lock()
+
+    def acquire(self, board: str | None = None) -> None:
+        """`device` is then the very board, and `session` is ready to connect."""
+        asked = self._asked
+
+        def tell(stage: str) -> None:
+            self.while_queued()
+            self._listen(Progress(asked.label, stage))
+
+        wait = Wait(tell, self._stopped, asked.max_wait_s, self._limits.timeout_s)
+        with self._holding:
+            self._held.close()
+            lease = self._held.enter_context(acquire(asked, wait, board))
+            self.device = lease.device
+            self.session = Session(
+                self.device, self._run_id, self._limits, self._listen, lease.check
+            )
+            self._held.callback(self.session.close)
+        if self._stopped.is_set():
+            raise StoppedError("Stopped.")
+        if self.device.label != asked.label:
+            self._listen(Progress(asked.label, f"got {self.device.member}", finished=True))
+
+    def arrive(self, like: DeviceRecord | None = None) -> None:
+        """Where there is a choice of boards, it must be of the kind of `like`."""
+        self._arrive_at(None)
+        if not (like and self.device.member):
+            return
+        is_lent = self.device.transport == "slurm" or self.device.labgrid
+        if self._unlike(like) and is_lent and like.member not in (None, self.device.member):
+            self._listen(Progress(self.device.label, f"unlike {like.member}", finished=True))
+            self._arrive_at(like.member)
+        if unlike := self._unlike(like):
+            raise DeviceError(
+                f"{self.device.member} is unlike {like.member or 'the board'}, which the run was "
+                f"made on: {unlike}. Start a new run, or bring that board back."
+            )
+
+    def arrive_in(self, pool: Pool, like: DeviceRecord | None) -> None:
+        self._pool, self._member = pool, self._asked.member or ""
+        pool.join(self._member, self.stop)
+        self.arrive(like)
+        pool.admit(self._member, hardware_of(self.record), self._stopped)
+
+    def conduct(self, jobs: Sequence[Job]) -> None:
+        """One batch. The lock is taken for the first, and kept until the session releases it."""
+        if jobs:
+            conductor = _conductor_for(self._native)
+            counting = _counting_on(self._native) if self.device.transport == "qemu" else ()
+            self.before_measuring()
+            self.session.conduct(conductor, (*self._launcher, *counting), jobs)
+
+    def share(self, jobs: Sequence[Job]) -> None:
+        """As `conduct`, but in a pool each series goes to one of the boards that are given it."""
+        if not (pool := self._pool):
+            self.conduct(jobs)
+            return
+        series = {job.label: job for job in jobs if isinstance(job, Series)}
+        own = [job for job in jobs if isinstance(job, Commands)]
+        # A board that waits for its lock must not keep a series waiting too.
+        nothing = Commands("taking its lock", _conductor_for(self._native), (), lambda _: None)
+        self.conduct(own or [nothing])
+        pool.offer(self._member, series)
+        while True:
+            while name := pool.take(self._member, series):
+                self.conduct([series[name]])
+            self._listen(Progress(self.device.label, "standing by"))
+            if not pool.stand_by(series, self._stopped):
+                return
+
+    def stop(self) -> None:
+        """From any thread. Whatever the visit waits for then raises StoppedError."""
+        self._stopped.set()
+        if hasattr(self, "session"):
+            self.session.close()
+
+    def close(self) -> None:
+        """From any thread. It returns once the board is given back."""
+        self.stop()
+        with self._holding:
+            self._held.close()
+
+    @property
+    def _native(self) -> Target:
+        return native_target(self.record.facts, None if self.record.emulated else self.device.libc)
+
+    def _arrive_at(self, board: str | None) -> None:
+        self.acquire(board)
+        facts = self.session.arrive()
+        self._launcher = launcher_of(self.device, self._listen)
+        record = identify(self.device, facts, self._listen)
+        meter = self.session.choose_meter(record.emulated)
+        self.record = record.model_copy(update={"room": self.session.room, "meter": meter})
+
+    def _unlike(self, like: DeviceRecord) -> str:
+        return set_against(hardware_of(self.record), hardware_of(like))

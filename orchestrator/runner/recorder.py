@@ -1,0 +1,84 @@
+"""Stores what one board gives of a run."""
+
+import threading
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from orchestrator.devices.jobs import Outcome
+from orchestrator.results.statistics import time_of
+from orchestrator.results.store.folder import RunFolder
+from orchestrator.runner.benchmark import Recipe
+from orchestrator.runner.resume import Backlog
+from orchestrator.schema.results import CaseResult, DeviceRecord
+from orchestrator.schema.roofline import Workload
+
+
+class Ledger:
+    """One device's cases, which the boards of a pool share."""
+
+    def __init__(
+        self, folder: RunFolder, recipes: Iterable[Recipe], backlog: Backlog, device: str
+    ) -> None:
+        self.folder, self._device = folder, device
+        keys = {
+            recipe: recipe.case(device).key for recipe in recipes if recipe.benchmark.is_for(device)
+        }
+        self.missing, self._judged, self.unpaired = (
+            frozenset(recipe for recipe, key in keys.items() if key in cases) for cases in backlog
+        )
+        self.latest: DeviceRecord | None = None
+        self._saved: set[Recipe] = set()
+        self._lock = threading.Lock()
+
+    def save(
+        self, recipe: Recipe, outcome: Outcome, board: DeviceRecord | None, **measured: Any
+    ) -> CaseResult:
+        """`measured` are further fields. What was not measured never replaces another result."""
+        known = board or self.latest
+        result = CaseResult(
+            case=recipe.case(self._device),
+            member=board.member if board else None,
+            emulated=bool(known and known.emulated),
+            finished_at=datetime.now(UTC),
+            workload=recipe.benchmark.workload,
+            **vars(outcome),
+            **measured,
+        )
+        with self._lock:
+            if measured or recipe not in self._saved:
+                self.folder.save_result(result)
+                self._saved.add(recipe)
+        return result
+
+    def save_the_rest(self, outcome: Outcome) -> None:
+        for recipe in self.missing - self._judged - self._saved:
+            self.save(recipe, outcome, None)
+
+
+class Recorder:
+    """For one board, and used on its thread alone."""
+
+    def __init__(self, ledger: Ledger, record: DeviceRecord) -> None:
+        self._ledger, self.record = ledger, record
+        self.awaited, self.unpaired = set(ledger.missing), ledger.unpaired
+        self.times_ns: list[tuple[Workload, int, float]] = []
+        """With the number of threads."""
+        ledger.latest = record
+        ledger.folder.save_device(record)
+
+    def update_device(self, **changes: object) -> None:
+        if (record := self.record.model_copy(update=changes)) != self.record:
+            self._ledger.folder.save_device(record)
+            self.record = record
+
+    def save_unmeasured(self, recipe: Recipe, outcome: Outcome) -> None:
+        if recipe in self.awaited:
+            self.save(recipe, outcome)
+
+    def save(self, recipe: Recipe, outcome: Outcome, **measured: Any) -> None:
+        result = self._ledger.save(recipe, outcome, self.record, **measured)
+        self.awaited.discard(recipe)
+        if result.is_timed and not result.emulated and result.case.dtype:
+            time_ns = time_of(result.launches).value
+            self.times_ns.append((result.workload, result.case.threads, time_ns))
