@@ -1,11 +1,11 @@
-# Nothing here needs root. LLVM, qemu and sshd are fetched on first use into the user's cache.
+# Only lab-test needs root. LLVM, qemu and sshd are fetched on first use into the user's cache.
 
 # Every dependency has a wheel for these. The plain name may be too old, or too new for that.
 PYTHON ?= $(shell for p in python3.14 python3.13 python3.12 python3.11 python3; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 
-.PHONY: run test thorough model-test board board-test demo bench lint
+.PHONY: run test thorough model-test lab-test board board-test demo bench lint
 
 run: .venv/has-run ## Measure the shipped inventory. ARGS adds options.
 	$(BIN)/orch run --hosts inventory/lab.yaml $(ARGS)
@@ -13,7 +13,7 @@ run: .venv/has-run ## Measure the shipped inventory. ARGS adds options.
 test: .venv/has-test ## Run the tests. ARGS goes to pytest.
 	$(BIN)/python -m tests.support.prefetch
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadfile --ignore tests/thorough \
-		--ignore tests/models --ignore tests/board $(ARGS)
+		--ignore tests/models --ignore tests/labs --ignore tests/board $(ARGS)
 
 thorough: .venv/has-test ## Run the long sweeps: the library, models' layers, wrong kernels, damaged files, loops.
 	$(BIN)/python -m tests.support.prefetch
@@ -22,6 +22,11 @@ thorough: .venv/has-test ## Run the long sweeps: the library, models' layers, wr
 model-test: .venv/has-test ## Run ONNX models, by layer and whole under each engine. It fetches those, and MiniLM.
 	$(BIN)/python -m tests.support.prefetch
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal tests/models $(ARGS)
+
+lab-test: .venv/has-test ## Take the commands through Slurm, labgrid, adb and pools. It needs root.
+	$(BIN)/python -m tests.support.prefetch
+	$(BIN)/python -m tests.support.labs.android
+	tests/support/labs/isolated.sh $(BIN)/python -m pytest -n 2 --dist loadfile tests/labs $(ARGS)
 
 board: .venv/has-run ## Boot an arm64 Linux under qemu, and write build/board/lab.yaml for it.
 	$(BIN)/python -m tests.support.booted build/board

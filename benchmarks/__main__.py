@@ -21,6 +21,7 @@ NAMES = (
     "scheduled",
     "search",
     "models",
+    "labs",
 )
 
 

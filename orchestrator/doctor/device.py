@@ -164,9 +164,9 @@ def _energy(device: Device, seen: Examination) -> Iterator[Finding]:
     if meter:
         yield Finding("energy", "ok", f"From {meter.description}.{choice}")
     elif not device.meter:
-        yield Finding("energy", "skipped", "The inventory says `meter: false`.")
+        yield Finding("energy", "ok", "Not measured: the inventory says `meter: false`.")
     elif barred := next((each for each in seen.meters if each.is_default), None):
         fix = "Have root make its files in /sys/class readable."
         yield Finding("energy", "unknown", f"This login may not read {barred.name}.{choice}", fix)
     else:
-        yield Finding("energy", "skipped", f"No meter is known to cover the CPU.{choice}")
+        yield Finding("energy", "ok", f"Not measured: no meter is known to cover the CPU.{choice}")

@@ -243,3 +243,14 @@ def test_a_machine_that_is_an_emulator_is_still_built_for_as_probed(probed, tmp_
     real = DEVICE.model_copy(update={"profile": "raspberry-pi-5"})
     record = identify(real.model_copy(update={"emulated": True}), facts)
     assert record == identify(real, facts).model_copy(update={"emulated": True})
+
+
+def test_pin_names_a_cluster(probed, tmp_path):
+    board = rk3588(tmp_path)
+    little = probed(board, pin="little")
+    assert (little.cpu_name, little.like_cores) == ("Cortex-A55", (3, 2, 1, 0))
+    with pytest.raises(DeviceError, match="no middle cores: its cores are big or little"):
+        probed(board, pin="middle")
+    board.for_each_core("cpu_capacity", 700, (4, 5))
+    chosen = [probed(board, pin=pin).like_cores for pin in (True, "middle", "little")]
+    assert chosen == [(7, 6), (5, 4), (3, 2, 1, 0)]

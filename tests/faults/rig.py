@@ -42,11 +42,11 @@ def processes_in(folder):
 
 
 class Running:
-    def __init__(self, arguments, folder, env):
+    def __init__(self, arguments, folder, env, command="run"):
         self._out, self._err = (folder / f"{time.monotonic_ns()}.{n}" for n in ("out", "err"))
         with self._out.open("w") as out, self._err.open("w") as err:
             self.process = subprocess.Popen(
-                [*ORCH, "run", "--format", "json", *map(str, arguments)],
+                [*ORCH, command, "--format", "json", *map(str, arguments)],
                 cwd=folder,
                 env={**os.environ, **env},
                 stdin=subprocess.DEVNULL,

@@ -10,7 +10,7 @@ from orchestrator.results.rows import rows_of
 from orchestrator.results.selection import Selection
 from orchestrator.results.store.objects import list_objects
 from orchestrator.results.store.runs import find_run, list_runs, read_run
-from orchestrator.runner import jobs
+from orchestrator.runner import recorder
 from orchestrator.runner import run as running
 from orchestrator.schema.errors import StoreError
 from orchestrator.schema.events import ignore
@@ -30,7 +30,7 @@ def set_clock(monkeypatch, days):
         def now(cls, tz=None):
             return datetime.now(tz) + timedelta(days=days)
 
-    for module in (running, jobs, baselines):
+    for module in (running, recorder, baselines):
         monkeypatch.setattr(module, "datetime", Shifted)
 
 

@@ -188,7 +188,7 @@ def test_a_password_is_refused_and_not_repeated(load, text):
         ("  a: {host: pi, ssh_key: id}", "Did you mean 'identity_file'"),
         ("  a: {host: pi, workdir: /scratch/$USER/up}", r"\$USER is not read.* from ~/"),
         ("  a: {host: pi, lock: $TMPDIR/lock}", r"\$TMPDIR is not read"),
-        ("  a: {host: pi, pin: first}", "Give a whole number, or true or false"),
+        ("  a: {host: pi, pin: first}", "Give true, false, big, middle, little or a core's number"),
         ("  a: {host: '${ORCH_TEST_UNSET}', optional: true, port: ssh}", "a whole number"),
         ("  a: {host: '${PI'}", "no closing }"),
         ("  a: {hots: pi}", "Did you mean 'host'"),

@@ -20,7 +20,7 @@ _PACE_S: dict[Kind, tuple[float, float]] = {
     "microjoules": (0.5, 0.01),
     "microwatts": (1.5, 0.05),
     "millivolts_milliamps": (1.5, 0.05),
-    "pmic": (1.0, 0.1),
+    "pmic": (1.5, 0.1),
     "battery": (6.0, 0.2),
 }
 # Most of hwmon's meters are of a GPU, a disk or some rail, and would say nothing of a kernel.

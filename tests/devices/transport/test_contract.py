@@ -25,10 +25,13 @@ from tests.support.ssh.sshd import Sshd
 MAC_COMMANDS = ("cat", "find", "head", "mkdir", "mv", "rm", "sleep", "tar", "touch", "yes")
 
 
-@pytest.fixture(scope="module", params=["local", "openssh", "dropbear", "no-setsid"])
+@pytest.fixture(scope="module", params=["local", "openssh", "dropbear", "no-setsid", "command"])
 def device(request, tmp_path_factory):
     if request.param == "local":
         yield Device(name="here", transport="local")
+        return
+    if request.param == "command":
+        yield Device(name="boxed", transport="command", command=("sh",))
         return
     folder = tmp_path_factory.mktemp(request.param)
     if request.param == "no-setsid":
