@@ -39,25 +39,28 @@ def _pool(folder: Path, server: Sshd) -> list[Figure]:
         spare_calibration(label, facts)
     sizes = "--param=N=" + ",".join(str(8 * n) for n in range(1, CASES + 1))
     _run(folder, labs["pool"], CASES, sizes)
-    pairs = [[_run(folder, lab, CASES, sizes)[0] for lab in labs.values()] for _ in range(PAIRS)]
-    ratios = sorted(one_s / pool_s for one_s, pool_s in pairs)
-    one_s, pool_s = map(median, zip(*pairs, strict=True))
+    figures = [
+        _race(folder, labs, f"{CASES} cases", PAIRS, sizes),
+        _race(folder, labs, f"{CASES} cases, --budget 2", 1, sizes, "--budget=2"),
+    ]
     earlier, last = (read_run(path).results for path in list_runs(folder / "results")[-3::2])
     stayed = sum(a.member == b.member for a, b in zip(earlier, last, strict=True))
     shares = Counter(each.member for each in last).values()
-    ratio = f"{median(ratios):.1f}× ({ratios[0]:.1f} to {ratios[-1]:.1f})"
     return [
-        Figure(
-            f"{CASES} cases",
-            f"{pool_s:.1f} s",
-            f"{one_s:.1f} s",
-            ratio,
-            "at least 6",
-            median(ratios) >= 6,
-        ),
+        *figures,
         Figure("cases a board", f"{min(shares)} to {max(shares)}", str(CASES), ""),
         Figure("on the board of the run before", str(stayed), str(CASES), ""),
     ]
+
+
+def _race(
+    folder: Path, labs: dict[str, dict[str, object]], name: str, count: int, *options: str
+) -> Figure:
+    pairs = [[_run(folder, lab, CASES, *options)[0] for lab in labs.values()] for _ in range(count)]
+    ratio = median(one_s / pool_s for one_s, pool_s in pairs)
+    one_s, pool_s = map(median, zip(*pairs, strict=True))
+    times = f"{pool_s:.1f} s", f"{one_s:.1f} s"
+    return Figure(name, *times, f"{ratio:.1f}×", "at least 6", ratio >= 6)
 
 
 def _thousand(folder: Path, server: Sshd) -> list[Figure]:

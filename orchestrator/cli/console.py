@@ -12,6 +12,8 @@ from typing import TextIO
 from orchestrator.schema.events import Listener, Notice, Progress
 
 SLOW_S = 2.0
+_MOST_LINES = 20
+"""Beyond so many on a terminal, those that have ended make room."""
 
 
 def show(text: str, end: str = "\n") -> None:
@@ -122,6 +124,8 @@ def _live_display() -> Iterator[Listener]:
         display.update(
             tasks[event.subject], total=1, completed=event.finished or share, stage=stage
         )
+        if event.finished and len(tasks) > _MOST_LINES:
+            display.remove_task(tasks.pop(event.subject))
 
     with display:
         yield tell

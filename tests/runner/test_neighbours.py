@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from orchestrator.results.store.runs import read_run
+from tests.support.folders import BEST, measured
 from tests.support.kernels import DOUBLE, write_kernel
 
 # A synthetic launcher. It answers for a timed launch, by two shell expressions in $round.
@@ -101,3 +102,9 @@ def test_a_real_neighbour_on_the_same_core_shows_even_on_a_first_run(measure, tm
             neighbour.kill()
     assert all(launch.gauge and launch.busy for launch in slow.launches)
     assert "Never quiet" in kinds(row)
+
+
+def test_a_kernel_that_sleeps_is_not_taken_for_a_busy_core(tmp_path):
+    text = f"#include <unistd.h>\nvoid nap(float *a, float *c) {{ usleep(2000); {DOUBLE} }}"
+    (row,) = measured(write_kernel(tmp_path, "nap", text=text), variants=BEST, rounds=6)
+    assert (row.status, row.busy_rounds) == ("ok", None)

@@ -4,8 +4,9 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
@@ -33,9 +34,12 @@ _SYNONYMS = {
 """What other tools call a key. The nearest spelling would mislead: `name` for `hostname`."""
 
 
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
 def validated(node: Node, kind: type[T]) -> T:
     try:
-        return TypeAdapter(kind).validate_python(_plain(node, kind), strict=False)
+        return cast(T, _adapter(kind).validate_python(_plain(node, kind), strict=False))
     except ValidationError as error:
         raise _located(error, node) from None
 

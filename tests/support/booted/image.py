@@ -17,8 +17,8 @@ from tests.support.booted import debian
 
 KERNEL = "linux-image-arm64-16k"
 USERLAND = (
-    "busybox", "coreutils", "dash", "e2fsprogs", "findutils", "grep", "libc-bin", "mount",
-    "openssh-server", "sed", "tar", "util-linux",
+    "adbd", "busybox", "coreutils", "dash", "e2fsprogs", "findutils", "grep", "libc-bin",
+    "mount", "openssh-server", "sed", "tar", "util-linux",
 )  # fmt: skip
 MODULES = ("virtio_mmio", "virtio_net", "virtio_blk", "crc32c_generic", "ext4")
 _UNUSED = re.compile(r"usr/(share|lib/(systemd|[^/]+/(gconv|perl[^/]*|systemd)))/")

@@ -3,7 +3,8 @@
     with Machine(folder) as board:
         inventory = {"devices": {"board": board.device()}}
 
-Its one link to the world is SSH on loopback. `make board` uses this too, so no pytest here.
+Its one link to the world is loopback: SSH, and adbd if a test starts that.
+`make board` uses this too, so no pytest here.
 """
 
 import shutil
@@ -78,7 +79,7 @@ class Machine:
         return done.stdout.strip()
 
     def __enter__(self):
-        self.port = free_port()
+        self.port, self.adb_port = free_port(), free_port()
         self._install()
         self.boot()
         return self
@@ -127,7 +128,8 @@ class Machine:
             "-append", "console=ttyAMA0 quiet panic=-1",
             # The forwarded port does not outlive a reset, so a reboot is a new qemu.
             "-no-reboot",
-            "-netdev", f"user,id=net,restrict=on,ipv6=off,hostfwd=tcp:{HOST}:{self.port}-:22",
+            "-netdev", f"user,id=net,restrict=on,ipv6=off,hostfwd=tcp:{HOST}:{self.port}-:22,"
+            f"hostfwd=tcp:{HOST}:{self.adb_port}-:5555",
             "-device", "virtio-net-device,netdev=net",
             "-drive", "id=disk,file=disk,format=raw,if=none,cache=unsafe",
             "-device", "virtio-blk-device,drive=disk",

@@ -58,6 +58,13 @@ static double cpu_ns(const struct rusage *usage) {
          1e3 * (double)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec);
 }
 
+/* An idle core wakes cold, and time off it is then no sign of a neighbour. */
+bool gauge_saw_mostly_sleep(int batches) {
+  struct rusage usage;
+  return !getrusage(RUSAGE_SELF, &usage) && usage.ru_nvcsw - start_usage.ru_nvcsw >= batches &&
+         2 * (cpu_ns(&usage) - cpu_ns(&start_usage)) < (double)(os_now_ns() - start_ns);
+}
+
 /* Only if the core was taken away: a kernel may sleep of its own accord. */
 bool gauge_saw_lost_time(void) {
   struct rusage usage;

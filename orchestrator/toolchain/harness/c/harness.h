@@ -95,6 +95,8 @@ enum { GAUGE_READINGS = 8 };
 void gauge_read_up_to(int count);
 /* Of all the readings, in thousandths. 0 where the clock is too coarse for them. */
 uint64_t gauge_result(uint64_t clock_step_ns);
+/* Whether the kernel gave up its core in every batch, and for most of the time. */
+bool gauge_saw_mostly_sleep(int batches);
 /* Whether other work took turns on the core since the first reading. */
 bool gauge_saw_lost_time(void);
 

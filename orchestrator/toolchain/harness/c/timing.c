@@ -75,7 +75,7 @@ static void sample(char *const *regions, bool gauged, struct timing *timing) {
       gauge_read_up_to((GAUGE_READINGS * (i + 1) + timing->batches) / (timing->batches + 1));
     timing->batch_ns[i] = time_batch(regions, timing->calls, timing);
   }
-  if (gauged) {
+  if (gauged && !gauge_saw_mostly_sleep(timing->batches)) {
     gauge_read_up_to(GAUGE_READINGS);
     timing->busy = gauge_saw_lost_time();
     timing->gauge = gauge_result(timing->clock_step_ns);
