@@ -19,29 +19,30 @@ from tests.support.ssh.sshd import Sshd
 
 BOARDS, CASES, PAIRS = 8, 64, 3
 DEVICES, OPEN_FILES, MOST_MB = 1000, 1024, 500
-_SLEEPER = f"#include <unistd.h>\nvoid sleeper(float *a, float *c) {{ usleep(20000); {DOUBLE} }}\n"
+_SLEEPER = (
+    f"#include <unistd.h>\nvoid sleeper(float *a, float *c) {{ usleep(1000 * MS); {DOUBLE} }}\n"
+)
 
 
 def main() -> bool:
     with TemporaryDirectory() as name, Sshd(Path(name, "sshd")) as server:
         folder = Path(name)
-        write_kernel(folder, "sleeper", text=_SLEEPER)
+        write_kernel(folder, "sleeper", text=_SLEEPER, params={"N": 1000, "MS": 20})
         met = report(f"A pool of {BOARDS}", "one board", _pool(folder, server))
         return report(f"{DEVICES:,} devices", "limit", _thousand(folder, server)) and met
 
 
 def _pool(folder: Path, server: Sshd) -> list[Figure]:
-    """Whole commands in turn, with the builds cached and the uploads in place."""
+    """Whole commands in turn, with the builds cached."""
     members = [{"name": f"m{n}", **server.device(f"m{n}", pin=False)} for n in range(BOARDS)]
     labs = {"one": {"pi": server.device("one", pin=False)}, "pool": {"pi": {"pool": members}}}
     facts = this_machine()
     for label in ("pi", *(f"pi/{member['name']}" for member in members)):
         spare_calibration(label, facts)
     sizes = "--param=N=" + ",".join(str(8 * n) for n in range(1, CASES + 1))
-    _run(folder, labs["pool"], CASES, sizes)
     figures = [
-        _race(folder, labs, f"{CASES} cases", PAIRS, sizes),
-        _race(folder, labs, f"{CASES} cases, --budget 2", 1, sizes, "--budget=2"),
+        _race(folder, labs, f"{CASES} cases of 20 ms a call", PAIRS, sizes),
+        _race(folder, labs, f"{CASES} cases of 100 ms a call", 1, sizes, "--param=MS=100"),
     ]
     earlier, last = (read_run(path).results for path in list_runs(folder / "results")[-3::2])
     stayed = sum(a.member == b.member for a, b in zip(earlier, last, strict=True))
@@ -56,6 +57,7 @@ def _pool(folder: Path, server: Sshd) -> list[Figure]:
 def _race(
     folder: Path, labs: dict[str, dict[str, object]], name: str, count: int, *options: str
 ) -> Figure:
+    _run(folder, labs["pool"], CASES, *options)
     pairs = [[_run(folder, lab, CASES, *options)[0] for lab in labs.values()] for _ in range(count)]
     ratio = median(one_s / pool_s for one_s, pool_s in pairs)
     one_s, pool_s = map(median, zip(*pairs, strict=True))
