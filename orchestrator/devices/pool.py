@@ -71,7 +71,7 @@ class Pool:
                 else:
                     self._pause(stop)
         if unlike := set_against(hardware, self._usual):
-            raise DeviceError(f"it is unlike the rest of its pool: {unlike}. Take it out of it.")
+            raise DeviceError(f"it is unlike the rest: {unlike}. List it as a device.")
 
     def offer(self, member: str, series: Iterable[str]) -> None:
         """What this member could do, now that it holds its lock."""

@@ -120,6 +120,7 @@ def render_runs_page(
         extremes=extremes_of(rows),
         baseline=usual_baseline(rows) if rows else None,
         devices=devices,
+        cpu_names={record.name: record.facts.cpu_name for record in devices.values()},
         concerns=concerns_of(rows, changes, histories),
         notices=list(dict.fromkeys([*(n for run in runs for n in run.info.notices), *notices])),
         changes=changes,

@@ -69,7 +69,8 @@ def test_boards_share_the_cases_and_all_variants_of_one_stay_together(user):
             row["roofline"]["predicted_ns"] == predict(result.workload, own.ceilings).predicted_ns
         )
     assert len({record.ceilings.model_dump_json() for record in run.members}) == 3
-    assert "on a" in user.orch("report", hosts=False).stdout
+    assert "on a" in user.orch("report", "--html=page.html", hosts=False).stdout
+    assert all(f"pi/{name}" in (user.folder / "page.html").read_text() for name in "abc")
 
 
 def test_a_board_that_drops_out_hands_its_cases_on(user):

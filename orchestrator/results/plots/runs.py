@@ -53,6 +53,8 @@ def panels_of(runs: Sequence[Run]) -> dict[str, list[Panel]]:
         panels = by_device.setdefault(device, [])
         title = f"{device} ({cpu})" + f", {threads} cores" * (threads > 1)
         ceilings = timed[-1].ceilings
+        if len({each.row.member for each in timed}) > 1:
+            title += f", with the roof of {timed[-1].row.member}"
         if points := [*_points(timed)]:
             workloads = [each.workload for each in timed]
             panels.append(roofline_panel(title, ceilings, dtype, points, workloads))

@@ -106,7 +106,11 @@ class User(ExitStack):
         assert device in self.orch("reproduce", "opt-llc", "--budget=0.001", status=None).stdout
         model = saved(graph_model(_ONE_LAYER, w=(8, 4)), self.folder)
         assert device in self.orch("model", model, "--measure", "--budget=0.001").stdout
-        self.orch("report", "--html=page.html", hosts=False)
+        self.run()
+        self.orch("report", "--html=page.html", "--plot=roofs.svg", hosts=False)
+        assert "Rooflines" in (self.folder / "page.html").read_text()
+        for command in ("roofline", "explain"):
+            assert device in self.orch(command, "--run=latest", hosts=False).stdout
         self.expect_no_process()
         return change
 
