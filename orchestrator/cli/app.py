@@ -12,10 +12,10 @@ from orchestrator.cli.console import show
 # By folder: a panel of `orch --help`, and its commands. Each is a module with a function of the
 # same name. They import the rest of the package only when called, which keeps the help quick.
 COMMANDS = {
+    "setup": ("Set up", "init doctor"),
     "measure": ("Measure", "run tune report calibrate reproduce model"),
     "understand": ("Understand, with no device", "build explain roofline"),
     "track": ("Track over time", "compare nightly accept history bisect schedule prune"),
-    "setup": ("Set up", "init doctor"),
 }
 
 

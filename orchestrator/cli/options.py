@@ -48,6 +48,14 @@ Kernels = Annotated[
         "file, an executable, an ONNX model, or 'all'. Repeatable.",
     ),
 ]
+KernelsAlone = Annotated[
+    Texts,
+    option(
+        "--kernel -k KERNEL",
+        "A bundled name, a kernel's folder, a folder of those, a pattern, an .mlir file, or 'all'. "
+        "Repeatable.",
+    ),
+]
 Variants = Annotated[Texts, option("--variant NAME", "Only this variant. Repeatable.")]
 ParamSweeps = Annotated[
     Texts, option("--param N=1024,4096", "Set or sweep a parameter. Repeatable.")
@@ -56,15 +64,20 @@ DTypes = Annotated[Texts, option("--dtype f32,f16,i8", "Element types, of kernel
 Threads = Annotated[
     Texts, option("--threads 1,2,4", "Numbers of threads, for what uses them. Default: 1.")
 ]
+ANY_LLVM = (
+    "A version to download, an installed LLVM's folder, or 'system'. Default: 17.0.6, or 21 where "
+    "a kernel or a whole model needs it."
+)
 Llvms = Annotated[
     Texts,
     option(
         "--llvm [NAME=]VERSION|DIR",
-        "A version to download, an installed LLVM's folder, or 'system'. Default: 17.0.6.",
+        f"{ANY_LLVM} Repeat it to compare.",
     ),
 ]
 Baseline = Annotated[
-    str | None, option("--baseline NAME", "What speed-ups are over. Default: opt0_llc0.")
+    str | None,
+    option("--baseline NAME", "The variant that speed-ups are over. Default: opt0_llc0."),
 ]
 ProfileName = Annotated[
     str | None, option("--profile NAME", "A profile, such as raspberry-pi-5, or a file.")
@@ -73,7 +86,8 @@ Timeout = Annotated[
     float | None,
     option(
         "--timeout SECONDS",
-        "The longest wait for any one thing on a device. Default: 30, and 300 for its lock.",
+        "The longest wait for any one thing on a device. Default: 30; 300 for its lock, and 600 "
+        "with a whole model.",
         callback=seconds,
     ),
 ]
@@ -81,7 +95,8 @@ Budget = Annotated[
     float | None,
     option(
         "--budget SECONDS",
-        "Sampling time for each variant, unless its intervals are tight sooner. Default: 0.6.",
+        "Sampling time for each variant, unless its intervals are tight sooner. Default: 0.6, and "
+        "4 for a whole model.",
         callback=seconds,
     ),
 ]

@@ -45,7 +45,7 @@ class Pool:
         self._waiting: dict[str, None] = {}
         self._running: dict[str, str] = {}
         self._tries: Counter[str] = Counter()
-        self._is_given_up = self.is_over = False
+        self._knows_all = self._is_given_up = self.is_over = False
 
     def join(self, member: str, stop: Callable[[], None]) -> None:
         """`stop` is called if the work ends before this member is ready for any."""
@@ -73,9 +73,11 @@ class Pool:
         if unlike := set_against(hardware, self._usual):
             raise DeviceError(f"it is unlike the rest: {unlike}. List it as a device.")
 
-    def offer(self, member: str, series: Iterable[str]) -> None:
-        """What this member could do, now that it holds its lock."""
+    def offer(self, member: str, series: Iterable[str], is_all: bool = True) -> None:
+        """What this member could do, now that it holds its lock. If that is not all, as on a full
+        disk, a later member may still bring more."""
         with self._change:
+            self._knows_all |= is_all
             self._stops.pop(member)
             for name in series:
                 if name not in self._owners:
@@ -105,7 +107,7 @@ class Pool:
                 self._pause(stop)
             else:
                 return True
-            self.is_over |= not self._waiting
+            self.is_over |= self._knows_all and not self._waiting
             latecomers = [*self._stops.values()] if self.is_over else []
             self._change.notify_all()
         for dismiss in latecomers:

@@ -2,10 +2,11 @@
 
 import shlex
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from orchestrator.devices.acquire.lease import Lease
 from orchestrator.devices.conductor.conversation import Conversation
 from orchestrator.devices.conductor.plan import Plan, silence_of
 from orchestrator.devices.conductor.program import start_script
@@ -40,9 +41,9 @@ class Session:
         run_id: str,
         limits: Limits,
         listen: Listener,
-        check_lease: Callable[[], None] = lambda: None,
+        lease: Lease | None = None,
     ) -> None:
-        self._check_lease = check_lease
+        self._lease = lease or Lease(device)
         self._meter: Meter | None = None
         self._device, self._run_id, self._limits, self._listen = device, run_id, limits, listen
         self._transport = transport_for(device)
@@ -125,7 +126,7 @@ class Session:
         try:
             yield
         except DeviceError:
-            self._check_lease()
+            self._lease.check()
             raise
 
     def _reconnect(self, lost: LinkError) -> None:
@@ -165,6 +166,8 @@ class Session:
             script = None
         best_gauge = BestGauge(device.label, found.facts, launcher)
         conversation = Conversation(device, found, plan, pending, best_gauge, self._listen)
+        if self._lease.ends_unnoticed:
+            conversation.before_delivery = self._lease.check
         data, silence_s = plan.with_files(missing) if was_running else [], silence_of(self._limits)
         ending = transport.stream(script, conversation.hear, silence_s, data)
         if ending.status == _STATUS_DAMAGED and kept and not was_running:

@@ -54,9 +54,7 @@ class Visit:
             self._held.close()
             lease = self._held.enter_context(acquire(asked, wait, board))
             self.device = lease.device
-            self.session = Session(
-                self.device, self._run_id, self._limits, self._listen, lease.check
-            )
+            self.session = Session(self.device, self._run_id, self._limits, self._listen, lease)
             self._held.callback(self.session.close)
         if self._stopped.is_set():
             raise StoppedError("Stopped.")
@@ -92,8 +90,11 @@ class Visit:
             self.before_measuring()
             self.session.conduct(conductor, (*self._launcher, *counting), jobs)
 
-    def share(self, jobs: Sequence[Job]) -> None:
-        """As `conduct`, but in a pool each series goes to one of the boards that are given it."""
+    def share(self, jobs: Sequence[Job], is_all: bool) -> None:
+        """As `conduct`, but in a pool each series goes to one of the boards that are given it.
+
+        `is_all` is false if another board might have room for more.
+        """
         if not (pool := self._pool):
             self.conduct(jobs)
             return
@@ -102,7 +103,7 @@ class Visit:
         # A board that waits for its lock must not keep a series waiting too.
         nothing = Commands("taking its lock", _conductor_for(self._native), (), lambda _: None)
         self.conduct(own or [nothing])
-        pool.offer(self._member, series)
+        pool.offer(self._member, series, is_all)
         while True:
             while name := pool.take(self._member, series):
                 self.conduct([series[name]])

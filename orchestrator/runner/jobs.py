@@ -44,6 +44,8 @@ class Workshop:
     listen: Listener
     without_counters: dict[str, str] = field(default_factory=dict)
     """The cause, by device."""
+    short_of_room: set[str] = field(default_factory=set)
+    """The boards that left something out for their memory or disk."""
 
     def __post_init__(self) -> None:
         # All numbers of threads share their rounds, so that scaling is paired too.
@@ -129,6 +131,8 @@ class Workshop:
         for recipe in group:
             if refusal := too_large(recipe.benchmark, record):
                 recorder.save_unmeasured(recipe, Outcome("skipped", refusal))
+                if recipe.benchmark.threads <= len(record.facts.like_cores):
+                    self.short_of_room.add(record.label)
         if not (missing := {(r.benchmark, r.llvm) for r in group if r in recorder.awaited}):
             return []
         baseline = self.plan.request.baseline
@@ -172,6 +176,7 @@ class Workshop:
                 self._recorders[record.label].save_unmeasured(
                     built.recipe, Outcome("skipped", message)
                 )
+                self.short_of_room.add(record.label)
                 return False
             free -= needed
             held.update(sizes)

@@ -91,7 +91,8 @@ def carry_out(
         first.note(text)
 
     def attend(visit: Visit) -> None:
-        visit.share(jobs_for(visit.record))
+        jobs = jobs_for(visit.record)
+        visit.share(jobs, is_all=visit.record.label not in first.short_of_room)
         for shop in shops:
             visit.conduct(shop.closing_jobs(visit.record.label))
 

@@ -20,6 +20,7 @@ RAPL = {"name": "package-0", "energy_uj": 1, "max_energy_range_uj": 1_000_000}
 BATTERY = {"type": "Battery", "status": "Discharging", "current_now": -1, "voltage_now": 1}
 PHONE = {"power_supply/battery": BATTERY, "power_supply/usb": {"type": "USB", "online": 0}}
 GAUGE = {"hwmon/hwmon2": {"name": "apm_xgene", "power1_label": "CPU power", "power1_input": 1}}
+ACPI = {"name": "power_meter", "power1_average": 3_000_000, "power1_average_interval": 50}
 JETSON = {"hwmon/hwmon1": {"name": "ina3221", "in1_label": "VDD_IN", "curr1_input": 1}}
 
 
@@ -86,6 +87,8 @@ def test_sockets_are_added_up_and_nothing_is_counted_twice():
         ({"hwmon/hwmon0": {"name": "cpu", "energy1_input": 1}}, lambda ms: ms % 500, "went back"),
         (GAUGE, lambda ms: "" if ms == 700 else 5, "could not always be read"),
         (GAUGE, lambda ms: 0, "showed no power"),
+        (GAUGE, lambda ms: 4294967295000, "impossible"),
+        ({"powercap/intel-rapl:0": RAPL}, lambda ms: ms % 500, "jumped"),
         (PHONE, lambda ms: f"Charging\n1\n{500_000 + ms}\n4000000", "unplugged"),
         (PHONE, lambda ms: f"Discharging\n1\n{500_000 + ms}\n4000000", "unplugged"),
         (PHONE, lambda ms: f"Discharging\n0\n{500 + ms % 20}\n4000000", "Linux's units"),
@@ -109,6 +112,7 @@ def test_a_stretch_that_is_not_mostly_calls_gives_no_figure():
         {"hwmon/hwmon0": {"name": "amdgpu", "power1_label": "PPT", "power1_input": 1}},
         {"hwmon/hwmon0": {"name": "ina226", "power1_input": 1}},
         {"powercap/intel-rapl:0": {"name": "package-0"}},
+        {"hwmon/hwmon0/device": ACPI | {"power1_average_interval": 300_000}},
         {"powercap/dtpm:0": {"name": "cpu0-cpufreq", "power_uw": 1}},
         {"power_supply/battery": BATTERY | {"status": "Full"}},
         {"power_supply/mouse": BATTERY | {"scope": "Device"}},
@@ -145,12 +149,27 @@ def test_a_run_gives_joules_beside_time_and_says_what_they_cover(lab):
 
 
 def test_a_program_is_metered_only_if_its_whole_process_is_timed(lab):
-    for file, value in GAUGE["hwmon/hwmon2"].items():
-        lab.board.write(f"sys/class/hwmon/hwmon2/{file}", 3_000_000 if value == 1 else value)
-    whole = script(lab.folder, "whole", "sleep 0.4")
+    for file, value in (ACPI | {"power1_oem_info": "CPU Power Socket 0"}).items():
+        lab.board.write(f"sys/class/hwmon/hwmon2/device/{file}", value)
+    whole = script(lab.folder, "whole", "sleep 0.8")
     own = script(
         lab.folder, "own", "echo took 5", r"timing: {pattern: 'took (?P<value>\d)', unit: s}"
     )
     rows = lab.orch("run", "-k", whole, "-k", own, "--budget=0.01", "--format=json").rows
-    assert rows[0]["joules"] >= 3 * 0.4 and rows[1]["joules"] is None
-    assert rows[0]["meter"] == "apm_xgene/CPU power, which covers what the device calls 'CPU power'"
+    assert rows[0]["joules"] >= 3 * 0.8 and rows[1]["joules"] is None
+    assert rows[0]["meter"].endswith("which covers what the device calls 'CPU Power Socket'")
+
+
+def test_a_slow_meter_gets_a_longer_stretch():
+    assert meter_of({"hwmon/hwmon0/device": ACPI | {"power1_average_interval": 1000}}).window_s == 3
+
+
+def test_a_throttled_stretch_gives_no_figure(lab):
+    """The meter's first reading throttles the board, after its clean rounds."""
+    lab.board.write("pmic", PMIC)
+    throttled = '[ -e "$root/asked" ] && echo throttled=0x4 || echo throttled=0x0'
+    metered = '[ -e "$root/probed" ] && touch "$root/asked"; touch "$root/probed"; cat "$root/pmic"'
+    lab.board.command("vcgencmd", f"case $1 in get_*) {throttled} ;; *) {metered} ;; esac")
+    ran, _ = lab.run()
+    assert (ran.rows[0]["joules"], ran.rows[0]["spoiled_rounds"]) == (None, 0)
+    assert "for the meter, the device reported: throttled" in ran.stderr

@@ -31,7 +31,7 @@ def user(adb, new_user):
 
 
 def test_static_executables_run_in_data_local_tmp(user, phone):
-    whole = script(user.folder, "whole", "pwd | grep ^/data/local/tmp/")
+    whole = script(user.folder, "whole", "pwd | grep ^/data/local/tmp/ && ! ln run.sh linked")
     rows = user.json("run", "-k", "steady", "-k", whole, "--budget=0.001").rows
     assert {row["status"] for row in rows} == {"ok"}
     programs = [file for file in phone.work.iterdir() if file.read_bytes()[:4] == b"\x7fELF"]

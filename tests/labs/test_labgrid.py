@@ -60,6 +60,15 @@ def test_ctrl_c_gives_the_place_back(user):
     user.expect_no_process(user.work)
 
 
+def test_nothing_is_kept_from_a_place_that_was_taken_away(user, farm):
+    running = user.start_held(user.work)
+    farm.client("-p", "pi-1", "release", "--kick")
+    user.release()
+    rows = running.finish(1).rows
+    assert [row["status"] for row in rows] == ["ok", "ok", "interrupted", "interrupted"]
+    assert "taken away" in rows[-1]["message"]
+
+
 def test_a_dead_runs_place_is_freed_and_a_live_ones_is_not(user, farm):
     first = user.start_held(user.work)
     holders = farm.holders()

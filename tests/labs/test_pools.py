@@ -115,6 +115,13 @@ def test_a_member_that_differs_is_named_and_left_out(user):
     assert "odd" not in members_by_size(ran.rows) and "unlike the rest" in ran.json["notices"][0]
 
 
+def test_what_one_board_has_no_room_for_goes_to_another(user):
+    small, large = (on_a_board_of_its_own(user, name) for name in ("small", "large"))
+    (user.folder / "small/root/proc/meminfo").write_text("MemTotal: 1 kB\n")
+    user.has(pi={"pool": [small, large]})
+    assert members_by_size(user.run().rows) == ["large"]
+
+
 def test_nights_on_two_boards_are_compared_on_one(user):
     for name, steps in (("a", slowdown.FAST), ("b", 4 * slowdown.SLOW)):
         user.has(pi={"pool": [user.member(name)]})

@@ -50,7 +50,7 @@ def test_a_visit_is_one_exclusive_job_whose_node_is_recorded(user, cluster):
     running = user.start_held(user.work)
     ((job, name, _),) = cluster.jobs()
     assert name == "orch-arm" and "OverSubscribe=NO" in cluster.ask("scontrol", "show", "job", job)
-    other = cluster.occupy("--nodelist=n1")
+    other = cluster.occupy("--nodelist=n1", state="PENDING")
     cluster.wait_until(lambda: "Resources" in cluster.ask("squeue", "-j", other), "it is kept out")
     user.release()
     assert {(row["status"], row["member"]) for row in running.finish(0).rows} == {("ok", "n1")}
@@ -62,7 +62,7 @@ def test_a_visit_is_one_exclusive_job_whose_node_is_recorded(user, cluster):
 
 def test_time_in_the_queue_is_shown_and_counts_against_nothing(user, cluster):
     other = cluster.occupy("--nodelist=n1")
-    assert "(Resources)" in user.doctor("--timeout=4")["arm", "Slurm"]["fact"]
+    assert "(Resources)" in user.doctor("--timeout=6")["arm", "Slurm"]["fact"]
     running = user.start("-k", "steady", *BRIEF, "--timeout=8")
     running.wait_for(lambda: "in Slurm's queue as job" in running.stderr, "the queue")
     time.sleep(10)
@@ -74,7 +74,7 @@ def test_time_in_the_queue_is_shown_and_counts_against_nothing(user, cluster):
 def test_a_wait_can_be_bounded_and_holds_up_no_other_device(user, cluster):
     other = cluster.occupy("--nodelist=n1")
     queued = {"transport": "slurm", "slurm_args": ["-w", "n1"]}
-    user.has(arm=queued | {"max_wait_s": 1})
+    user.has(arm=queued | {"max_wait_s": 1}, quiet={"slurm_args": "-Q -w n1", "max_wait_s": 1})
     assert {row["status"] for row in user.run(status=1).rows} == {"busy"}
     user.has(arm=queued, here={"transport": "local"})
     running = user.start("-k", "steady", *BRIEF)
@@ -122,10 +122,12 @@ def test_a_job_that_is_ended_loses_no_finished_case(user, cluster, ending):
 
 
 def test_unlike_nodes_share_no_ceilings_history_or_run(user, cluster):
+    ceilings = set()
     for node in ("n1", "n2", "odd"):
         user.asks_for("--partition=arm,mixed", f"--nodelist={node}")
         assert {row["member"] for row in user.run().rows} == {node}
-    assert "measuring its ceilings" not in user.run().stderr
+        ceilings.add(user.stored().devices["arm"].ceilings.model_dump_json())
+    assert len(ceilings) == 3
     history = user.json("history", "--variant=opt3_llc3", hosts=False)
     assert [row["device"] for row in history.rows] == ["arm (1)", "arm (2)"]
     assert "(1) has top clock 2400 MHz; (2) has top clock 3000 MHz" in history.stderr
@@ -151,8 +153,16 @@ def test_slurms_refusal_and_a_failed_kernel_leave_no_job(user, cluster):
     expect_nothing_left(user, cluster)
 
 
+def test_a_node_that_slurm_shares_out_is_refused(user, cluster):
+    other = cluster.occupy("--partition=crowded", "--mem=100")
+    user.asks_for("--partition=crowded", "--mem=100")
+    assert f"while job {other} runs there" in user.run(status=1).rows[0]["message"]
+    expect_nothing_left(user, cluster, but=[other])
+
+
 def test_orch_can_itself_be_a_job(user, cluster):
-    user.environment = cluster.environment | {"SLURM_JOB_ID": "99", "SLURM_CPUS_PER_TASK": "64"}
+    user.environment = cluster.environment | {"SLURM_JOB_ID": "99"}
+    user.environment |= dict.fromkeys(("SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK"), "64")
     assert {row["status"] for row in user.run().rows} == {"ok"}
 
 

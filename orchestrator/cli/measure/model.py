@@ -37,7 +37,7 @@ CountOption = Annotated[
     ),
 ]
 DTypeOption = Annotated[
-    str | None, option("--dtype f32|f16|i8", "What if every tensor had this type.")
+    str | None, option("--dtype f32|f16|i8", "What if every tensor had this type. Not with --run.")
 ]
 Batch = Annotated[
     str | None, option("--batch N", "What if the batch were N. Default: the file's, or 1.")
@@ -79,7 +79,7 @@ def model(
     engines: Annotated[
         Texts, option("--engine mlir,iree,onnxruntime", "With --run. Default: all three.")
     ] = None,
-    threads: options.Threads = None,
+    threads: Annotated[Texts, option("--threads 1,2,4", "With --run. Default: 1.")] = None,
     inputs: options.Inputs = None,
     variants: Variants = None,
     llvms: options.Llvms = None,
@@ -93,7 +93,7 @@ def model(
     html: Html = None,
     format: options.FormatOption = "table",
 ) -> None:
-    """Count a network's work and traffic, predict it, and measure it whole or layer by layer."""
+    """Count a model's work and traffic, predict it, and measure it whole or layer by layer."""
     from orchestrator.networks.count import count_model
     from orchestrator.networks.tables.layers import render_count
 

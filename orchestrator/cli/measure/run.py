@@ -22,6 +22,7 @@ def run(
     llvms: options.Llvms = None,
     tuned: options.Tuned = False,
     tuned_file: options.TunedFile = None,
+    inputs: options.Inputs = None,
     baseline: options.Baseline = None,
     budget: options.Budget = None,
     timeout: options.Timeout = None,
@@ -48,6 +49,7 @@ def run(
         budget_s=budget,
         timeout_s=timeout,
         tuned=options.tuned_file(tuned, tuned_file),
+        inputs=inputs and str(inputs),
         resume=resume,
         results=results,
     )

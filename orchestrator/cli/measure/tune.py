@@ -12,7 +12,10 @@ from orchestrator.system.files import SEARCHES, TUNED_FILE
 
 
 def tune(
-    kernels: options.Kernels = None,
+    kernels: Annotated[
+        options.Texts,
+        option("--kernel -k KERNEL", "A kernel or program whose manifest has a space. Repeatable."),
+    ] = None,
     hosts: options.Hosts = None,
     devices: options.Devices = None,
     budget: Annotated[
@@ -35,7 +38,7 @@ def tune(
     variants: Annotated[
         options.Texts, option("--variant NAME", "The variant to tune. Default: opt3_llc3.")
     ] = None,
-    llvms: options.Llvms = None,
+    llvms: Annotated[options.Texts, option("--llvm VERSION|DIR", options.ANY_LLVM)] = None,
     seed: Annotated[int, option("N", "For the choice of points.")] = 0,
     afresh: Annotated[
         bool, option("--afresh", "Start again, and do not resume an interrupted search.")

@@ -6,21 +6,27 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.console import show, watching
-from orchestrator.cli.options import option
+from orchestrator.cli.options import Texts, option
 from orchestrator.cli.track.compare import DEFAULT_THRESHOLD, RerunBudget, Threshold
 
 
 def bisect(
-    kernels: options.Kernels = None,
+    kernels: Annotated[
+        Texts, option("--kernel -k KERNEL", "The one kernel, program or model to follow.")
+    ] = None,
     good: Annotated[str | None, option("COMMIT", "A commit at which the kernel was fast.")] = None,
     bad: Annotated[str | None, option("COMMIT", "A later, slow one. Default: HEAD.")] = None,
     llvms: options.Llvms = None,
     variant: Annotated[str, option("NAME", "The one to follow.")] = "opt3_llc3",
-    params: options.ParamSweeps = None,
-    dtypes: options.DTypes = None,
-    threads: options.Threads = None,
+    params: Annotated[Texts, option("--param N=1024", "Set a parameter. Repeatable.")] = None,
+    dtypes: Annotated[
+        Texts, option("--dtype TYPE", "The element type, of a kernel with several.")
+    ] = None,
+    threads: Annotated[Texts, option("--threads N", "The number of threads. Default: 1.")] = None,
     hosts: options.Hosts = None,
-    devices: options.Devices = None,
+    devices: Annotated[
+        Texts, option("--device -d NAME", "The device, if there are several.")
+    ] = None,
     threshold: Threshold = DEFAULT_THRESHOLD,
     rerun_budget: RerunBudget = None,
     timeout: options.Timeout = None,

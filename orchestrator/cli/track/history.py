@@ -1,12 +1,17 @@
 """`orch history`: each case over time, with the steps in it."""
 
+from typing import Annotated
+
 from orchestrator.cli import options
 from orchestrator.cli.console import show, watching
+from orchestrator.cli.options import option
 
 
 def history(
     devices: options.Devices = None,
-    kernels: options.Kernels = None,
+    kernels: Annotated[
+        options.Texts, option("--kernel -k KERNEL", "Only this kernel. Repeatable.")
+    ] = None,
     variants: options.Variants = None,
     results: options.Results = options.DEFAULT_RESULTS,
     format: options.FormatOption = "table",

@@ -15,7 +15,7 @@ _RUN_HELP = "Explain the code that this run measured, and split its speed-up. An
 
 def explain(
     run: Annotated[str | None, typer.Argument(metavar="RUN", help=_RUN_HELP)] = None,
-    kernel: options.Kernels = None,
+    kernel: options.KernelsAlone = None,
     profile: options.ProfileName = None,
     variant: options.Variants = None,
     param: options.ParamSweeps = None,

@@ -28,7 +28,7 @@ Plot = Annotated[Path | None, option("--plot FILE", "Draw it, as .svg or .png.")
 
 
 def roofline(
-    kernels: options.Kernels = None,
+    kernels: options.KernelsAlone = None,
     profile: options.ProfileName = None,
     params: options.ParamSweeps = None,
     dtypes: options.DTypes = None,

@@ -7,12 +7,13 @@ import secrets
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator.devices.acquire.lease import Lease, Wait
 from orchestrator.display.units import listed
-from orchestrator.schema.errors import AccessError, DeviceError, LinkError, suggest
+from orchestrator.schema.errors import AccessError, DeviceError, LinkError, RevokedError, suggest
 from orchestrator.schema.inventory import Device, SshAddress
 from orchestrator.system.files import state_dir
 from orchestrator.system.process import user_name
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
     from orchestrator.devices.acquire.coordinator import Coordinator, Spot
 
 _POLL_S = 1.0
-_LETTING_GO_S = 5.0
+_BRIEF_S = 3.0
+"""For requests that hold up a visit, or its end."""
 
 
 @contextmanager
@@ -42,11 +44,12 @@ def reserved(device: Device, wait: Wait, place: str | None) -> Iterator[Lease]:
             claim.write_text(address)
             place = _wait_for(coordinator, tags, wait)
             reached = {"member": place, "ssh": _address(device, coordinator, place)}
-            yield Lease(device.model_copy(update=reached))
+            check = partial(_check, Coordinator(address, owner, _BRIEF_S), place, owner)
+            yield Lease(device.model_copy(update=reached), check, ends_unnoticed=True)
         finally:
             # If this fails the claim stays, and the next run tries again.
             with suppress(DeviceError):
-                _free(Coordinator(address, owner, _LETTING_GO_S), claim)
+                _free(Coordinator(address, owner, _BRIEF_S), claim)
 
 
 @contextmanager
@@ -86,6 +89,13 @@ def _free(coordinator: "Coordinator", claim: Path) -> None:
             coordinator.release(place.name, place.holder)
     if is_here or claim.read_text() == coordinator.address:
         claim.unlink(missing_ok=True)
+
+
+def _check(coordinator: "Coordinator", place: str, owner: str) -> None:
+    """A coordinator that does not answer has given the place to nobody else."""
+    with suppress(LinkError):
+        if (place, owner) not in [(each.name, each.holder) for each in coordinator.places()]:
+            raise RevokedError(f"labgrid's place {place} was taken away from this run.")
 
 
 def _fitting(tags: dict[str, str], places: list["Spot"]) -> list["Spot"]:

@@ -15,6 +15,8 @@ class Lease:
     """With all that it takes to reach it."""
     check: Callable[[], None] = lambda: None
     """Asked after a failure. It raises RevokedError if the device is no longer ours."""
+    ends_unnoticed: bool = False
+    """Whether the link would outlast that. It is then asked before each series is kept."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,6 @@ _INSTALL = "Run orch where Slurm's commands work, such as on a login node."
 # salloc ends the job when this ends, and that is at the latest when orch's end of the pipe closes.
 _HOLDER = 'echo "orch holds $SLURM_JOB_ID $SLURM_JOB_NODELIST"; read _; exit 0'
 _STEP = ("--nodes=1", "--ntasks=1", "--overlap", "--cpu-bind=none", "--mpi=none", "--chdir=/")
-_CLUSTER_VARIABLES = re.compile(r"SLURM_(CONF\w*|CLUSTERS|JWT)")
 _ENDINGS = {
     "TIMEOUT": "reached its time limit, which --time in `slurm_args` sets",
     "DEADLINE": "reached its deadline",
@@ -31,6 +30,8 @@ _ENDINGS = {
     "OUT_OF_MEMORY": "ran out of memory",
 }
 _TICK_S = 0.1
+_AT_ONCE_S = 2.0
+"""A free node comes within this, and no wait is shown."""
 _LONGEST_POLL_S = 30.0
 """Every user's squeue is work for the one slurmctld."""
 _WINDING_UP_S = 10.0
@@ -40,7 +41,7 @@ _WINDING_UP_S = 10.0
 def allocated(device: Device, wait: Wait, node: str | None) -> Iterator[Lease]:
     if missing := next((p for p in ("salloc", "srun", "squeue") if not shutil.which(p)), None):
         raise DeviceError(f"There is no {missing} here. {_INSTALL}")
-    command = [*_outside_any_job(), "salloc", *_request(device, node), "/bin/sh", "-c", _HOLDER]
+    command = [*_apart(), "salloc", *_request(device, node), "/bin/sh", "-c", _HOLDER]
     with tempfile.TemporaryFile() as log, ExitStack() as in_the_end, guarded_group("HUP") as group:
         salloc = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=log, stderr=log, process_group=group
@@ -50,9 +51,10 @@ def allocated(device: Device, wait: Wait, node: str | None) -> Iterator[Lease]:
         in_the_end.callback(salloc.kill)
         in_the_end.callback(_let_go, salloc)
         job, node = _granted(salloc, lambda: os.pread(log.fileno(), 1 << 20, 0), wait)
-        step = (*_outside_any_job(), "srun", f"--jobid={job}", *_STEP, "/bin/sh")
+        step = (*_apart(), "srun", f"--jobid={job}", *_STEP, "/bin/sh")
         reached = device.model_copy(update={"member": node, "command": step})
         try:
+            _refuse_if_shared(job, node, wait.timeout_s)
             yield Lease(reached, partial(_check, job, node, wait.timeout_s))
         finally:
             _let_go(salloc)
@@ -71,19 +73,18 @@ def _request(device: Device, node: str | None) -> list[str]:
     ]
 
 
-def _outside_any_job() -> list[str]:
-    """If orch is itself a job, that job's sizes must not pass for options."""
-    if "SLURM_JOB_ID" not in os.environ:
-        return []
-    own = (n for n in os.environ if n.startswith("SLURM_") and not _CLUSTER_VARIABLES.fullmatch(n))
-    return ["env", *(word for name in own for word in ("-u", name))]
+def _apart() -> list[str]:
+    """Words that keep options for other work from Slurm's commands, such as the sizes of a job
+    that orch itself is part of."""
+    stray = r"SRUN_|SQUEUE_" + ("|SLURM_(?!CONF|CLUSTERS|JWT)" * ("SLURM_JOB_ID" in os.environ))
+    return ["env", *(w for name in os.environ if re.match(stray, name) for w in ("-u", name))]
 
 
 def _granted(
     salloc: "subprocess.Popen[bytes]", said: Callable[[], bytes], wait: Wait
 ) -> tuple[str, str]:
     """The job's id, and its node."""
-    what_for, next_poll = None, 0.0
+    what_for, next_poll = None, wait.began + _AT_ONCE_S
     while True:
         has_ended, text = salloc.poll() is not None, said()
         if holding := re.search(rb"orch holds (\d+) (\S+)\n", text):
@@ -91,23 +92,40 @@ def _granted(
         if has_ended:
             cause = last_words(text.replace(b"salloc: ", b"").replace(b"error: ", b""))
             raise DeviceError(f"Slurm gave no node ({cause}). Check `slurm_args` against sinfo.")
-        queued = re.search(rb"Pending job allocation (\d+)", text)
-        if queued and (now := time.monotonic()) >= next_poll:
-            job = queued[1].decode()
-            state, reason = _state(job, wait.timeout_s)
-            why = reason if state == "PENDING" and reason != "None" else state.lower()
-            what_for = f"in Slurm's queue as job {job}" + (f" ({why})" if why else "")
+        queued = re.search(rb"(?:Pending|Granted) job allocation (\d+)", text)
+        if (now := time.monotonic()) >= next_poll:
+            what_for = _stage(queued[1].decode(), wait.timeout_s) if queued else "for Slurm"
             next_poll = now + min(1 + (now - wait.began) / 10, _LONGEST_POLL_S)
         wait.pause(_TICK_S, what_for)
 
 
+def _stage(job: str, timeout_s: float) -> str:
+    state, reason = _state(job, timeout_s)
+    if state in ("RUNNING", "CONFIGURING"):
+        return f"for the node of Slurm's job {job} to be ready"
+    return f"in Slurm's queue as job {job}" + (f" ({reason})" if reason not in ("None", "") else "")
+
+
 def _state(job: str, timeout_s: float) -> tuple[str, str]:
     """And its reason. Both are empty if Slurm does not say."""
-    question = ["squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%T %r"]
+    answer = _squeue(timeout_s, "--states=all", f"--jobs={job}", "--format=%T %r")
+    state, _, reason = answer.partition(" ")
+    return state, reason
+
+
+def _squeue(timeout_s: float, *options: str) -> str:
     with suppress(DeviceError):
-        state, _, reason = last_words(ask(question, timeout_s, _INSTALL).stdout).partition(" ")
-        return state, reason
-    return "", ""
+        return last_words(ask([*_apart(), "squeue", "-h", *options], timeout_s, _INSTALL).stdout)
+    return ""
+
+
+def _refuse_if_shared(job: str, node: str, timeout_s: float) -> None:
+    running = _squeue(timeout_s, "--all", "--states=running", f"--nodelist={node}", "--format=%A")
+    if others := [each for each in running.split("; ") if each not in (job, "")]:
+        raise DeviceError(
+            f"Slurm gave {node} while job {others[0]} runs there, as a partition with "
+            "OverSubscribe=FORCE does. Name another partition in `slurm_args`."
+        )
 
 
 def _check(job: str, node: str, timeout_s: float) -> None:

@@ -1,6 +1,7 @@
 """Follows the conductor's events, and delivers each job as it finishes."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 
 from pydantic import TypeAdapter, ValidationError
@@ -36,6 +37,7 @@ class Conversation:
         self._device, self._plan, self._pending, self._listen = device, plan, pending, listen
         self._facts, self._workdir, self._total = probe.facts, probe.workdir, len(pending)
         self._best_gauge = best
+        self.before_delivery: Callable[[], None] = lambda: None
         self.started: messages.Started | None = None
         self._transcript = self._new_transcript()
 
@@ -115,6 +117,7 @@ class Conversation:
     def _deliver(self, seconds: float) -> None:
         if not (self.started and self._pending):
             raise ProtocolError("it sent results that nobody asked for. Run again.")
+        self.before_delivery()
         job = self._pending[0]
         if isinstance(job, Commands):
             states = slowdowns(self._device, self._facts, self.started, self._transcript.health)

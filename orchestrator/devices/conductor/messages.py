@@ -74,6 +74,7 @@ class Metered(Message):
     calls: NonNegativeInt
     """0 if it failed."""
     timed_ns: NonNegativeInt
+    spoiled: str = ""
     readings: str
     """For each, a line `@NS`, and then a line for each of the meter's files or its output."""
 

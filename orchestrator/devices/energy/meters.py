@@ -23,6 +23,8 @@ _PACE_S: dict[Kind, tuple[float, float]] = {
     "pmic": (1.5, 0.1),
     "battery": (6.0, 0.2),
 }
+_LONGEST_LAG_S = 2.0
+"""Some servers' meters average over minutes, and would show what ran before."""
 # Most of hwmon's meters are of a GPU, a disk or some rail, and would say nothing of a kernel.
 _OF_THE_CPU = re.compile(r"(?<![a-z])(cpu|package|e?socket|module|vdd_in|power_meter)", re.I)
 _NOT_OF_THE_CPU = re.compile(r"gpu|sysio|nvme", re.I)
@@ -38,6 +40,8 @@ class Meter:
     ranges: tuple[int | None, ...] = ()
     """Where each of a counter's files starts again from 0, if that is known."""
     is_default: bool = True
+    lag_s: float = 0.0
+    """How old a reading may be, where the driver says."""
 
     @property
     def description(self) -> str:
@@ -45,7 +49,7 @@ class Meter:
 
     @property
     def window_s(self) -> float:
-        return _PACE_S[self.kind][0]
+        return max(_PACE_S[self.kind][0], (5 if self.kind == "microjoules" else 3) * self.lag_s)
 
     @property
     def period_s(self) -> float:
@@ -72,7 +76,9 @@ def meters_in(sections: Mapping[str, str]) -> tuple[Meter, ...]:
         "power_supply": {},
     }
     for kind, folder, file, value in re.findall(
-        r"^(powercap|hwmon|power_supply)/([^/\n]+)/(\w+):(.*)", sections.get("meters", ""), re.M
+        r"^(powercap|hwmon|power_supply)/([^/\n]+(?:/device)?)/(\w+):(.*)",
+        sections.get("meters", ""),
+        re.M,
     ):
         classes[kind].setdefault(f"{sections['sysroot']}/sys/class/{kind}/{folder}", {})[file] = (
             value
@@ -136,13 +142,23 @@ def _hwmon(chips: Mapping[str, Mapping[str, str]]) -> Iterator[Meter]:
     for folder, files in chips.items():
         chip = files.get("name", "hwmon")
         for channel, kind, names in _channels(files):
+            intervals = (
+                files.get(n, "") for n in ("update_interval", f"{channel}_average_interval")
+            )
+            lag_s = max((int(ms) / 1000 for ms in intervals if ms.isdecimal()), default=0)
+            if lag_s > _LONGEST_LAG_S:
+                continue
             label = files.get(f"{channel}_label") or files.get(f"{channel}_oem_info")
             if chip == "power_meter" and not (label and _OF_THE_CPU.search(label)):
                 label = None
             known = f"{chip} {label}" if label else chip
             is_cpu = bool(_OF_THE_CPU.search(label or chip)) and not _NOT_OF_THE_CPU.search(known)
             # Two chips with no labels need not be of one thing, so they are not added up.
-            own = _unnumbered(label) if label else f"{folder.rpartition('/')[2]}/{channel}"
+            own = (
+                _unnumbered(label)
+                if label
+                else f"{folder.removesuffix('/device').rpartition('/')[2]}/{channel}"
+            )
             covers = (
                 f"what the device calls '{own}'"
                 if label
@@ -151,7 +167,7 @@ def _hwmon(chips: Mapping[str, Mapping[str, str]]) -> Iterator[Meter]:
                 else "whatever that sensor is wired to"
             )
             sources = tuple(f"{folder}/{name}" for name in names)
-            yield Meter(f"{chip}/{own}", covers, kind, sources, (None,), is_cpu)
+            yield Meter(f"{chip}/{own}", covers, kind, sources, (None,), is_cpu, lag_s)
 
 
 def _channels(files: Mapping[str, str]) -> Iterator[tuple[str, Kind, tuple[str, ...]]]:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from itertools import pairwise
+from statistics import median
 
 from orchestrator.devices.conductor.messages import Metered
 from orchestrator.devices.energy.meters import PMIC_READING, Meter
@@ -14,8 +15,12 @@ _LEAST_TIMED = 0.9
 _SETTLING = 1 / 3
 """A meter of power lags, so this much of the stretch is left out."""
 _FEWEST_READINGS = 3
+_MOST_USUAL_STEPS = 100
 _LEAST_BATTERY_W = 0.02
 """Some phones give milliamps where microamps are due. No running phone takes so little."""
+
+_MOST_W = 1e5
+"""ACPI's word for "unknown" reads as 4 MW."""
 
 Reading = tuple[int, list[str]]
 """Its time, and a line for each source."""
@@ -29,6 +34,10 @@ def energy_of(meter: Meter, event: Metered) -> Energy:
     span_ns = event.end_ns - event.start_ns
     if not (event.calls and event.timed_ns):
         raise NoEnergyError("they failed or timed out while they ran on for the meter.")
+    if event.spoiled:
+        raise NoEnergyError(
+            f"while they ran on for the meter, the device reported: {event.spoiled}."
+        )
     if event.timed_ns < _LEAST_TIMED * span_ns:
         raise NoEnergyError(
             "restoring their `inout` buffers or starting their processes took over "
@@ -47,8 +56,8 @@ def energy_of(meter: Meter, event: Metered) -> Energy:
         watts = [_counted(meter, inside)] if is_counter else [_watts(meter, r) for _, r in inside]
     except (ValueError, KeyError):
         raise NoEnergyError(f"the meter {meter.name} could not always be read.") from None
-    if not all(0 < each < math.inf for each in watts):
-        raise NoEnergyError(f"the meter {meter.name} showed no power.")
+    if not all(0 < each < _MOST_W for each in watts):
+        raise NoEnergyError(f"the meter {meter.name} showed no power, or an impossible one.")
     if meter.kind == "battery" and len({*watts}) == 1:
         raise NoEnergyError("the battery's gauge did not move meanwhile, so its reading is old.")
     return Energy(calls=event.calls, timed_ns=event.timed_ns, watts=tuple(watts))
@@ -66,8 +75,10 @@ def _counted(meter: Meter, readings: Sequence[Reading]) -> float:
         ]
         if len(steps) < _FEWEST_READINGS:
             raise NoEnergyError(f"the counter of {meter.name} moved too seldom.")
-        if any(microjoules < 0 for _, microjoules in steps):
-            raise NoEnergyError(f"the counter of {meter.name} went back.")
+        # A counter that is reset looks like one that wraps after a huge step.
+        usual = median(uj for _, uj in steps)
+        if not all(0 < uj < _MOST_USUAL_STEPS * usual for _, uj in steps):
+            raise NoEnergyError(f"the counter of {meter.name} went back, or jumped.")
         watts += 1e3 * sum(uj for _, uj in steps[1:]) / (steps[-1][0] - steps[0][0])
     return watts
 

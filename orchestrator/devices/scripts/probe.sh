@@ -42,12 +42,13 @@ pmus() {
     done
 }
 
-# Lines of path:value. A file that may not be read has none.
+# Lines of path:value. A file that may not be read has none. ACPI's meter is in hwmon's device/.
 meter_files() (
     cd "$root/sys/class" &&
         exec grep . /dev/null powercap/*/name powercap/*/energy_uj powercap/*/max_energy_range_uj \
             powercap/arm-scmi*/power_uw hwmon/*/name hwmon/*/energy*_input hwmon/*/energy*_label \
             hwmon/*/power*_input hwmon/*/power*_average hwmon/*/power*_label hwmon/*/power*_oem_info \
+            hwmon/*/power*_interval hwmon/*/update_interval hwmon/*/device/name hwmon/*/device/power[0-9]*_[aio]* \
             hwmon/*/curr*_input hwmon/*/in*_label power_supply/*/type power_supply/*/scope \
             power_supply/*/online power_supply/*/status power_supply/*/current_now \
             power_supply/*/voltage_now power_supply/*/power_now

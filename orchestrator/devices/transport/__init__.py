@@ -15,7 +15,7 @@ def transport_for(device: Device) -> ShellTransport:
     if device.transport == "adb":
         return AdbTransport(device.serial)
     if device.transport == "slurm":
-        return CommandTransport(device.command, "Check that srun can start a step in the job.")
+        return CommandTransport(device.command, "Check that it can start a step in a job.", "srun")
     if device.transport == "command":
         return CommandTransport(device.command)
     if device.ssh is None:

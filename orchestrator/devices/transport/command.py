@@ -35,10 +35,10 @@ _TICK_S = 0.1
 
 
 class CommandTransport(ShellTransport):
-    def __init__(self, command: Sequence[str], advice: str = _ADVICE) -> None:
-        """`advice` is for a command that gives no shell."""
+    def __init__(self, command: Sequence[str], advice: str = _ADVICE, name: str = "") -> None:
+        """The last two are for the message if it gives no shell."""
         super().__init__()
-        self._command, self._advice = command, advice
+        self._command, self._advice, self._name = command, advice, name
 
     def connect(self, timeout_s: float) -> None:
         self._raise_if_closed()
@@ -86,7 +86,8 @@ class CommandTransport(ShellTransport):
 
     def _no_shell(self, fact: str, output: bytes) -> LinkError:
         said = without_arguments(last_words(output), self._command) or "no output"
-        return LinkError(f"{Path(self._command[0]).name} {fact} ({said}). {self._advice}")
+        name = self._name or Path(self._command[0]).name
+        return LinkError(f"{name} {fact} ({said}). {self._advice}")
 
     def _link_answers(self) -> bool:
         with suppress(DeviceError):

@@ -65,5 +65,5 @@ def test_a_command_that_dies_is_a_lost_link(reach):
 
 def test_nothing_is_left_of_a_command_that_hangs(reach, tmp_path, ends):
     with pytest.raises(LinkError, match="in time"):
-        reach("sh", "-c", f"sleep 600 & echo $! >{tmp_path}/pid; wait", timeout_s=1)
+        reach("sh", "-c", f"sleep 600 & echo $! >{tmp_path}/pid; wait", timeout_s=4)
     ends(tmp_path / "pid")

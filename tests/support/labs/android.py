@@ -27,7 +27,7 @@ _HERE = Path(__file__).parent
 
 def debian_tree(listen=ignore):
     """adb, adbd, mksh and toybox for this machine, unpacked with all that they need."""
-    shim = _HERE / "no_vsock.c"
+    shim = _HERE / "confine.c"
     tree = tools_dir() / f"android-{debian.SUITE}-{sha256_of(shim)[:8]}"
     with locked(tree.with_name(f".{tree.name}.lock")):
         if not tree.is_dir():
@@ -38,7 +38,7 @@ def debian_tree(listen=ignore):
                 for deb in archive.with_dependencies(("adb", "adbd", "mksh", "toybox")):
                     debian.output_of("dpkg-deb", "-x", deb, made)
                 compiler = (sys.executable, "-m", "ziglang", "cc", "-shared", "-fPIC", "-O2", "-s")
-                debian.output_of(*compiler, shim, "-o", made / "no_vsock.so")
+                debian.output_of(*compiler, shim, "-o", made / "confine.so")
                 made.rename(tree)
     return tree
 

@@ -23,8 +23,8 @@ for stand_in in "$folder"/bin/*; do
     chmod 755 "system/bin/${stand_in##*/}"
 done
 echo 'shell:*:2000:2000::/:/system/bin/sh' >etc/passwd
-cp "$tree/no_vsock.so" .
+cp "$tree/confine.so" .
 mount -o remount,ro .
 hostname localhost
 exec chroot --userspec=2000:2000 . /usr/bin/toybox env -i PATH=/system/bin TMPDIR=/data/local/tmp \
-    ORCH_SYSROOT=/sensors ADBD_PORT="$3" LD_PRELOAD=/no_vsock.so /usr/sbin/adbd
+    ORCH_SYSROOT=/sensors ADBD_PORT="$3" LD_PRELOAD=/confine.so /usr/sbin/adbd

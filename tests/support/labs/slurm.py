@@ -40,6 +40,7 @@ ReturnToService=2
 {nodes}
 PartitionName=arm Nodes=n1,n2 Default=YES
 PartitionName=mixed Nodes=n1,odd
+PartitionName=crowded Nodes=odd OverSubscribe=FORCE:4
 PartitionName=urgent Nodes=n1,n2 PriorityTier=10
 """
 
@@ -65,9 +66,11 @@ class Cluster(Daemons):
         lines = self.ask("squeue", "-h", "-o", "%i %j %T", *options).splitlines()
         return [tuple(line.split()) for line in lines]
 
-    def occupy(self, *options):
+    def occupy(self, *options, state="RUNNING"):
         """Another user's job, which lasts until it is cancelled."""
-        return self.ask("sbatch", "--parsable", "-o/dev/null", *options, "--wrap=exec sleep 3000")
+        job = self.ask("sbatch", "--parsable", "-o/dev/null", *options, "--wrap=exec sleep 3000")
+        self.wait_until(lambda: (job, "wrap", state) in self.jobs(), f"the other job is {state}")
+        return job
 
     def wait_until_idle(self):
         def states():

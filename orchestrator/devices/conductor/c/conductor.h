@@ -85,6 +85,7 @@ void device_give_threads(int threads);
 void device_begin_batch(void);
 void device_warm_after_checks(void);
 void device_wait_until_cool(void);
+const char *device_trouble(void);
 const char *device_check_health(int round);
 
 /* meter.c */

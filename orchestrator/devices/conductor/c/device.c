@@ -161,14 +161,20 @@ void device_wait_until_cool(void) {
   }
 }
 
-/* Reports a reading taken before `round`. Returns what spoils the rounds around it, or NULL. */
-const char *device_check_health(int round) {
+/* Takes a reading. Returns what spoils the work around it, or NULL. */
+const char *device_trouble(void) {
   static char spoiled[64];
   read_health();
+  copy_reading("spoiled=", spoiled, sizeof spoiled);
+  return *spoiled ? spoiled : NULL;
+}
+
+/* The same, and reports it as taken before `round`. */
+const char *device_check_health(int round) {
+  const char *spoiled = device_trouble();
   event_begin("health");
   event_number("round", round);
   event_text("readings", health.chatter);
   event_end();
-  copy_reading("spoiled=", spoiled, sizeof spoiled);
-  return *spoiled ? spoiled : NULL;
+  return spoiled;
 }

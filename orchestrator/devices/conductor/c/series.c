@@ -101,7 +101,9 @@ static void run_for_meter(const struct series *series, int index) {
     calls = number_in(outcome.record, "\"calls\":");
     timed_ns = number_in(outcome.record, "\"timed_ns\":");
   }
+  const char *spoiled = device_trouble();
   event_begin("metered");
+  event_text("spoiled", spoiled ?: "");
   event_number("entry", index);
   event_number("start_ns", (long long)start_ns);
   event_number("end_ns", (long long)end_ns);

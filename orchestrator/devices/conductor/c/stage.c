@@ -78,7 +78,8 @@ static void place(const char *upload, const char *name) {
     if (size < 0 || futimens(to, dates) || close(to) || close(from))
       fail("copy", name);
   }
-  if (link(copy, in_work))
+  /* Android's shell may make no hard link, and then copies for each launch. */
+  if (link(copy, in_work) && rename(copy, in_work))
     fail("place", name);
 }
 
