@@ -25,7 +25,7 @@ from orchestrator.devices.targets import native_target, this_machine
 from orchestrator.runner.plan import Plan, make_plan
 from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.llvm import open_llvms
 from orchestrator.tracking.compare.models import Change

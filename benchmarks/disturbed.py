@@ -16,7 +16,7 @@ from orchestrator.display import units
 from orchestrator.results.rows import rows_of
 from orchestrator.runner.run import run
 from orchestrator.schema.events import ignore
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 
 KERNELS = Path(__file__).parent / "kernels"
 BYTES_AN_ELEMENT = {"copy": 8, "scale": 8, "triad": 12}

@@ -13,7 +13,7 @@ from benchmarks.targets import Figure, report
 from orchestrator.devices.jobs import Sampling, Series, SeriesResult
 from orchestrator.display.units import duration
 from orchestrator.results.statistics import ratio_interval
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 
 FOUR = ("opt0_llc0", "opt0_llc3", "opt3_llc0", "opt3_llc3")
 EMPTY = str(Path(__file__).parent / "kernels" / "empty")

@@ -10,7 +10,7 @@ from orchestrator.runner.benchmark import Built, building
 from orchestrator.runner.plan import make_plan
 from orchestrator.schema.events import ignore
 from orchestrator.schema.inventory import THIS_MACHINE
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.llvm import open_llvms
 

@@ -15,7 +15,7 @@ from benchmarks.targets import Figure, report
 from orchestrator.display import units
 from orchestrator.results.statistics import ratio_interval
 from orchestrator.runner.benchmark import Built
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 
 SIZE = 512
 TURNS_WITH_OPENBLAS = 40

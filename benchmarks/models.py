@@ -24,7 +24,7 @@ from orchestrator.runner.run import run
 from orchestrator.runner.tuned import USUAL_VARIANT
 from orchestrator.schema.base import Params
 from orchestrator.schema.events import ignore
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.system.files import cache_dir, tools_dir
 from tests.support.command import ORCH
 from tests.support.small_models import minilm

@@ -22,7 +22,7 @@ from orchestrator.networks.measure import DEFAULT_VARIANT, layer_kernels
 from orchestrator.networks.models import Layer
 from orchestrator.networks.traffic import floor_of
 from orchestrator.results.statistics import ratio_interval
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.schema.roofline import Ceilings
 
 MODEL = "mobilenet_v2"

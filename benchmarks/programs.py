@@ -14,7 +14,7 @@ from benchmarks.targets import Figure, report
 from orchestrator.display.units import duration
 from orchestrator.results.statistics import ratio_interval
 from orchestrator.runner.benchmark import Built
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 
 SPIN = str(Path(__file__).parent / "kernels" / "spin")
 STEPS = {"an empty program": 0, "a short program": 2_000_000, "a longer program": 20_000_000}

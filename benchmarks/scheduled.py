@@ -12,7 +12,7 @@ from benchmarks.matmul import beside_openblas
 from benchmarks.targets import report
 from orchestrator.schema.base import params_text
 from orchestrator.schema.events import ignore
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.tune.lab import tune
 from orchestrator.tune.search import Allowance
 

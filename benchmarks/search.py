@@ -16,7 +16,7 @@ from orchestrator.display.units import percent
 from orchestrator.results.statistics import paired_ratio
 from orchestrator.runner.benchmark import Built
 from orchestrator.schema.events import ignore
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.system.operation import workers
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.tune.candidates import tasks_of

@@ -11,7 +11,7 @@ from benchmarks.local import LocalBench
 from benchmarks.targets import Figure, report
 from orchestrator.results.statistics import paired_ratio, ratio_interval
 from orchestrator.runner.benchmark import Built
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.toolchain.conda import prefixes as conda
 
 SIZE, TURNS, ROUNDS = 256, 200, 3

@@ -28,6 +28,7 @@ from orchestrator.schema import results as schema
 from orchestrator.schema.base import MAX_THREADS, DType, Value, whole_if_it_is
 from orchestrator.schema.errors import InputError, OrchError
 from orchestrator.schema.events import Listener, Notice, Progress
+from orchestrator.schema.request import Request
 from orchestrator.schema.variant import BASELINE
 from orchestrator.system.files import TUNED_FILE
 from orchestrator.tracking.compare import table as change_table
@@ -121,11 +122,12 @@ def run(
     timeout: float | None = None,
     tuned: bool = False,
     tuned_file: Place | None = None,
+    inputs: Place | None = None,
     resume: Run | Place | None = None,
     results: Place = "results",
 ) -> Run:
     """Builds, measures and stores, as `orch run` does. A case that fails is a row."""
-    request = schema.Request(
+    request = Request(
         hosts=None if hosts is None else _checked("hosts", _TEXT, hosts),
         devices=_checked("devices", _TEXTS, devices),
         kernels=_checked("kernels", _TEXTS, kernels),
@@ -140,6 +142,7 @@ def run(
         tuned=_checked("tuned_file", _TEXT, tuned_file or TUNED_FILE)
         if tuned or tuned_file
         else None,
+        inputs=None if inputs is None else _checked("inputs", _TEXT, inputs),
         resume=None if resume is None else _reference("resume", resume),
         results=Path(_checked("results", _TEXT, results)),
     )

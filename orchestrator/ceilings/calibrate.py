@@ -15,7 +15,8 @@ from orchestrator.devices.visit import Visit
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import DeviceError
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.results import DeviceRecord, Request, new_run_id
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import DeviceRecord, new_run_id
 from orchestrator.schema.roofline import Ceilings
 from orchestrator.system.operation import once_an_operation
 from orchestrator.toolchain.harness.link import HARNESS

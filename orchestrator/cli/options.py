@@ -13,7 +13,7 @@ from orchestrator.schema.errors import InputError, suggest
 from orchestrator.system.files import TUNED_FILE
 
 if TYPE_CHECKING:
-    from orchestrator.schema.results import Request
+    from orchestrator.schema.request import Request
 
 
 def option(usage: str, help: str, **settings: Any) -> Any:
@@ -125,7 +125,7 @@ def request_of(
     **others: Any,
 ) -> "Request":
     """`others` are further fields of the request. What is None keeps its default."""
-    from orchestrator.schema.results import Request
+    from orchestrator.schema.request import Request
 
     return Request(
         hosts=str(hosts) if hosts else None,

@@ -18,7 +18,8 @@ from orchestrator.doctor.pool import check_pool
 from orchestrator.schema.errors import AccessError, BusyError, OrchError, StoppedError
 from orchestrator.schema.events import Listener, Progress, ignore
 from orchestrator.schema.inventory import Device
-from orchestrator.schema.results import DeviceRecord, Request
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import DeviceRecord
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.workspace.inventory.load import inventory_of
 

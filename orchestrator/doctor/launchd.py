@@ -5,7 +5,7 @@ from pathlib import Path
 
 from orchestrator.doctor.findings import Finding
 from orchestrator.schema.inventory import Device
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.system import macos
 
 _DAEMONS = Path("/Library/LaunchDaemons")

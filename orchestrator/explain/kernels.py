@@ -25,7 +25,8 @@ from orchestrator.schema.errors import (
 )
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.kernel import DEFAULT_KERNEL
-from orchestrator.schema.results import CaseResult, Request, Run
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import CaseResult, Run
 from orchestrator.schema.variant import BASELINE, Variant
 from orchestrator.system.operation import operation, workers
 from orchestrator.toolchain.compile.lowering import normaliser

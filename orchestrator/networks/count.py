@@ -7,7 +7,8 @@ from orchestrator.networks.graph.load import load_network
 from orchestrator.networks.models import Convention, Count, Network, WhatIf
 from orchestrator.networks.traffic import count
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.results import Request, Run
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import Run
 from orchestrator.schema.roofline import Machine
 from orchestrator.workspace.profiles import profile_machine
 

@@ -14,7 +14,8 @@ from orchestrator.results.store.runs import find_run, read_info
 from orchestrator.runner.run import run
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.results import Request, Run
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import Run
 from orchestrator.schema.roofline import Machine
 from orchestrator.system.files import cache_dir
 from orchestrator.workspace.profiles import profile_machine

@@ -21,7 +21,8 @@ from orchestrator.runner.tuned import USUAL_VARIANT
 from orchestrator.schema.base import Model
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.events import Listener
-from orchestrator.schema.results import Request, Run
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import Run
 from orchestrator.schema.roofline import Ceilings
 from orchestrator.system.operation import operation
 from orchestrator.workspace.kernels.lookup import is_model, model_origin

@@ -14,7 +14,8 @@ from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.inventory import THIS_MACHINE
 from orchestrator.schema.kernel import DEFAULT_KERNEL
-from orchestrator.schema.results import Request, Run
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import Run
 from orchestrator.schema.roofline import Ceilings, Figure, Level, Machine, Origin, Workload
 from orchestrator.toolchain.compile.lowering import normaliser
 from orchestrator.toolchain.llvm import downloaded_llvms

@@ -25,7 +25,8 @@ from orchestrator.runner.run import carry_out, new_run
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.inventory import THIS_MACHINE, Device, Inventory
-from orchestrator.schema.results import DeviceRecord, Request
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import DeviceRecord
 from orchestrator.system.operation import operation, workers
 from orchestrator.toolchain.harness.layout import lay_out
 from orchestrator.toolchain.llvm import Llvm, open_llvm

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from orchestrator.schema.base import DType, Value
-from orchestrator.schema.results import Case, Request
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import Case
 
 
 @dataclass(frozen=True)

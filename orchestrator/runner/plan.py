@@ -19,7 +19,8 @@ from orchestrator.schema.inventory import Inventory
 from orchestrator.schema.kernel import DEFAULT_KERNEL
 from orchestrator.schema.layout import Layout
 from orchestrator.schema.program import Program
-from orchestrator.schema.results import Case, Request
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import Case
 from orchestrator.schema.variant import BASELINE, PREBUILT, Variant
 from orchestrator.system.files import storable
 from orchestrator.system.operation import operation

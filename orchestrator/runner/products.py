@@ -15,7 +15,8 @@ from orchestrator.runner.plan import make_plan, without_device
 from orchestrator.schema.build import Build
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.schema.results import Case, Request
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import Case
 from orchestrator.system.files import write_atomically
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.llvm import open_llvms

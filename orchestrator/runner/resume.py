@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from orchestrator.runner.plan import Plan
 from orchestrator.schema.errors import BuildError, InputError
-from orchestrator.schema.results import Case, Request, Run
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import Case, Run
 from orchestrator.toolchain.llvm import Llvm
 
 _VERDICTS = ("wrong_answer", "crashed", "timeout", "invalid_output")

@@ -24,7 +24,8 @@ from orchestrator.schema.base import grouped
 from orchestrator.schema.errors import InputError, StoreError
 from orchestrator.schema.events import Listener, Notice, ignore
 from orchestrator.schema.inventory import Device
-from orchestrator.schema.results import DeviceRecord, GitState, Request, Run, RunInfo
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import DeviceRecord, GitState, Run, RunInfo
 from orchestrator.system.git import git_or_nothing
 from orchestrator.system.operation import operation
 from orchestrator.toolchain.llvm import Llvm, open_llvms

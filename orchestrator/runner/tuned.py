@@ -10,7 +10,7 @@ from orchestrator.schema.base import Params, Value, grouped, kernel_label
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.inventory import Inventory
 from orchestrator.schema.kernel import Kernel
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.cache import digest, hash_of
 from orchestrator.toolchain.llvm import Llvm, specs_for

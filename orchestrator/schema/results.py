@@ -16,11 +16,11 @@ from pydantic import (
     PositiveInt,
 )
 
-from orchestrator.schema.base import DType, Model, Params, Sha256, Value, kernel_label, unless_given
+from orchestrator.schema.base import DType, Model, Params, Sha256, kernel_label, unless_given
 from orchestrator.schema.build import Build, LlvmInfo, Target
 from orchestrator.schema.inventory import DeviceFacts, Transport, board_label
+from orchestrator.schema.request import Request
 from orchestrator.schema.roofline import Ceilings, Workload
-from orchestrator.schema.variant import BASELINE
 
 Status = Literal[
     "ok", "build_failed", "unreachable", "busy", "timeout", "crashed", "wrong_answer",
@@ -231,35 +231,6 @@ class DeviceRecord(Model):
     def ceilings_for(self, threads: int) -> Ceilings | None:
         teams = (each for each in self.team_ceilings if each.cores == threads)
         return self.ceilings if threads == 1 else next(teams, None)
-
-
-Subject = Literal["kernels", "layers"]
-
-
-class Request(Model):
-    """What the user asked for. A run stores what it takes to resume it."""
-
-    hosts: str | None = None
-    devices: tuple[str, ...] = ()
-    kernels: tuple[str, ...] = ()
-    variants: tuple[str, ...] = ()
-    params: dict[str, tuple[Value, ...]] = {}
-    dtypes: tuple[DType, ...] = ()
-    threads: tuple[PositiveInt, ...] = ()
-    llvm: tuple[str, ...] = ()
-    baseline: str = BASELINE
-    budget_s: PositiveFloat | None = None
-    """Sampling time for each variant; None is the default."""
-    tuned: str | None = unless_given(None)
-    """The file of winners whose values each device is to be built with."""
-    inputs: str | None = unless_given(None)
-    """An `.npz` file with a model's inputs."""
-    subject: Subject = "kernels"
-    """`layers` are generated from a network, and would crowd the user's own out of a history."""
-    results: Path = Field(default=Path("results"), exclude=True)
-    timeout_s: PositiveFloat | None = Field(default=None, exclude=True)
-    resume: str | None = Field(default=None, exclude=True)
-    """A stored run, of which only the cases with no good result are measured."""
 
 
 class GitState(Model):

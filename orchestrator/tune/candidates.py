@@ -17,7 +17,8 @@ from orchestrator.schema.inventory import Inventory
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.layout import Layout
 from orchestrator.schema.program import Program
-from orchestrator.schema.results import Case, Request
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import Case
 from orchestrator.schema.variant import PREBUILT, Variant
 from orchestrator.toolchain.cache import digest, hash_of
 from orchestrator.toolchain.compile.lowering import normaliser

@@ -20,7 +20,8 @@ from orchestrator.runner.tuned import toolchain_of, usable
 from orchestrator.schema.base import Params
 from orchestrator.schema.errors import BuildError, InputError
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.schema.results import DeviceRecord, Request, exit_status_of, new_run_id
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import DeviceRecord, exit_status_of, new_run_id
 from orchestrator.system.files import check_output_path
 from orchestrator.system.operation import operation, workers
 from orchestrator.toolchain.cache import evict_unused, hash_of

@@ -9,7 +9,7 @@ import pytest
 from orchestrator.doctor.findings import Checkup, Finding, render_checkups
 from orchestrator.doctor.lab import check_lab
 from orchestrator.schema.events import ignore
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from tests.support.board import arm_board
 from tests.support.captures import capture
 from tests.support.command import ORCH, need

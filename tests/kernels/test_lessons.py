@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.explain.kernels import explain
 from orchestrator.schema.events import ignore
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.workspace.kernels.load import load_kernels
 
 

@@ -13,7 +13,7 @@ from orchestrator.runner.plan import make_plan
 from orchestrator.runner.record import Record
 from orchestrator.schema.events import ignore
 from orchestrator.schema.inventory import THIS_MACHINE
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.toolchain.llvm import open_llvms
 from tests.support.command import run_orch
 from tests.support.kernels import DOUBLE, write_kernel

@@ -10,7 +10,8 @@ from orchestrator.runner.run import run_plan
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.events import ignore
 from orchestrator.schema.inventory import THIS_MACHINE
-from orchestrator.schema.results import Launch, Request
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import Launch
 from orchestrator.schema.variant import STANDARD_VARIANTS
 from tests.support import synthetic
 

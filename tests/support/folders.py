@@ -8,7 +8,7 @@ from orchestrator.results.rows import rows_of
 from orchestrator.runner.plan import make_plan
 from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 
 BEST = ("opt3_llc3",)
 QEMU = "devices: {pi: {transport: qemu}}"

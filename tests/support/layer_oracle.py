@@ -21,7 +21,7 @@ from orchestrator.runner.plan import make_plan
 from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
 from orchestrator.schema.kernel import Tolerance
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.toolchain.harness.data import numpy_type, save_data
 from orchestrator.toolchain.harness.layout import lay_out
 from orchestrator.toolchain.harness.reference import Reference

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from orchestrator.runner.run import run
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 
 FAST, SLOW = 2000, 8000
 _CHAIN = Path(__file__).parent / "chain"

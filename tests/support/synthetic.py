@@ -7,12 +7,12 @@ from datetime import UTC, datetime, timedelta
 from orchestrator.results.store.runs import create_run
 from orchestrator.schema.build import Build, LlvmInfo, Target
 from orchestrator.schema.inventory import DeviceFacts
+from orchestrator.schema.request import Request
 from orchestrator.schema.results import (
     Case,
     CaseResult,
     DeviceRecord,
     Launch,
-    Request,
     Run,
     RunInfo,
     new_run_id,

@@ -9,7 +9,7 @@ from orchestrator.devices.jobs import Sampling
 from orchestrator.runner.plan import make_plan
 from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.workspace.kernels.lookup import bundled_kernel_names
 from tests.support.command import need_qemu
 

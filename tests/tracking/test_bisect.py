@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import ignore
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.toolchain.llvm import open_llvm
 from orchestrator.tracking.bisect import search
 from orchestrator.tracking.bisect.table import render_bisection

@@ -9,7 +9,7 @@ import orchestrator
 from orchestrator.results.rows import rows_of
 from orchestrator.results.tables.comparison import render_runs
 from orchestrator.schema.events import ignore
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.tracking.compare.cases import match_cases, refuse_unlike, sides_of
 from orchestrator.tracking.compare.rerun import Rules
 from orchestrator.tracking.compare.runs import compare_matches

@@ -13,7 +13,8 @@ from orchestrator.results.selection import Selection
 from orchestrator.results.store.runs import list_runs, read_run
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import ignore
-from orchestrator.schema.results import GitState, Health, Request
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import GitState, Health
 from orchestrator.tracking.history.table import render_histories
 from orchestrator.tracking.history.tracks import read_histories
 from tests.support import synthetic

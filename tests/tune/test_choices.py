@@ -8,7 +8,8 @@ import pytest
 
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import ignore
-from orchestrator.schema.results import Launch, Request
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import Launch
 from orchestrator.tune.journal import Journal
 from orchestrator.tune.lab import tune
 from orchestrator.tune.models import End, Heat, Lane, Start, Trial

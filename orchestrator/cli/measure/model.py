@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from orchestrator.networks.models import Convention, Count, WhatIf
     from orchestrator.networks.times import Measurement
     from orchestrator.networks.whole import Whole
-    from orchestrator.schema.results import Request, Run
+    from orchestrator.schema.request import Request
+    from orchestrator.schema.results import Run
 
 _LARGEST_SIZE = 10_000_000
 

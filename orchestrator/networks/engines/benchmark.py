@@ -23,7 +23,7 @@ from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.inventory import Inventory
 from orchestrator.schema.program import Bundle, Timing
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.schema.roofline import UNKNOWN_WORKLOAD
 from orchestrator.schema.variant import BASELINE, STANDARD_VARIANTS, Variant
 from orchestrator.toolchain.cache import digest

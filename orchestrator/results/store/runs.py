@@ -19,6 +19,7 @@ from orchestrator.results.store.parts import in_parts
 from orchestrator.schema.base import grouped
 from orchestrator.schema.errors import InputError, StoreError
 from orchestrator.schema.events import Listener, Notice, ignore
+from orchestrator.schema.request import Subject
 from orchestrator.schema.results import (
     RUN_ID_TIME,
     Case,
@@ -27,7 +28,6 @@ from orchestrator.schema.results import (
     Run,
     RunInfo,
     Status,
-    Subject,
     new_run_id,
     not_before,
 )

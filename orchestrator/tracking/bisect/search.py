@@ -12,7 +12,7 @@ from orchestrator.runner.plan import Plan, make_plan
 from orchestrator.schema.errors import BuildError, DeviceError, InputError
 from orchestrator.schema.events import Listener
 from orchestrator.schema.inventory import Inventory
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.system.macos import staying_awake
 from orchestrator.system.operation import operation
 from orchestrator.toolchain.cpus import settle_cpu

@@ -20,7 +20,7 @@ from orchestrator import __version__
 from orchestrator.display.tables import markdown_text, printable
 from orchestrator.schema.errors import InputError, OrchError
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.system.files import explained
 from orchestrator.tracking.compare.table import headline, in_brief, render_changes
 from orchestrator.tracking.nightly.night import Judged

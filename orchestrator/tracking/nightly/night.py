@@ -12,7 +12,8 @@ from orchestrator.runner.plan import Plan, make_plan
 from orchestrator.runner.run import run_plan
 from orchestrator.schema.errors import StoppedError, StoreError
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.results import Request, Run
+from orchestrator.schema.request import Request
+from orchestrator.schema.results import Run
 from orchestrator.system.macos import staying_awake
 from orchestrator.system.operation import operation
 from orchestrator.tracking.compare.cases import Side, sides_of, without_llvm

@@ -182,9 +182,9 @@ def _place_tags(node: Node) -> dict[str, str]:
     tags = keys.get("tags")
     if tags and not (tags.entries or tags.is_null):
         raise tags.mismatch("'tag: value' pairs, such as {board: pi5}")
-    wanted = dict(tags.entries if tags else {}) | (
-        {"name": keys["place"]} if "place" in keys else {}
-    )
+    wanted = dict(tags.entries if tags else {})
+    if "place" in keys:
+        wanted["name"] = keys["place"]
     if not wanted:
         raise node.error("it names no place. Write {place: NAME} or {tags: {board: pi5}}.")
     return {tag: text_of(value) for tag, value in wanted.items()}

@@ -7,7 +7,7 @@ from pathlib import Path
 from orchestrator.schema.base import Model
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.inventory import THIS_MACHINE, Device, Inventory
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from orchestrator.workspace.inventory.addresses import parse_address
 from orchestrator.workspace.inventory.devices import (
     device_keys,

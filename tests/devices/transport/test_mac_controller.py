@@ -12,7 +12,7 @@ from orchestrator.devices.transport.ssh import wire
 from orchestrator.doctor import launchd
 from orchestrator.schema.errors import AccessError, DeviceError, LinkError
 from orchestrator.schema.inventory import Device, SshAddress
-from orchestrator.schema.results import Request
+from orchestrator.schema.request import Request
 from tests.support.board import Board
 from tests.support.command import run_orch
 from tests.support.ssh.sshd import openssh

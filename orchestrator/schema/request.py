@@ -1,0 +1,37 @@
+"""What the user asked for."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from orchestrator.schema.base import DType, Model, Value, unless_given
+from orchestrator.schema.variant import BASELINE
+
+Subject = Literal["kernels", "layers"]
+
+
+class Request(Model):
+    """A run stores what it takes to resume it."""
+
+    hosts: str | None = None
+    devices: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
+    variants: tuple[str, ...] = ()
+    params: dict[str, tuple[Value, ...]] = {}
+    dtypes: tuple[DType, ...] = ()
+    threads: tuple[PositiveInt, ...] = ()
+    llvm: tuple[str, ...] = ()
+    baseline: str = BASELINE
+    budget_s: PositiveFloat | None = None
+    """Sampling time for each variant; None is the default."""
+    tuned: str | None = unless_given(None)
+    """The file of winners whose values each device is to be built with."""
+    inputs: str | None = unless_given(None)
+    """An `.npz` file with a model's inputs."""
+    subject: Subject = "kernels"
+    """`layers` are generated from a network, and would crowd the user's own out of a history."""
+    results: Path = Field(default=Path("results"), exclude=True)
+    timeout_s: PositiveFloat | None = Field(default=None, exclude=True)
+    resume: str | None = Field(default=None, exclude=True)
+    """A stored run, of which only the cases with no good result are measured."""
