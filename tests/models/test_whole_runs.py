@@ -163,7 +163,7 @@ def test_a_layers_tuned_values_reach_the_model(orch, whole, tmp_path):
     folder = {layer.name: own for layer, own in layer_kernels(load_network(model))}["wide"]
     orch("tune", "-k", folder, "--trials", "2")
     tuned = yaml.safe_load((tmp_path / "tuned.yaml").read_text())
-    tuned["winners"][0]["best"] |= {"TILE_W": 1, "VECTORS": 1}
+    tuned["winners"][0]["best"] |= {"TILE_H": 1, "TILE_W": 2, "VECTORS": 2}
     (tmp_path / "tuned.yaml").write_text(yaml.safe_dump(tuned))
     for words in ((), ("--tuned",)):
         assert whole(model, "--engine=mlir", *words)["end_to_end"][0]["status"] == "ok"

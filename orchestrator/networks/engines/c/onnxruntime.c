@@ -7,9 +7,9 @@
 enum {
   GET_ERROR_MESSAGE = 2, CREATE_ENV = 3, CREATE_SESSION = 7, RUN = 9, CREATE_SESSION_OPTIONS = 10,
   SET_OPTIMIZATION_LEVEL = 23, SET_INTRA_OP_THREADS = 24, SET_INTER_OP_THREADS = 25,
-  CREATE_TENSOR_WITH_DATA = 49, CREATE_CPU_MEMORY_INFO = 69,
+  CREATE_TENSOR_WITH_DATA = 49, CREATE_CPU_MEMORY_INFO = 69, ADD_SESSION_CONFIG_ENTRY = 130,
 };
-enum { API_VERSION = 1, LOG_ERRORS = 3, ENABLE_ALL = 99 };
+enum { API_VERSION = 5, LOG_ERRORS = 3, ENABLE_ALL = 99 };
 
 #define CALL(place, types, ...) check(((void *(*)types)api[place])(__VA_ARGS__))
 
@@ -58,6 +58,9 @@ void engine_load(const struct tensor *inputs, const struct tensor *outputs, int 
   CALL(SET_OPTIMIZATION_LEVEL, (void *, int), options, ENABLE_ALL);
   CALL(SET_INTRA_OP_THREADS, (void *, int), options, threads);
   CALL(SET_INTER_OP_THREADS, (void *, int), options, 1);
+  /* On x86 without VNNI, its 8-bit products would otherwise overflow. */
+  CALL(ADD_SESSION_CONFIG_ENTRY, (void *, const char *, const char *), options,
+       "session.x64quantprecision", "1");
   CALL(CREATE_SESSION, (void *, const char *, void *, void **), env, "model.onnx", options, &session);
   in = values_of(inputs), out = values_of(outputs);
 }

@@ -16,7 +16,11 @@ def session(model: str, folder: str, level: str, saved_as: str = "") -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, f"ORT_{level}")
-    settings = {"session.model_external_initializers_file_folder_path": folder}
+    settings = {
+        "session.model_external_initializers_file_folder_path": folder,
+        # On x86 without VNNI, 8-bit products would overflow, and that would widen the margins.
+        "session.x64quantprecision": "1",
+    }
     if saved_as:
         options.optimized_model_filepath = str(Path(saved_as).absolute())
         settings |= {
