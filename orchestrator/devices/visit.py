@@ -66,8 +66,8 @@ class Visit:
         self._arrive_at(None)
         if not (like and self.device.member):
             return
-        is_lent = self.device.transport == "slurm" or self.device.labgrid
-        if self._unlike(like) and is_lent and like.member not in (None, self.device.member):
+        can_ask_for_it = self.device.lender and like.member not in (None, self.device.member)
+        if can_ask_for_it and self._unlike(like):
             self._listen(Progress(self.device.label, f"unlike {like.member}", finished=True))
             self._arrive_at(like.member)
         if unlike := self._unlike(like):

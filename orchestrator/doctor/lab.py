@@ -57,7 +57,7 @@ def check_lab(request: Request, listen: Listener) -> list[Checkup]:
 
 
 def _visit(visit: Visit, llvms: Sequence[Llvm]) -> Iterator[Finding]:
-    lender = "Slurm" if visit.device.transport == "slurm" else visit.device.labgrid and "labgrid"
+    lender = visit.device.lender
     stage = lender or "connection"
     try:
         visit.acquire()

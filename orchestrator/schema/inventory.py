@@ -76,6 +76,11 @@ class Device(Model):
         return self.pool or (self,)
 
     @property
+    def lender(self) -> str | None:
+        """The scheduler that chooses its board, and that has to be asked for it."""
+        return "Slurm" if self.transport == "slurm" else "labgrid" if self.labgrid else None
+
+    @property
     def is_on_controller(self) -> bool:
         return self.transport in ("local", "qemu")
 

@@ -127,7 +127,7 @@ def _powercap(zones: Mapping[str, Mapping[str, str]]) -> Iterator[Meter]:
         ):
             continue
         zone = _unnumbered(files["name"])
-        is_cpu = bool(_OF_THE_CPU.search(zone)) and not _NOT_OF_THE_CPU.search(zone)
+        is_cpu = _names_the_cpu(zone)
         covers = "the whole CPU package" if zone == "package" else f"the zone '{zone}'"
         name, limit = f"powercap/{zone}", files.get("max_energy_range_uj", "")
         if driver[1] == "arm-scmi" and "power_uw" in files:
@@ -149,25 +149,27 @@ def _hwmon(chips: Mapping[str, Mapping[str, str]]) -> Iterator[Meter]:
             if lag_s > _LONGEST_LAG_S:
                 continue
             label = files.get(f"{channel}_label") or files.get(f"{channel}_oem_info")
-            if chip == "power_meter" and not (label and _OF_THE_CPU.search(label)):
-                label = None
-            known = f"{chip} {label}" if label else chip
-            is_cpu = bool(_OF_THE_CPU.search(label or chip)) and not _NOT_OF_THE_CPU.search(known)
-            # Two chips with no labels need not be of one thing, so they are not added up.
-            own = (
-                _unnumbered(label)
-                if label
-                else f"{folder.removesuffix('/device').rpartition('/')[2]}/{channel}"
-            )
-            covers = (
-                f"what the device calls '{own}'"
-                if label
-                else "the machine, by its firmware's word"
-                if chip == "power_meter"
-                else "whatever that sensor is wired to"
-            )
+            place = folder.removesuffix("/device").rpartition("/")[2]
+            own, covers, is_cpu = _what_it_meters(chip, label, f"{place}/{channel}")
             sources = tuple(f"{folder}/{name}" for name in names)
             yield Meter(f"{chip}/{own}", covers, kind, sources, (None,), is_cpu, lag_s)
+
+
+def _what_it_meters(chip: str, label: str | None, place: str) -> tuple[str, str, bool]:
+    """A channel's name, what it covers, and whether that is the CPU.
+
+    Two with no label need not be of one thing, so they go by their places and are not added up.
+    """
+    if chip == "power_meter" and not _OF_THE_CPU.search(label or ""):
+        return place, "the machine, by its firmware's word", True
+    if not label:
+        return place, "whatever that sensor is wired to", _names_the_cpu(chip)
+    own, is_cpu = _unnumbered(label), _names_the_cpu(label) and not _NOT_OF_THE_CPU.search(chip)
+    return own, f"what the device calls '{own}'", is_cpu
+
+
+def _names_the_cpu(name: str) -> bool:
+    return bool(_OF_THE_CPU.search(name)) and not _NOT_OF_THE_CPU.search(name)
 
 
 def _channels(files: Mapping[str, str]) -> Iterator[tuple[str, Kind, tuple[str, ...]]]:
