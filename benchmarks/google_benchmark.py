@@ -6,12 +6,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from orchestrator.runner.benchmark import Built
+from orchestrator.harness.data import data_path
+from orchestrator.harness.link import HARNESS, compile_caller
+from orchestrator.harness.signature import signature_header
+from orchestrator.kinds.benchmark import Built
 from orchestrator.schema.build import Target
 from orchestrator.schema.layout import file_name
-from orchestrator.toolchain.harness.data import data_path
-from orchestrator.toolchain.harness.link import HARNESS, compile_caller
-from orchestrator.toolchain.harness.signature import signature_header
 from orchestrator.toolchain.zig import compile_c
 
 _DRIVER = Path(__file__).with_suffix(".cc")

@@ -6,7 +6,7 @@ from orchestrator.devices.conductor.program import build_conductor
 from orchestrator.devices.jobs import Job, Limits, Sampling, Series, SeriesResult
 from orchestrator.devices.session import Session
 from orchestrator.devices.targets import native_target, this_machine
-from orchestrator.runner.benchmark import Built, building
+from orchestrator.kinds.benchmark import Built, building
 from orchestrator.runner.plan import make_plan
 from orchestrator.schema.events import ignore
 from orchestrator.schema.inventory import THIS_MACHINE

@@ -13,8 +13,8 @@ from benchmarks.local import LocalBench
 from benchmarks.openblas import openblas
 from benchmarks.targets import Figure, report
 from orchestrator.display import units
+from orchestrator.kinds.benchmark import Built
 from orchestrator.results.statistics import ratio_interval
-from orchestrator.runner.benchmark import Built
 from orchestrator.schema.request import Request
 
 SIZE = 512

@@ -17,11 +17,11 @@ from benchmarks.local import LocalBench
 from benchmarks.onnx_runtime import OnnxRuntime
 from benchmarks.targets import Figure, report
 from orchestrator.display import units
-from orchestrator.networks.engines.benchmark import IREE, ONNX_RUNTIME, name_of, what_if_of
-from orchestrator.networks.engines.prepare.model import prepare
+from orchestrator.kinds.model.benchmark import IREE, ONNX_RUNTIME, name_of, what_if_of
+from orchestrator.kinds.model.prepare.model import prepare
+from orchestrator.kinds.tuned import USUAL_VARIANT
 from orchestrator.results.statistics import paired_launches, ratio_interval
 from orchestrator.runner.run import run
-from orchestrator.runner.tuned import USUAL_VARIANT
 from orchestrator.schema.base import Params
 from orchestrator.schema.events import ignore
 from orchestrator.schema.request import Request

@@ -17,8 +17,8 @@ from orchestrator.ceilings.answers import ceilings_from, probe_commands
 from orchestrator.ceilings.calibrate import build_probes
 from orchestrator.devices.jobs import Commands, Outcome
 from orchestrator.display import units
+from orchestrator.model_report.measure import DEFAULT_VARIANT, layer_kernels
 from orchestrator.networks.graph.load import load_network
-from orchestrator.networks.measure import DEFAULT_VARIANT, layer_kernels
 from orchestrator.networks.models import Layer
 from orchestrator.networks.traffic import floor_of
 from orchestrator.results.statistics import ratio_interval

@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 from benchmarks.local import LocalBench
 from benchmarks.targets import Figure, report
 from orchestrator.display.units import duration
+from orchestrator.kinds.benchmark import Built
 from orchestrator.results.statistics import ratio_interval
-from orchestrator.runner.benchmark import Built
 from orchestrator.schema.request import Request
 
 SPIN = str(Path(__file__).parent / "kernels" / "spin")

@@ -22,7 +22,7 @@ from orchestrator.ceilings.calibrate import build_probes
 from orchestrator.ceilings.roofs import FADE, predict
 from orchestrator.devices.jobs import Commands, Outcome
 from orchestrator.display import units
-from orchestrator.runner.benchmark import Built
+from orchestrator.kinds.benchmark import Built
 from orchestrator.schema.request import Request
 from orchestrator.schema.roofline import Ceilings
 from orchestrator.workspace.kernels.lookup import bundled_kernel_names

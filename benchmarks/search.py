@@ -13,8 +13,8 @@ import yaml
 from benchmarks.local import LocalBench
 from benchmarks.targets import Figure, report
 from orchestrator.display.units import percent
+from orchestrator.kinds.benchmark import Built
 from orchestrator.results.statistics import paired_ratio
-from orchestrator.runner.benchmark import Built
 from orchestrator.schema.events import ignore
 from orchestrator.schema.request import Request
 from orchestrator.system.operation import workers

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.local import LocalBench
 from benchmarks.targets import Figure, report
+from orchestrator.kinds.benchmark import Built
 from orchestrator.results.statistics import paired_ratio, ratio_interval
-from orchestrator.runner.benchmark import Built
 from orchestrator.schema.request import Request
 from orchestrator.toolchain.conda import prefixes as conda
 

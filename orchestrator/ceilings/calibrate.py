@@ -19,7 +19,6 @@ from orchestrator.schema.request import Request
 from orchestrator.schema.results import DeviceRecord, new_run_id
 from orchestrator.schema.roofline import Ceilings
 from orchestrator.system.operation import once_an_operation
-from orchestrator.toolchain.harness.link import HARNESS
 from orchestrator.toolchain.zig import build_program
 from orchestrator.workspace.inventory.load import inventory_of
 
@@ -30,7 +29,7 @@ SOURCES = Path(__file__).with_name("c")
 def build_probes(target: Target) -> Path:
     """One executable suits every CPU of a target: it asks for the extensions when it starts."""
     sources = [SOURCES / name for name in ("main.c", "team.c", f"{target.arch}.c")]
-    return build_program(sources, target, flags=["-pthread", f"-I{HARNESS}"])
+    return build_program(sources, target, flags=["-pthread"])
 
 
 Measured = tuple[Ceilings, ...]

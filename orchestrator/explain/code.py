@@ -8,14 +8,14 @@ from orchestrator.explain.cycles import estimate_cycles
 from orchestrator.explain.models import Code, CycleEstimate, Loop
 from orchestrator.explain.reasons import reasons_for
 from orchestrator.explain.trace import Setup, origins_of
+from orchestrator.machine_code.models import HotLoop
+from orchestrator.machine_code.overlap import checks_overlap
+from orchestrator.machine_code.reading import all_loops, that_matter
 from orchestrator.schema.base import grouped
 from orchestrator.schema.build import Build, Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import Variant
-from orchestrator.toolchain.code.models import HotLoop
-from orchestrator.toolchain.code.reading import all_loops, that_matter
-from orchestrator.toolchain.compile.overlap import checks_overlap
 from orchestrator.toolchain.compile.steps import read_text
 from orchestrator.toolchain.llvm import Llvm
 

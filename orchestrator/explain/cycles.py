@@ -3,10 +3,10 @@
 import re
 
 from orchestrator.explain.models import CycleEstimate
+from orchestrator.machine_code.models import HotLoop
 from orchestrator.schema.build import Build
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Source
-from orchestrator.toolchain.code.models import HotLoop
 from orchestrator.toolchain.compile.steps import Steps, read_text
 from orchestrator.toolchain.llvm import Llvm
 

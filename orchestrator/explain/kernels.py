@@ -8,11 +8,12 @@ from pathlib import Path
 from orchestrator.explain.code import explain_build, explain_object
 from orchestrator.explain.diff import check_pairs
 from orchestrator.explain.models import Code, Errand, Explanation, Findings, Gain, Split
+from orchestrator.kinds.benchmark import case_of
+from orchestrator.kinds.kernel.benchmark import stored_code
+from orchestrator.kinds.points import load_kernels
 from orchestrator.results.selection import Selection
 from orchestrator.results.statistics import paired_ratio, time_of
 from orchestrator.results.store.runs import find_run, read_run
-from orchestrator.runner.benchmark import case_of
-from orchestrator.runner.kernel import stored_code
 from orchestrator.runner.plan import without_device
 from orchestrator.schema.base import Estimate, grouped, with_params
 from orchestrator.schema.build import Target
@@ -33,7 +34,6 @@ from orchestrator.toolchain.compile.lowering import normaliser
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.llvm import Llvm, open_llvm, open_llvms, specs_for
 from orchestrator.workspace.inventory.load import inventory_of, load_inventory
-from orchestrator.workspace.kernels.load import load_kernels
 from orchestrator.workspace.variants import check_variant_names, variants_for
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
+from orchestrator.machine_code.models import HotLoop
 from orchestrator.schema.base import DType, Model, Params
 from orchestrator.schema.build import Build
 from orchestrator.schema.results import Case
-from orchestrator.toolchain.code.models import HotLoop
 
 
 class CycleEstimate(Model):

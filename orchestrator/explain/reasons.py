@@ -10,10 +10,10 @@ from orchestrator.explain.cycles import estimate_cycles
 from orchestrator.explain.models import CycleEstimate, Reason
 from orchestrator.explain.remedies import Remedy, Trial
 from orchestrator.explain.trace import Origin, Setup, trace
+from orchestrator.machine_code.lines import Location
+from orchestrator.machine_code.models import HotLoop
 from orchestrator.schema.build import Build
 from orchestrator.schema.errors import BuildError
-from orchestrator.toolchain.code.lines import Location
-from orchestrator.toolchain.code.models import HotLoop
 
 _Finding = tuple[Reason, Sequence[Remedy]]
 

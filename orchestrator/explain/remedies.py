@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from orchestrator.explain.trace import Setup
+from orchestrator.kinds.kernel.entries import plain_name
 from orchestrator.schema.kernel import Kernel
-from orchestrator.toolchain.compile.entries import plain_name
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from orchestrator.display import tables, units
 from orchestrator.explain import data
 from orchestrator.explain.diff import pairs_of, partners, side_by_side
 from orchestrator.explain.models import Explanation, Findings, Gain, Loop, Split
+from orchestrator.machine_code.models import HotLoop
 from orchestrator.schema.base import grouped, kernel_label
 from orchestrator.schema.results import Case
-from orchestrator.toolchain.code.models import HotLoop
 
 _HEADERS = (
     "variant", "line", "vector", "unroll", "elements", "overlap check", "remainder",

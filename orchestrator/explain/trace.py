@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from orchestrator.kinds.kernel.compile import Compiled, compile_kernel, sources_of
+from orchestrator.machine_code.lines import Lines, Location
+from orchestrator.machine_code.models import HotLoop
+from orchestrator.machine_code.reading import all_loops, measured_entry
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Kernel, Source
 from orchestrator.schema.variant import Variant
-from orchestrator.toolchain.code.lines import Lines, Location
-from orchestrator.toolchain.code.models import HotLoop
-from orchestrator.toolchain.code.reading import all_loops, measured_entry
-from orchestrator.toolchain.compile.kernel import Compiled, compile_kernel, sources_of
 from orchestrator.toolchain.compile.steps import SOURCE_STEM, read_text
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.zig import LINK_REMARKS, link_alone

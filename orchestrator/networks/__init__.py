@@ -1,1 +1,1 @@
-"""`orch model`: an ONNX model, counted, predicted and measured layer by layer."""
+"""A neural network: its ONNX graph, its traffic, and a generated kernel for each layer."""

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from orchestrator.kinds.kernel.benchmark import stored_code
+from orchestrator.machine_code.models import HotLoop
+from orchestrator.machine_code.reading import hot_loop
 from orchestrator.results.models import Row
-from orchestrator.runner.kernel import stored_code
 from orchestrator.schema.build import Build
 from orchestrator.schema.errors import BuildError, StoreError
 from orchestrator.schema.results import Artifacts, CaseResult, Run
-from orchestrator.toolchain.code.models import HotLoop
-from orchestrator.toolchain.code.reading import hot_loop
 
 Loops = Mapping[str, HotLoop | str]
 """By the object's hash: its hot loop, or a sentence on why there is none to show."""

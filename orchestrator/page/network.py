@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from orchestrator.display.tables import Footnotes
+from orchestrator.model_report.plots import roofline_figures, traffic_figure
+from orchestrator.model_report.tables.layers import tables_of
+from orchestrator.model_report.tables.notes import findings_of, notes_of, title_of
+from orchestrator.model_report.tables.times import measured_notes
+from orchestrator.model_report.times import Measurement
 from orchestrator.networks.models import Count
-from orchestrator.networks.plots import roofline_figures, traffic_figure
-from orchestrator.networks.tables.layers import tables_of
-from orchestrator.networks.tables.notes import findings_of, notes_of, title_of
-from orchestrator.networks.tables.times import measured_notes
-from orchestrator.networks.times import Measurement
 from orchestrator.page.shell import inline_figure, render_template
 
 if TYPE_CHECKING:
-    from orchestrator.networks.whole import Whole
+    from orchestrator.model_report.whole import Whole
 
 
 def render_network_page(
@@ -25,7 +25,7 @@ def render_network_page(
     """Summaries come first here, where a terminal has them last."""
     timed, notes = [], Footnotes()
     if whole:
-        from orchestrator.networks.tables.whole import engine_tables, legend_of, step_tables
+        from orchestrator.model_report.tables.whole import engine_tables, legend_of, step_tables
 
         timed = [*engine_tables(whole, notes), *step_tables(whole)]
     return render_template(

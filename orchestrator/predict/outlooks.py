@@ -7,6 +7,7 @@ from typing import Literal
 from orchestrator.ceilings import roofs
 from orchestrator.ceilings.memory import remembered
 from orchestrator.devices.targets import this_machine
+from orchestrator.kinds.points import load_kernels
 from orchestrator.results.selection import Selection
 from orchestrator.results.store.runs import find_run, read_run
 from orchestrator.schema.base import DTYPE_BYTES, DType, Model, Params
@@ -19,7 +20,6 @@ from orchestrator.schema.results import Run
 from orchestrator.schema.roofline import Ceilings, Figure, Level, Machine, Origin, Workload
 from orchestrator.toolchain.compile.lowering import normaliser
 from orchestrator.toolchain.llvm import downloaded_llvms
-from orchestrator.workspace.kernels.load import load_kernels
 from orchestrator.workspace.profiles import profile_names
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from orchestrator.devices.jobs import DEFAULT_BUDGET_S, Job, Sampling, Series
 from orchestrator.devices.lab import ready_devices
+from orchestrator.harness.layout import lay_out
+from orchestrator.kinds.kernel.benchmark import KernelBenchmark
 from orchestrator.reproduce.claims import (
     CODE_CHECKS,
     Bench,
@@ -19,7 +21,6 @@ from orchestrator.reproduce.load import load_tables
 from orchestrator.reproduce.models import Claim, Counted, CountTable, Sheet, Timed, TimeTable
 from orchestrator.reproduce.sheets import column_of, recount, sheets_of
 from orchestrator.results.store.runs import read_run
-from orchestrator.runner.kernel import KernelBenchmark
 from orchestrator.runner.plan import Plan
 from orchestrator.runner.run import carry_out, new_run
 from orchestrator.schema.errors import InputError
@@ -28,7 +29,6 @@ from orchestrator.schema.inventory import THIS_MACHINE, Device, Inventory
 from orchestrator.schema.request import Request
 from orchestrator.schema.results import DeviceRecord
 from orchestrator.system.operation import operation, workers
-from orchestrator.toolchain.harness.layout import lay_out
 from orchestrator.toolchain.llvm import Llvm, open_llvm
 from orchestrator.workspace.inventory.load import inventory_of
 

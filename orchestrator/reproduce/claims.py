@@ -4,16 +4,16 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from orchestrator.kinds.kernel.compile import compile_kernel
+from orchestrator.machine_code.models import HotLoop
+from orchestrator.machine_code.overlap import checks_overlap
+from orchestrator.machine_code.reading import hot_loop
 from orchestrator.reproduce.load import bundled_kernel
 from orchestrator.reproduce.models import Check, Claim, Column, Evidence, Holding, Sheet
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
-from orchestrator.toolchain.code.models import HotLoop
-from orchestrator.toolchain.code.reading import hot_loop
-from orchestrator.toolchain.compile.kernel import compile_kernel
-from orchestrator.toolchain.compile.overlap import checks_overlap
 from orchestrator.toolchain.compile.steps import read_text
 from orchestrator.toolchain.llvm import Llvm
 

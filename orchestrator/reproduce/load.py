@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import Field, PositiveFloat
 
+from orchestrator.kinds.points import load_kernels
 from orchestrator.reproduce import models
 from orchestrator.schema.base import DType, Model, Params
 from orchestrator.schema.errors import InputError, suggest
@@ -13,7 +14,6 @@ from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import BASELINE
 from orchestrator.system.files import bundled
 from orchestrator.toolchain.compile.lowering import normaliser
-from orchestrator.workspace.kernels.load import load_kernels
 from orchestrator.workspace.kernels.lookup import bundled_kernel_names, find_one
 from orchestrator.workspace.kernels.sources import Normalise
 from orchestrator.workspace.profiles import load_profile

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from orchestrator.harness.data import numpy_type
 from orchestrator.results.store.documents import read_document
 from orchestrator.results.store.objects import object_path
 from orchestrator.schema.errors import StoreError
 from orchestrator.schema.layout import Layout
 from orchestrator.schema.results import CaseResult, Check
-from orchestrator.toolchain.harness.data import numpy_type
 
 
 def check_of(result: CaseResult, results: Path) -> Check | None:

@@ -3,10 +3,10 @@
 import shlex
 
 from orchestrator.devices.hardware import Description
+from orchestrator.machine_code.models import HotLoop
 from orchestrator.schema.build import Build, LlvmInfo
 from orchestrator.schema.kernel import Buffer, Scalar, Signature
 from orchestrator.schema.results import CaseResult, Run
-from orchestrator.toolchain.code.models import HotLoop
 
 _STATES = {
     "governor": "governor",

@@ -12,9 +12,9 @@ from orchestrator.ceilings.roofs import ROOF_LIMIT, predict
 from orchestrator.devices.health import why_no_counters
 from orchestrator.devices.jobs import Job, Outcome, Sampling, Series, SeriesResult, outcome_of_error
 from orchestrator.display.units import counted
+from orchestrator.kinds.benchmark import Benchmark, Built, Recipe
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.results.store.runs import read_info
-from orchestrator.runner.benchmark import Benchmark, Built, Recipe
 from orchestrator.runner.plan import Plan
 from orchestrator.runner.recorder import Ledger, Recorder
 from orchestrator.runner.resume import Backlog

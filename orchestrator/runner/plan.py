@@ -7,10 +7,12 @@ from pathlib import Path
 
 from orchestrator.devices.jobs import DEFAULT_BUDGET_S, Sampling
 from orchestrator.devices.targets import target_for_profile
-from orchestrator.runner.benchmark import Benchmark, case_of
-from orchestrator.runner.kernel import KernelBenchmark
-from orchestrator.runner.programs.benchmark import ProgramBenchmark
-from orchestrator.runner.tuned import Tuning, with_winners
+from orchestrator.harness.layout import lay_out
+from orchestrator.kinds.benchmark import Benchmark, case_of
+from orchestrator.kinds.kernel.benchmark import KernelBenchmark
+from orchestrator.kinds.points import load_points
+from orchestrator.kinds.program.benchmark import ProgramBenchmark
+from orchestrator.kinds.tuned import Tuning, with_winners
 from orchestrator.schema.base import kernel_label
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import InputError
@@ -25,7 +27,6 @@ from orchestrator.schema.variant import BASELINE, PREBUILT, Variant
 from orchestrator.system.files import storable
 from orchestrator.system.operation import operation
 from orchestrator.toolchain.compile.lowering import normaliser
-from orchestrator.toolchain.harness.layout import lay_out
 from orchestrator.toolchain.llvm import (
     DEFAULT_VERSION,
     Llvm,
@@ -34,7 +35,6 @@ from orchestrator.toolchain.llvm import (
     version_to_download,
 )
 from orchestrator.workspace.inventory.load import inventory_of
-from orchestrator.workspace.kernels.load import load_points
 from orchestrator.workspace.kernels.lookup import is_model, model_origin
 from orchestrator.workspace.variants import Subject, check_variant_names, variants_for
 
@@ -99,7 +99,7 @@ def make_plan(
             "Models are measured against ONNX Runtime, and kernels against opt0_llc0, so they "
             "cannot share a run. Give each kind its own, with -k."
         )
-    from orchestrator.networks.engines.benchmark import plan_models
+    from orchestrator.kinds.model.benchmark import plan_models
 
     request = request.model_copy(update={"kernels": tuple(dict.fromkeys(models))})
     request, benchmarks, sampling = plan_models(request, inventory, stand_in, listen)

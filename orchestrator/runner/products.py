@@ -9,8 +9,8 @@ from pathlib import Path
 
 from orchestrator.devices.jobs import Outcome, outcome_of_error
 from orchestrator.display.tables import Cell, render_json, render_notes, render_table, render_text
+from orchestrator.kinds.benchmark import Built, Recipe, building
 from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
-from orchestrator.runner.benchmark import Built, Recipe, building
 from orchestrator.runner.plan import make_plan, without_device
 from orchestrator.schema.build import Build
 from orchestrator.schema.errors import BuildError

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from orchestrator.devices.jobs import Outcome
+from orchestrator.kinds.benchmark import Recipe
 from orchestrator.results.statistics import time_of
 from orchestrator.results.store.folder import RunFolder
-from orchestrator.runner.benchmark import Recipe
 from orchestrator.runner.resume import Backlog
 from orchestrator.schema.results import CaseResult, DeviceRecord
 from orchestrator.schema.roofline import Workload

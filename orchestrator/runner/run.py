@@ -14,9 +14,9 @@ from orchestrator.devices.jobs import Job, Limits, Outcome
 from orchestrator.devices.lab import ready_devices, visit_all
 from orchestrator.devices.visit import Visit
 from orchestrator.display.units import listed
+from orchestrator.kinds.benchmark import building
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.results.store.runs import create_run, find_run, next_run_id, read_info, read_run
-from orchestrator.runner.benchmark import building
 from orchestrator.runner.jobs import Workshop
 from orchestrator.runner.plan import Plan, make_plan
 from orchestrator.runner.resume import Backlog, backlog_of, missing_cases, resumed_request

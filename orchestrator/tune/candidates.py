@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from orchestrator.display.units import listed
-from orchestrator.runner.benchmark import Benchmark, Built
-from orchestrator.runner.kernel import KernelBenchmark
-from orchestrator.runner.programs.benchmark import ProgramBenchmark
-from orchestrator.runner.tuned import USUAL_VARIANT, fingerprint
+from orchestrator.harness.layout import lay_out
+from orchestrator.harness.reference import Reference
+from orchestrator.kinds.benchmark import Benchmark, Built
+from orchestrator.kinds.kernel.benchmark import KernelBenchmark
+from orchestrator.kinds.points import Point, load_points
+from orchestrator.kinds.program.benchmark import ProgramBenchmark
+from orchestrator.kinds.tuned import USUAL_VARIANT, fingerprint
 from orchestrator.schema.base import Params, kernel_label, params_text
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import InputError
@@ -22,10 +25,7 @@ from orchestrator.schema.results import Case
 from orchestrator.schema.variant import PREBUILT, Variant
 from orchestrator.toolchain.cache import digest, hash_of
 from orchestrator.toolchain.compile.lowering import normaliser
-from orchestrator.toolchain.harness.layout import lay_out
-from orchestrator.toolchain.harness.reference import Reference
 from orchestrator.toolchain.llvm import Llvm, open_llvms, specs_for
-from orchestrator.workspace.kernels.load import Point, load_points
 from orchestrator.workspace.params.space import Axes
 from orchestrator.workspace.params.values import conformed
 from orchestrator.workspace.variants import Subject, check_variant_names, variants_for

@@ -15,8 +15,8 @@ from orchestrator.devices.lab import visit_all
 from orchestrator.devices.targets import is_this_machine
 from orchestrator.devices.visit import Visit
 from orchestrator.display.units import counted
+from orchestrator.kinds.tuned import toolchain_of, usable
 from orchestrator.runner.jobs import too_large
-from orchestrator.runner.tuned import toolchain_of, usable
 from orchestrator.schema.base import Params
 from orchestrator.schema.errors import BuildError, InputError
 from orchestrator.schema.events import Listener, Notice, Progress

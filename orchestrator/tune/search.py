@@ -9,8 +9,8 @@ from functools import partial
 from orchestrator.devices.jobs import Outcome, Sampling, Series, SeriesResult, outcome_of_error
 from orchestrator.devices.visit import Visit
 from orchestrator.display import units
+from orchestrator.kinds.benchmark import Built
 from orchestrator.results.statistics import MIN_ROUNDS
-from orchestrator.runner.benchmark import Built
 from orchestrator.schema.base import Params, params_text
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError, InputError, UnsupportedBuildError

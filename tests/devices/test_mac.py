@@ -13,8 +13,8 @@ from orchestrator.ceilings.memory import remember
 from orchestrator.devices.hardware import hardware_of
 from orchestrator.devices.jobs import Sampling
 from orchestrator.devices.targets import this_machine
+from orchestrator.kinds.kernel.record import Record
 from orchestrator.results.store.runs import read_run
-from orchestrator.runner.record import Record
 from orchestrator.workspace.profiles import load_profile
 from tests.support.board import REPOSITORY, mac
 from tests.support.captures import capture

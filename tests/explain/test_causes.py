@@ -3,11 +3,11 @@
 import pytest
 
 from orchestrator.explain.code import explain_build
+from orchestrator.kinds.kernel.compile import compile_kernel
+from orchestrator.kinds.points import load_kernels
 from orchestrator.schema.kernel import Flags
 from orchestrator.schema.variant import Variant
-from orchestrator.toolchain.compile.kernel import compile_kernel
 from orchestrator.toolchain.llvm import open_llvm
-from orchestrator.workspace.kernels.load import load_kernels
 from tests.toolchain.samples import PI, TARGETS, VARIANTS, kernel_from
 
 O3 = VARIANTS["opt3_llc3"]

@@ -3,9 +3,9 @@
 import pytest
 
 from orchestrator.explain.kernels import explain
+from orchestrator.kinds.points import load_kernels
 from orchestrator.schema.events import ignore
 from orchestrator.schema.request import Request
-from orchestrator.workspace.kernels.load import load_kernels
 
 
 def _code(name, dtype="f32", **params):

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from orchestrator.model_report.measure import layer_kernels
 from orchestrator.networks.graph.load import load_network
-from orchestrator.networks.measure import layer_kernels
 from tests.support import synthetic
 from tests.support.command import need_qemu, run_orch
 from tests.support.graphs import graph_model, saved

@@ -12,13 +12,13 @@ import pytest
 import yaml
 
 import orchestrator
-from orchestrator.networks.engines import benchmark
-from orchestrator.networks.engines.prepare.model import Prepared, prepare
+from orchestrator.kinds.model import benchmark
+from orchestrator.kinds.model.prepare.model import Prepared, prepare
+from orchestrator.kinds.model.tensors import distances
+from orchestrator.model_report.measure import layer_kernels
 from orchestrator.networks.graph.load import load_network
-from orchestrator.networks.measure import layer_kernels
 from orchestrator.networks.models import WhatIf
 from orchestrator.results.store.runs import list_runs, read_run
-from orchestrator.runner.programs.tensors import distances
 from orchestrator.schema.events import ignore
 from orchestrator.system.files import cache_dir
 from tests.support.graphs import graph_model, saved

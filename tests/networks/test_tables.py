@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from orchestrator.display import units
+from orchestrator.model_report.plots import roofline_figures, traffic_figure
+from orchestrator.model_report.tables.layers import render_count
 from orchestrator.networks.graph.load import load_network
-from orchestrator.networks.plots import roofline_figures, traffic_figure
-from orchestrator.networks.tables.layers import render_count
 from orchestrator.networks.traffic import count
 from orchestrator.workspace.profiles import profile_machine
 from tests.support.graphs import graph_model, residual_block, saved

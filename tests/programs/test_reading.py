@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from orchestrator.runner.programs.expected import compared, without_times
-from orchestrator.runner.programs.times import TimeError, by_pattern, of_google_benchmark
+from orchestrator.kinds.program.expected import compared, without_times
+from orchestrator.kinds.program.times import TimeError, by_pattern, of_google_benchmark
 from orchestrator.schema.kernel import Tolerance
 from orchestrator.schema.program import Timing
 

@@ -6,7 +6,7 @@ import subprocess
 import lief
 import pytest
 
-from orchestrator.runner.record import Record
+from orchestrator.kinds.kernel.record import Record
 from orchestrator.toolchain.llvm import open_llvm
 from tests.support.command import need_qemu
 from tests.support.kernels import write_kernel

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from orchestrator.toolchain.harness.data import PERIOD, data_path
-from orchestrator.toolchain.harness.layout import lay_out
-from orchestrator.workspace.kernels.load import load_kernels
+from orchestrator.harness.data import PERIOD, data_path
+from orchestrator.harness.layout import lay_out
+from orchestrator.kinds.points import load_kernels
 from tests.support.checking import Checker
 from tests.support.kernels import write_kernel
 

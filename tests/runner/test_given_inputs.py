@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from orchestrator.harness.data import data_path
+from orchestrator.harness.layout import lay_out
+from orchestrator.kinds.points import load_kernels
 from orchestrator.schema.errors import InputError
-from orchestrator.toolchain.harness.data import data_path
-from orchestrator.toolchain.harness.layout import lay_out
-from orchestrator.workspace.kernels.load import load_kernels
 from tests.support.kernels import DOUBLED, write_kernel
 
 BLOCK = np.dtype([("scale", "<f2"), ("quants", "i1", 2)])

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from orchestrator.harness.layout import lay_out
+from orchestrator.kinds.points import load_kernels
 from orchestrator.schema.errors import InputError
-from orchestrator.toolchain.harness.layout import lay_out
-from orchestrator.workspace.kernels.load import load_kernels
 from tests.support.checking import Checker
 from tests.support.command import need_qemu
 from tests.support.kernels import DOUBLE, VECTORS, write_kernel

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from orchestrator.ceilings.roofs import workload_of
+from orchestrator.kinds.kernel.compile import compile_kernel
+from orchestrator.kinds.points import load_kernels
 from orchestrator.schema.errors import BuildError, InputError
-from orchestrator.toolchain.compile.kernel import compile_kernel
 from orchestrator.toolchain.compile.lowering import normaliser
 from orchestrator.toolchain.llvm import open_llvm
-from orchestrator.workspace.kernels.load import load_kernels
 from tests.support.kernels import VECTORS, write_kernel
 from tests.support.linalg_ops import write_group
 from tests.toolchain.samples import HOST, VARIANTS

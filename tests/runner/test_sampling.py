@@ -9,8 +9,8 @@ from orchestrator.devices.conductor.program import build_conductor
 from orchestrator.devices.jobs import Limits, Sampling, Series
 from orchestrator.devices.session import Session
 from orchestrator.devices.targets import target_for_profile
+from orchestrator.kinds.kernel.record import Record
 from orchestrator.runner.plan import make_plan
-from orchestrator.runner.record import Record
 from orchestrator.schema.events import ignore
 from orchestrator.schema.inventory import THIS_MACHINE
 from orchestrator.schema.request import Request

@@ -3,8 +3,8 @@
 import json
 
 from orchestrator.devices.jobs import Contender, Outcome, Sampling
+from orchestrator.kinds.benchmark import Benchmark, Built, Recipe
 from orchestrator.results.rows import rows_of
-from orchestrator.runner.benchmark import Benchmark, Built, Recipe
 from orchestrator.runner.plan import Plan
 from orchestrator.runner.run import run_plan
 from orchestrator.schema.errors import BuildError

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.harness.link import link_kernel
+from orchestrator.kinds.kernel.record import Record
 from orchestrator.results.store.documents import read_document
 from orchestrator.results.store.objects import object_path
 from orchestrator.results.store.runs import list_runs, read_run
-from orchestrator.runner.record import Record
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.layout import Layout, file_name
-from orchestrator.toolchain.harness.link import link_kernel
 from tests.support import synthetic
 from tests.support.command import need_qemu
 

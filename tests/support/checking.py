@@ -2,14 +2,14 @@
 
 import subprocess
 
+from orchestrator.harness.data import data_path
+from orchestrator.harness.link import link_kernel
+from orchestrator.kinds.kernel.compile import compile_kernel
+from orchestrator.kinds.kernel.record import contender_of
 from orchestrator.runner.plan import without_device
-from orchestrator.runner.record import contender_of
 from orchestrator.schema.layout import file_name
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
-from orchestrator.toolchain.compile.kernel import compile_kernel
 from orchestrator.toolchain.cpus import settle_cpu
-from orchestrator.toolchain.harness.data import data_path
-from orchestrator.toolchain.harness.link import link_kernel
 from orchestrator.toolchain.llvm import open_llvm
 
 VARIANTS = {variant.name: variant for variant in STANDARD_VARIANTS}

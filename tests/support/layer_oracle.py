@@ -13,19 +13,19 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 from orchestrator.devices.jobs import Sampling
+from orchestrator.harness.data import numpy_type, save_data
+from orchestrator.harness.layout import lay_out
+from orchestrator.harness.reference import Reference
+from orchestrator.kinds.kernel.benchmark import KernelBenchmark
+from orchestrator.kinds.points import load_kernels
+from orchestrator.model_report.measure import layer_kernels
 from orchestrator.networks.graph.load import load_model, load_network
-from orchestrator.networks.measure import layer_kernels
 from orchestrator.networks.models import AddGeometry, ConvGeometry, MatMulGeometry, WhatIf
-from orchestrator.runner.kernel import KernelBenchmark
 from orchestrator.runner.plan import make_plan
 from orchestrator.runner.run import run_plan
 from orchestrator.schema.events import ignore
 from orchestrator.schema.kernel import Tolerance
 from orchestrator.schema.request import Request
-from orchestrator.toolchain.harness.data import numpy_type, save_data
-from orchestrator.toolchain.harness.layout import lay_out
-from orchestrator.toolchain.harness.reference import Reference
-from orchestrator.workspace.kernels.load import load_kernels
 
 ONE_CALL = Sampling(min_rounds=1, max_rounds=1, fixed_calls=(0, 1))
 

@@ -16,8 +16,8 @@ import unicorn
 from unicorn import arm64_const, x86_const
 
 from orchestrator.explain.code import explain_object
+from orchestrator.kinds.kernel.compile import compile_kernel
 from orchestrator.schema.kernel import Buffer, Flags, Scalar, Signature
-from orchestrator.toolchain.compile.kernel import compile_kernel
 from orchestrator.toolchain.llvm import open_llvm
 from orchestrator.toolchain.zig import build_program
 from tests.toolchain.samples import HOST, PI, VARIANTS, X86, kernel_from

@@ -2,8 +2,8 @@
 
 import pytest
 
+from orchestrator.kinds.points import load_kernels
 from orchestrator.toolchain.compile.lowering import normaliser
-from orchestrator.workspace.kernels.load import load_kernels
 from tests.support.linalg_ops import declared_by, function_of, ops_of, uses_in, write_group
 
 pytestmark = pytest.mark.parametrize("version", ["17.0.6", "21"])

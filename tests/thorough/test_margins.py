@@ -2,8 +2,8 @@
 
 import pytest
 
-from orchestrator.toolchain.harness.layout import lay_out
-from orchestrator.workspace.kernels.load import load_kernels
+from orchestrator.harness.layout import lay_out
+from orchestrator.kinds.points import load_kernels
 from tests.support.checking import FAST_MATH, VARIANTS, Checker
 from tests.support.kernels import write_kernel
 

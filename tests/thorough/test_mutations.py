@@ -4,9 +4,9 @@ seed of the inputs, and whether the outputs come from a reference or from opt0_l
 import numpy as np
 import pytest
 
-from orchestrator.toolchain.harness.data import data_path, numpy_type
-from orchestrator.toolchain.harness.layout import lay_out
-from orchestrator.workspace.kernels.load import load_kernels
+from orchestrator.harness.data import data_path, numpy_type
+from orchestrator.harness.layout import lay_out
+from orchestrator.kinds.points import load_kernels
 from orchestrator.workspace.kernels.lookup import bundled_kernel_names
 from tests.support.checking import FAST_MATH, VARIANTS, Checker
 from tests.support.mutants import reordered_versions, retyped, wrong_versions

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from orchestrator.harness.data import data_path, save_data
 from orchestrator.schema.errors import BuildError
 from orchestrator.system import process
 from orchestrator.toolchain.cache import cached, evict_unused, steps_built
-from orchestrator.toolchain.harness.data import data_path, save_data
 from tests.toolchain.samples import wait_until
 
 # Builds one step whose tool starts a child, reports both, and waits for the file `go`.

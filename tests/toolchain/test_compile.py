@@ -2,13 +2,13 @@
 
 import pytest
 
+from orchestrator.kinds.kernel.compile import compile_kernel
+from orchestrator.kinds.points import load_kernels
 from orchestrator.schema.errors import BuildError, UnsupportedBuildError
 from orchestrator.schema.kernel import Buffer, Flags, Scalar, Signature
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.cache import steps_built
-from orchestrator.toolchain.compile.kernel import compile_kernel
 from orchestrator.toolchain.llvm import open_llvm
-from orchestrator.workspace.kernels.load import load_kernels
 from tests.toolchain.samples import MAC, PI, TARGETS, VARIANTS, X86, kernel_from
 
 O3 = VARIANTS["opt3_llc3"]

@@ -2,11 +2,11 @@
 
 import pytest
 
+from orchestrator.kinds.kernel.compile import compile_kernel
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Flags
 from orchestrator.schema.variant import Variant
 from orchestrator.system import process
-from orchestrator.toolchain.compile.kernel import compile_kernel
 from orchestrator.toolchain.llvm import open_llvm
 from orchestrator.toolchain.zig import build_program
 from tests.toolchain.samples import PI, VARIANTS, kernel_from

@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
+from orchestrator.kinds.kernel.compile import compile_kernel
 from orchestrator.schema.kernel import Flags
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.cache import steps_built
-from orchestrator.toolchain.compile.kernel import compile_kernel
 from orchestrator.toolchain.llvm import open_llvm
 from orchestrator.toolchain.zig import compile_c
 from tests.toolchain.samples import PI, VARIANTS, kernel_from

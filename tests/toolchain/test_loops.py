@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 from orchestrator.explain.code import explain_build
+from orchestrator.kinds.kernel.compile import compile_kernel
+from orchestrator.kinds.points import load_kernels
+from orchestrator.machine_code.reading import hot_loop
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.variant import Variant
-from orchestrator.toolchain.code.reading import hot_loop
-from orchestrator.toolchain.compile.kernel import compile_kernel
 from orchestrator.toolchain.llvm import open_llvm
-from orchestrator.workspace.kernels.load import load_kernels
 from tests.toolchain.samples import PI, TARGETS, VARIANTS, X86, kernel_from
 
 O3 = VARIANTS["opt3_llc3"]

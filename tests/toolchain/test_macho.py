@@ -10,7 +10,7 @@ import lief
 import numpy as np
 import pytest
 
-from orchestrator.runner.record import Record
+from orchestrator.kinds.kernel.record import Record
 from tests.support.command import run_orch
 from tests.support.macho.run import PAGE_BYTES
 

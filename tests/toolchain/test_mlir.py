@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from orchestrator.kinds.kernel.compile import compile_kernel
 from orchestrator.schema.errors import BuildError, UnsupportedBuildError
 from orchestrator.schema.variant import Variant
-from orchestrator.toolchain.compile.kernel import compile_kernel
 from orchestrator.toolchain.llvm import open_llvm
 from orchestrator.toolchain.zig import build_program
 from tests.toolchain.samples import HOST, PI, VARIANTS, kernel_from

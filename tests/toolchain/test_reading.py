@@ -4,12 +4,12 @@ import re
 
 import pytest
 
+from orchestrator.kinds.kernel.compile import compile_kernel
+from orchestrator.machine_code.flow import Program
+from orchestrator.machine_code.image import read_image
+from orchestrator.machine_code.reading import hot_loop
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.cache import steps_built
-from orchestrator.toolchain.code.flow import Program
-from orchestrator.toolchain.code.image import read_image
-from orchestrator.toolchain.code.reading import hot_loop
-from orchestrator.toolchain.compile.kernel import compile_kernel
 from orchestrator.toolchain.llvm import open_llvm
 from orchestrator.toolchain.zig import build_program, link_alone
 from tests.toolchain.samples import PI, TARGETS, VARIANTS, X86, kernel_from

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from orchestrator.harness.reference import Reference
 from orchestrator.schema.errors import InputError
-from orchestrator.toolchain.harness.reference import Reference
 
 ORDINARY = """\
 from __future__ import annotations

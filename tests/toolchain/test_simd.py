@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.toolchain.compile.kernel import compile_kernel
+from orchestrator.kinds.kernel.compile import compile_kernel
 from orchestrator.toolchain.llvm import open_llvm
 from tests.toolchain.samples import TARGETS, VARIANTS, kernel_from
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.kinds.points import load_points
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import ignore
 from orchestrator.schema.request import Request
@@ -16,7 +17,6 @@ from orchestrator.tune.models import End, Heat, Lane, Start, Trial
 from orchestrator.tune.proposals import Proposer, importances
 from orchestrator.tune.search import Allowance
 from orchestrator.tune.verdict import result_of
-from orchestrator.workspace.kernels.load import load_points
 from orchestrator.workspace.winners import Winner, read_winners, save_winner
 from tests.support import synthetic
 from tests.support.kernels import write_kernel

@@ -2,8 +2,8 @@ import runpy
 
 import numpy as np
 
+from orchestrator.kinds.points import load_kernels
 from orchestrator.workspace.inventory.load import load_inventory
-from orchestrator.workspace.kernels.load import load_kernels
 
 
 def test_init_writes_an_inventory_that_lists_a_working_example(orch, tmp_path):

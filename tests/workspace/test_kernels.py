@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.kinds.points import load_kernels
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.kernel import Buffer, Init, Kernel, Scalar, Tolerance
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
 from orchestrator.system.files import bundled
-from orchestrator.workspace.kernels.load import load_kernels
 from orchestrator.workspace.kernels.lookup import bundled_kernel_names
 from orchestrator.workspace.variants import check_variant_names, variants_for
 

@@ -2,11 +2,11 @@ import subprocess
 
 import pytest
 
+from orchestrator.kinds.points import load_kernels
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.kernel import Buffer, Scalar
 from orchestrator.toolchain.compile.lowering import normaliser
 from orchestrator.toolchain.llvm import open_llvm
-from orchestrator.workspace.kernels.load import load_kernels
 
 GIVES_F32 = "-> f32 { %x = arith.constant 0.0 : f32 return %x : f32 }"
 GENERIC = """

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
+from orchestrator.kinds.points import load_kernels, load_points
 from orchestrator.schema.errors import InputError
-from orchestrator.workspace.kernels.load import load_kernels, load_points
 from orchestrator.workspace.kernels.lookup import lasting_name
 from tests.support.folders import script, write_folder
 from tests.support.kernels import write_kernel

@@ -9,10 +9,10 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from orchestrator.kinds.points import load_kernels
 from orchestrator.schema.errors import InputError
 from orchestrator.toolchain.compile.lowering import normaliser
 from orchestrator.workspace.inventory.load import load_inventory
-from orchestrator.workspace.kernels.load import load_kernels
 from orchestrator.workspace.params.expressions import evaluate
 from orchestrator.workspace.yaml.node import Node
 

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "os.h"
+#include "../../toolchain/runtime/os.h"
 #include "loops.h"
 #include "team.h"
 

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "os.h"
+#include "../../toolchain/runtime/os.h"
 
 enum { MAX_THREADS = 1024 };
 

@@ -14,9 +14,9 @@ from orchestrator.cli.options import Texts, option
 from orchestrator.schema.errors import InputError
 
 if TYPE_CHECKING:
+    from orchestrator.model_report.times import Measurement
+    from orchestrator.model_report.whole import Whole
     from orchestrator.networks.models import Convention, Count, WhatIf
-    from orchestrator.networks.times import Measurement
-    from orchestrator.networks.whole import Whole
     from orchestrator.schema.request import Request
     from orchestrator.schema.results import Run
 
@@ -95,8 +95,8 @@ def model(
     format: options.FormatOption = "table",
 ) -> None:
     """Count a model's work and traffic, predict it, and measure it whole or layer by layer."""
-    from orchestrator.networks.count import count_model
-    from orchestrator.networks.tables.layers import render_count
+    from orchestrator.model_report.count import count_model
+    from orchestrator.model_report.tables.layers import render_count
 
     what_if = _what_if(dtype, batch, resolution, dims)
     for name, value in {
@@ -124,7 +124,7 @@ def model(
     measurement = run = None
     with watching() as listen:
         if measure or resume:
-            from orchestrator.networks.measure import measure_model
+            from orchestrator.model_report.measure import measure_model
 
             (counted, measurement, run), failures = measure_model(*asked, listen), dict[str, str]()
         else:
@@ -145,8 +145,8 @@ def _run_whole(
     plot: Path | None,
     html: Path | None,
 ) -> NoReturn:
-    from orchestrator.networks.tables.whole import render_whole
-    from orchestrator.networks.whole import run_model
+    from orchestrator.model_report.tables.whole import render_whole
+    from orchestrator.model_report.whole import run_model
 
     with watching() as listen:
         whole = run_model(*asked, listen)
@@ -173,7 +173,7 @@ def _write_files(
 ) -> None:
     if plot:
         from orchestrator.display.plots.files import save
-        from orchestrator.networks.plots import network_figure
+        from orchestrator.model_report.plots import network_figure
 
         save(network_figure(counted, measurement), plot)
         hint = "" if counted.machines else " For the roofline too, add --profile or --hosts."

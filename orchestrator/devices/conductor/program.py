@@ -16,7 +16,6 @@ from orchestrator.schema.build import Target
 from orchestrator.schema.inventory import Device
 from orchestrator.system.files import machine_lock
 from orchestrator.system.process import user_name
-from orchestrator.toolchain.harness.link import HARNESS
 from orchestrator.toolchain.zig import build_program
 
 _CONDUCTOR = Path(__file__).parent / "c"
@@ -26,7 +25,7 @@ _CONTROLLER = secrets.token_hex(8)
 
 
 def build_conductor(target: Target) -> Path:
-    return build_program(sorted(_CONDUCTOR.glob("*.c")), target, flags=[f"-I{HARNESS}"])
+    return build_program(sorted(_CONDUCTOR.glob("*.c")), target)
 
 
 def start_script(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestrator.devices.lab import first_to_answer
 from orchestrator.devices.visit import Visit
-from orchestrator.runner.benchmark import Benchmark, Built
+from orchestrator.kinds.benchmark import Benchmark, Built
 from orchestrator.runner.plan import Plan, make_plan
 from orchestrator.schema.errors import BuildError, DeviceError, InputError
 from orchestrator.schema.events import Listener

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 
 from orchestrator.devices.hardware import Description
 from orchestrator.devices.visit import Visit
+from orchestrator.kinds.benchmark import Built
+from orchestrator.kinds.kernel.benchmark import KernelBenchmark
+from orchestrator.machine_code.models import HotLoop
+from orchestrator.machine_code.reading import hot_loop
 from orchestrator.results.descriptions import describe_build
-from orchestrator.runner.benchmark import Built
-from orchestrator.runner.kernel import KernelBenchmark
 from orchestrator.schema.errors import BuildError, DeviceError, InputError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.system.files import sha256_of
-from orchestrator.toolchain.code.models import HotLoop
-from orchestrator.toolchain.code.reading import hot_loop
 from orchestrator.tracking.bisect.models import Bisection, State, Suspect, Trial
 from orchestrator.tracking.compare.causes import build_differences, loop_diff
 from orchestrator.tracking.compare.models import Verdict

@@ -6,11 +6,11 @@ from contextlib import suppress
 from statistics import median
 
 from orchestrator.devices.hardware import Description, Difference, differences
+from orchestrator.kinds.kernel.benchmark import stored_code
+from orchestrator.machine_code.models import HotLoop
+from orchestrator.machine_code.reading import hot_loop
 from orchestrator.results.descriptions import describe_build, describe_device, readings
-from orchestrator.runner.kernel import stored_code
 from orchestrator.schema.errors import BuildError, StoreError
-from orchestrator.toolchain.code.models import HotLoop
-from orchestrator.toolchain.code.reading import hot_loop
 from orchestrator.tracking.compare.cases import Side
 
 # Readings that never repeat exactly: the field, its format, and the least change worth showing.

@@ -9,8 +9,8 @@ from orchestrator.devices.jobs import Outcome
 from orchestrator.devices.lab import visit_all
 from orchestrator.devices.targets import is_this_machine
 from orchestrator.devices.visit import Visit
+from orchestrator.kinds.kernel.benchmark import relink
 from orchestrator.results.store.runs import find_run, open_run
-from orchestrator.runner.kernel import relink
 from orchestrator.schema.base import grouped
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError, InputError, StoreError

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "os.h"
+#include "../../../toolchain/runtime/os.h"
 
 #define MS UINT64_C(1000000)
 #define RECORD_START "{\"format_version\":"

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../../harness/c/os.h"
+#include "../os.h"
 #include "../include/omp.h"
 
 enum { MAX_THREADS = 1024, SPINS = 2000, IDLE_NS = 200000000, NAP_US = 100, STACK_BYTES = 8 << 20 };

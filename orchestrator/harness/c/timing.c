@@ -1,0 +1,144 @@
+/* Warms up, sizes batches to the clock, and times them. A launch is kept to a few milliseconds:
+ * the closer together two variants run, the more of the machine's noise they share. */
+#include <stdlib.h>
+
+#include "harness.h"
+#include "../../toolchain/runtime/os.h"
+
+enum {
+  BATCH_NS = 100000,
+  BATCH_CLOCK_STEPS = 1000,
+  WARMUP_NS = 500000,
+  /* A last-level cache takes several passes to settle on what it keeps. */
+  WARMUP_CALLS = 8,
+  LONGEST_WARMUP_NS = 10000000,
+  /* The other cores have been idle, and take this long to reach their speed. */
+  TEAM_WARMUP_NS = 30000000,
+  SAMPLE_NS = 2000000,
+  TEAM_SAMPLE_NS = 10000000,
+  /* So long that restoring the buffers before it counts for little. */
+  SUSTAINED_BATCH_NS = 20000000,
+  MIN_BATCHES = 3,
+  /* From here on, one warm call and one timed call. */
+  SLOW_CALL_NS = 20000000,
+  /* From here on, a cold start is lost in the call, and the checked call is the sample. */
+  VERY_SLOW_CALL_NS = 250000000,
+};
+
+/* The clock's tick or the cost of reading it, whichever is larger. */
+static uint64_t clock_step_ns(void) {
+  uint64_t step = UINT64_MAX;
+  for (int i = 0; i < 8; i++) {
+    uint64_t start = os_now_ns(), now;
+    while ((now = os_now_ns()) == start) {
+    }
+    step = now - start < step ? now - start : step;
+  }
+  return step;
+}
+
+/* Restores inout buffers before every `calls_per_restore` calls, with the clock stopped. */
+static uint64_t time_batch(char *const *regions, uint64_t calls, struct timing *timing) {
+  uint64_t total_ns = 0;
+  while (calls) {
+    uint64_t limit = timing->calls_per_restore, part = limit && limit < calls ? limit : calls;
+    struct counts before = {0}, after = {0};
+    buffers_restore();
+    timing->counted = timing->counted && counters_read(&before);
+    uint64_t start = os_now_ns();
+    orch_call_repeatedly(regions, part);
+    total_ns += os_now_ns() - start;
+    timing->counted = timing->counted && counters_read(&after);
+    timing->counts.cycles += after.cycles - before.cycles;
+    timing->counts.instructions += after.instructions - before.instructions;
+    timing->counts.slow_cycles += after.slow_cycles - before.slow_cycles;
+    calls -= part;
+  }
+  return total_ns;
+}
+
+/* Like time_batch, but notes how many calls in a row leave inout values ordinary. */
+static uint64_t try_batch(char *const *regions, uint64_t calls, struct timing *timing) {
+  uint64_t elapsed_ns = time_batch(regions, calls, timing);
+  if (calls > 1 && !timing->calls_per_restore && !buffers_are_ordinary()) {
+    timing->calls_per_restore = calls / 2;
+    return time_batch(regions, calls, timing);
+  }
+  return elapsed_ns;
+}
+
+/* The gauge's readings are spread over the gaps before, between and after the batches. */
+static void sample(char *const *regions, bool gauged, struct timing *timing) {
+  timing->counts = (struct counts){0};
+  for (int i = 0; i < timing->batches; i++) {
+    if (gauged)
+      gauge_read_up_to((GAUGE_READINGS * (i + 1) + timing->batches) / (timing->batches + 1));
+    timing->batch_ns[i] = time_batch(regions, timing->calls, timing);
+  }
+  if (gauged && !gauge_saw_mostly_sleep(timing->batches)) {
+    gauge_read_up_to(GAUGE_READINGS);
+    timing->busy = gauge_saw_lost_time();
+    timing->gauge = gauge_result(timing->clock_step_ns);
+  }
+  timing->counted = timing->counted && timing->counts.cycles;
+}
+
+void time_adaptively(char *const *regions, uint64_t first_call_ns, struct timing *timing) {
+  *timing = (struct timing){.clock_step_ns = clock_step_ns(), .calls = 1, .batches = 1};
+  if (first_call_ns >= VERY_SLOW_CALL_NS) {
+    timing->batch_ns[0] = first_call_ns;
+    return;
+  }
+  timing->counted = counters_open();
+  uint64_t floor_ns = BATCH_CLOCK_STEPS * timing->clock_step_ns;
+  uint64_t target_ns = floor_ns > BATCH_NS ? floor_ns : BATCH_NS;
+  bool is_team = strtol(getenv("ORCH_THREADS") ?: "1", NULL, 10) > 1;
+  uint64_t start = os_now_ns(), batch_ns;
+  for (uint64_t long_enough = 0, calls = 0;;) {
+    batch_ns = try_batch(regions, timing->calls, timing);
+    calls += timing->calls;
+    long_enough = batch_ns >= target_ns ? long_enough + 1 : 0;
+    if (batch_ns >= SLOW_CALL_NS && first_call_ns >= SLOW_CALL_NS)
+      break;
+    uint64_t warm_ns = is_team                  ? TEAM_WARMUP_NS
+                       : calls >= WARMUP_CALLS ? WARMUP_NS
+                                               : LONGEST_WARMUP_NS;
+    /* Long enough twice in a row, because one batch may have met an interrupt. */
+    if (long_enough >= 2 && os_now_ns() - start >= warm_ns)
+      break;
+    if (!long_enough)
+      timing->calls *= 2;
+  }
+  if (batch_ns < SLOW_CALL_NS || first_call_ns < SLOW_CALL_NS) {
+    uint64_t batches = (is_team ? TEAM_SAMPLE_NS : SAMPLE_NS) / batch_ns;
+    timing->batches = batches < MIN_BATCHES ? MIN_BATCHES
+                      : batches > MAX_BATCHES ? MAX_BATCHES
+                                              : (int)batches;
+  }
+  /* The gauge reads one core, and the others would go cold meanwhile. */
+  sample(regions, !is_team, timing);
+}
+
+void time_fixed(char *const *regions, uint64_t warmup_calls, uint64_t calls,
+                struct timing *timing) {
+  *timing = (struct timing){.clock_step_ns = clock_step_ns(), .calls = calls, .batches = 1};
+  if (buffers_need_restoring())
+    for (uint64_t trial = 2; trial < 2 * calls && !timing->calls_per_restore; trial *= 2)
+      try_batch(regions, trial, timing);
+  timing->counted = counters_open();
+  time_batch(regions, warmup_calls, timing);
+  sample(regions, false, timing);
+}
+
+void time_sustained(char *const *regions, uint64_t duration_ns, uint64_t first_call_ns,
+                    struct stretch *stretch) {
+  struct timing timing = {.calls = 1};
+  while (first_call_ns < VERY_SLOW_CALL_NS &&
+         try_batch(regions, timing.calls, &timing) < SUSTAINED_BATCH_NS)
+    timing.calls *= 2;
+  stretch->start_ns = os_now_ns();
+  do {
+    stretch->timed_ns += time_batch(regions, timing.calls, &timing);
+    stretch->calls += timing.calls;
+  } while ((stretch->end_ns = os_now_ns()) - stretch->start_ns < duration_ns);
+}

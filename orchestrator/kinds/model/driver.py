@@ -1,0 +1,59 @@
+"""What an engine's build gives, and the C driver that two of them share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
+
+import numpy as np
+from onnx import helper
+
+from orchestrator.kinds.model.tensors import OUTPUTS
+from orchestrator.kinds.program.output import REPORT
+from orchestrator.schema.build import Step, Target
+from orchestrator.schema.program import Tensor
+from orchestrator.toolchain.zig import compile_c
+
+C_FOLDER = Path(__file__).with_name("c")
+EXECUTABLE = "model"
+
+
+@dataclass(frozen=True)
+class Engine:
+    """A model, built for one target."""
+
+    files: Mapping[str, Path]
+    """By name, with EXECUTABLE and without the inputs."""
+    cpu: str
+    flags: dict[str, tuple[str, ...]]
+    argv: tuple[str, ...] = (f"../{REPORT}", f"../{OUTPUTS}")
+    notes: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
+    stages: Mapping[str, Path] = field(default_factory=dict)
+
+
+def driver_object(inputs: Sequence[Tensor], outputs: Sequence[Tensor], target: Target) -> Path:
+    header = "".join(
+        f"static struct tensor {name}[] = {{\n{''.join(map(_entry, tensors))}  {{0}},\n}};\n"
+        for name, tensors in (("inputs", inputs), ("outputs", outputs))
+    )
+    return compile_c(C_FOLDER / "driver.c", target, headers={"tensors.h": header})
+
+
+def c_string(content: bytes) -> str:
+    return (
+        '"'
+        + "".join(chr(c) if chr(c).isalnum() and c < 128 else f"\\{c:03o}" for c in content)
+        + '"'
+    )
+
+
+def size_of(tensor: Tensor) -> int:
+    return prod(tensor.shape) * np.dtype(tensor.type).itemsize
+
+
+def _entry(tensor: Tensor) -> str:
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(tensor.type))
+    shape = f"(const int64_t[]){{{', '.join(map(str, (*tensor.shape, 0)))}}}"
+    name = c_string(tensor.name.encode())
+    return f"  {{{name}, {kind}, {len(tensor.shape)}, {shape}, {size_of(tensor)}, 0}},\n"

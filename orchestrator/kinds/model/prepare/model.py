@@ -1,0 +1,284 @@
+"""A model at fixed sizes, with what ONNX Runtime on the controller makes of it. All is cached."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import ModelProto, TensorProto, helper, numpy_helper, version_converter
+from pydantic import TypeAdapter
+
+from orchestrator.kinds.model import packages
+from orchestrator.kinds.model.prepare import weights
+from orchestrator.kinds.model.prepare.feeds import feeds_for
+from orchestrator.kinds.model.tensors import distances
+from orchestrator.networks.graph.inference import Inferred
+from orchestrator.networks.graph.layers import network_of
+from orchestrator.networks.graph.load import blaming, load_model
+from orchestrator.networks.graph.nodes import Graph, in_order
+from orchestrator.networks.graph.operators import NOISE, is_standard
+from orchestrator.networks.graph.shapes import resolve
+from orchestrator.networks.graph.zoo import ARCHITECTURES, seeded_weights
+from orchestrator.networks.models import Network, WhatIf
+from orchestrator.networks.traffic import count
+from orchestrator.schema.errors import BuildError, InputError
+from orchestrator.schema.events import Listener, Progress
+from orchestrator.schema.program import Outputs, Tensor
+from orchestrator.toolchain.cache import cached, digest, hash_of
+from orchestrator.toolchain.wheels import fetch_wheel
+
+WEIGHTS, DERIVED = "weights.safetensors", "derived.safetensors"
+MODEL, FEEDS = "model.onnx", "feeds.npz"
+IMPORTERS_OPSET = 17
+
+# Of an output's largest element. Sums of FP32 in another order differ by about 1e-6 of it.
+_MARGIN, _COARSE_MARGIN = 2e-4, 3e-2
+_COARSE_TYPES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
+_HERE = Path(__file__).parent
+_TENSORS = TypeAdapter(tuple[Tensor, ...])
+
+
+@dataclass(frozen=True)
+class Prepared:
+    source: str
+    folder: Path
+    """With MODEL, whose weights are in `weights`; FEEDS, and a raw file for each input."""
+    weights: Path
+    inputs: tuple[Tensor, ...]
+    listen: Listener
+
+    @property
+    def input_files(self) -> dict[str, Path]:
+        names = (f"input-{number}.bin" for number in range(len(self.inputs)))
+        return {name: self.folder / name for name in names}
+
+    @property
+    def digest(self) -> str:
+        return hash_of(
+            [*map(digest, (self.folder / MODEL, self.weights, *self.input_files.values()))]
+        )
+
+    def model(self) -> ModelProto:
+        return read(self.folder / MODEL)
+
+    def expected(self) -> tuple[Outputs, Path]:
+        """A margin widens where ONNX Runtime's own optimisations move the output by more."""
+
+        def make(folder: Path) -> None:
+            self.listen(Progress(Path(self.source).name, "finding the right outputs"))
+            levels = ("DISABLE_ALL", "a.npz", "ENABLE_ALL", "b.npz")
+            model = self.model()
+            try:
+                self.ask(folder, self.folder / MODEL, self.weights.parent, "run", *levels)
+                plain, optimised = (_arrays(folder / name) for name in levels[1::2])
+            except (BuildError, ValueError) as error:
+                raise InputError(
+                    f"{self.source}: ONNX Runtime cannot run it, so nothing could be checked: "
+                    f"{error}\nCheck --dim, or give real inputs with --inputs."
+                ) from None
+            tensors = tuple(map(partial(_output, model), model.graph.output, plain, optimised))
+            (folder / "tensors.json").write_bytes(_TENSORS.dump_json(tensors))
+            (folder / "expected.bin").write_bytes(b"".join(each.tobytes() for each in plain))
+
+        folder = self.step("expected", make)
+        tensors = _TENSORS.validate_json((folder / "tensors.json").read_bytes())
+        path = folder / "expected.bin"
+        return Outputs(tensors=tensors, expected=digest(path)), path
+
+    def network(self, what_if: WhatIf) -> Network:
+        with blaming(self.source, what_if):
+            try:
+                return network_of(self.source, self.graph(self.folder / MODEL, ()), what_if)
+            except BuildError as error:
+                raise InputError(f"{self.source}: {error}\nCheck --inputs.") from None
+
+    def peak_bytes(self) -> int:
+        """The most activations that must be live at once."""
+        peak = count(self.network(WhatIf())).peak
+        return peak.size_bytes if peak else 0
+
+    def graph(self, path: Path, beside: Sequence[Path]) -> Graph:
+        """Of this model or a simplified one. A real run gives the shapes that nothing else does."""
+        model, shapes = read(path), {each.name: each.shape for each in self.inputs}
+        graph = resolve(model, shapes, {})
+        lost = [
+            name
+            for node in graph.nodes
+            for name in node.outputs
+            if name and graph.values[name].shape is None and "Sequence" not in node.op
+        ]
+        return resolve(model, shapes, {}, seen=self._seen(path, lost, beside)) if lost else graph
+
+    def step(self, name: str, make: Callable[[Path], None], *key: object) -> Path:
+        method = [packages.ONNX_RUNTIME, onnx.__version__, *map(digest, sorted(_HERE.glob("*.py")))]
+        return cached("model", [name, self.digest, method, key], make)
+
+    def ask(self, folder: Path, model: Path, weights_folder: Path, job: str, *rest: str) -> None:
+        package = fetch_wheel(packages.ONNX_RUNTIME, self.listen)
+        feeds = [self.folder / FEEDS] * (job == "run")
+        arguments: list[str | Path] = [
+            _HERE / "worker.py",
+            model,
+            weights_folder,
+            job,
+            *feeds,
+            *rest,
+        ]
+        packages.run_python("ONNX Runtime", package, arguments, folder)
+
+    def _seen(self, path: Path, names: list[str], beside: Sequence[Path]) -> Inferred:
+        def make(folder: Path) -> None:
+            onnx.save(_with_probes(read(path), names), folder / MODEL)
+            for each in beside:
+                (folder / each.name).write_bytes(each.read_bytes())
+            home = folder if beside else self.weights.parent
+            self.ask(folder, folder / MODEL, home, "run", "DISABLE_ALL", "out.npz")
+            found = _arrays(folder / "out.npz")
+            types = (helper.np_dtype_to_tensor_dtype(each.dtype) for each in found[1::2])
+            shapes = (each.tolist() for each in found[::2])
+            for each in [*folder.iterdir()]:
+                each.unlink()
+            (folder / "seen.json").write_text(json.dumps([*zip(types, shapes, strict=True)]))
+
+        seen = json.loads((self.step("seen", make, digest(path), names) / "seen.json").read_text())
+        return {name: (kind, tuple(shape)) for name, (kind, shape) in zip(names, seen, strict=True)}
+
+
+def prepare(source: str, what_if: WhatIf, inputs: Path | None, listen: Listener) -> Prepared:
+    model, method = load_model(source, what_if.resolution), digest(_HERE / "weights.py")
+    with blaming(source, what_if):
+        feeds = feeds_for(source, model.graph, what_if, inputs)
+        reader: Callable[[TensorProto], bytes]
+        if source in ARCHITECTURES:
+            reader, contents = seeded_weights, [model.SerializeToString().hex(), np.__version__]
+        else:
+            home = [Path(source).parent]
+            reader = partial(weights.read_external, folders=home, model=source)
+            places = filter(None, map(weights.place_of, weights.external_tensors(model)))
+            files = {weights.external_file(place, home, source) for place in places}
+            contents = [digest(Path(source)), *sorted(map(digest, files))]
+
+        def move(folder: Path) -> None:
+            listen(Progress(Path(source).name, "gathering its weights"))
+            found = weights.move_out(model, reader, folder / WEIGHTS, {})
+            (folder / "places.json").write_text(json.dumps(found))
+            (folder / MODEL).write_bytes(model.SerializeToString())
+
+        def fix(folder: Path) -> None:
+            fixed = _at_sizes(read(moved / MODEL), feeds)
+            (folder / MODEL).write_bytes(fixed.SerializeToString())
+            np.savez(folder / FEEDS, *feeds.values())
+            for number, array in enumerate(feeds.values()):
+                (folder / f"input-{number}.bin").write_bytes(array.tobytes())
+
+        moved = cached("model", ["weights", contents, method], move)
+        given = [(name, a.shape, hash_of(a.tobytes().hex())) for name, a in feeds.items()]
+        folder = cached(
+            "model", ["sized", digest(moved / MODEL), given, digest(Path(__file__))], fix
+        )
+    tensors = (Tensor(name=name, type=a.dtype.name, shape=a.shape) for name, a in feeds.items())
+    return Prepared(source, folder, moved / WEIGHTS, tuple(tensors), listen)
+
+
+def read(path: Path) -> ModelProto:
+    return onnx.load(path, load_external_data=False)
+
+
+def opset_of(model: ModelProto) -> int:
+    return int(
+        max((e.version for e in model.opset_import if e.domain in ("", "ai.onnx")), default=1)
+    )
+
+
+def importable(model: ModelProto) -> ModelProto:
+    """The importers know no old opsets."""
+    if opset_of(model) >= IMPORTERS_OPSET:
+        return model
+    try:
+        converted: ModelProto = version_converter.convert_version(model, IMPORTERS_OPSET)
+    except (
+        RuntimeError,
+        version_converter.ConvertError,
+        onnx.shape_inference.InferenceError,
+    ) as error:
+        cause = str(error).strip().splitlines()[0].rpartition("failed: ")[2][:200]
+        raise BuildError(f"It cannot be converted to opset {IMPORTERS_OPSET}: {cause}") from None
+    converted.ir_version = max(converted.ir_version, 8)
+    return converted
+
+
+def _at_sizes(model: ModelProto, feeds: dict[str, NDArray[Any]]) -> ModelProto:
+    graph = model.graph
+    # Old files list their weights as inputs, which keeps a runtime from folding them.
+    inputs = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+        for name, a in feeds.items()
+    ]
+    nodes = in_order(graph)
+    for field in ("input", "value_info", "node"):
+        graph.ClearField(field)
+    graph.input.extend(inputs)
+    graph.node.extend(nodes)
+    for output in graph.output:
+        if output.type.HasField("tensor_type"):
+            output.type.tensor_type.ClearField("shape")
+    model.ir_version = max(model.ir_version, 4)
+    return model
+
+
+def _with_probes(model: ModelProto, names: list[str]) -> ModelProto:
+    """Its outputs become each value's shape, and none of its elements, which tells its type."""
+    graph = model.graph
+    graph.ClearField("output")
+    constants = {"orch.flat": np.array([-1]), "orch.none": np.zeros(0, np.int64)}
+    graph.initializer.extend(numpy_helper.from_array(a, name) for name, a in constants.items())
+    for name in names:
+        shape, flat, empty = (f"orch.{part}.{name}" for part in ("shape", "flat", "empty"))
+        graph.node.extend([
+            helper.make_node("Shape", [name], [shape]),
+            helper.make_node("Reshape", [name, "orch.flat"], [flat]),
+            helper.make_node("Gather", [flat, "orch.none"], [empty]),
+        ])  # fmt: skip
+        graph.output.extend(map(helper.make_empty_tensor_value_info, (shape, empty)))
+    return model
+
+
+def _arrays(path: Path) -> list[NDArray[Any]]:
+    with np.load(path) as file:
+        arrays = [file[f"arr_{at}"] for at in range(len(file.files))]
+    path.unlink()
+    return arrays
+
+
+def _output(
+    model: ModelProto, value: onnx.ValueInfoProto, plain: NDArray[Any], optimised: NDArray[Any]
+) -> Tensor:
+    if not value.type.HasField("tensor_type") or plain.dtype.kind not in "biuf":
+        raise ValueError(f"its output '{value.name}' is no tensor of numbers.")
+    tensor = Tensor(name=value.name, type=plain.dtype.name, shape=plain.shape)
+    finite = np.abs(plain[np.isfinite(plain)].astype(float))
+    if value.name in _random_values(model) or plain.shape != optimised.shape or not finite.size:
+        return tensor
+    is_coarse = any(
+        "uantize" in node.op_type or node.op_type[0] == "Q" for node in model.graph.node
+    )
+    is_coarse |= any(each.data_type in _COARSE_TYPES for each in model.graph.initializer)
+    is_rounded = plain.dtype.kind == "f" or (is_coarse and plain.itemsize == 1)
+    share = _COARSE_MARGIN if is_coarse or plain.itemsize == 2 else _MARGIN
+    apart = distances(optimised, plain)
+    spread = 3 * float(apart[np.isfinite(apart)].max(initial=0))
+    margin = max(share * float(finite.max()), spread) if is_rounded else 0.0
+    return tensor.model_copy(update={"margin": margin})
+
+
+def _random_values(model: ModelProto) -> set[str]:
+    found: set[str] = set()
+    for node in model.graph.node:
+        if (is_standard(node) and node.op_type in NOISE) or found.intersection(node.input):
+            found.update(node.output)
+    return found - {""}

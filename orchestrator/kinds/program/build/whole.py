@@ -1,0 +1,74 @@
+"""One program, one variant, one target."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from orchestrator.schema.build import Build, Target
+from orchestrator.schema.errors import UnsupportedBuildError
+from orchestrator.schema.program import Program
+from orchestrator.schema.variant import Variant
+from orchestrator.toolchain.cache import cached_copy, digest, hash_of
+from orchestrator.toolchain.compile.setting import Setting, setting_of, suited
+from orchestrator.toolchain.compile.unit import built_for, compile_unit, cpu_notes, join, record_of
+from orchestrator.toolchain.cpus import triple_of
+from orchestrator.toolchain.llvm import Llvm
+from orchestrator.kinds.program.build.own_build import recorded_flags, run_own_build
+from orchestrator.toolchain.runtime.libraries import link_with_runtime
+
+
+class Made(NamedTuple):
+    executable: str
+    files: Mapping[str, Path]
+    """By name, with the executable."""
+    build: Build
+
+
+def build_whole(llvm: Llvm, program: Program, variant: Variant, target: Target) -> Made:
+    if program.prebuilt:
+        return _prebuilt(program, suited(program, variant, target))
+    setting = replace(setting_of(llvm, program, variant, target), is_program=True)
+    return _by_own_build(program, setting) if program.build else _from_sources(program, setting)
+
+
+def _from_sources(program: Program, setting: Setting) -> Made:
+    units = [compile_unit(setting, each, number) for number, each in enumerate(program.sources)]
+    code, name = join(units, setting), program.executable or Path(program.name).name
+    build = record_of(units, code, program.sources[0], setting, "program")
+    return Made(name, {name: link_with_runtime([], code, setting.target)}, build)
+
+
+def _by_own_build(program: Program, setting: Setting) -> Made:
+    name, files = run_own_build(program, setting)
+    sources = {name: file.sha256 for name, file in program.build_files.items()}
+    build = Build(
+        triple=triple_of(setting.target),
+        cpu=built_for(setting),
+        convention="program",
+        flags=recorded_flags(setting),
+        source_sha256=hash_of([program.build, sources]),
+        object_sha256=digest(files[name]),
+        vectorized=None,
+        notes=tuple(cpu_notes(setting)),
+    )
+    return Made(name, files, build)
+
+
+def _prebuilt(program: Program, target: Target) -> Made:
+    if not (paths := target.own(program.prebuilt)):
+        offered = " and ".join(platform for platform, _ in program.prebuilt)
+        raise UnsupportedBuildError(
+            f"it is prebuilt for {offered}, and this device is {target.platform}."
+        )
+    file, name = program.build_files[paths[0]], Path(paths[0]).name
+    build = Build(
+        triple=triple_of(target),
+        cpu="unknown",
+        convention="program",
+        flags={},
+        source_sha256=file.sha256,
+        object_sha256=file.sha256,
+        vectorized=None,
+    )
+    return Made(name, {name: cached_copy(file)}, build)

@@ -1,0 +1,106 @@
+"""The one reader of a kernel's machine code. Its answers are cached by the object's content.
+
+It reads what the linker makes of the object, since with -flto the object is no machine code.
+"""
+
+import importlib.metadata
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import TypeAdapter
+
+from orchestrator.machine_code.models import HotLoop
+from orchestrator.schema.build import Build, Convention
+from orchestrator.schema.errors import BuildError
+from orchestrator.schema.kernel import Signature
+from orchestrator.toolchain.cache import cached, digest
+from orchestrator.toolchain.compile.llvm_ir import C_INTERFACE
+from orchestrator.toolchain.zig import link_alone, zig_version
+
+if TYPE_CHECKING:
+    from orchestrator.machine_code.flow import Program
+
+# Of a kernel's estimated time. Scalar code around loops is seldom more than overhead.
+_LEAST_SHARE, _LEAST_SHARE_AROUND_LOOPS = 0.005, 0.2
+
+
+def entry_of(signature: Signature, convention: Convention) -> str:
+    return C_INTERFACE * (convention == "memref") + signature.function
+
+
+def measured_entry(build: Build, signature: Signature) -> str:
+    return build.function or entry_of(signature, build.convention)
+
+
+def is_vectorized(kernel_object: Path, triple: str, entry: str) -> bool:
+    """Whether any code that the kernel can reach computes on more than one lane."""
+
+    def read(program: "Program") -> str:
+        from orchestrator.machine_code.simd import has_simd
+
+        return str(any(has_simd(flow.code(flow.order)) for flow in program.functions.values()))
+
+    return _answer(kernel_object, triple, entry, "simd", read) == "True"
+
+
+def all_loops(kernel_object: Path, build: Build, signature: Signature) -> list[HotLoop]:
+    form = _loops_form()
+
+    def read(program: "Program") -> str:
+        from orchestrator.machine_code.loops import find_loops
+
+        return form.dump_json(find_loops(program, signature, build.convention == "memref")).decode()
+
+    entry, question = measured_entry(build, signature), signature.model_dump_json()
+    return form.validate_json(_answer(kernel_object, build.triple, entry, question, read))
+
+
+def hot_loop(kernel_object: Path, build: Build, signature: Signature) -> HotLoop | None:
+    """The costliest. None if the code has no loop and no arithmetic of its own."""
+    loops = that_matter(all_loops(kernel_object, build, signature))
+    # Unrolling an outer loop makes copies of the inner one, and none has the cost of them all.
+    inner = sum(loop.cost for loop in loops if loop.is_innermost)
+    return next((loop for loop in loops if loop.is_innermost or loop.cost > inner), None)
+
+
+def that_matter(loops: Sequence[HotLoop]) -> list[HotLoop]:
+    """The costliest first."""
+    loops = sorted(loops, key=lambda loop: -loop.cost)
+    total = sum(loop.cost for loop in loops)
+
+    def matters(loop: HotLoop) -> bool:
+        is_work = loop.is_innermost or (loop.vectorized and not loop.depth)
+        return loop.cost >= total * (_LEAST_SHARE if is_work else _LEAST_SHARE_AROUND_LOOPS)
+
+    return [*loops[:1], *filter(matters, loops[1:])]
+
+
+def _answer(
+    kernel_object: Path, triple: str, entry: str, question: str, read: Callable[["Program"], str]
+) -> str:
+    def make(folder: Path) -> None:
+        # The decoder takes longer to load than a cached run can spare.
+        from orchestrator.machine_code.flow import Program
+        from orchestrator.machine_code.image import read_image
+
+        image = read_image(link_alone(kernel_object, triple, entry))
+        if entry not in image.functions:
+            raise BuildError(f"The kernel's machine code has no function '{entry}'.")
+        (folder / "answer.txt").write_text(read(Program(image, entry)), encoding="utf-8")
+
+    key = [_reader(), digest(kernel_object), triple, entry, question]
+    return (cached("code", key, make) / "answer.txt").read_text(encoding="utf-8")
+
+
+@cache
+def _loops_form() -> TypeAdapter[list[HotLoop]]:
+    return TypeAdapter(list[HotLoop])
+
+
+@cache
+def _reader() -> list[str]:
+    """An answer holds only for the reader that gave it."""
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return [zig_version(), importlib.metadata.version("capstone"), *map(digest, sources)]

@@ -1,0 +1,1 @@
+"""`orch model`: a network's counts and predictions, beside its measured times."""

@@ -1,0 +1,138 @@
+"""What a network's tables need said: the findings, the convention, and all that was left out."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from orchestrator.display import units
+from orchestrator.model_report.times import Measurement, Timing, by_gain, summed
+from orchestrator.networks.models import Convention, Count
+from orchestrator.schema.base import grouped
+
+CONVENTIONS: dict[Convention, str] = {
+    "fused": "convolutions, fully connected layers, matrix products and residual adds (two reads "
+    "and a write), with batch norm and activations fused",
+    "conv-fc": "convolutions, fully connected layers and matrix products alone, with batch norm "
+    "and activations fused",
+    "all": "every operator, with none fused",
+}
+
+
+def total_of(count: Count) -> str:
+    return "Incomplete total" if count.not_counted else "Total"
+
+
+def title_of(count: Count) -> str:
+    network = count.network
+    inputs = ", ".join(
+        f"{tensor.name} {'×'.join(map(str, tensor.shape)) or 'scalar'}"
+        for tensor in network.inputs[:3]
+    )
+    more = f" and {len(network.inputs) - 3} more" if len(network.inputs) > 3 else ""
+    types = ", ".join(dict.fromkeys(row.layer.dtype for row in count.layers if row.layer.macs))
+    return "; ".join(filter(None, [f"{network.name}: {inputs}{more}", types]))
+
+
+def findings_of(count: Count, measurement: Measurement | None) -> Iterator[str]:
+    total = count.total.traffic
+    intensity = "" if total.intensity is None else f": {total.intensity:,.4g} MAC/byte"
+    scope = "In the counted part alone" if count.not_counted else "In all"
+    yield f"{scope}, {total.macs:,} MACs and {total.bytes:,} bytes of traffic{intensity}."
+    yield (
+        f"The whole model has {units.size(count.network.weight_bytes)} of weights, of which the "
+        f"counted layers read {units.size(total.weight_bytes)}."
+    )
+    if missed := len(count.not_counted):
+        yield f"The totals are incomplete. Operators not counted: {missed}."
+    yield _crossover(count)
+    if peak := count.peak:
+        yield f"Live activations peak at {units.size(peak.size_bytes)}, in {peak.layer}."
+    if count.layers:
+        yield from (_predicted(count, machine.name) for machine in count.machines)
+    if measurement is None:
+        return
+    for timing in measurement.timings:
+        is_doubtful = any(time.row.cautions for time in timing.times if time)
+        yield _measured(measurement, timing) + (" The notes have warnings." if is_doubtful else "")
+
+
+def notes_of(count: Count) -> Iterator[str]:
+    yield (
+        f"Counted (--count {count.convention}): {CONVENTIONS[count.convention]}. Traffic is "
+        "weights and inputs read once and outputs written once, with no bias or padding. "
+        "Reuse is MACs for each element moved."
+    )
+    if count.fused_ops:
+        yield f"Fused: {_tally(count.fused_ops)}."
+    if count.left_out_ops:
+        yield f"Left out, but in --count all: {_tally(count.left_out_ops)}."
+    if count.network.free_ops:
+        yield f"Views and constants, which move no data: {_tally(count.network.free_ops)}."
+    if count.machines:
+        yield from _predictions(count)
+    yield from _not_counted(count)
+
+
+def _crossover(count: Count) -> str:
+    crossover = count.crossover
+    if crossover is None:
+        return "Weights never overtake activations."
+    before = crossover.weight_share_before
+    return (
+        f"Weights overtake activations at {crossover.layer}, layer {crossover.position + 1} of "
+        f"{len(count.layers)}: they are {units.percent(crossover.weight_share_after)} of the "
+        f"traffic from there on{'' if before is None else f', and {units.percent(before)} before'}."
+    )
+
+
+def _predicted(count: Count, machine: str) -> str:
+    floor = count.total.floors[machine]
+    by_kind = {kind: part.floors[machine].predicted_ns for kind, part in count.kinds.items()}
+    kind = max(by_kind, key=by_kind.__getitem__)
+    return (
+        f"{machine}: {'the counted part alone is ' * bool(count.not_counted)}"
+        f"predicted to take at least {units.duration(floor.predicted_ns)} on one core, "
+        f"or {units.duration(floor.dram_only_ns)} from DRAM only. The largest part, "
+        f"{units.duration(by_kind[kind])}, is in {kind} layers."
+    )
+
+
+def _measured(measurement: Measurement, timing: Timing) -> str:
+    total = timing.total
+    layers = f"{total.layers} of {len(timing.times)} layers"
+    if not total.layers:
+        return f"{timing.label}: no layer was measured. The notes say why."
+    if timing.emulated:
+        return f"{timing.label}: {layers} gave the right output under emulation."
+    text = f"{timing.label}: {layers}, measured alone, sum to {units.duration(total.sum_ns)}"
+    if not (groups := by_gain(timing)):
+        return f"{text}."
+    first, *equals = groups[0]
+    gain_ns = summed([timing.times[place] for place in groups[0]]).gain_ns
+    return (
+        f"{text}: {units.percent(total.efficiency)} of the roof. The most to gain, "
+        f"{units.duration(gain_ns)}, is in {measurement.layers[first].layer.name}"
+        f"{' and its equals' if equals else ''}."
+    )
+
+
+def _predictions(count: Count) -> Iterator[str]:
+    yield (
+        "Times are floors, summed over layers that each run alone. Predicted lets a layer's data "
+        "sit in the fastest cache that holds it; DRAM only sends all of it to main memory."
+    )
+    for machine in count.machines:
+        origins = {row.floors[machine.name].cache_aware.origin for row in count.layers}
+        source = "measured on it" if "measured" in origins else "from a profile"
+        doubt = ", except those marked *, which are assumed" if "assumed" in origins else ""
+        yield f"The ceilings of {machine.name} are {source}{doubt}."
+
+
+def _not_counted(count: Count) -> Iterator[str]:
+    for reason, layers in grouped(count.not_counted, lambda layer: layer.reason).items():
+        named = ", ".join(f"{layer.op} '{layer.name}'" for layer in layers[:3])
+        which = named if len(layers) <= 3 else _tally(Counter(layer.op for layer in layers))
+        yield f"Not counted, because {reason}: {which}."
+
+
+def _tally(ops: Mapping[str, int]) -> str:
+    return ", ".join(f"{number} {op}" for op, number in Counter(ops).most_common())
