@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "../../../runtime/bf16.h"
+#include "../../../toolchain/runtime/bf16.h"
 #include "../harness.h"
 
 /* For each output, in the trial that was loaded last. */

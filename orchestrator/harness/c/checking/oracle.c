@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "../../../runtime/bf16.h"
+#include "../../../toolchain/runtime/bf16.h"
 #include "../harness.h"
 #include "../../../toolchain/runtime/os.h"
 

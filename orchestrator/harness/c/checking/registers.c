@@ -1,6 +1,6 @@
 /* Calls the kernel with a mark in each register that a function must preserve, and sees what is
  * there afterwards. The stand-in keeps nothing on the stack, where arguments may be. */
-#include "../../../plugin/marks.h"
+#include "../../../toolchain/plugin/marks.h"
 #include "../harness.h"
 
 /* In the order of _CALLEE_SAVED in runner/record.py, with the stack pointer last. */
