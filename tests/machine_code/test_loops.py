@@ -73,7 +73,7 @@ def test_a_scalar_nest_outweighs_a_vector_loop_beside_it():
 
 
 def test_a_tile_of_vector_contract_is_found_in_its_nest():
-    text = (Path(__file__).with_name("lowering") / "contract.mlir").read_text()
+    text = (Path(__file__).parents[1] / "toolchain/lowering/contract.mlir").read_text()
     text = text.replace("16x16", "256x256").replace("constant 16", "constant 256")
     loop = explain(kernel_from("k.mlir", text, ("in", "in", "result"))).loop
     assert (loop.depth, loop.lanes, loop.elements) == (3, 4, 4 * 4 * 4)
