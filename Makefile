@@ -48,6 +48,7 @@ lint: .venv/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python .ci/include_layers.py
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "orch needs Python 3.11 or newer. Name one: make PYTHON=..."; exit 2; }
