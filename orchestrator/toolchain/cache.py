@@ -9,8 +9,8 @@ import shutil
 import stat
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -55,8 +55,7 @@ def steps_built() -> int:
 
 def cached(kind: str, key: object, make: Make) -> Path:
     """The folder of the step with this JSON-like key. Its path is a hash of its contents."""
-    step = cache_dir() / "builds" / kind / hash_of([_FORMAT, key])[:32]
-    mark_used(step)
+    step = _step_folder(kind, key)
     entry = _find(step) or _build(step, partial(_keeping_refusal, make))
     if (refusal := entry / _REFUSAL).exists():
         raise BuildError(os.fsdecode(refusal.read_bytes()))
@@ -183,9 +182,29 @@ def _holds(entry: Path, made: Mapping[str, str]) -> bool:
 
 
 def _build(step: Path, make: Make) -> Path:
+    with _locked(step):
+        return _find(step) or _make_entry(step, make)
+
+
+@contextmanager
+def working_folder(kind: str, key: object) -> Iterator[Path]:
+    """Locks and yields a folder that keeps what is put there, until it has long been unused."""
+    folder = _step_folder(kind, key)
+    with _locked(folder):
+        yield folder
+
+
+def _step_folder(kind: str, key: object) -> Path:
+    folder = cache_dir() / "builds" / kind / hash_of([_FORMAT, key])[:32]
+    mark_used(folder)
+    return folder
+
+
+@contextmanager
+def _locked(step: Path) -> Iterator[None]:
     try:
         with process.locked(step / "lock"):
-            return _find(step) or _make_entry(step, make)
+            yield
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.ENOTDIR):
             raise BuildError(

@@ -175,3 +175,29 @@ def test_bisect_follows_one_benchmark_of_a_program(tmp_path, orch):
     found = orch("bisect", "-k", "p/b", "--good=HEAD~3", "--format=json").json
     assert found["first_slow"]["title"] == "change 2"
     assert "several benchmarks: a, b" in orch("bisect", "-k", "p", "--good=HEAD~3", status=2).stderr
+
+
+def test_cmake_follows_a_library_outside_the_folder(tmp_path, orch):
+    need("cmake")
+    library = {"CMakeLists.txt": "add_library(work work.c)", "work.c": "int work() { return 1; }"}
+    project = f"""
+        cmake_minimum_required(VERSION 3.23)
+        project(p C)
+        add_subdirectory({write_folder(tmp_path, "lib", library)} lib)
+        add_executable(bench main.c)
+        target_link_libraries(bench work)
+    """
+    manifest = "build: cmake -B build && cmake --build build\nexecutable: build/bench"
+    main = "int work();\nint main() { return work(); }"
+    write_folder(
+        tmp_path, "p", {"CMakeLists.txt": project, "main.c": main, "program.yaml": manifest}
+    )
+
+    def build():
+        done = orch("build", "-k", "p", "--variant=opt3_llc3", "--format=json")
+        status = subprocess.run([tmp_path / done.rows[0]["executable"]]).returncode
+        return status, "Nothing to compile" in done.stderr
+
+    assert [build(), build()] == [(1, False), (1, True)]
+    write_folder(tmp_path, "lib", {"work.c": "int work() { return 2; }"})
+    assert build() == (2, False)

@@ -1,4 +1,4 @@
-"""Whole folders of a program's files."""
+"""Lists the files in a program's folders."""
 
 import os
 import re
@@ -15,14 +15,14 @@ MAX_FILES = 20_000
 # With what an earlier build for the controller left, make would find nothing to do.
 _LEFT_BY_A_BUILD = re.compile(r".*\.(o|obj|gch|pch|pyc)|CMakeCache\.txt|CMakeFiles")
 _NOT_SOURCES = (".git", ".hg", ".svn", ".venv", TUNED_FILE)
-_MARKS = ("CMakeCache.txt", "[0-9]*/run.json", f"{SEARCHES}/[0-9]*.jsonl")
-"""Of a build's folder, and of a folder of results."""
+_OUTPUT_FOLDER_MARKS = ("CMakeCache.txt", "[0-9]*/run.json", f"{SEARCHES}/[0-9]*.jsonl")
+"""A folder that holds one of these is a CMake build folder, or a folder of results."""
 
 
 def files_under(
     folder: Path, named_by: Node, leaves_out: Callable[[Path], bool] = lambda path: False
 ) -> dict[str, File]:
-    """By their paths from `folder`. Links are followed, but not in circles."""
+    """Returns the files by their paths from `folder`. Links are followed, but not in circles."""
     paths: list[Path] = []
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent)
@@ -42,14 +42,14 @@ def files_under(
 
 
 def build_files(manifest: Path, executable: str | None, named_by: Node) -> dict[str, File]:
-    """The manifest's folder, without what would tie a build to this machine or to a run."""
+    """Returns the files to copy for a `build`: the manifest's folder, without old outputs and runs."""
     folder = manifest.parent
 
     def leaves_out(path: Path) -> bool:
         if _LEFT_BY_A_BUILD.fullmatch(path.name) or path.name in _NOT_SOURCES:
             return True
         if os.path.isdir(path):
-            return any(found for mark in _MARKS for found in path.glob(mark))
+            return any(found for mark in _OUTPUT_FOLDER_MARKS for found in path.glob(mark))
         if path.suffix == ".a":
             return any(path.parent.glob("*.o"))
         return path == manifest or (executable is not None and path == folder / executable)

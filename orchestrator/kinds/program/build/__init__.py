@@ -1,1 +1,1 @@
-"""From a program's sources, its own build or a prebuilt file to an executable."""
+"""Makes an executable from a program's sources, its own build or a prebuilt file."""

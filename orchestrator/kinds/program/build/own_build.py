@@ -1,19 +1,25 @@
-"""Runs a program's own make or CMake, in a copy of its folder and with our cross compilers."""
+"""Runs a program's own make or CMake, in a copy of its folder and with our cross compilers.
+
+A build may read anything: another Makefile, a file that it copies in, a variable, the network. So
+it is run every time, in a fresh copy, and what is cached is each compilation, in driver.py.
+"""
 
 import json
 import os
 import shlex
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from orchestrator.kinds.program.build.calls import Call, files_written, included_digests, read_calls
 from orchestrator.schema.build import ANY_PLATFORM
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Language
-from orchestrator.schema.program import Program
+from orchestrator.schema.program import File, Program
 from orchestrator.system.executables import platform_of
-from orchestrator.toolchain.cache import cached, copy_checked, digest
+from orchestrator.toolchain.cache import cached, copy_checked, digest, hash_of, working_folder
 from orchestrator.toolchain.compile.clang import (
     compiler_flags,
     header_flags,
@@ -39,44 +45,81 @@ _DRIVER = Path(__file__).with_name("driver.py")
 _TOOLCHAIN = Path(__file__).with_name("toolchain.cmake")
 _LANGUAGES: tuple[Language, ...] = ("c", "c++", "asm")
 _CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".C", ".c++")
-_WORK, _TOOLS, _OUT, _USED = ".work", ".tools", ".out", "used"
+_WORK, _TOOLS, _OUT = ".work", ".tools", ".out"
+# 1 January 2000. Some archive formats cannot hold 1970.
+_FIXED_DATE = "946684800"
 
 
-def run_own_build(program: Program, setting: Setting) -> tuple[str, dict[str, Path]]:
-    """The executable's name, and every file that the build left in OUT."""
+class BuildOutput(NamedTuple):
+    executable: str
+    files: Mapping[str, Path]
+    """Every file that the build left in OUT, by name."""
+    included_sha256: str | None
+    notes: Sequence[str]
+
+
+def run_own_build(program: Program, setting: Setting) -> BuildOutput:
     has_cxx = any(name.endswith(_CXX_SUFFIXES) for name in program.build_files)
     has_cxx |= any(name.endswith("CMakeLists.txt") for name in program.build_files)
     plan = _plan(setting, has_cxx)
-
-    def make(folder: Path) -> Iterable[Path]:
-        work, tools, out = (folder / name for name in (_WORK, _TOOLS, _OUT))
-        for name, file in program.build_files.items():
-            (work / name).parent.mkdir(parents=True, exist_ok=True)
-            copy_checked(file, work / name)
-        for each in (work, tools, out):
-            each.mkdir(exist_ok=True)
-        env = _lay_out_tools(tools, plan, setting) | {"OUT": str(out)}
-        try:
-            command = ["/bin/sh", "-ec", str(program.build)]
-            run_stage("Its build", command, work, env=env, deadline_s=LINK_DEADLINE_S)
-        except BuildError as error:
-            message = str(error).replace(f"{work}/", "").replace(f"{tools}/", "")
-            raise BuildError(with_link_advice(with_macro_advice(message, setting))) from None
-        _collect(program, setting, folder)
-        for each in (work, tools, out):
-            shutil.rmtree(each)
-        included = (path for d in setting.flags.include_dirs for path in Path(d).rglob("*"))
-        return [*included, *map(Path, setting.target.own(setting.flags.archives))]
-
-    sources = {name: file.sha256 for name, file in program.build_files.items()}
     tools = [setting.llvm.info.digest, setting.compiler and setting.compiler.digest, zig_version()]
-    key = [program.build, program.executable, sources, plan, tools, digest(_DRIVER)]
-    files = {path.name: path for path in cached("make", [*key, digest(_TOOLCHAIN)], make).iterdir()}
-    return _executable(program, files), files
+    # The sources are not in the key: objects can be reused only if the folder's path stays.
+    key = [program.name, program.build, plan, tools, digest(_DRIVER)]
+    with working_folder("make", key) as folder:
+        root, objects = folder.resolve() / "partial", folder.resolve() / "objects"
+        objects.mkdir(exist_ok=True)
+        _remove(root)
+        try:
+            own_files = _copy_sources(program, root)
+            calls = _run_command(program, setting, root, {**plan, "objects": str(objects)})
+            files = _collect(program, setting, root, calls)
+            included = included_digests(calls, root, own_files)
+            notes = _notes(calls, root)
+        finally:
+            _remove(root)
+        _drop_unused(objects, calls)
+    included |= {digest(Path(path)) for path in setting.target.own(setting.flags.archives)}
+    included_sha256 = hash_of(sorted(included)) if included else None
+    return BuildOutput(_executable(program, files), files, included_sha256, notes)
+
+
+def _remove(root: Path) -> None:
+    """Removes the build's folder, even if the build made parts of it read-only."""
+    for parent, folders, _ in os.walk(root):
+        for path in (Path(parent, name) for name in folders):
+            if not path.is_symlink():
+                path.chmod(0o700)
+    shutil.rmtree(root, ignore_errors=True)
+
+
+def _copy_sources(program: Program, root: Path) -> dict[Path, File]:
+    """Makes the build's folders, and returns the program's files by the paths of their copies."""
+    for name in (_WORK, _TOOLS, _OUT):
+        (root / name).mkdir(parents=True)
+    copies = {root / _WORK / name: file for name, file in program.build_files.items()}
+    for path, file in copies.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        copy_checked(file, path)
+    return copies
+
+
+def _run_command(
+    program: Program, setting: Setting, root: Path, plan: Mapping[str, object]
+) -> list[Call]:
+    """Runs `build`, and returns its calls of our tools."""
+    work, tools = root / _WORK, root / _TOOLS
+    env = _install_tools(tools, plan, setting) | {"OUT": str(root / _OUT)}
+    try:
+        command = ["/bin/sh", "-ec", str(program.build)]
+        run_stage("Its build", command, work, env=env, deadline_s=LINK_DEADLINE_S)
+    except BuildError as error:
+        message = str(error).replace(f"{work}/", "").replace(f"{tools}/", "")
+        raise BuildError(with_link_advice(with_macro_advice(message, setting))) from None
+    return read_calls(tools / "calls")
 
 
 def recorded_flags(setting: Setting) -> dict[str, tuple[str, ...]]:
-    """The build's own come before these."""
+    """Returns the flags that the driver adds, by tool. The build's own come before these."""
     front_end = tuple(compiler_flags(setting, "c"))
     if setting.compiler:
         return {"cc": (setting.compiler.version, *front_end)}
@@ -85,7 +128,7 @@ def recorded_flags(setting: Setting) -> dict[str, tuple[str, ...]]:
 
 
 def _plan(setting: Setting, has_cxx: bool) -> dict[str, object]:
-    """What driver.py goes by."""
+    """Returns the tools and flags that driver.py is to use."""
     llvm, target, other = setting.llvm, setting.target, setting.compiler
     compilers = {
         language: {
@@ -105,18 +148,20 @@ def _plan(setting: Setting, has_cxx: bool) -> dict[str, object]:
         "compilers": compilers,
         "stages": [[str(llvm.tool(tool)), *setting.staged_flags(tool)] for tool in staged],
         "linker": [str(zig_path()), "cc", *link_options(target)],
+        "archiver": [str(zig_path()), "ar"],
         "libraries": [*map(str, libraries), "-lm"],
     }
 
 
-def _lay_out_tools(tools: Path, plan: dict[str, object], setting: Setting) -> dict[str, str]:
-    """Returns the build's environment."""
+def _install_tools(tools: Path, plan: Mapping[str, object], setting: Setting) -> dict[str, str]:
+    """Writes the compilers' wrapper scripts into `tools`, and returns the build's environment."""
+    (tools / "calls").mkdir()
     (tools / "plan.json").write_text(json.dumps(plan))
     driver = [sys.executable, "-I", "-S", str(_DRIVER), str(tools)]
     commands = {
         "CC": ("orch-cc", [*driver, "c"]),
         "CXX": ("orch-c++", [*driver, "c++"]),
-        "AR": ("orch-ar", [str(zig_path()), "ar"]),
+        "AR": ("orch-ar", [*driver, "ar"]),
         "RANLIB": ("orch-ranlib", [str(zig_path()), "ranlib"]),
     }
     for name, words in commands.values():
@@ -136,18 +181,22 @@ def _lay_out_tools(tools: Path, plan: dict[str, object], setting: Setting) -> di
         **dict.fromkeys(("CPPFLAGS", "LDFLAGS"), ""),
         "CMAKE_TOOLCHAIN_FILE": str(_TOOLCHAIN),
         "CMAKE_BUILD_PARALLEL_LEVEL": str(os.cpu_count() or 1),
+        # Or `__TIME__` would make other code of the same source on every night.
+        "SOURCE_DATE_EPOCH": os.environ.get("SOURCE_DATE_EPOCH", _FIXED_DATE),
         "ORCH_TOOLS": str(tools),
         "ORCH_PLATFORM": setting.target.platform,
     }
 
 
-def _collect(program: Program, setting: Setting, folder: Path) -> None:
-    """Moves what was built up into `folder`, and sees that it is ours."""
+def _collect(
+    program: Program, setting: Setting, folder: Path, calls: Sequence[Call]
+) -> dict[str, Path]:
+    """Checks that our compilers made the executable, and returns cached copies of the outputs."""
     made = {path.name: path for path in (folder / _OUT).iterdir() if path.is_file()}
     if not made and program.executable and (folder / _WORK / program.executable).is_file():
         made = {Path(program.executable).name: folder / _WORK / program.executable}
     name = _executable(program, made)
-    if not (folder / _TOOLS / _USED).exists():
+    if not any(call.written for call in calls if call.tool != "ar"):
         raise BuildError(
             "Its build called neither $CC nor $CXX, so every variant would be the same code. "
             "Have it use them, or give the executable as `prebuilt`."
@@ -157,8 +206,31 @@ def _collect(program: Program, setting: Setting, folder: Path) -> None:
             f"Its build made {name} for {platform or 'no known platform'}, and this device is "
             f"{setting.target.platform}. Have it compile and link with $CC or $CXX."
         )
-    for name, path in made.items():
-        shutil.copy(path, folder / name)
+
+    def copy(entry: Path) -> None:
+        for name, path in made.items():
+            shutil.copy(path, entry / name)
+
+    entry = cached("built", {name: digest(path) for name, path in made.items()}, copy)
+    return {name: entry / name for name in made}
+
+
+def _notes(calls: Sequence[Call], root: Path) -> list[str]:
+    """Warns of objects that outlive the build, which make would take for up to date."""
+    outside = [path for path in files_written(calls) if not path.is_relative_to(root)]
+    if not outside:
+        return []
+    return [
+        f"Its build wrote {min(outside)}, outside its folder, where the build of another variant "
+        "or night may reuse it. Have it write only in the folder that it starts in."
+    ]
+
+
+def _drop_unused(objects: Path, calls: Sequence[Call]) -> None:
+    used = {key for call in calls for key in call.cache_keys}
+    for entry in objects.iterdir():
+        if entry.name not in used:
+            entry.unlink()
 
 
 def _executable(program: Program, files: dict[str, Path]) -> str:

@@ -1,10 +1,11 @@
-"""One program, one variant, one target."""
+"""Builds one program in one variant for one target."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from orchestrator.kinds.program.build.own_build import recorded_flags, run_own_build
 from orchestrator.schema.build import Build, Target
 from orchestrator.schema.errors import UnsupportedBuildError
 from orchestrator.schema.program import Program
@@ -14,33 +15,32 @@ from orchestrator.toolchain.compile.setting import Setting, setting_of, suited
 from orchestrator.toolchain.compile.unit import built_for, compile_unit, cpu_notes, join, record_of
 from orchestrator.toolchain.cpus import triple_of
 from orchestrator.toolchain.llvm import Llvm
-from orchestrator.kinds.program.build.own_build import recorded_flags, run_own_build
 from orchestrator.toolchain.runtime.libraries import link_with_runtime
 
 
-class Made(NamedTuple):
+class BuiltProgram(NamedTuple):
     executable: str
     files: Mapping[str, Path]
-    """By name, with the executable."""
+    """The executable and the other files that were built, by name."""
     build: Build
 
 
-def build_whole(llvm: Llvm, program: Program, variant: Variant, target: Target) -> Made:
+def build_whole(llvm: Llvm, program: Program, variant: Variant, target: Target) -> BuiltProgram:
     if program.prebuilt:
         return _prebuilt(program, suited(program, variant, target))
     setting = replace(setting_of(llvm, program, variant, target), is_program=True)
     return _by_own_build(program, setting) if program.build else _from_sources(program, setting)
 
 
-def _from_sources(program: Program, setting: Setting) -> Made:
+def _from_sources(program: Program, setting: Setting) -> BuiltProgram:
     units = [compile_unit(setting, each, number) for number, each in enumerate(program.sources)]
     code, name = join(units, setting), program.executable or Path(program.name).name
     build = record_of(units, code, program.sources[0], setting, "program")
-    return Made(name, {name: link_with_runtime([], code, setting.target)}, build)
+    return BuiltProgram(name, {name: link_with_runtime([], code, setting.target)}, build)
 
 
-def _by_own_build(program: Program, setting: Setting) -> Made:
-    name, files = run_own_build(program, setting)
+def _by_own_build(program: Program, setting: Setting) -> BuiltProgram:
+    output = run_own_build(program, setting)
     sources = {name: file.sha256 for name, file in program.build_files.items()}
     build = Build(
         triple=triple_of(setting.target),
@@ -48,14 +48,15 @@ def _by_own_build(program: Program, setting: Setting) -> Made:
         convention="program",
         flags=recorded_flags(setting),
         source_sha256=hash_of([program.build, sources]),
-        object_sha256=digest(files[name]),
+        included_sha256=output.included_sha256,
+        object_sha256=digest(output.files[output.executable]),
         vectorized=None,
-        notes=tuple(cpu_notes(setting)),
+        notes=(*cpu_notes(setting), *output.notes),
     )
-    return Made(name, files, build)
+    return BuiltProgram(output.executable, output.files, build)
 
 
-def _prebuilt(program: Program, target: Target) -> Made:
+def _prebuilt(program: Program, target: Target) -> BuiltProgram:
     if not (paths := target.own(program.prebuilt)):
         offered = " and ".join(platform for platform, _ in program.prebuilt)
         raise UnsupportedBuildError(
@@ -71,4 +72,4 @@ def _prebuilt(program: Program, target: Target) -> Made:
         object_sha256=file.sha256,
         vectorized=None,
     )
-    return Made(name, {name: cached_copy(file)}, build)
+    return BuiltProgram(name, {name: cached_copy(file)}, build)
