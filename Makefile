@@ -5,7 +5,7 @@ PYTHON ?= $(shell for p in python3.14 python3.13 python3.12 python3.11 python3; 
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 
-.PHONY: run test thorough model-test lab-test board board-test demo bench lint
+.PHONY: run test thorough model-test lab-test board board-test demo bench bench-check lint
 
 run: .venv/has-run ## Measure the shipped inventory. ARGS adds options.
 	$(BIN)/orch run --hosts inventory/lab.yaml $(ARGS)
@@ -40,6 +40,9 @@ demo: .venv/has-run ## Run the whole job over SSH, against a private server on t
 
 bench: .venv/has-test ## Check the speed targets. ARGS names some; see docs/method/benchmarks.md.
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-check: .venv/has-test ## Check that every section of bench works, in a tiny form that judges no time.
+	$(BIN)/python -m benchmarks --tiny $(ARGS)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

@@ -1,7 +1,8 @@
 """Writes signature.h: the part of the harness that calls one kernel. See c/call.c.
 
 Buffers and scalars go by number here, so no text of the user's but the functions' symbols, which
-are C identifiers, reaches the compiler.
+are C identifiers, reaches the compiler. The header is valid C++ too, so that a driver for Google
+Benchmark can make the very same call.
 """
 
 from math import prod
@@ -36,7 +37,7 @@ def signature_header(layout: Layout, convention: Convention) -> str:
         f"  {call.statement('orch_kernel')} }}",
         f"{_INLINE} void orch_invoke_as(__typeof__(orch_kernel) *stand_in, struct arguments *in,",
         f"  struct returned *out) {{ {call.statement('stand_in')} }}",
-        f"{_INLINE} _Bool orch_set_up(struct arguments *in) {{ {call.set_up()} }}",
+        f"{_INLINE} int orch_set_up(struct arguments *in) {{ {call.set_up()} }}",
         f"{_INLINE} void orch_blocks(const struct returned *out, void **blocks) {{",
         f"  {' '.join(call.blocks())} }}",
         f"{_INLINE} void orch_locate(char *const *regions, const struct returned *out,",

@@ -1,5 +1,0 @@
-source: headers.c
-params: {N: 1024}
-args:
-  - {name: x, dtype: f32, shape: [N]}
-  - {name: y, dtype: f32, shape: [N], role: out}

@@ -1,0 +1,1 @@
+"""The tools that orch is set beside."""

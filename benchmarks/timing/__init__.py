@@ -1,0 +1,1 @@
+"""The sections on how well orch times code."""
