@@ -25,15 +25,23 @@ class DeviceHealth:
 
 
 def health_of(
-    results: Sequence[CaseResult], devices: Mapping[str, DeviceRecord]
+    results: Sequence[CaseResult], devices: Mapping[str, DeviceRecord], dropped: Sequence[str]
 ) -> list[DeviceHealth]:
-    """Devices in trouble come first."""
+    """Returns each board's state, those in trouble first. The `dropped` ones left their pools."""
     by_device = grouped(results, lambda result: board_label(result.case.device, result.member))
-    states = [_health(name, devices.get(name), own) for name, own in by_device.items()]
+    states = [
+        _health(name, devices.get(name), by_device.get(name, []), name in dropped)
+        for name in dict.fromkeys([*by_device, *dropped])
+    ]
     return sorted(states, key=lambda state: not state.troubles)
 
 
-def _health(name: str, record: DeviceRecord | None, results: Sequence[CaseResult]) -> DeviceHealth:
+def _health(
+    name: str, record: DeviceRecord | None, results: Sequence[CaseResult], has_dropped_out: bool
+) -> DeviceHealth:
+    troubles = list(dict.fromkeys(_troubles(record, results)))
+    if has_dropped_out:
+        troubles.insert(0, "dropped out")
     readings = [reading for result in results for reading in result.health]
     launches = [launch for result in results for launch in result.launches]
     governors = [each.governor for each in readings] or [record.facts.governor if record else None]
@@ -46,7 +54,7 @@ def _health(name: str, record: DeviceRecord | None, results: Sequence[CaseResult
         governor=", ".join(dict.fromkeys(filter(None, governors))) or units.MISSING,
         rounds=len(launches),
         spoiled_rounds=sum(launch.spoiled is not None for launch in launches),
-        troubles=list(dict.fromkeys(_troubles(record, results))),
+        troubles=troubles,
     )
 
 

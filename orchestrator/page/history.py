@@ -1,76 +1,190 @@
-"""A history's chart, as coordinates in a box of 1,000 by 100 that the browser stretches."""
+"""A history's chart, as coordinates in percent of a box that the browser stretches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC
 from itertools import pairwise
 from math import log, sqrt
 from statistics import median
+from typing import NamedTuple
 
-from orchestrator.tracking.history.models import ChangePoint, History
-from orchestrator.tracking.history.table import buckets, by_title
+from orchestrator.display.units import duration, percent
+from orchestrator.page.findings import Finding
+from orchestrator.schema.base import grouped
+from orchestrator.schema.results import Case
+from orchestrator.tracking.history.models import ChangePoint, History, Point
+from orchestrator.tracking.history.table import buckets, day, title_of
 
 _MOST_COLUMNS = 120
 _MOST_DOTS = 45
 _LEAST_RANGE = 1.10
-"""So that a steady case looks flat."""
+"""The height spans at least this factor, so that a steady case looks flat."""
+_LABEL_WIDTH = 36
+"""The room that a date takes above a phone's chart, in percent."""
+
+
+class Reading(NamedTuple):
+    """What the chart says when a point is touched."""
+
+    x: float
+    y: float
+    text: str
+
+
+class Mark(NamedTuple):
+    """A vertical line at the first run of a step or of an alarm."""
+
+    x: float
+    tone: str
+    label: str
+    """Its date, or empty where that would cover a later mark's."""
 
 
 @dataclass(frozen=True)
 class Chart:
+    case: Case
+    """As the page's run has it."""
     history: History
-    low_ns: float
-    high_ns: float
+    top: str
+    bottom: str
+    first_day: str
+    last_day: str
     line: str
     band: str
-    """Each run's interval; where runs share a column, the least and greatest of their times."""
+    """Each run's interval; where runs share a column, the least and greatest of their values."""
     dots: str
+    failures: str
     levels: str
-    steps: list[tuple[int, ChangePoint]]
+    readings: Sequence[Reading]
+    marks: Sequence[Mark]
+    other_figure: str
+    """Why the case's alarm gives another figure than the chart, if it does."""
+
+    @staticmethod
+    def tone_of(step: ChangePoint) -> str:
+        if step.cause == "drift":
+            return "drift"
+        return "bad" if step.ratio > 1 else "good"
 
 
-def charts_of(histories: Sequence[History]) -> dict[str, list[Chart]]:
-    """By device and kernel, those with the latest steps first."""
+def charts_of(
+    cases: Iterable[Case], histories: Mapping[object, History], findings: Mapping[object, Finding]
+) -> dict[str, list[Chart]]:
+    """Returns charts by device and kernel: first those with a finding, then the latest steps."""
+    charts = []
+    for key, case in {case.key: case.case for case in cases}.items():
+        history, finding = histories.get(key), findings.get(key)
+        if history and len(history.points) >= (1 if finding else 2):
+            charts.append(_chart(case, history, finding))
 
-    def latest_step(group: tuple[str, list[History]]) -> float:
-        steps = (step for history in group[1] for step in history.change_points)
-        return max((step.started_at.timestamp() for step in steps), default=0)
+    def urgency(group: tuple[str, list[Chart]]) -> tuple[bool, float]:
+        steps = (step for chart in group[1] for step in chart.history.change_points)
+        latest_step = max((step.started_at.timestamp() for step in steps), default=0)
+        return any(chart.case.key in findings for chart in group[1]), latest_step
 
-    groups = by_title(history for history in histories if len(history.points) > 1).items()
-    ordered = sorted(groups, key=latest_step, reverse=True)
-    return {title: list(map(_chart, own)) for title, own in ordered}
+    groups = grouped(charts, lambda chart: title_of(chart.history.case))
+    return dict(sorted(groups.items(), key=urgency, reverse=True))
 
 
-def _chart(history: History) -> Chart:
-    """Runs are evenly spaced, and times logarithmic."""
-    times = [point.median_ns for point in history.points]
-    middle, half = sqrt(min(times) * max(times)), sqrt(max(max(times) / min(times), _LEAST_RANGE))
-    low_ns, high_ns = middle / half**1.2, middle * half**1.2
+class _Axes:
+    """Runs are evenly spaced, and values logarithmic."""
 
-    def x(index: float) -> int:
-        return round(1000 * (index + 0.5) / len(times))
+    def __init__(self, history: History) -> None:
+        self._places = {point.run_id: place for place, point in enumerate(history.points)}
+        values = [point.median_ns for point in history.points]
+        middle = sqrt(min(values) * max(values))
+        reach = max(max(values) / min(values), _LEAST_RANGE) ** 0.6
+        self.low, self.high = middle / reach, middle * reach
 
-    def y(ns: float) -> str:
-        return f"{min(100, max(0, 100 * log(high_ns / ns) / log(high_ns / low_ns))):.1f}"
+    def has(self, run_id: str) -> bool:
+        return run_id in self._places
 
-    line, upper, lower = [], [], []
-    for part in buckets(len(times), _MOST_COLUMNS):
-        own, point = times[part], history.points[part.start]
-        ends = own if len(own) > 1 else [point.low_ns or own[0], point.high_ns or own[0]]
-        column = x((part.start + part.stop - 1) / 2)
-        line.append(f"{column},{y(median(own))}")
-        upper.append(f"{column},{y(max(ends))}")
-        lower.append(f"{column},{y(min(ends))}")
-    edges = [0, *(step.index for step in history.change_points), len(times)]
+    def x(self, run_id: str) -> float:
+        return round(100 * (self._places[run_id] + 0.5) / len(self._places), 1)
+
+    def y(self, value: float) -> float:
+        share = log(self.high / value) / log(self.high / self.low)
+        return round(100 * min(1, max(0, share)), 1)
+
+
+def _chart(case: Case, history: History, finding: Finding | None) -> Chart:
+    axes, points = _Axes(history), history.points
+    columns = [points[part] for part in buckets(len(points), _MOST_COLUMNS)]
+    readings = [_reading(column, axes) for column in columns]
+    upper, lower = [], []
+    for reading, column in zip(readings, columns, strict=True):
+        low, high = _extent(column)
+        upper.append(f"{reading.x},{axes.y(high)}")
+        lower.append(f"{reading.x},{axes.y(low)}")
+    dotted = readings if len(points) <= _MOST_DOTS else []
     return Chart(
+        case=case,
         history=history,
-        low_ns=low_ns,
-        high_ns=high_ns,
-        line=" ".join(line),
+        top=duration(axes.high),
+        bottom=duration(axes.low),
+        first_day=day(points[0].started_at),
+        last_day=day(points[-1].started_at),
+        line=" ".join(f"{reading.x},{reading.y}" for reading in readings),
         band=" ".join([*upper, *reversed(lower)]),
-        dots="".join(f"M{place}h0" for place in line) if len(times) <= _MOST_DOTS else "",
-        levels="".join(
-            f"M{x(start - 0.5)},{y(median(times[start:end]))}H{x(end - 0.5)}"
-            for start, end in pairwise(edges)
-        ),
-        steps=[(x(step.index - 0.5), step) for step in history.change_points],
+        dots="".join(f"M{reading.x},{reading.y}h0" for reading in dotted),
+        failures="",
+        levels=_levels(history, axes),
+        readings=readings,
+        marks=_marks(history, finding, axes),
+        other_figure=_other_figure(history, finding),
     )
+
+
+def _reading(column: Sequence[Point], axes: _Axes) -> Reading:
+    first, last = column[0], column[-1]
+    value = median(point.median_ns for point in column)
+    if len(column) > 1:
+        days = f"{day(first.started_at)} to {day(last.started_at)}"
+        text = f"{days} · {duration(value)}, the median of {len(column)} runs"
+    else:
+        moment = f"{first.started_at.astimezone(UTC):%Y-%m-%d %H:%M}"
+        text = " · ".join(filter(None, [moment, duration(value), first.commit]))
+    return Reading(axes.x(column[len(column) // 2].run_id), axes.y(value), text)
+
+
+def _extent(column: Sequence[Point]) -> tuple[float, float]:
+    if len(column) == 1:
+        (point,) = column
+        return point.low_ns or point.median_ns, point.high_ns or point.median_ns
+    values = [point.median_ns for point in column]
+    return min(values), max(values)
+
+
+def _levels(history: History, axes: _Axes) -> str:
+    edges = [0, *(step.index for step in history.change_points), len(history.points)]
+    paths = []
+    for start, end in pairwise(edges):
+        level = history.points[start:end]
+        y = axes.y(median(point.median_ns for point in level))
+        paths.append(f"M{axes.x(level[0].run_id)},{y}H{axes.x(level[-1].run_id)}")
+    return "".join(paths)
+
+
+def _marks(history: History, finding: Finding | None, axes: _Axes) -> list[Mark]:
+    """A step is found on its third night, so an alarm marks its own first night."""
+    marked = {step.run_id: (step.started_at, Chart.tone_of(step)) for step in history.change_points}
+    if finding and finding.since and finding.since_run_id and axes.has(finding.since_run_id):
+        marked[finding.since_run_id] = finding.since, finding.tone
+    marks: list[Mark] = []
+    for run_id, (moment, tone) in sorted(marked.items(), reverse=True):
+        x = axes.x(run_id)
+        has_room = all(other.x - x >= _LABEL_WIDTH for other in marks if other.label)
+        marks.append(Mark(x, tone, day(moment) if has_room else ""))
+    return marks
+
+
+def _other_figure(history: History, finding: Finding | None) -> str:
+    if not (finding and finding.basis):
+        return ""
+    steps = [percent(step.ratio - 1, signed=True) for step in history.change_points]
+    if steps[-1:] == [finding.figure]:
+        return ""
+    verdict = f"The verdict's {finding.figure} is against the baseline run, by {finding.basis}."
+    if steps:
+        return f"{verdict} A step is between the medians of the runs on either side of it."
+    return f"{verdict} Each point here is one run's own figure."

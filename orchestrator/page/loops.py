@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 
 from orchestrator.kinds.kernel.benchmark import stored_code
 from orchestrator.machine_code.models import HotLoop
 from orchestrator.machine_code.reading import hot_loop
+from orchestrator.page.addresses import case_address
 from orchestrator.results.models import Row
 from orchestrator.schema.build import Build
 from orchestrator.schema.errors import BuildError, StoreError
@@ -18,23 +20,31 @@ Loops = Mapping[str, HotLoop | str]
 
 @dataclass(frozen=True)
 class Listing:
-    row: Row
     build: Build
     loop: HotLoop | str
-    devices: list[str] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    """One for each device that ran this code."""
+
+    @property
+    def devices(self) -> list[str]:
+        return [row.device for row in self.rows]
+
+    @property
+    def address(self) -> str:
+        return case_address("loop", self.rows[0])
 
 
 def listings_of(
     rows: Sequence[Row], results: Sequence[CaseResult], loops: Loops
 ) -> dict[str, list[Listing]]:
-    """By kernel and target. `results` are those of `rows`."""
+    """Returns the listings by kernel and target. `results` are those of `rows`."""
     groups: dict[str, dict[object, Listing]] = {}
     for row, result in zip(rows, results, strict=True):
         if (build := result.build) and row.dtype:
             loop = loops[build.object_sha256] if result.artifacts else "No assembly was kept."
             group = groups.setdefault(f"{row.kernel_label} for {build.cpu} ({build.triple})", {})
             key = row.variant, row.llvm, build.object_sha256
-            group.setdefault(key, Listing(row, build, loop)).devices.append(row.device)
+            group.setdefault(key, Listing(build, loop)).rows.append(row)
     return {title: list(group.values()) for title, group in groups.items()}
 
 
@@ -57,3 +67,10 @@ def _loop(results: Path, artifacts: Artifacts, build: Build) -> HotLoop | str:
     except (StoreError, OSError):
         return "The assembly is no longer stored: it was pruned, damaged, or left out of a copy."
     return loop or "The code has no loop and no arithmetic of its own."
+
+
+def diff_stretches(diff: Sequence[str]) -> list[tuple[str, list[str]]]:
+    """Splits a unified diff into runs of lines that are `added`, `removed`, `same` or a `hunk`."""
+    kinds = {"+": "added", "-": "removed", "@": "hunk"}
+    stretches = groupby(diff, key=lambda line: kinds.get(line[:1], "same"))
+    return [(kind, list(lines)) for kind, lines in stretches]

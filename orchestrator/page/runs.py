@@ -1,20 +1,28 @@
 """The page about runs: what it gathers for each section, and hands to the template."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC
+from itertools import chain
 from pathlib import Path
 
 from markupsafe import Markup
 
 from orchestrator.display.plots.style import figure_of
-from orchestrator.page.attention import concerns_of
+from orchestrator.page.addresses import case_address, kernel_address
+from orchestrator.page.alarms import alarms_of, category_address, headline_of, other_notices
+from orchestrator.page.cautions import caution_groups
+from orchestrator.page.directory import Directory
+from orchestrator.page.dropouts import dropouts_of
+from orchestrator.page.findings import BASES, Finding, findings_of, stored_figure
 from orchestrator.page.health import health_of
-from orchestrator.page.history import charts_of
-from orchestrator.page.loops import Loops, listings_of, loops_of
+from orchestrator.page.history import Chart, charts_of
+from orchestrator.page.loops import Listing, Loops, diff_stretches, listings_of, loops_of
 from orchestrator.page.shell import inline_figure, render_template, save_page
 from orchestrator.page.tuning import Shown, searches_of
 from orchestrator.results.merge import lined_up
+from orchestrator.results.models import Row
 from orchestrator.results.plots.runs import panels_of
 from orchestrator.results.rows import rows_of
 from orchestrator.results.store.runs import list_runs
@@ -24,7 +32,7 @@ from orchestrator.schema.base import grouped, params_text
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.results import Case, Run
 from orchestrator.tracking.compare.models import Change
-from orchestrator.tracking.compare.table import by_urgency, outcome_of, side_cells
+from orchestrator.tracking.compare.table import by_urgency, change_cells, outcome_of, side_cells
 from orchestrator.tracking.history import table as wording
 from orchestrator.tracking.history.models import History, RunSummary
 from orchestrator.tracking.history.summaries import iter_summaries
@@ -34,14 +42,14 @@ from orchestrator.tracking.nightly.night import Judged
 from orchestrator.tune.journal import finished_journals
 
 NIGHT_RUNS = 90
-"""In a night's history, so that it costs no more in the tenth year than in the first."""
+"""The runs in a night's history, so that it costs no more in the tenth year than in the first."""
 _NUMBERED = re.compile(r" \(\d+\)$")
 
 
 def write_report_page(
     path: Path, results: Path, runs: Sequence[Run], listen: Listener, *, named: bool
 ) -> None:
-    """History and objects are sought in `results`, or beside `named` runs of one folder."""
+    """Writes the page, with history and objects from `results` or from beside `named` runs."""
     home = runs[0].home if named and len({run.home for run in runs}) == 1 else results
     write_page(path, home, runs, stored_changes(runs, listen), listen)
 
@@ -60,7 +68,7 @@ def write_page(
     listen: Listener,
     most_runs: int | None = None,
 ) -> None:
-    """One file about `runs`, with the history in `results` up to the newest of them.
+    """Writes one file about `runs`, with the history in `results` up to the newest of them.
 
     `most_runs` bounds that history, and with it what is read.
     """
@@ -73,7 +81,7 @@ def write_page(
         listen(event)
 
     cut_to = most_runs if most_runs and len(list_runs(results)) > most_runs else None
-    histories = _histories(iter_summaries(results, noting, cut_to), runs, noting)
+    histories = _histories(iter_summaries(results, noting, cut_to), runs, changes, noting)
     loops = loops_of(results, runs)
     kernels = {result.case.kernel for run in runs for result in run.results}
     searches = searches_of(finished_journals(results, kernels))
@@ -82,67 +90,127 @@ def write_page(
 
 
 def _histories(
-    summaries: Iterable[RunSummary], runs: Sequence[Run], listen: Listener
-) -> list[History]:
+    summaries: Iterable[RunSummary],
+    runs: Sequence[Run],
+    changes: Sequence[Change],
+    listen: Listener,
+) -> dict[object, History]:
     def stored_key(case: Case) -> object:
         return _NUMBERED.sub("", case.device), case.key[1:]
 
-    shown = {stored_key(result.case) for run in runs for result in run.results}
+    cases = [*(result.case for run in runs for result in run.results), *changes]
+    shown = set(map(stored_key, cases))
     until_then = (run for run in summaries if run.run_id <= runs[-1].info.run_id)
-    return histories_of(until_then, lambda case: stored_key(case) in shown, listen)
-
-
-_STILL = ("unchanged", "emulated", "skipped")
+    histories = histories_of(until_then, lambda case: stored_key(case) in shown, listen)
+    found = {stored_key(history.case): history for history in histories}
+    return {case.key: found[stored_key(case)] for case in cases if stored_key(case) in found}
 
 
 def render_runs_page(
     runs: Sequence[Run],
     changes: Sequence[Change],
-    histories: Sequence[History],
+    histories: Mapping[object, History],
     history_cut_to: int | None,
     loops: Loops,
     notices: Sequence[str],
     listen: Listener,
     searches: Sequence[Shown] = (),
 ) -> str:
-    """`runs` are lined up, oldest first."""
+    """Returns the page's HTML. `runs` are lined up, oldest first, and `histories` go by case."""
     rows = rows_of(runs)
+    infos = [run.info for run in runs]
     stored = {(run.info.run_id, each.case.key): each for run in runs for each in run.results}
     results = [stored[row.run_id, row.key] for row in rows]
     devices = {record.label: record for run in runs for record in run.boards}
+    findings = findings_of(rows, changes, histories)
+    alarms = alarms_of(findings.values(), infos)
+    charts = charts_of([*rows, *changes], histories, findings)
+    listings = listings_of(rows, results, loops)
+    directory = _directory(rows, changes, findings, charts, listings)
     return render_template(
         "page/runs.html",
-        infos=[run.info for run in runs],
+        infos=infos,
         UTC=UTC,
         rows=rows,
+        directory=directory,
+        several_llvms=directory.has_several_llvms,
+        case_address=case_address,
+        kernel_address=kernel_address,
+        category_address=category_address,
+        alarms=alarms,
+        headline=headline_of(alarms),
+        diff_stretches=diff_stretches,
+        cautions=caution_groups(rows),
+        notices=list(dict.fromkeys([*other_notices(infos), *notices])),
         is_suite=is_suite(rows),
         summary=summary_of(rows),
-        extremes=extremes_of(rows),
+        wins=extremes_of(_without_findings(rows, findings.values())).wins,
+        losses=extremes_of(rows).losses,
         baseline=usual_baseline(rows) if rows else None,
         devices=devices,
         cpu_names={record.name: record.facts.cpu_name for record in devices.values()},
-        concerns=concerns_of(rows, changes, histories),
-        notices=list(dict.fromkeys([*(n for run in runs for n in run.info.notices), *notices])),
         changes=changes,
-        moved=[change for change in by_urgency(changes) if outcome_of(change) not in _STILL],
-        still=[change for change in changes if outcome_of(change) in _STILL],
+        outcomes=Counter(outcome_of(each) for each in changes if each.key not in findings),
+        moved=[change for change in by_urgency(changes) if not _is_still(change, findings)],
+        still=[change for change in changes if _is_still(change, findings)],
         outcome_of=outcome_of,
         side_cells=side_cells,
-        several_llvms=len({row.llvm for row in rows}) > 1,
-        blocks={
-            label: list(grouped(own, lambda row: (row.device, row.llvm)).values())
-            for label, own in grouped(rows, lambda row: row.kernel_label).items()
-        },
+        change_cells=change_cells,
+        stored_figure=stored_figure,
+        bases=BASES,
+        blocks=_blocks(rows, directory),
         rooflines=dict(_rooflines(runs, listen)),
         searches=searches,
         params_text=params_text,
-        histories=charts_of(histories),
+        charts=charts,
         history_cut_to=history_cut_to,
         wording=wording,
         energy_legend=energy_legend,
-        health=health_of(results, devices),
-        listings=listings_of(rows, results, loops),
+        health=health_of(results, devices, [each.board for each in dropouts_of(infos[-1].notices)]),
+        listings=listings,
     )
+
+
+def _directory(
+    rows: Sequence[Row],
+    changes: Sequence[Change],
+    findings: Mapping[object, Finding],
+    charts: Mapping[str, Sequence[Chart]],
+    listings: Mapping[str, Sequence[Listing]],
+) -> Directory:
+    return Directory(
+        findings=findings,
+        outcomes={change.key: outcome_of(change) for change in changes},
+        history_addresses={
+            chart.case.key: case_address("history", chart.case)
+            for chart in chain.from_iterable(charts.values())
+        },
+        loop_addresses={
+            row.key: listing.address
+            for listing in chain.from_iterable(listings.values())
+            for row in listing.rows
+        },
+        has_several_llvms=len({case.llvm for case in (*rows, *changes)}) > 1,
+    )
+
+
+def _is_still(change: Change, findings: Mapping[object, Finding]) -> bool:
+    return change.key not in findings and outcome_of(change) in ("unchanged", "emulated", "skipped")
+
+
+def _without_findings(rows: Sequence[Row], findings: Iterable[Finding]) -> list[Row]:
+    """Leaves out every variant of a kernel in trouble: a slowed baseline flatters the others."""
+    troubled = {(finding.case.device, finding.case.job) for finding in findings}
+    return [row for row in rows if (row.device, row.job) not in troubled]
+
+
+def _blocks(rows: Sequence[Row], directory: Directory) -> dict[str, list[list[Row]]]:
+    """Returns each kernel's rows, by device and toolchain. Kernels with a finding come first."""
+    kernels = grouped(rows, lambda row: row.kernel_label).items()
+    return {
+        label: list(grouped(own, lambda row: (row.device, row.llvm)).values())
+        for label, own in sorted(kernels, key=lambda item: not directory.findings_among(item[1]))
+    }
 
 
 def _rooflines(runs: Sequence[Run], listen: Listener) -> Iterator[tuple[str, list[Markup]]]:

@@ -22,19 +22,34 @@ from orchestrator.system.files import check_output_path, write_output
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_SCRIPTS = ("address.js", "chart.js", "sort.js")
 _UNUSED_ID = re.compile(r'(?<=<g) id="[^"]*"')
 _SPACE_IN_PATH = re.compile(r" \n(?=[MLCQz\"])")
 _INDENT = re.compile(r">\n +<")
 
 
 def render_template(name: str, **values: object) -> str:
-    """Every value is escaped. The functions of `display.units` are filters."""
+    """Renders a template with every value escaped. The functions of `units` are filters."""
     return _environment().get_template(name).render(values)
 
 
 def inline_figure(figure: "Figure") -> Markup:
-    """For the `figure` macro. Matplotlib escapes its text, and its groups' ids would repeat."""
-    figure.set_layout_engine("none")  # `figure_of` has laid it out, which is most of the cost.
+    """Returns the figure for the `figure` macro, drawn once for wide screens and once for phones.
+
+    The figure is left in its narrow layout.
+    """
+    from orchestrator.display.plots.style import make_narrow
+
+    wide = _svg(figure)
+    make_narrow(figure)
+    return Markup('<div class="wide">{}</div><div class="narrow">{}</div>').format(
+        wide, _svg(figure)
+    )
+
+
+def _svg(figure: "Figure") -> Markup:
+    """Matplotlib escapes the text. Its groups' ids are dropped, as they would repeat in a page."""
+    figure.set_layout_engine("none")  # It is laid out already, which is most of the cost.
     svg = _INDENT.sub("><", _UNUSED_ID.sub("", svg_text(figure)))
     return Markup(_SPACE_IN_PATH.sub(" ", svg))
 
@@ -56,7 +71,7 @@ def _environment() -> Environment:
         units.energy,
     )  # fmt: skip
     environment.filters |= {each.__name__: each for each in filters}
-    script = "".join(loader.get_source(environment, name)[0] for name in ("filter.js", "sort.js"))
+    script = "".join(loader.get_source(environment, name)[0] for name in _SCRIPTS)
     environment.globals |= {
         "version": __version__,
         "style": Markup(loader.get_source(environment, "style.css")[0]),

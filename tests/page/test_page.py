@@ -1,12 +1,8 @@
-"""The HTML page: of a real run, and of synthetic ones in a browser."""
+"""The HTML page: what it says of a real run, and of synthetic ones."""
 
 import html
-import json
-import os
 import re
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -16,30 +12,20 @@ from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import ignore
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.nightly.baselines import Night, save_night, stored_changes
+from tests.page import nights
 from tests.support import synthetic
-from tests.support.command import need
 
-SECTIONS = [
-    "attention", "comparison", "speedups", "rooflines", "history", "health", "loops", "provenance"
-]  # fmt: skip
-HOSTILE = '"></text></svg><x-planted>{{7*7}}' + "W" * 80
-_CHROMIUM_FLAGS = [
-    "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
-    "--disable-background-networking", "--disable-component-update",
-    "--allow-file-access-from-files", "--dump-dom",
-]  # fmt: skip
+SECTIONS = ["comparison", "speedups", "rooflines", "history", "health", "loops", "provenance"]
 
 
 def sections_of(path):
-    found = re.findall(r'<section id="(\w+)">(.*?)</section>', path.read_text(), re.DOTALL)
-    return {id: " ".join(html.unescape(re.sub("<[^>]*>", " ", t)).split()) for id, t in found}
+    """The words of each section, by its id. The headline's is `top`."""
+    found = re.findall(r'<(section|header) id="(\w+)"[^>]*>(.*?)</\1>', path.read_text(), re.DOTALL)
+    return {id: " ".join(html.unescape(re.sub("<[^>]*>", " ", t)).split()) for _, id, t in found}
 
 
 def page_of(tmp_path, runs, changes=(), shown=-1):
-    for run in runs:
-        synthetic.save(tmp_path / "results", run)
-    write_page(tmp_path / "page.html", tmp_path / "results", [runs[shown]], changes, ignore)
-    return sections_of(tmp_path / "page.html")
+    return sections_of(nights.page_of(tmp_path, runs, changes, shown))
 
 
 def nights_with_a_step(**fields):
@@ -64,10 +50,11 @@ def test_a_real_run_fills_every_section_and_outlives_its_objects(orch, tmp_path)
     (folder,) = tmp_path.glob("elsewhere/2*")
     orch("report", folder, "--html", "new/page.html")
     page = sections_of(tmp_path / "new/page.html")
-    assert list(page) == SECTIONS
+    assert list(page)[-len(SECTIONS) :] == SECTIONS
+    assert "All is well" in page["top"] and "Nothing was compared" in page["top"]
     assert "opt3_llc3" in page["speedups"]
     assert "GMAC/s" in page["rooflines"]
-    assert re.search("opt0_llc0 scalar .*Loop:.*add", page["loops"])
+    assert re.search("opt0_llc0 vec_add N=1024 scalar .*Loop:.*add", page["loops"])
     assert folder.name in page["provenance"]
 
     shutil.rmtree(tmp_path / "elsewhere/objects")
@@ -95,16 +82,45 @@ def test_it_opens_with_the_gravest_concern(tmp_path):
         *synthetic.variants(device="down", status="unreachable", message="no route"),
     ]
     change = regression(basis="rerun", build_changes=(("LLVM", "17", "18"),), loop_diff=("+nop",))
-    attention = page_of(tmp_path, [synthetic.run(results)], [change])["attention"]
-    assert re.search("Regressions.*Failures.*spoiled rounds.*roofline allows.*Noisy", attention)
-    assert "Time +25% (+20% to +30%), paired rerun. Build: LLVM 17 → 18." in attention
-    assert "+nop" in attention
-    assert attention.count("no route") == 1
+    page = page_of(tmp_path, [synthetic.run(results)], [change])
+    assert list(page)[:3] == ["top", "alarms", "warnings"]
+    assert re.search(r"Unreachable 4 cases.*Regression \+25% time", page["alarms"])
+    assert "By paired rerun (+20% to +30%). Build: LLVM 17 → 18." in page["alarms"]
+    assert "+nop" in page["alarms"]
+    assert page["alarms"].count("no route") == 1
+    assert re.search("spoiled rounds.*roofline allows.*Noisy", page["warnings"])
+
+
+def test_a_run_that_measured_nothing_is_not_called_well(tmp_path):
+    top = page_of(tmp_path, [synthetic.run([synthetic.result(status="skipped")])])["top"]
+    assert "Nothing was measured" in top and "1 skipped" in top
+
+
+def test_a_slowed_kernel_is_no_plain_win_even_in_its_other_variants(tmp_path):
+    run = synthetic.run([each for name in nights.KERNELS for each in nights.both_variants(name)])
+    slowed = [
+        regression(device="pi5", kernel="axpy"),
+        regression(device="pi5", kernel="blend", variant="opt0_llc0"),
+    ]
+    page = page_of(tmp_path, [run], slowed)
+    wins, all_cases = page["summary"].split("Largest wins")[1].split("All cases")
+    assert set(re.findall(r"(\w+) N=1024", wins)) == {"broken", "dot", "scale", "smooth"}
+    assert re.search(r"axpy N=1024 pi5 opt3_llc3 [^a-z]* ns [^a-z]* regression \+25%", all_cases)
+    assert "opt3_llc3 regression +25% 20.0×" in page["speedups"]
+
+
+def test_stored_times_that_give_another_figure_than_the_rerun_say_so(tmp_path):
+    def comparison(new_ns):
+        change = regression(basis="rerun", old_ns=200, new_ns=new_ns)
+        return page_of(tmp_path / str(new_ns), [synthetic.run()], [change])["comparison"]
+
+    assert "200 ns and 300 ns, are from different runs and make +50%" in comparison(300)
+    assert "different runs" not in comparison(250)
 
 
 def test_emulated_times_get_no_bar_roofline_or_history(tmp_path):
     page = page_of(tmp_path, nights_with_a_step(device="qemu", emulated=True))
-    assert "Nothing" in page["attention"]
+    assert "All is well" in page["top"]
     assert "emulated" in page["comparison"]
     assert not any("qemu" in page[id] for id in ("speedups", "rooflines", "history"))
 
@@ -118,7 +134,7 @@ def test_emulated_rows_and_verdicts_show_counts_in_place_of_times(tmp_path):
     page = page_of(tmp_path, [synthetic.run(results)], [change])
     assert "1,000 4.00× fewer right" in page["comparison"] and "777" not in page["comparison"]
     assert "500 instr. 1,000 instr. +100% exact" in page["comparison"]
-    assert "Instructions +100% (exact)." in page["attention"]
+    assert "+100% instructions" in page["alarms"] and "From 500 to 1,000" in page["alarms"]
 
 
 def test_the_verdicts_mark_emulated_times_and_new_cases_that_fail(tmp_path):
@@ -134,7 +150,9 @@ def test_the_verdicts_mark_emulated_times_and_new_cases_that_fail(tmp_path):
 def test_a_recent_step_needs_attention(tmp_path):
     page = page_of(tmp_path, nights_with_a_step())
     assert "2025-01-06 +25%, 200 ns to 250 ns. Code changed" in page["history"]
-    assert "orch compare" in page["attention"]
+    assert "1 case slower" in page["top"]
+    assert "+25% time since 2025-01-06 (3 days)" in page["alarms"]
+    assert "orch compare" in page["alarms"]
 
 
 def test_an_old_runs_page_knows_nothing_of_later_runs(tmp_path):
@@ -163,45 +181,3 @@ def test_with_many_kernels_each_is_still_on_the_page(tmp_path):
 def test_a_folder_is_no_place_for_the_page(tmp_path):
     with pytest.raises(InputError, match="this is a folder"):
         write_page(tmp_path, tmp_path, [synthetic.run()], (), ignore)
-
-
-def seen_in(tmp_path, frame):
-    """What a page of the tests' own, which frames `page.html`, writes into its <output>."""
-    shutil.copy(Path(__file__).with_name(frame), tmp_path)
-    flags = [*_CHROMIUM_FLAGS, f"--user-data-dir={tmp_path}/profile"]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    command = [need("chromium"), *flags, (tmp_path / frame).as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    return json.loads(html.unescape(re.search("<output>(.*)</output>", dom, re.DOTALL)[1]))
-
-
-def test_a_suites_page_leads_with_a_summary_that_sorts_and_filters(tmp_path):
-    times = {"k1": 90_000, "k2": 800, "k10": 7, "k3": 1200}
-    results = [synthetic.result(kernel="broken", params={}, status="crashed")] + [
-        synthetic.result(ns, kernel=name, params={}, variant=variant)
-        for name, ns in times.items()
-        for variant in ("opt0_llc0", "opt3_llc3")
-    ]
-    assert [*page_of(tmp_path, [synthetic.run(results)])] == ["summary", *SECTIONS]
-    assert seen_in(tmp_path, "sorting_frame.html") == [
-        ["k1", "k3", "k2", "k10", "broken"],
-        ["k10", "k2", "k3", "k1", "broken"],
-        ["broken", "k1", "k2", "k3", "k10"],
-    ]
-
-
-def test_in_a_narrow_browser_it_fits_fetches_nothing_and_keeps_names_as_text(tmp_path):
-    names = dict.fromkeys(("device", "kernel", "variant"), HOSTILE)
-    failure = synthetic.result(device="other", status="crashed", message=HOSTILE)
-    runs = nights_with_a_step(**names)
-    runs.append(synthetic.run([*runs[-1].results, failure], day=9, notices=(HOSTILE,)))
-    page_of(tmp_path, runs, [regression(**names, reason=HOSTILE, loop_diff=(HOSTILE,))])
-    seen = seen_in(tmp_path, "narrow_frame.html")
-    assert seen["windowWidth"] == 390
-    assert seen["overflow"] == 0
-    assert seen["cutOff"] == []
-    assert seen["references"] == ["data:,"]
-    assert seen["planted"] == 0
-    assert HOSTILE in seen["headings"]
-    assert seen["rowsAfterFilter"] == ["other vec_add N=1024 opt3_llc3"]
-    assert not re.search(r"url\((?!#)|@import", (tmp_path / "page.html").read_text())

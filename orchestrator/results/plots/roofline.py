@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from matplotlib.axes import Axes
+from matplotlib.text import Text
 
 from orchestrator.ceilings.roofs import bandwidth_for, mix_bandwidth, peak_of
 from orchestrator.display import units
@@ -70,7 +71,11 @@ def _draw(
         alike = {name: roof for name, roof in roofs.items() if roof.value == value}
         roof = next(iter(alike.values()))
         _roof(axes, (left, top / value), (value * left, top), roof)
-        _slanted_label(axes, _caption(", ".join(alike), roof, "B"), top / value / 1.2, top / 1.2)
+        name, end = ", ".join(alike), (top / value / 1.2, top / 1.2)
+        _slanted_label(axes, _caption(name, roof, "B"), *end).set(label=style.WIDE_ONLY)
+        _slanted_label(axes, style.shortened(name), *end).set(
+            label=style.NARROW_ONLY, visible=False
+        )
     if peak:
         _roof(axes, (min(ridges), right), (top, top), peak)
         caption = _caption(f"{dtype} peak", peak, "MAC")
@@ -87,11 +92,11 @@ def _caption(name: str, figure: schema.Figure, unit: str) -> str:
     return f"{style.shortened(name)} {units.rate(figure.value, unit)}{doubt}"
 
 
-def _slanted_label(axes: Axes, text: str, x: float, y: float) -> None:
-    """Ends at (x, y). Every roof rises a decade in a decade, so the limits give its angle."""
+def _slanted_label(axes: Axes, text: str, x: float, y: float) -> Text:
+    """Writes along a roof, up to (x, y). Roofs rise a decade in a decade, which gives the angle."""
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
     rise = math.log(right / left) / math.log(top / bottom)
-    axes.text(
+    return axes.text(
         math.log(x / left) / math.log(right / left),
         math.log(y / bottom) / math.log(top / bottom) + 0.004,
         text,
@@ -119,11 +124,11 @@ def _scatter(axes: Axes, points: Sequence[Point]) -> None:
             (point.intensity, point.macs_per_s),
             (7, -9),
             textcoords="offset points",
-            fontsize=7.5,
+            fontsize=8,
             color="#555555",
             bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5},
             zorder=2,
-            gid="optional",
+            label=style.OPTIONAL,
             in_layout=False,
         )
 

@@ -39,19 +39,21 @@ def plot_runs(runs: Sequence[Run], path: Path) -> None:
 
 
 def runs_figure(runs: Sequence[Run]) -> Figure | None:
-    """None if no real device has a time that can be placed."""
+    """Returns all panels as one figure, or None if no real device has a time to place."""
     panels = [panel for own in panels_of(runs).values() for panel in own]
     return figure_of(panels) if panels else None
 
 
 def panels_of(runs: Sequence[Run]) -> dict[str, list[Panel]]:
-    """By device."""
+    """Returns the panels of each real device, by its name."""
     by_device: dict[str, list[Panel]] = {}
     for (device, cpu, dtype, threads), timed in grouped(
         _timed(runs), lambda t: (t.row.device, t.row.cpu, t.workload.dtype, t.row.threads)
     ).items():
         panels = by_device.setdefault(device, [])
-        title = f"{device} ({cpu})" + f", {threads} cores" * (threads > 1)
+        title = f"{device} ({cpu})"
+        if threads > 1:
+            title += f", {threads} cores"
         ceilings = timed[-1].ceilings
         if len({each.row.member for each in timed}) > 1:
             title += f", with the roof of {timed[-1].row.member}"

@@ -42,10 +42,10 @@ def render_histories(histories: Sequence[History], format: str) -> str:
 
 def by_title(histories: Iterable[History]) -> dict[str, list[History]]:
     """The variants of one kernel on one device, together."""
-    return grouped(histories, lambda history: _title(history.case))
+    return grouped(histories, lambda history: title_of(history.case))
 
 
-def _title(case: Case) -> str:
+def title_of(case: Case) -> str:
     kernel = with_params(case.kernel, case.params)
     kind = (case.dtype or "program") + f", {case.threads} threads" * (case.threads > 1)
     return f"{case.device} / {kernel} ({kind}, LLVM {case.llvm})"

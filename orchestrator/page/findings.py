@@ -1,0 +1,177 @@
+"""What is wrong with each case, from the night's verdicts, the run's failures and the histories."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from orchestrator.display.units import exact, percent
+from orchestrator.results.models import Row
+from orchestrator.schema.results import Case, Status
+from orchestrator.tracking.compare.models import Change
+from orchestrator.tracking.compare.table import change_cells, outcome_of, side_cells
+from orchestrator.tracking.history.models import History
+from orchestrator.tracking.history.table import describe_differences, describe_step
+
+RECENT_RUNS = 10
+"""A step in a history is news for this many runs."""
+
+Category = Literal[
+    "device down", "regression", "changed answer", "failure", "not measured", "not judged",
+    "board down", "undecided", "slower",
+]  # fmt: skip
+"""Gravest first."""
+
+BASES = {
+    "rerun": "paired rerun",
+    "stored": "stored samples",
+    "identical": "same code",
+    "instructions": "count of instructions",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One case that needs a look."""
+
+    case: Case
+    category: Category
+    label: str
+    """A word or two, such as `regression` or `wrong answer`."""
+    summary: str
+    """The sentence that the first screen shows."""
+    ratio: float | None = None
+    """New over old, if the finding is that the case got slower."""
+    quantity: str = ""
+    basis: str = ""
+    """How a verdict's ratio was measured, such as `paired rerun`."""
+    since: datetime | None = None
+    since_run_id: str | None = None
+    details: Sequence[str] = ()
+    loop_diff: Sequence[str] = ()
+
+    @property
+    def figure(self) -> str:
+        """The size of the change, as every part of the page gives it."""
+        return percent(self.ratio - 1, signed=True) if self.ratio else ""
+
+    @property
+    def tone(self) -> str:
+        return tone_of(self.category)
+
+
+def tone_of(category: Category) -> str:
+    """Returns `bad` for what makes a night's exit status non-zero, and else `warn`."""
+    return "warn" if category in ("board down", "undecided", "slower") else "bad"
+
+
+def findings_of(
+    rows: Sequence[Row], changes: Sequence[Change], histories: Mapping[object, History]
+) -> dict[object, Finding]:
+    """Returns at most one finding for each case, by its key. `histories` has the same keys."""
+    row_of = {row.key: row for row in rows}
+    change_of = {change.key: change for change in changes}
+    findings: dict[object, Finding] = {}
+    for key in row_of | change_of:
+        if finding := _finding(row_of.get(key), change_of.get(key), histories.get(key)):
+            findings[key] = finding
+    return findings
+
+
+def _finding(row: Row | None, change: Change | None, history: History | None) -> Finding | None:
+    if row and row.status not in ("ok", "skipped"):
+        return _failure(row, row.status, row.message, change)
+    if change and change.needs_attention:
+        return _from_verdict(change)
+    # A verdict knows more than a history does, such as that a change was accepted.
+    if row and history and not (change and change.verdict):
+        return _recent_step(row, history)
+    return None
+
+
+def _failure(case: Case, status: Status, message: str | None, change: Change | None) -> Finding:
+    return Finding(
+        case=case.case,
+        category="device down" if status in ("unreachable", "busy") else "failure",
+        label=status.replace("_", " "),
+        summary=message or "It left no message.",
+        details=_causes(change) if change else (),
+        loop_diff=change.loop_diff if change else (),
+    )
+
+
+def _from_verdict(change: Change) -> Finding:
+    sentences = [_how_measured(change), change.reason, *_causes(change)]
+    return Finding(
+        case=change.case,
+        category=_category(change),
+        label=outcome_of(change),
+        summary=" ".join(filter(None, sentences)),
+        ratio=change.ratio,
+        quantity=change.quantity,
+        basis=BASES[change.basis] if change.basis and change.ratio else "",
+        details=list(filter(None, [stored_figure(change)])),
+        loop_diff=change.loop_diff,
+    )
+
+
+def _category(change: Change) -> Category:
+    if change.verdict == "regression":
+        return "regression"
+    if change.verdict == "undecided":
+        return "undecided"
+    return "not judged"
+
+
+def _how_measured(change: Change) -> str:
+    if not change.ratio:
+        return ""
+    if change.basis == "instructions":
+        old, new = exact(change.old_instructions), exact(change.new_instructions)
+        return f"From {old} to {new}, counted exactly."
+    _, interval = change_cells(change)
+    basis = f"By {BASES[change.basis]}" if change.basis else "As stored"
+    return f"{basis} ({interval})." if interval else f"{basis}."
+
+
+def stored_figure(change: Change) -> str:
+    """Explains why a case's two stored times do not give its verdict's figure, if they do not."""
+    if not (change.basis == "rerun" and change.ratio and change.old_ns and change.new_ns):
+        return ""
+    stored = percent(change.new_ns / change.old_ns - 1, signed=True)
+    verdict = percent(change.ratio - 1, signed=True)
+    if stored == verdict:
+        return ""
+    old, new = side_cells(change)
+    return (
+        f"{verdict} is from a paired rerun of both builds. The stored times, {old} and {new}, "
+        f"are from different runs and make {stored}."
+    )
+
+
+def _causes(change: Change) -> list[str]:
+    places = {"Build": change.build_changes, "Device": change.device_changes}
+    return [f"{name}: {describe_differences(found)}." for name, found in places.items() if found]
+
+
+def _recent_step(row: Row, history: History) -> Finding | None:
+    if not history.change_points:
+        return None
+    step = history.change_points[-1]
+    is_recent = len(history.points) - step.index <= RECENT_RUNS
+    if not (is_recent and step.cause == "code" and step.ratio > 1):
+        return None
+    return Finding(
+        case=row.case,
+        category="slower",
+        label="slower",
+        summary="Its history has a step at a change of code, which no rerun has confirmed.",
+        ratio=step.ratio,
+        quantity="time",
+        since=step.started_at,
+        since_run_id=step.run_id,
+        details=[
+            describe_step(step),
+            f"Check it with: orch compare {step.previous_run_id} {step.run_id}",
+        ],
+    )
