@@ -46,4 +46,6 @@ def emulated_target(target: Target, device: Device, profile: Profile, listen: Li
 def _model(device: Device, profile: Profile | None) -> str | None:
     if device.cpu not in (None, "generic"):
         return device.cpu
-    return EVERY_FEATURE if device.vector_bits else profile.qemu_cpu if profile else None
+    if device.vector_bits:
+        return EVERY_FEATURE
+    return profile.qemu_cpu if profile else None

@@ -2,9 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.schema.inventory import DeviceFacts
+from pydantic import ValidationError
+
+from orchestrator.schema.build import Target
+from orchestrator.schema.inventory import Device, DeviceFacts
 from orchestrator.system.files import cache_dir, read_sealed, sealed, write_atomically
 
 # The name, features, clock and caches are those of the type of core that the device is pinned to.
@@ -17,8 +21,37 @@ _GAUGE_VERSION = 1
 
 
 def memory_path(topic: str, device_name: str, facts: DeviceFacts, *more: object) -> Path:
-    key = repr((device_name, facts.model_dump_json(include=_IDENTITY), *more))
-    return cache_dir() / topic / f"{hashlib.sha256(key.encode()).hexdigest()[:40]}.json"
+    """Returns the file that holds what is known on this topic of a probed machine."""
+    return _path_for(topic, device_name, facts.model_dump_json(include=_IDENTITY), *more)
+
+
+def _path_for(topic: str, *key: object) -> Path:
+    return cache_dir() / topic / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:40]}.json"
+
+
+class LastTarget:
+    """What was built for a board at the last visit, which is a good guess before the next probe.
+
+    Nothing is kept of this machine, whose probe is too quick for a guess to gain anything.
+    """
+
+    def __init__(self, board: Device) -> None:
+        address = (board.ssh.host, board.ssh.port) if board.ssh else None
+        reached_by = (address, board.command, board.slurm_args, board.serial, board.labgrid)
+        settings = (board.profile, board.cpu, board.libc, board.launcher)
+        self._path = _path_for("targets", board.label, reached_by, settings)
+        self._is_kept = not board.is_on_controller
+
+    def read(self) -> Target | None:
+        if content := read_sealed(self._path):
+            with suppress(ValidationError):
+                return Target.model_validate_json(content)
+        return None
+
+    def keep(self, target: Target) -> None:
+        if self._is_kept and target != self.read():
+            with suppress(OSError):
+                write_atomically(self._path, sealed(self._path, target.model_dump_json().encode()))
 
 
 class BestGauge:
@@ -28,7 +61,7 @@ class BestGauge:
         self._path = memory_path("gauges", device_name, facts, _GAUGE_VERSION, *launcher)
 
     def read(self) -> int:
-        """0 if there is none."""
+        """Returns the reading, or 0 if there is none."""
         return int(read_sealed(self._path) or 0)
 
     def keep(self, reading: int) -> None:

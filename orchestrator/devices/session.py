@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orchestrator.devices.acquire.lease import Lease
-from orchestrator.devices.conductor.conversation import Conversation
 from orchestrator.devices.conductor.plan import Plan, silence_of
 from orchestrator.devices.conductor.program import start_script
+from orchestrator.devices.conductor.reader import EventReader
 from orchestrator.devices.energy.meters import Meter, chosen_meter
 from orchestrator.devices.jobs import Job, Limits
 from orchestrator.devices.memory import BestGauge
@@ -53,7 +53,7 @@ class Session:
         self._reconnects = 0
 
     def arrive(self) -> DeviceFacts:
-        """`connect` and `probe`, with another try after a lost link. Call it once."""
+        """Connects and probes, and tries again after a lost link. Call it once."""
         with self._lease_checked():
             self.connect()
             try:
@@ -63,7 +63,7 @@ class Session:
         return self._probe.facts
 
     def choose_meter(self, is_emulated: bool) -> str | None:
-        """Its description, if the device has one that the inventory wants."""
+        """Picks the energy meter that the inventory wants, and returns its description."""
         self._meter = None if is_emulated else chosen_meter(self._device, self._probe.meters)
         return self._meter.description if self._meter else None
 
@@ -102,7 +102,7 @@ class Session:
                 self._transport.stream(None, lambda _: None, silence_of(self._limits), [b"end\n"])
 
     def close(self) -> None:
-        """Any thread may call it. It spends no round trip on waiting for the lock to be free."""
+        """Drops the connection, from any thread. It does not wait for the lock to be free."""
         self._closed = True
         self._transport.close()
 
@@ -116,7 +116,7 @@ class Session:
         return self._probe
 
     def run(self, script: str) -> Completed:
-        """A short script, outside the lock."""
+        """Runs a short script, outside the lock."""
         self.release()
         return self._transport.run(script, self._limits.timeout_s)
 
@@ -165,11 +165,11 @@ class Session:
             transport.upload(missing, found.workdir, self._limits.timeout_s, then=script)
             script = None
         best_gauge = BestGauge(device.label, found.facts, launcher)
-        conversation = Conversation(device, found, plan, pending, best_gauge, self._listen)
+        reader = EventReader(device, found, plan, pending, best_gauge, self._listen)
         if self._lease.ends_unnoticed:
-            conversation.before_delivery = self._lease.check
+            reader.before_delivery = self._lease.check
         data, silence_s = plan.with_files(missing) if was_running else [], silence_of(self._limits)
-        ending = transport.stream(script, conversation.hear, silence_s, data)
+        ending = transport.stream(script, reader.read_line, silence_s, data)
         if ending.status == _STATUS_DAMAGED and kept and not was_running:
             self._distrust(kept, ending)
             return
@@ -179,7 +179,7 @@ class Session:
                 "stopped. Check the network, and that this machine does not sleep."
             )
         if pending:
-            raise _ended_early(ending, found.workdir, was_running or bool(conversation.started))
+            raise _ended_early(ending, found.workdir, was_running or bool(reader.started))
         self._used |= sizes
 
     def _distrust(self, kept: Sequence[str], ending: Completed) -> None:

@@ -42,7 +42,7 @@ class Visit:
         self._stopped, self._held, self._holding = threading.Event(), ExitStack(), threading.Lock()
 
     def acquire(self, board: str | None = None) -> None:
-        """`device` is then the very board, and `session` is ready to connect."""
+        """Waits for a board. `device` is then that very board, and `session` can connect."""
         asked = self._asked
 
         def tell(stage: str) -> None:
@@ -62,7 +62,7 @@ class Visit:
             self._listen(Progress(asked.label, f"got {self.device.member}", finished=True))
 
     def arrive(self, like: DeviceRecord | None = None) -> None:
-        """Where there is a choice of boards, it must be of the kind of `like`."""
+        """Reaches and identifies a board. Given a choice, it must be of the kind of `like`."""
         self._arrive_at(None)
         if not (like and self.device.member):
             return
@@ -83,7 +83,7 @@ class Visit:
         pool.admit(self._member, hardware_of(self.record), self._stopped)
 
     def conduct(self, jobs: Sequence[Job]) -> None:
-        """One batch. The lock is taken for the first, and kept until the session releases it."""
+        """Runs one batch. The first takes the lock, which is kept until the session ends."""
         if jobs:
             conductor = _conductor_for(self._native)
             counting = _counting_on(self._native) if self.device.transport == "qemu" else ()
@@ -112,13 +112,13 @@ class Visit:
                 return
 
     def stop(self) -> None:
-        """From any thread. Whatever the visit waits for then raises StoppedError."""
+        """Makes whatever the visit waits for raise StoppedError. Any thread may call it."""
         self._stopped.set()
         if hasattr(self, "session"):
             self.session.close()
 
     def close(self) -> None:
-        """From any thread. It returns once the board is given back."""
+        """Stops the visit and gives the board back. Any thread may call it."""
         self.stop()
         with self._holding:
             self._held.close()

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from orchestrator.devices.desks import Desk, side_by_side
 from orchestrator.devices.jobs import Limits
 from orchestrator.devices.lab import boards_of
+from orchestrator.devices.parallel import Worker, run_in_parallel
 from orchestrator.devices.targets import identify
 from orchestrator.devices.visit import Visit
 from orchestrator.doctor.controller import check_controller
@@ -34,17 +34,17 @@ def check_lab(request: Request, listen: Listener) -> list[Checkup]:
     limits = Limits.from_timeout(request.timeout_s)
     seen: dict[str, tuple[Checkup, DeviceRecord | None]] = {}
 
-    def check(board: Device, desk: Desk) -> None:
+    def check(board: Device, worker: Worker) -> None:
         listen(Progress(board.label, "checking"))
         # Nobody waits hours for a check.
         wait_s = min(board.max_wait_s or limits.timeout_s, limits.timeout_s)
         visit = Visit(board.model_copy(update={"max_wait_s": wait_s}), "doctor", limits, ignore)
-        with desk.hosting(visit):
+        with worker.visiting(visit):
             checkup = Checkup(board.label, tuple(_visit(visit, llvms)))
         seen[board.label] = checkup, getattr(visit, "record", None)
         listen(Progress(board.label, "checked", finished=True))
 
-    side_by_side([partial(check, board) for board in boards], boards)
+    run_in_parallel([partial(check, board) for board in boards], boards)
     checkups = [Checkup(None, findings)]
     for device in inventory.devices:
         checkups += (seen[board.label][0] for board in device.boards)

@@ -16,6 +16,7 @@ from orchestrator.schema.errors import InputError, OrchError
 TUNED_FILE = "tuned.yaml"
 SEARCHES = "tuning"
 """In a folder of runs."""
+_PIECE_BYTES = 64 << 10
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -60,8 +61,12 @@ def write_atomically(path: Path, content: bytes | BinaryIO) -> None:
 
 
 def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    """Hashes a file. `hashlib.file_digest` clears 256 KiB first, which outweighs a small file."""
+    digest = hashlib.sha256()
+    with path.open("rb", buffering=0) as file:
+        while piece := file.read(_PIECE_BYTES):
+            digest.update(piece)
+    return digest.hexdigest()
 
 
 def sealed(path: Path, content: bytes) -> bytes:

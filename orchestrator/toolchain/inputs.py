@@ -67,6 +67,8 @@ def list_missing_headers(clang: Sequence[str | Path], folder: Path) -> None:
 
 
 def inline_assembly(ir: str) -> str:
+    if "asm " not in ir:  # The search below is slow, and most kernels have none.
+        return ""
     lines = "\n".join(re.findall(r'\basm [a-z ]*"([^"]*)"', ir))
     return re.sub(r"\\([0-9A-F]{2})", lambda m: chr(int(m[1], 16)), lines)
 

@@ -105,7 +105,7 @@ def test_uploads_are_verified_with_the_tools_at_hand(tmp_path, tool):
 
     def visit():
         held = " ".join(names)
-        script = shell_script("visit", workdir=tmp_path, conductor=names[0], used=held, held=held)
+        script = shell_script("visit", workdir=tmp_path, conductor=names[0], held=held)
         done = subprocess.run(
             ["/bin/sh", "-c", script], env={"PATH": tools}, capture_output=True, text=True
         )

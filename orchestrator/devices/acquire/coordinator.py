@@ -20,7 +20,7 @@ _DEFAULT_PORT = 20408
 
 
 @dataclass(frozen=True)
-class Spot:
+class PlaceInfo:
     """What orch needs to know of a place."""
 
     name: str
@@ -46,10 +46,11 @@ class Coordinator:
     def __init__(self, address: str, owner: str, timeout_s: float) -> None:
         self.address, self._owner, self._timeout_s = address, owner, timeout_s
 
-    def places(self) -> list[Spot]:
+    def places(self) -> list[PlaceInfo]:
         places = self._call("GetPlaces", messages.GetPlacesRequest()).places
         return [
-            Spot(p.name, frozenset(p.aliases), dict(p.tags), p.acquired or None) for p in places
+            PlaceInfo(p.name, frozenset(p.aliases), dict(p.tags), p.acquired or None)
+            for p in places
         ]
 
     def reservations(self) -> dict[str, str]:

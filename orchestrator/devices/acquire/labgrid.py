@@ -19,7 +19,7 @@ from orchestrator.system.files import state_dir
 from orchestrator.system.process import user_name
 
 if TYPE_CHECKING:
-    from orchestrator.devices.acquire.coordinator import Coordinator, Spot
+    from orchestrator.devices.acquire.coordinator import Coordinator, PlaceInfo
 
 _POLL_S = 1.0
 _BRIEF_S = 3.0
@@ -98,11 +98,11 @@ def _check(coordinator: "Coordinator", place: str, owner: str) -> None:
             raise RevokedError(f"labgrid's place {place} was taken away from this run.")
 
 
-def _fitting(tags: dict[str, str], places: list["Spot"]) -> list["Spot"]:
+def _fitting(tags: dict[str, str], places: list["PlaceInfo"]) -> list["PlaceInfo"]:
     return [each for each in places if tags.items() <= {**each.tags, "name": each.name}.items()]
 
 
-def _settled(tags: dict[str, str], places: list["Spot"]) -> dict[str, str]:
+def _settled(tags: dict[str, str], places: list["PlaceInfo"]) -> dict[str, str]:
     """With a name for an alias. labgrid would let a reservation that nothing fits wait for ever."""
     names = {alias: each.name for each in places for alias in each.aliases}
     names |= {each.name: each.name for each in places}

@@ -41,7 +41,14 @@ _WINDING_UP_S = 10.0
 def allocated(device: Device, wait: Wait, node: str | None) -> Iterator[Lease]:
     if missing := next((p for p in ("salloc", "srun", "squeue") if not shutil.which(p)), None):
         raise DeviceError(f"There is no {missing} here. {_INSTALL}")
-    command = [*_apart(), "salloc", *_request(device, node), "/bin/sh", "-c", _HOLDER]
+    command = [
+        *_without_stray_options(),
+        "salloc",
+        *_request(device, node),
+        "/bin/sh",
+        "-c",
+        _HOLDER,
+    ]
     with tempfile.TemporaryFile() as log, ExitStack() as in_the_end, guarded_group("HUP") as group:
         salloc = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=log, stderr=log, process_group=group
@@ -51,7 +58,7 @@ def allocated(device: Device, wait: Wait, node: str | None) -> Iterator[Lease]:
         in_the_end.callback(salloc.kill)
         in_the_end.callback(_let_go, salloc)
         job, node = _granted(salloc, lambda: os.pread(log.fileno(), 1 << 20, 0), wait)
-        step = (*_apart(), "srun", f"--jobid={job}", *_STEP, "/bin/sh")
+        step = (*_without_stray_options(), "srun", f"--jobid={job}", *_STEP, "/bin/sh")
         reached = device.model_copy(update={"member": node, "command": step})
         try:
             _refuse_if_shared(job, node, wait.timeout_s)
@@ -73,10 +80,12 @@ def _request(device: Device, node: str | None) -> list[str]:
     ]
 
 
-def _apart() -> list[str]:
-    """Words that keep options for other work from Slurm's commands, such as the sizes of a job
-    that orch itself is part of."""
-    stray = r"SRUN_|SQUEUE_" + ("|SLURM_(?!CONF|CLUSTERS|JWT)" * ("SLURM_JOB_ID" in os.environ))
+def _without_stray_options() -> list[str]:
+    """Returns an `env` command that hides options meant for other work from Slurm's commands,
+    such as the sizes of a job that orch itself is part of."""
+    stray = "SRUN_|SQUEUE_"
+    if "SLURM_JOB_ID" in os.environ:
+        stray += "|SLURM_(?!CONF|CLUSTERS|JWT)"
     return ["env", *(w for name in os.environ if re.match(stray, name) for w in ("-u", name))]
 
 
@@ -115,7 +124,9 @@ def _state(job: str, timeout_s: float) -> tuple[str, str]:
 
 def _squeue(timeout_s: float, *options: str) -> str:
     with suppress(DeviceError):
-        return last_words(ask([*_apart(), "squeue", "-h", *options], timeout_s, _INSTALL).stdout)
+        return last_words(
+            ask([*_without_stray_options(), "squeue", "-h", *options], timeout_s, _INSTALL).stdout
+        )
     return ""
 
 

@@ -31,7 +31,10 @@ def build_conductor(target: Target) -> Path:
 def start_script(
     conductor: Path, launcher: Sequence[str], plan: Plan, device: Device, probe: Probe, run_id: str
 ) -> str:
-    """Adds the conductor's own files to the plan, which is its first. It expects `$held`."""
+    """Returns the script that starts the conductor on its first plan. The script expects `$held`.
+
+    The conductor's own files are added to that plan.
+    """
     facts = probe.facts
     scales_clock = facts.os == "macos" or facts.governor not in (None, "performance")
     settings = {
@@ -55,6 +58,5 @@ def start_script(
     }
     words = [*(f"{key}={value}" for key, value in settings.items()), "--"]
     words += map(probe.expanded, launcher)
-    program, used = plan.include(conductor), " ".join(plan.files)
-    start = shell_script("visit", workdir=probe.workdir, conductor=program, used=used)
+    start = shell_script("visit", workdir=probe.workdir, conductor=plan.include(conductor))
     return f"set -- {shlex.join(words)}\nexec 3<<'PLAN'\n{plan.text}PLAN\n{start}"

@@ -32,7 +32,9 @@ page_size() {
 }
 
 loaders() {
-    ls "$root"/lib/ld-* "$root"/lib64/ld-*
+    for loader in "$root"/lib/ld-* "$root"/lib64/ld-*; do
+        [ ! -e "$loader" ] || echo "$loader"
+    done
 }
 
 # x86's is named cpu. Every other PMU of the cores lists them in a file.

@@ -1,6 +1,6 @@
-# Starts the conductor. Expects $workdir, $conductor, $used (the uploads that this visit needs),
-# $held (those of them that were here already), the conductor's arguments in "$@", and its first
-# plan on descriptor 3.
+# Starts the conductor. Expects $workdir, $conductor, $held (the uploads that this visit needs
+# and that were here already), the conductor's arguments in "$@", and its first plan on
+# descriptor 3.
 
 cd "$workdir" || exit 1
 
@@ -18,10 +18,10 @@ if [ -n "$held" ]; then
     damaged=$($hash $held </dev/null 2>/dev/null | unlike_their_names)
     # The controller then sends these again.
     [ -z "$damaged" ] || { echo $damaged >&2; exit 76; }
+    touch -c $held
 fi
 
 # Uploads that no visit has used for a week are removed; nothing else in the folder is touched.
-touch -c $used
 hex='[0-9a-f][0-9a-f][0-9a-f][0-9a-f]'
 upload=orch-$hex$hex$hex$hex$hex$hex$hex$hex
 find . ! -name . -prune -type f \( -name "$upload" -o -name "$upload.$hex$hex$hex$hex.*" \) -mtime +7 \

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 
 from orchestrator.mlir.text import items, split
 from orchestrator.schema.base import signless
@@ -61,6 +62,7 @@ def with_exported(ir: str, functions: Collection[str | None]) -> str:
     return _DEFINITION.sub(export, ir)
 
 
+@lru_cache(maxsize=4)  # One build asks about the same text several times.
 def _definitions(ir: str) -> dict[str, re.Match[str]]:
     return {found[2] or found[3]: found for found in _DEFINITION.finditer(ir)}
 

@@ -126,7 +126,8 @@ def _ask_ssh(address: SshAddress, budget: Budget) -> str:
     finally:
         kill_group(process)
     if process.returncode:
-        advice = " For any ssh but Apple's, put `IgnoreUnknown UseKeychain` at its top."
-        is_apples = b"option: usekeychain" in stderr
-        raise DeviceError(f"ssh refuses its config: {last_words(stderr)}.{advice * is_apples}")
+        message = f"ssh refuses its config: {last_words(stderr)}."
+        if b"option: usekeychain" in stderr:
+            message += " For any ssh but Apple's, put `IgnoreUnknown UseKeychain` at its top."
+        raise DeviceError(message)
     return os.fsdecode(stdout)

@@ -32,7 +32,7 @@ class SignalsAsStatuses(Packetizer):
         return kind, message
 
 
-class _Doorbell(threading.Event):
+class _SharedEvent(threading.Event):
     """Shared by a channel's two buffers, so that emptying one must not silence the other."""
 
     def clear(self) -> None:
@@ -50,9 +50,9 @@ class ChannelShell:
         self._channel.settimeout(0.05)
         self._sent_bytes = 0
         # Waiting on `Channel.fileno` would cost each device two more open files.
-        self._doorbell = _Doorbell()
-        self._channel.in_buffer.set_event(self._doorbell)
-        self._channel.in_stderr_buffer.set_event(self._doorbell)
+        self._has_output = _SharedEvent()
+        self._channel.in_buffer.set_event(self._has_output)
+        self._channel.in_stderr_buffer.set_event(self._has_output)
 
     def send(self, data: memoryview) -> int:
         try:
@@ -71,8 +71,8 @@ class ChannelShell:
     def receive(self, wait_s: float) -> tuple[bytes, bytes] | None:
         channel = self._channel
         if not (channel.recv_ready() or channel.recv_stderr_ready() or channel.closed):
-            # The close that follows an end of file may ring no bell.
-            self._doorbell.wait_and_reset(min(wait_s, 0.01) if channel.eof_received else wait_s)
+            # The close that follows an end of file may not set the event.
+            self._has_output.wait_and_reset(min(wait_s, 0.01) if channel.eof_received else wait_s)
         ended = channel.closed
         try:
             stdout = channel.recv(_READ_BYTES) if channel.recv_ready() else b""

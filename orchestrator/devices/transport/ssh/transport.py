@@ -44,7 +44,7 @@ _ALGORITHM_REMEDIES = {
 }
 
 
-class _Peer(paramiko.Transport):
+class _ParamikoTransport(paramiko.Transport):
     def __init__(self, policy: HostKeyPolicy, sock: Wire, **options: Any) -> None:
         super().__init__(sock, packetizer_class=SignalsAsStatuses, **options)
         self._policy = policy
@@ -66,7 +66,7 @@ class SshTransport(ShellTransport):
         super().__init__()
         self._address = address
         self._wire: Wire | None = None
-        self._peer: _Peer | None = None
+        self._peer: _ParamikoTransport | None = None
 
     def connect(self, timeout_s: float) -> None:
         self._cut()
@@ -112,7 +112,11 @@ class SshTransport(ShellTransport):
         # Everything is resolved already, so fabric is given no config and no name to interpret.
         # A Connection writes to its Config, so threads cannot share one.
         config = fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True)
-        parts = {"sock": wire, "transport_factory": partial(_Peer, policy), "auth_strategy": login}
+        parts = {
+            "sock": wire,
+            "transport_factory": partial(_ParamikoTransport, policy),
+            "auth_strategy": login,
+        }
         connection = fabric.Connection("device", settings.user, config=config, connect_kwargs=parts)
         connection.client.set_missing_host_key_policy(policy)
         try:
@@ -169,7 +173,7 @@ class SshTransport(ShellTransport):
 
 
 def _login_failure(
-    error: Exception, wire: Wire, peer: _Peer | None, settings: Settings
+    error: Exception, wire: Wire, peer: _ParamikoTransport | None, settings: Settings
 ) -> DeviceError:
     endpoint, try_it = settings.endpoint, f"Try: {settings.command()}"
     if wire.expired:

@@ -23,7 +23,9 @@ from orchestrator.schema.inventory import Device
 _EVENT: TypeAdapter[messages.Event] = TypeAdapter(messages.Event)
 
 
-class Conversation:
+class EventReader:
+    """Reads the events of one batch."""
+
     def __init__(
         self,
         device: Device,
@@ -41,8 +43,8 @@ class Conversation:
         self.started: messages.Started | None = None
         self._transcript = self._new_transcript()
 
-    def hear(self, line: bytes) -> bool:
-        """Whether the batch is over."""
+    def read_line(self, line: bytes) -> bool:
+        """Acts on one event, and returns whether the batch is over."""
         try:
             event = _EVENT.validate_json(line.decode(errors="replace"))
         except ValidationError as error:

@@ -3,10 +3,11 @@
 import resource
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, as_completed, wait
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from orchestrator.devices.visit import Visit
 from orchestrator.schema.inventory import Device
@@ -23,15 +24,17 @@ _FILES_A_VISIT = {"ssh": 3, "slurm": 8}
 
 
 @dataclass(eq=False)
-class Desk:
+class Worker:
     """One thread, which makes visit after visit."""
 
-    all: list["Desk"]
+    all_workers: list["Worker"]
     has_built: threading.Event = field(default_factory=threading.Event)
+    """Set unless its visit may still start a build."""
     visit: Visit | None = None
 
     @contextmanager
-    def hosting(self, visit: Visit) -> Iterator[Visit]:
+    def visiting(self, visit: Visit) -> Iterator[Visit]:
+        """Closes the visit when the block ends, and stops it if the operation is cancelled."""
         self.visit = visit
         self.has_built.clear()
         visit.while_queued = self.has_built.set
@@ -39,48 +42,62 @@ class Desk:
             yield visit
 
 
-def side_by_side(errands: Sequence[Callable[[Desk], None]], boards: Sequence[Device]) -> None:
-    """As many at once as the limit on open files allows. The first to raise stops them all."""
-    todo, desks = deque(errands), list[Desk]()
-    desks += [Desk(desks) for _ in range(min(len(todo), _most_at_once(boards)))]
+Task = Callable[[Worker], None]
 
-    def thread(desk: Desk, ending: Future[None]) -> None:
+
+def run_in_parallel(
+    tasks: Sequence[Task], boards: Sequence[Device], meanwhile: Iterable[Future[Any]] = ()
+) -> None:
+    """Runs as many tasks at once as the limit on open files allows. The first to raise stops all.
+
+    `meanwhile` starts other work as it is iterated. The caller's thread takes one piece after
+    another from it, until a worker has ended.
+    """
+    todo, workers = deque(tasks), list[Worker]()
+    workers += [Worker(workers) for _ in range(min(len(todo), _most_at_once(boards)))]
+
+    def work(worker: Worker, ending: Future[None]) -> None:
         try:
             with operation(own):
-                while errand := _next_of(todo):
+                while task := _next_of(todo):
                     own.raise_if_cancelled()
-                    errand(desk)
+                    task(worker)
             ending.set_result(None)
         except BaseException as error:
             ending.set_exception(error)
-        desk.has_built.set()
+        worker.has_built.set()
 
-    endings = {desk: Future[None]() for desk in desks}
+    endings = [Future[None]() for _ in workers]
     with staying_awake(), operation() as own:
         try:
             # A pool would wait at exit for a thread that is stuck in a look-up or a reference.
-            for desk_and_ending in endings.items():
-                threading.Thread(target=thread, args=desk_and_ending, daemon=True).start()
+            for worker, ending in zip(workers, endings, strict=True):
+                threading.Thread(target=work, args=(worker, ending), daemon=True).start()
             # Every device will be matched against these. Until then its thread only waits.
             for name in profile_names():
                 load_profile(name)
-            for ending in as_completed(endings.values()):
+            for piece in meanwhile:
+                if wait([piece, *endings], return_when=FIRST_COMPLETED).done != {piece}:
+                    break
+            for ending in as_completed(endings):
                 ending.result()
         except BaseException:
             own.cancel()
-            wait(endings.values(), _STOP_GRACE_S)
-            for visit in filter(None, (desk.visit for desk in desks)):
-                visit.close()
+            wait(endings, _STOP_GRACE_S)
+            for worker in workers:
+                if worker.visit:
+                    worker.visit.close()
             raise
 
 
-def _next_of(todo: deque[Callable[[Desk], None]]) -> Callable[[Desk], None] | None:
+def _next_of(todo: deque[Task]) -> Task | None:
     with suppress(IndexError):
         return todo.popleft()
     return None
 
 
 def _most_at_once(boards: Sequence[Device]) -> int:
+    """Raises a low limit on open files, and returns how many visits fit under it."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     # macOS starts a process with 256, and lets it ask for more.
     if 0 <= soft < _USUAL_OPEN_FILES and soft != hard:
