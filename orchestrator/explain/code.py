@@ -10,7 +10,7 @@ from orchestrator.explain.reasons import reasons_for
 from orchestrator.explain.trace import Setup, origins_of
 from orchestrator.machine_code.models import HotLoop
 from orchestrator.machine_code.overlap import checks_overlap
-from orchestrator.machine_code.reading import all_loops, that_matter
+from orchestrator.machine_code.reading import all_loops, significant_loops
 from orchestrator.schema.base import grouped
 from orchestrator.schema.build import Build, Target
 from orchestrator.schema.errors import BuildError
@@ -63,7 +63,7 @@ def explain_object(llvm: Llvm | None, kernel: Kernel, kernel_object: Path, build
     """As much as can be said without building it again. `llvm` serves for the cycle estimate."""
     notes = list(build.notes)
     found = all_loops(kernel_object, build, kernel.signature)
-    chosen = that_matter(found)
+    chosen = significant_loops(found)
     loops = _ranked(
         [Loop(code=each, estimate=_estimate(llvm, each, build, notes)) for each in chosen]
     )

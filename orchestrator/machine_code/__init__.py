@@ -1,1 +1,1 @@
-"""Reading machine code: `reading` is the way in, and `models` is what comes out."""
+"""Reads a kernel's machine code. Callers use `reading`, which returns the classes in `models`."""

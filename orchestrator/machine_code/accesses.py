@@ -13,8 +13,8 @@ _X86_BYTES = {"b": 1, "w": 2, "d": 4, "l": 4, "q": 8}
 _X86_FLOATS = {"h": 2, "s": 4, "d": 8}
 _X86_VECTORS = {"x": 16, "y": 32, "z": 64}
 # These pass lanes on as they are, whatever size they name.
-_ARM_CARRIES = re.compile(r"f?mov|and|orr|orn|eor|bic|bi[ft]|bsl|mvn|not|ext|csel|ld.*|st.*")
-_X86_CARRIES = re.compile(
+_ARM_LANE_AGNOSTIC = re.compile(r"f?mov|and|orr|orn|eor|bic|bi[ft]|bsl|mvn|not|ext|csel|ld.*|st.*")
+_X86_LANE_AGNOSTIC = re.compile(
     r"v?(c?mov(?![sz][bwl].$)|p?(and|x?or|blend)|pternlog|extract|insert[fi]).*"
 )
 _X86_SHUFFLES = re.compile(r"v?p?(shuf|perm|unpck|align|s[lr]ldq|compress|expand|insr|extr).*")
@@ -26,9 +26,9 @@ class Access:
     address: Value
     size_bytes: int | None
     element_bytes: int | None = None
-    """As the instructions that use or make the data see it. None if they only pass it on."""
+    """An element's size to the instructions that use or make the data. None if they only copy."""
     is_shuffled: bool = False
-    """Then some of what was loaded may be thrown away."""
+    """Whether its lanes are rearranged, so that some of what was loaded may be thrown away."""
 
     @property
     def is_store(self) -> bool:
@@ -36,7 +36,10 @@ class Access:
 
 
 def accesses(code: Sequence[Instruction], addresses: Mapping[Instruction, Value]) -> list[Access]:
-    """`code` is in the order in which it runs. Spills are followed, and are among the result."""
+    """Returns the loads and stores of `code`, which is in the order in which it runs.
+
+    Values are followed through spills to the stack, and those are among the result.
+    """
     read = {name for each in code for name in each.read}
     found = {
         each: Access(
@@ -54,7 +57,9 @@ def accesses(code: Sequence[Instruction], addresses: Mapping[Instruction, Value]
         access = found.get(each)
         slot = [access.address] if access and is_on_stack(access.address) else []
         loads_memory = not each.is_store or (each.updates and not each.is_arm)
-        sources = [held[p] for p in (*each.read, *slot * loads_memory) if p in held]
+        places_read = (*each.read, *slot) if loads_memory else each.read
+        places_written: list[str | Value] = [*each.written, *(slot if each.is_store else ())]
+        sources = [held[place] for place in places_read if place in held]
         loads = list({id(load): load for own, _ in sources for load in own}.values())
         loads += [access] if access and loads_memory and not slot else []
         made = min((size for _, size in sources if size), default=None)
@@ -67,7 +72,7 @@ def accesses(code: Sequence[Instruction], addresses: Mapping[Instruction, Value]
             made = None
             for load in loads:
                 load.is_shuffled = True
-        held |= dict.fromkeys((*each.written, *slot * each.is_store), (loads, made))
+        held |= dict.fromkeys(places_written, (loads, made))
         if access and each.is_store:
             copies.append((access, made, loads))
     for store, made, loads in copies:
@@ -81,7 +86,7 @@ def _least(*sizes: int | None) -> int | None:
 
 
 def _arm_size(each: Instruction, read: set[str]) -> tuple[int | None, int | None]:
-    """The bytes that it moves and, if it says, the size of an element."""
+    """Returns the bytes that an instruction moves and, if it says, the size of an element."""
     name, first = each.mnemonic, each.operands[0]
     if listed := re.match(r"\{ ?([vz])\d+\.(\d*)([bhsd])", first):
         lane = _ARM_BYTES[listed[3]] // sve_widening(each)
@@ -98,6 +103,7 @@ def _arm_size(each: Instruction, read: set[str]) -> tuple[int | None, int | None
 
 
 def _x86_size(each: Instruction) -> tuple[int | None, int | None]:
+    """Returns the bytes that an instruction moves and, if it says, the size of an element."""
     name, text = each.mnemonic, " ".join(each.operands)
     width = max((_X86_VECTORS[size] for size in re.findall(r"%([xyz])mm", text)), default=0)
     if not width:
@@ -129,7 +135,7 @@ def _x86_size(each: Instruction) -> tuple[int | None, int | None]:
 
 
 def _lane_bytes(each: Instruction) -> tuple[int, int] | None:
-    """The size of the lanes that it reads, and of those that it makes."""
+    """Returns the size of the lanes that an instruction reads, and of those that it writes."""
     name = each.mnemonic
     if not each.is_arm:
         return _x86_lane_bytes(name, "mm" in str(each))
@@ -138,7 +144,7 @@ def _lane_bytes(each: Instruction) -> tuple[int, int] | None:
         for operand in each.operands
         if (found := re.match(r"[vz]\d+\.\d*([bhsd])|([bhsdwx])\d+$", operand))
     ]
-    is_bitwise = _ARM_CARRIES.fullmatch(name)
+    is_bitwise = _ARM_LANE_AGNOSTIC.fullmatch(name)
     if not sizes or (is_bitwise and not re.match(r"mov [hs]\d+, v", str(each))):
         return None
     return min(sizes[1:] or sizes), sizes[0]
@@ -148,12 +154,10 @@ def _x86_lane_bytes(name: str, is_vector: bool) -> tuple[int, int] | None:
     if found := re.fullmatch(r"v?pmov(?:[sz]x|u?s)?([bwdq])([bwdq])|mov[sz]([bwl])(.)", name):
         return _X86_BYTES[found[1] or found[3]], _X86_BYTES[found[2] or found[4]]
     if found := re.fullmatch(r"v?(?:punpck[lh]([bw]).|pack[us]s([wd])[bw])", name):
-        return (
-            (_X86_BYTES[found[1]],) * 2
-            if found[1]
-            else (_X86_BYTES[found[2]], 1 + (found[2] == "d"))
-        )
-    if _X86_CARRIES.fullmatch(name) or _X86_SHUFFLES.fullmatch(name) or "broadcast" in name:
+        if found[1]:
+            return _X86_BYTES[found[1]], _X86_BYTES[found[1]]
+        return _X86_BYTES[found[2]], _X86_BYTES[found[2]] // 2
+    if _X86_LANE_AGNOSTIC.fullmatch(name) or _X86_SHUFFLES.fullmatch(name) or "broadcast" in name:
         return None
     if found := re.fullmatch(r"v?cvtt?u?(\w\w)2u?(\w\w)([lqxyz]?)", name):
         sizes = {"dq": 4, "qq": 8, "si": 8 if found[3] == "q" else 4}

@@ -1,4 +1,4 @@
-"""How many elements an iteration takes its arrays on by, from the steps of their addresses."""
+"""Counts the elements that one iteration of a loop handles, from the steps of its addresses."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ from orchestrator.machine_code.flow import Region
 from orchestrator.machine_code.induction import Induction
 from orchestrator.machine_code.instructions import Instruction
 from orchestrator.machine_code.machine import is_on_stack
-from orchestrator.machine_code.operations import Operations, core
+from orchestrator.machine_code.operations import Operations, dominant
 from orchestrator.machine_code.values import Product, Unknown, Value
 from orchestrator.schema.base import grouped
 
@@ -47,16 +47,21 @@ class Stream:
 def streams_of(
     memory: Sequence[Access], induction: Induction, loop: Region, buffers: Mapping[Unknown, int]
 ) -> list[Stream]:
-    """`buffers` gives the manifest's size of an element, for each argument that is a pointer."""
+    """Groups a loop's accesses into streams.
+
+    `buffers` gives the manifest's size of an element, for each argument that is a pointer.
+    """
     moving = []
     for access in (each for each in memory if not is_on_stack(each.address)):
-        motion = induction.motion(access.address, loop) if loop.depth else (access.address, _ONCE)
-        if motion and motion[1]:
-            moving.append(_Walk(access, *motion))
+        recurrence = (
+            induction.recurrence(access.address, loop) if loop.depth else (access.address, _ONCE)
+        )
+        if recurrence and recurrence[1]:
+            moving.append(_StridedAccess(access, *recurrence))
     return [
         _stream(near, buffers)
         for same in grouped(
-            moving, lambda walk: (walk.access.is_store, walk.step, walk.rest)
+            moving, lambda each: (each.access.is_store, each.step, each.rest)
         ).values()
         for near in _clusters(same)
     ]
@@ -65,8 +70,11 @@ def streams_of(
 def elements_of(
     streams: Sequence[Stream], code: Sequence[Instruction], work: Operations, counter: int | None
 ) -> int | None:
-    """That of the array which moves by the fewest, and so as a rule the iterations of the source's
-    loop that it stands for. In a register tile of a product it is the multiply-adds."""
+    """Returns the elements that an iteration handles, or None if the code does not tell.
+
+    That is the count of the array which moves by the fewest, and so as a rule the iterations of the
+    source's loop that it stands for. In a register tile of a product it is the multiply-adds.
+    """
     if any(each.is_unknown for each in code):
         return None
     counted = [each for each in streams if each.elements and not _is_rewritten(each, streams)]
@@ -90,7 +98,9 @@ def elements_of(
 
 
 @dataclass
-class _Walk:
+class _StridedAccess:
+    """An access whose address is `first + step * iteration`."""
+
     access: Access
     first: Value
     step: Value
@@ -111,33 +121,33 @@ def _divided(value: Value, divisor: int) -> frozenset[tuple[Product, Fraction]]:
     return frozenset((key, Fraction(factor, divisor)) for key, factor in value.factors.items())
 
 
-def _clusters(walks: Sequence[_Walk]) -> Iterator[list[_Walk]]:
-    """Addresses more than a step apart belong to other rows, or to other arrays."""
-    near: list[_Walk] = []
-    for walk in sorted(walks, key=lambda each: each.position):
-        if near and walk.position - near[-1].position > walk.period:
+def _clusters(strided: Sequence[_StridedAccess]) -> Iterator[list[_StridedAccess]]:
+    """Yields the accesses in groups. Addresses over a step apart are of other rows or arrays."""
+    near: list[_StridedAccess] = []
+    for each in sorted(strided, key=lambda each: each.position):
+        if near and each.position - near[-1].position > each.period:
             yield near
             near = []
-        near.append(walk)
+        near.append(each)
     yield near
 
 
-def _stream(walks: Sequence[_Walk], buffers: Mapping[Unknown, int]) -> Stream:
-    first, step, period = walks[0].first, walks[0].step, walks[0].period
-    own = [walk.access for walk in walks]
+def _stream(strided: Sequence[_StridedAccess], buffers: Mapping[Unknown, int]) -> Stream:
+    first, step, period = strided[0].first, strided[0].step, strided[0].period
+    own = [each.access for each in strided]
     seen = [access.element_bytes for access in own if access.element_bytes]
     listed = {buffers[each] for each in first.sources() if each in buffers}
     listed = listed or (set() if seen else set(buffers.values()))
     sizes = [access.size_bytes or 0 for access in own]
     element = min([*seen, *listed, *sizes]) if seen or len(listed) == 1 else None
     bytes_of = [
-        (walk, byte) for walk, size in zip(walks, sizes, strict=True) for byte in range(size)
+        (each, byte) for each, size in zip(strided, sizes, strict=True) for byte in range(size)
     ]
     if step.number is None:
-        touched = {(walk.position % period, walk.offset + byte) for walk, byte in bytes_of}
+        touched = {(each.position % period, each.offset + byte) for each, byte in bytes_of}
         parts = len({row for row, _ in touched})
     else:
-        touched = {(0, (walk.position + byte) % period) for walk, byte in bytes_of}
+        touched = {(0, (each.position + byte) % period) for each, byte in bytes_of}
         parts = len(touched) // (element or 1)
     elements = len(touched) // element if element else 0
     stride = _divided(step, parts or 1)
@@ -145,7 +155,10 @@ def _stream(walks: Sequence[_Walk], buffers: Mapping[Unknown, int]) -> Stream:
 
 
 def _is_rewritten(loads: Stream, streams: Sequence[Stream]) -> bool:
-    """What the loop has just stored is often not loaded again, so these loads may be too few."""
+    """Whether the loop stores just beside these loads.
+
+    What it has just stored is often not loaded again, so the loads may be too few.
+    """
     stores = (each for each in streams if each.is_store and each.step == loads.step)
     gaps = ((each.first - loads.first).number for each in stores if each.is_typed and each.elements)
     reach = abs(loads.step.number or 0)
@@ -153,15 +166,15 @@ def _is_rewritten(loads: Stream, streams: Sequence[Stream]) -> bool:
 
 
 def _innermost(streams: Sequence[Stream], work: Operations) -> list[Stream]:
-    """Where an inner loop was unrolled whole, without the arrays that only the outer one moved."""
+    """Leaves out the arrays that only an outer loop moved, where an inner one was unrolled."""
     most = max((each.elements or 0 for each in streams if not each.is_shuffled), default=0)
-    lanes = next((each.lanes.count for each in core(list(work.values()))), 1)
+    lanes = next((each.lanes.count for each in dominant(list(work.values()))), 1)
     least = max(most // _UNROLLED_WHOLE + 1, lanes if lanes <= most else 0)
     return [each for each in streams if (each.elements or 0) >= least]
 
 
 def _multiplies_by_a_lane(streams: Sequence[Stream], code: Sequence[Instruction]) -> bool:
-    """By one element that was loaded in this iteration, and so serves a whole vector."""
+    """Whether a whole vector is multiplied by one element that was loaded in this iteration."""
     loads = {access.instruction for stream in streams for access in stream.accesses}
     loaded = {name for each in loads for name in each.written}
     for each in code:
@@ -175,7 +188,10 @@ def _multiplies_by_a_lane(streams: Sequence[Stream], code: Sequence[Instruction]
 
 
 def _by_counter(step: int | None, work: Operations) -> int | None:
-    """Where no array tells. A counter's step counts if the arithmetic is repeated as often."""
+    """Returns the elements by the loop counter's step, for where no array tells.
+
+    The step counts only if the arithmetic is repeated as often.
+    """
     kinds = grouped(work.values(), lambda each: each.kind).values()
     lanes = [sum(each.lanes.count for each in alike) for alike in kinds]
     if step == 1:

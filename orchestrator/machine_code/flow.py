@@ -17,11 +17,11 @@ class Region:
     depth: int
     blocks: frozenset[int]
     own: frozenset[int]
-    """Those that lie in no inner loop."""
+    """The blocks that lie in no inner loop."""
 
 
 class Flow:
-    """One function. A block is entered only at its first instruction; block 0 is the entry."""
+    """One function's control-flow graph of basic blocks. Block 0 is the entry."""
 
     def __init__(self, name: str, blocks: list[list[Instruction]], successors: list[list[int]]):
         self.name, self.blocks, self.successors = name, blocks, successors
@@ -31,17 +31,18 @@ class Flow:
                 self.predecessors[to].append(at)
 
     def code(self, positions: Iterable[int]) -> list[Instruction]:
-        """In the order of memory."""
+        """Returns the instructions of these blocks, by address."""
         return sorted((i for at in positions for i in self.blocks[at]), key=lambda i: i.address)
 
-    def after(self, starts: Iterable[int], avoiding: Collection[int] = ()) -> set[int]:
+    def reachable(self, starts: Iterable[int], avoiding: Collection[int] = ()) -> set[int]:
+        """Returns the blocks that control can reach from `starts` without passing `avoiding`."""
         return _closure(starts, self.successors, avoiding)
 
     def dominated_by(self, block: int) -> set[int]:
-        return set(range(len(self.blocks))) - self.after([0], avoiding=[block])
+        return set(range(len(self.blocks))) - self.reachable([0], avoiding=[block])
 
-    def around(self, block: int) -> list[Region]:
-        """From the innermost loop that holds it to the whole function."""
+    def enclosing(self, block: int) -> list[Region]:
+        """Returns the regions that hold the block, from the innermost loop outwards."""
         return sorted((r for r in self.regions if block in r.blocks), key=lambda r: -r.depth)
 
     def exits(self, region: Region) -> set[int]:
@@ -49,7 +50,7 @@ class Flow:
 
     @cached_property
     def order(self) -> list[int]:
-        """Each block before those that it leads to, but for the way back round a loop."""
+        """The blocks in reverse postorder: each before its successors, but for back edges."""
         finished, seen, path = [], {0}, [(0, iter(self.successors[0]))]
         while path:
             following = next((to for to in path[-1][1] if to not in seen), None)
@@ -62,6 +63,7 @@ class Flow:
 
     @cached_property
     def regions(self) -> list[Region]:
+        """The whole function, and then its natural loops."""
         rank = {at: number for number, at in enumerate(self.order)}
         loops: dict[int, set[int]] = {}
         # A loop is a header, and the blocks that return to it and cannot be reached without it.
@@ -81,7 +83,10 @@ class Flow:
 
 
 class Program:
-    """Decodes only what control can reach, so data and padding are never taken for code."""
+    """The functions that an entry point reaches.
+
+    Only what control can reach is decoded, so data and padding are never taken for code.
+    """
 
     def __init__(self, image: Image, entry: str) -> None:
         self.image, self._decoder = image, Decoder(image)
@@ -101,7 +106,7 @@ class Program:
                 pending += self.pointed_to
 
     def callee(self, instruction: Instruction, flow: Flow) -> str | None:
-        """The name of what it calls, or jumps to in place of returning."""
+        """Returns the name of the function that the instruction calls or tail-calls, if any."""
         target = instruction.target
         if instruction.is_indirect:
             return "a function through a pointer" if instruction.is_call else None
@@ -124,19 +129,20 @@ class Program:
                     cases.append(at)
                     self._follow(at, code, others)
                 at += each.size
-        onward = {
-            at: [to for to in _onward(each, cases) if to in code] for at, each in code.items()
+        following_of = {
+            at: [to for to in _next_addresses(each, cases) if to in code]
+            for at, each in code.items()
         }
-        ends = {at for at, each in code.items() if each.is_jump or not onward[at]}
-        firsts = [start, *sorted({to for at in ends for to in onward[at]} - {start})]
-        positions = {at: number for number, at in enumerate(firsts)}
+        ends = {at for at, each in code.items() if each.is_jump or not following_of[at]}
+        leaders = [start, *sorted({to for at in ends for to in following_of[at]} - {start})]
+        positions = {at: number for number, at in enumerate(leaders)}
         blocks, successors = [], []
-        for at in firsts:
+        for at in leaders:
             block = [code[at]] if at in code else []
-            while block and at not in ends and onward[at][0] not in positions:
-                block.append(code[at := onward[at][0]])
+            while block and at not in ends and following_of[at][0] not in positions:
+                block.append(code[at := following_of[at][0]])
             blocks.append(block)
-            successors.append([positions[to] for to in onward.get(at, ())])
+            successors.append([positions[to] for to in following_of.get(at, ())])
         return Flow(self.names.get(start, "an unnamed function"), blocks, successors)
 
     def _follow(self, start: int, code: dict[int, Instruction], others: Collection[int]) -> None:
@@ -145,7 +151,7 @@ class Program:
             at = pending.pop()
             if at not in code and at not in others and (found := self._decoder.at(at)):
                 code[at] = found
-                pending += _onward(found, ())
+                pending += _next_addresses(found, ())
 
     def _addresses_taken(self, code: Sequence[Instruction]) -> Iterator[int]:
         pages: dict[str, int] = {}
@@ -167,7 +173,7 @@ class Program:
                     yield address
 
 
-def _onward(instruction: Instruction, cases: Sequence[int]) -> list[int]:
+def _next_addresses(instruction: Instruction, cases: Sequence[int]) -> list[int]:
     following = [instruction.address + instruction.size] if instruction.falls_through else []
     if not instruction.is_jump or instruction.imported:
         return following

@@ -22,12 +22,12 @@ class Image:
     is_arm: bool
     is_apple: bool
     code: dict[int, bytes] = field(default_factory=dict)
-    """Sections, by address."""
+    """The executable sections, by address."""
     data: list[bytes] = field(default_factory=list)
     functions: dict[str, int] = field(default_factory=dict)
-    """By name. Labels are left out."""
+    """Each function's address, by name. Labels are left out."""
     imports: dict[int, str] = field(default_factory=dict)
-    """By where an instruction names one (ELF), or by the address of its stub (Mach-O)."""
+    """Undefined symbols, by the address of a relocation (ELF) or of a stub (Mach-O)."""
     line_table: bytes = b""
 
     def code_at(self, address: int, size: int) -> bytes:

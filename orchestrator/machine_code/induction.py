@@ -8,11 +8,17 @@ from orchestrator.machine_code.instructions import Instruction
 from orchestrator.machine_code.machine import Machine, State
 from orchestrator.machine_code.values import Unknown, Value
 
-_HOPEFUL_PASSES = 12
+_OPTIMISTIC_PASSES = 12
+
+
+def _sign_of(number: int) -> str:
+    if number == 0:
+        return "="
+    return "<" if number < 0 else ">"
 
 
 class Induction:
-    """Runs a function on unknowns, and puts its values in terms of each loop's iteration."""
+    """Executes a function symbolically, and puts its values in terms of each loop's iteration."""
 
     def __init__(self, flow: Flow, machine: Machine, entry: State) -> None:
         self.flow, self._machine = flow, machine
@@ -29,15 +35,15 @@ class Induction:
         for passes in count():
             for at in flow.order:
                 self._run(at, entry)
-            if not self._find_changes(passes >= _HOPEFUL_PASSES):
+            if not self._find_changes(passes >= _OPTIMISTIC_PASSES):
                 break
 
     def solved(self, value: Value) -> Value:
-        """With each carried value that has a steady step as `first + step * iteration`."""
+        """Returns the value with each induction variable written as `first + step * iteration`."""
         return value.replaced(self._solve)
 
-    def motion(self, value: Value, loop: Region) -> tuple[Value, Value] | None:
-        """Its first value and its step. None unless the step is the same in every iteration."""
+    def recurrence(self, value: Value, loop: Region) -> tuple[Value, Value] | None:
+        """Returns the value's start and step, or None unless the step is the same throughout."""
         (iteration,) = self._iteration(loop.header).unknowns
         value = self.solved(value)
         first = value.at({iteration: Value()})
@@ -47,8 +53,11 @@ class Induction:
         return (first, step) if is_steady else None
 
     def counters(self, loop: Region) -> Iterator[tuple[int, str, Value, Value]]:
-        """For each way out that tests a counter: its block, the signs on which the loop ends, and
-        the first value and the step of what is tested."""
+        """Yields each exit of the loop that tests a counter.
+
+        It gives the exit's block, the signs on which the loop ends, and the first value and the
+        step of what is tested.
+        """
         for at in sorted(loop.own):
             leaving = [to not in loop.blocks for to in self.flow.successors[at]]
             condition = self._conditions.get(at)
@@ -56,11 +65,11 @@ class Induction:
                 continue
             (test,) = condition.unknowns
             signs = "".join(sign for sign in "<=>" if (sign in str(test.name)) == leaving[1])
-            if (motion := self.motion(test.inputs[0], loop)) and motion[1]:
-                yield at, signs, *motion
+            if (recurrence := self.recurrence(test.inputs[0], loop)) and recurrence[1]:
+                yield at, signs, *recurrence
 
     def trips(self, loop: Region) -> int | None:
-        """Iterations each time it is entered: the most, if the data can end it sooner."""
+        """Returns the loop's trip count: the most, if the data can end it sooner."""
         found = []
         for at, signs, first, step in self.counters(loop):
             if first.number is None or step.number is None:
@@ -68,14 +77,14 @@ class Induction:
             crossing = -first.number // step.number
             for ended in (each for each in (0, crossing, crossing + 1) if each >= 0):
                 tested = first.number + ended * step.number
-                if "<=>"[(tested >= 0) + (tested > 0)] in signs:
+                if _sign_of(tested) in signs:
                     is_last = loop.header in self.flow.successors[at]
                     found.append(ended + (is_last or at != loop.header))
                     break
         return min(found, default=None)
 
     def joins(self, value: Value) -> set[int]:
-        """The blocks where the choice of a path decided this value."""
+        """Returns the blocks where the choice of a path decided this value."""
         joined = (each.block for each in self.solved(value).sources() if each.kind == "join")
         return {block[1] for block in joined if block and block[0] == self.flow.name}
 
@@ -117,7 +126,7 @@ class Induction:
     def _find_changes(self, gives_up: bool) -> bool:
         found = False
         for header, changing in self._changing.items():
-            for state in self._returning(header):
+            for state in self._latch_states(header):
                 for place in state.keys() - changing:
                     # Slots of a stack that grows in each iteration would never end.
                     if isinstance(place, Value) and self._varies(place, self._loops[header]):
@@ -127,7 +136,7 @@ class Induction:
                         found = True
         return found
 
-    def _returning(self, header: int) -> list[State]:
+    def _latch_states(self, header: int) -> list[State]:
         latches = self._loops[header].blocks.intersection(self.flow.predecessors[header])
         return [self._after[at] for at in latches]
 
@@ -140,15 +149,15 @@ class Induction:
         self._solved[unknown] = itself
         header, place = unknown.block[1], unknown.name
         assert isinstance(place, str | Value)
-        following = {self._machine.value(place, state) for state in self._returning(header)}
+        following = {self._machine.value(place, state) for state in self._latch_states(header)}
         first = self.solved(self._machine.value(place, self._before[header]))
         unknown.inputs = (first,)
         if len(following) == 1:
             loop, (then,) = self._loops[header], following
             # Either it adds to itself, or it trails another value that does.
-            motion = self.motion(then - itself if unknown in then.unknowns else then, loop)
-            if motion and not (unknown in then.unknowns and motion[1]):
-                step = motion[unknown not in then.unknowns]
+            recurrence = self.recurrence(then - itself if unknown in then.unknowns else then, loop)
+            if recurrence and not (unknown in then.unknowns and recurrence[1]):
+                step = recurrence[0] if unknown in then.unknowns else recurrence[1]
                 self._solved[unknown] = first + step * self._iteration(header)
         return self._solved[unknown]
 

@@ -1,4 +1,4 @@
-"""Decoding one instruction, into LLVM's syntax, and telling what it reads and writes."""
+"""Decodes one instruction into LLVM's syntax, and tells what it reads and writes."""
 
 import re
 from dataclasses import dataclass
@@ -101,7 +101,7 @@ class Instruction:
 
     @cached_property
     def written(self) -> tuple[str, ...]:
-        """Registers, but for an address that is written back."""
+        """The registers that it writes, but for an address that is written back."""
         if not self.is_arm and not self.results:
             is_implied = re.match("i?(mul|div)", self.mnemonic)
             return ("ax", "dx") if is_implied else _X86_IMPLIED.get(self.mnemonic, ())
@@ -110,7 +110,7 @@ class Instruction:
 
     @cached_property
     def read(self) -> tuple[str, ...]:
-        """Registers, but for those of an address."""
+        """The registers that it reads, but for those of an address."""
         last = self.memory if self.is_arm and self.memory is not None else len(self.operands)
         return tuple(
             name
@@ -122,11 +122,14 @@ class Instruction:
 
 @lru_cache(maxsize=8192)
 def registers(operand: str) -> tuple[str, ...]:
-    """Each under one name, whatever part of it is meant: `x8`, `ax`, `r9`, or `v3` for a vector."""
-    return tuple(map(_whole, _REGISTER.findall(operand)))
+    """Returns the operand's registers, each by one name whatever part of it is meant.
+
+    The names are such as `x8`, `ax`, `r9`, or `v3` for a vector.
+    """
+    return tuple(map(_full_register, _REGISTER.findall(operand)))
 
 
-def _whole(name: str) -> str:
+def _full_register(name: str) -> str:
     if found := re.fullmatch(r"(?:%[xyz]mm|[bhsdqvz])(\d+)", name):
         return f"v{found[1]}"
     if found := re.fullmatch(r"%[re]?([abcd])[xlh]", name):
@@ -146,7 +149,7 @@ class Decoder:
             self._capstone.syntax = capstone.CS_OPT_SYNTAX_ATT
 
     def at(self, address: int) -> Instruction | None:
-        """None where there is no code."""
+        """Decodes the instruction at this address. Returns None where there is no code."""
         image = self._image
         if not (code := image.code_at(address, 4 if image.is_arm else 15)):
             return None
@@ -172,6 +175,7 @@ def _signed(number: int) -> int:
 
 
 def _unknown(address: int, code: bytes, is_arm: bool) -> Instruction | None:
+    """Returns the bytes of an instruction that capstone does not know, if its length is clear."""
     if is_arm:
         return Instruction(address, 4, True, ".inst", (f"{int.from_bytes(code, 'little'):#010x}",))
     # New x86 instructions have a VEX or EVEX prefix, and the length of those follows from a rule.

@@ -29,7 +29,7 @@ class Lines:
         self._rows = sorted(_rows(self._image.line_table), key=lambda row: (row[0], bool(row[1])))
 
     def of(self, loop: HotLoop) -> list[Location]:
-        """Those of its `places` that have one."""
+        """Returns the source locations of those of the loop's `places` that have one."""
         start = self._image.functions.get(loop.function)
         addresses = [] if start is None else [start + place for place in loop.places]
         rows = (bisect_right(self._rows, at, key=lambda row: row[0]) for at in addresses)

@@ -22,17 +22,19 @@ _ASSUMED_ELEMENTS = 256
 
 
 def find_loops(program: Program, signature: Signature, is_memref: bool) -> list[HotLoop]:
-    """All that do work, but for remainders and fallbacks, which belong to their main loops."""
+    """Returns the loops that do work. Remainders and fallbacks belong to their main loops."""
     machine, state = Machine(), State()
     buffers: dict[Unknown, int] = {}
     passed = [arg for arg in signature.passed if isinstance(arg, Buffer) or not is_float(arg.dtype)]
-    names = ARGUMENTS[program.image.is_arm][is_memref and bool(signature.results) :]
+    names = ARGUMENTS[program.image.is_arm]
+    if is_memref and signature.results:
+        names = names[1:]  # The first points to the results.
     for name, arg in zip(names, passed, strict=False):
         if isinstance(arg, Buffer):
             buffers |= dict.fromkeys(machine.value(name).unknowns, DTYPE_BYTES[arg.dtype])
         else:
             state[name] = Value(int(arg.value))
-    return _Search(program, machine, buffers).loops(program.entry, state)
+    return _LoopFinder(program, machine, buffers).loops(program.entry, state)
 
 
 class _Loop:
@@ -56,14 +58,14 @@ class _Loop:
         self.joins = {at for first in starts for at in induction.joins(first)}
 
     @cached_property
-    def onward(self) -> set[int]:
+    def later_blocks(self) -> set[int]:
         """The blocks that can follow it, before a loop around it comes round again."""
-        headers = [each.header for each in self.flow.around(self.region.header)[:-1]]
-        return self.flow.after(self.flow.exits(self.region), avoiding=headers)
+        headers = [each.header for each in self.flow.enclosing(self.region.header)[:-1]]
+        return self.flow.reachable(self.flow.exits(self.region), avoiding=headers)
 
     @cached_property
     def arrays(self) -> set[Unknown | None]:
-        """What its addresses start from. None stands for the globals."""
+        """The pointers that its addresses start from. None stands for the globals."""
         found: set[Unknown | None] = set()
         for sources in (each.first.sources() for each in self.streams):
             roots = {each for each in sources if each.kind in ("argument", "result", "stack")}
@@ -84,9 +86,11 @@ class _Loop:
         return lanes, self.elements or 1
 
     def lanes(self) -> Lanes | None:
-        """Those of its main arithmetic, if that is on vectors."""
-        work = [each for each in self.work.values() if each.lanes.count > self.adds_in_order]
-        main = next(iter(arithmetic.core(work)), None)
+        """Returns the lanes of its main arithmetic, or None if that is scalar."""
+        work = list(self.work.values())
+        if self.adds_in_order:
+            work = [each for each in work if each.lanes.count > 1]
+        main = next(iter(arithmetic.dominant(work)), None)
         if main is None or main.lanes.count == 1:
             return None
         lanes, sizes = main.lanes, {each.element_bytes for each in self.streams}
@@ -96,53 +100,53 @@ class _Loop:
         # x86 has no half-width form for a pair of floats.
         return replace(lanes, count=2) if self.elements == 2 else lanes
 
-    def leaves_to(self, other: "_Loop") -> bool:
+    def has_fallback(self, other: "_Loop") -> bool:
         """Whether `other` is this loop's work done more narrowly: its remainder, or a fallback."""
         if other is self or not other.is_innermost or other.width >= self.width:
             return False
         if self.arrays and not self.arrays & other.arrays:
             return False
         if not self.is_innermost:
-            return self._has_unrolled_twin(other)
+            return self._has_unrolled_version(other)
         if self.strides and other.strides and not self.strides & other.strides:
             return False  # Versions for a stride of 1 and for any other: either may be what runs.
         if self.decides(other.joins) or other.decides(self.joins):
             return True
         own, others = ({each.kind for each in loop.work.values()} for loop in (self, other))
-        if other.region.header in self.onward:
+        if other.region.header in self.later_blocks:
             few = (other.trips or _ASSUMED_ELEMENTS) * (other.elements or 1) <= (self.elements or 0)
             return few and self.trips is not None
-        return self.region.header not in other.onward and others - {"add"} <= own | {"select"}
+        return self.region.header not in other.later_blocks and others - {"add"} <= own | {"select"}
 
-    def _has_unrolled_twin(self, inner: "_Loop") -> bool:
+    def _has_unrolled_version(self, inner: "_Loop") -> bool:
         """Whether its own vector code, with no loop left, stands in for this inner loop."""
-        if self.flow.around(inner.region.header)[1] is not self.region:
+        if self.flow.enclosing(inner.region.header)[1] is not self.region:
             return False
         top = [self.region.header] if self.region.depth else []
         return any(
-            inner.region.header not in self.flow.after(self.flow.successors[at], top)
+            inner.region.header not in self.flow.reachable(self.flow.successors[at], top)
             or _decides(self.flow, at, inner.joins)
-            for at in self.region.own - inner.onward
+            for at in self.region.own - inner.later_blocks
             if has_simd(self.flow.blocks[at])
         )
 
     def decides(self, joins: set[int]) -> bool:
         return _decides(self.flow, self.region.header, joins)
 
-    def remainder(self, helpers: Sequence["_Loop"]) -> Remainder:
+    def remainder(self, fallbacks: Sequence["_Loop"]) -> Remainder:
         if not self.is_innermost:
             vectors = [at for at in self.blocks if has_simd(self.flow.blocks[at])]
-            resumed = (_decides(self.flow, at, each.joins) for each in helpers for at in vectors)
+            resumed = (_decides(self.flow, at, each.joins) for each in fallbacks for at in vectors)
             return "loop" if any(resumed) else "none"
         if self.elements == 1:
             return "none"
         neighbours = (
-            each.region.header in self.onward or self.region.header in each.onward
-            for each in helpers
+            each.region.header in self.later_blocks or self.region.header in each.later_blocks
+            for each in fallbacks
         )
         if any(neighbours):
             return "loop"
-        outside = self.flow.code(self.onward & self.flow.around(self.region.header)[1].own)
+        outside = self.flow.code(self.later_blocks & self.flow.enclosing(self.region.header)[1].own)
         addresses = self.induction.addresses
         stores = any(stream.is_store for stream in self.streams)
         for each in (each for each in outside if each in addresses and each.is_store == stores):
@@ -167,29 +171,32 @@ def _decides(flow: Flow, block: int, joins: set[int]) -> bool:
     return any(len({at in dominated for at in flow.predecessors[join]}) == 2 for join in joins)
 
 
-class _Search:
+class _LoopFinder:
     def __init__(self, program: Program, machine: Machine, buffers: Mapping[Unknown, int]) -> None:
         self._program, self._machine, self._buffers = program, machine, buffers
         self._found: dict[int, list[HotLoop]] = {}
 
     def loops(self, function: int, state: State) -> list[HotLoop]:
-        """Those of a function and its callees, for one call. It is read for its first caller."""
+        """Returns the loops of one call of a function and its callees.
+
+        A function is analysed only once, with the arguments of its first caller.
+        """
         if function in self._found:
             return [each.model_copy(update={"iterations": None}) for each in self._found[function]]
         self._found[function] = []
         flow = self._program.functions[function]
         induction = Induction(flow, self._machine, state)
         loops = {region: _Loop(region, induction, self._buffers) for region in flow.regions}
-        helpers = {
-            loop: [other for other in loops.values() if loop.leaves_to(other)]
+        fallbacks = {
+            loop: [other for other in loops.values() if loop.has_fallback(other)]
             for loop in loops.values()
         }
-        lesser = {each for own in helpers.values() for each in own}
+        all_fallbacks = {each for own in fallbacks.values() for each in own}
         found: dict[object, HotLoop] = {}
-        for loop in (each for each in loops.values() if each not in lesser):
-            nest = [loops[region] for region in flow.around(loop.region.header)]
+        for loop in (each for each in loops.values() if each not in all_fallbacks):
+            nest = [loops[region] for region in flow.enclosing(loop.region.header)]
             nest = nest if loop.region.depth else [loop]
-            own = [self._describe(loop, helpers[loop])] if loop.work or loop.region.depth else []
+            own = [self._describe(loop, fallbacks[loop])] if loop.work or loop.region.depth else []
             for each in (*own, *self._called(loop)):
                 for outer in nest:
                     each = _repeated(each, outer.trips, outer.elements)
@@ -220,7 +227,7 @@ class _Search:
                     for each in self.loops(function, State(unknown.items()))
                 )
 
-    def _describe(self, loop: _Loop, helpers: Sequence[_Loop]) -> HotLoop:
+    def _describe(self, loop: _Loop, fallbacks: Sequence[_Loop]) -> HotLoop:
         flow, lanes = loop.flow, loop.lanes()
         on_stack = [access.is_store for access in loop.memory if is_on_stack(access.address)]
         callees = (self._program.callee(each, flow) for each in loop.code)
@@ -239,24 +246,31 @@ class _Search:
             weight=1.0,
             rough_cycles=arithmetic.rough_cycles(loop.code, loop.work),
             is_innermost=bool(loop.region.depth)
-            and loop.region.own.union(*(each.region.own for each in helpers)) >= loop.region.blocks,
+            and loop.region.own.union(*(each.region.own for each in fallbacks))
+            >= loop.region.blocks,
             stack_loads=on_stack.count(False),
             stack_stores=on_stack.count(True),
-            remainder=loop.remainder(helpers),
+            remainder=loop.remainder(fallbacks),
             ordered_reduction=loop.adds_in_order,
             calls=tuple(dict.fromkeys(filter(None, callees))),
-            places=tuple(each.address - flow.blocks[0][0].address for each in _telling(loop)),
+            places=tuple(
+                each.address - flow.blocks[0][0].address for each in _by_line_relevance(loop)
+            ),
         )
 
 
 def _repeated(loop: HotLoop, trips: int | None, elements: int | None) -> HotLoop:
+    """Returns the loop as it counts inside an outer loop of so many trips."""
     times = max(1, _ASSUMED_ELEMENTS / (elements or 1)) if trips is None else trips
     iterations = None if trips is None or loop.iterations is None else trips * loop.iterations
     return loop.model_copy(update={"iterations": iterations, "weight": loop.weight * times})
 
 
-def _telling(loop: _Loop) -> list[Instruction]:
-    """The branches that close or leave a loop have its line. Then comes its arithmetic."""
+def _by_line_relevance(loop: _Loop) -> list[Instruction]:
+    """Returns the loop's instructions, with those first that best tell its source line.
+
+    The branches that close or leave a loop have its line. Then comes its arithmetic.
+    """
     flow, region = loop.flow, loop.region
     if not region.depth:
         return list(loop.work)
@@ -268,6 +282,7 @@ def _telling(loop: _Loop) -> list[Instruction]:
 
 
 def _listing(program: Program, flow: Flow, loop: _Loop) -> Iterator[str]:
+    """Yields the loop's assembly, with labels and names in place of addresses."""
     code = flow.code(loop.blocks)
     top = flow.blocks[loop.region.header][0].address if loop.region.depth else None
     targets = {top, *(each.target for each in code)}

@@ -13,12 +13,12 @@ from orchestrator.machine_code.instructions import Instruction, registers
 from orchestrator.machine_code.values import Kind, Unknown, Value
 
 State = dict[str | Value, Value]
-"""By the name of a register, or by an address on the stack."""
+"""Values by the name of a register, or by an address on the stack."""
 
 SVE_BYTES = 16
-"""The least that any CPU has."""
+"""The smallest size of an SVE vector."""
 ARGUMENTS = {True: [f"x{n}" for n in range(8)], False: ["di", "si", "dx", "cx", "r8", "r9"]}
-"""By whether the code is AArch64's."""
+"""The registers for integer arguments, by whether the code is AArch64's."""
 _CLOBBERED = {
     True: [*(f"x{n}" for n in range(19)), "flags"],
     False: [*ARGUMENTS[False], "ax", "r10", "r11", "flags"],
@@ -54,12 +54,15 @@ _ARITHMETIC: dict[tuple[str, int], Callable[..., Value]] = {
 _PURE = re.compile(r"and|x?or|sh[lr]|[su]div|[su]bfx|bic|mul|m(add|sub)|mov[sz][bw]|[su]xt[bh]")
 _ARM_SETS_FLAGS = re.compile(r"(add|sub|and|bic|neg|adc|sbc)s|f?c?cm[pn]\w*|tst|ptest|while.*")
 _X86_KEEPS_FLAGS = re.compile(r"(?!v?(u?comi|p?test)|k(or)?test)(c?mov|lea|set|not|nop|j|[vpk]).*")
-_MOST_TERMS = 12
+_MAX_TERMS = 12
 
 
 @dataclass
 class Machine:
-    """The same question always gets the same unknown, so that values can be compared."""
+    """Executes instructions symbolically.
+
+    The same expression always gets the same unknown, so that values can be compared.
+    """
 
     state: State = field(default_factory=dict)
     block: tuple[str, int] = ("", 0)
@@ -80,7 +83,7 @@ class Machine:
         return self.unknown("stack" if place == "sp" else "argument", place)
 
     def condition(self, branch: Instruction) -> Value | None:
-        """Not 0 if the branch is taken."""
+        """Returns a value that is not 0 if the branch is taken, or None if it is not understood."""
         name = branch.mnemonic
         if found := re.fullmatch(r"([ct])b(n?z)", name):
             is_whole = found[1] == "c" or branch.operands[1] == "#0"
@@ -89,7 +92,7 @@ class Machine:
         return self._test(re.sub(r"^(bc?\.|j)", "", name), self.value("flags"))
 
     def run(self, each: Instruction) -> Value | None:
-        """Returns the address that it loads from or stores to."""
+        """Executes an instruction, and returns the address that it loads from or stores to."""
         address = None if each.memory is None else self._address(each, each.memory)
         if each.is_call or each.is_unknown or each.mnemonic.startswith("rep"):
             self._forget(each, _CLOBBERED[each.is_arm])
@@ -206,7 +209,7 @@ class Machine:
         name = _SYNONYMS.get(name, name)
         if arithmetic := _ARITHMETIC.get((name, len(sources))):
             result = arithmetic(*sources)
-            if len(result.terms) <= _MOST_TERMS and all(len(p) < 5 for p, _ in result.terms):
+            if len(result.terms) <= _MAX_TERMS and all(len(p) < 5 for p, _ in result.terms):
                 return result
         elif len(sources) == 2 and (simpler := self._bitwise(name, *sources)) is not None:
             return simpler
@@ -256,19 +259,21 @@ class Machine:
         if not found:
             return self.unknown("function", operand)
         offset, base, index, scale = found.groups("")
-        address = Value(int(offset or 0) + (each.address + each.size) * (base == "%rip"))
-        if base and base != "%rip":
+        address = Value(int(offset or 0))
+        if base == "%rip":
+            address += Value(each.address + each.size)
+        elif base:
             address += self._operand(base, each)
         return address + self._operand(index, each) * Value(int(scale or 1)) if index else address
 
 
 def is_on_stack(address: Value) -> bool:
-    """At a fixed place there, as a variable is and an element of a local array is not."""
+    """Whether it is a fixed stack slot, as a variable is and an element of a local array is not."""
     return len(address.terms) == 1 and all(each.kind == "stack" for each in address.unknowns)
 
 
 def sve_widening(each: Instruction) -> int:
-    """How many times wider a lane is in the register than in memory."""
+    """Returns how many times wider a lane is in the register than in memory."""
     found = re.match(r"(?:ld|st)\w*\d\w*([bhwd]) \{ ?z\d+\.([bhsd])", str(each))
     return 1 << max(0, "bhsd".index(found[2]) - "bhwd".index(found[1])) if found else 1
 

@@ -12,7 +12,7 @@ class HotLoop(Model):
     depth: int
     """1 for an outermost loop; 0 where the work was unrolled so far that no loop is left."""
     lines: tuple[str, ...]
-    """Without inner loops, and with names in place of addresses, so that two builds compare."""
+    """Its listing, without inner loops and with names for addresses, so that two builds compare."""
     instructions: int
     undecoded: int
     """Instructions that the decoder does not know."""
@@ -23,13 +23,13 @@ class HotLoop(Model):
     has_simd: bool
     """Whether any instruction computes on several lanes, even if the main arithmetic does not."""
     elements: int | None
-    """An iteration, by the steps of its addresses. None where they do not tell."""
+    """How many an iteration handles, by the steps of its addresses. None where they do not tell."""
     iterations: int | None
-    """In one call of the kernel: the most, if the data can end the loop sooner."""
+    """How many run in one call of the kernel: the most, if the data can end the loop sooner."""
     weight: float
     """The iterations, or where they are unknown a stand-in that serves to put loops in order."""
     rough_cycles: float
-    """For an iteration, on no core in particular."""
+    """The time of an iteration, on no core in particular."""
     is_innermost: bool
     stack_loads: int
     stack_stores: int
@@ -47,11 +47,9 @@ class HotLoop(Model):
 
     @property
     def unroll(self) -> int | None:
-        return (
-            self.elements // self.lanes
-            if self.elements and not self.elements % self.lanes
-            else None
-        )
+        if self.elements and self.elements % self.lanes == 0:
+            return self.elements // self.lanes
+        return None
 
     @property
     def cost(self) -> float:

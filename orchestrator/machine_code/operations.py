@@ -34,7 +34,10 @@ Operations = dict[Instruction, Operation]
 
 
 def operations(code: Sequence[Instruction]) -> Operations:
-    """Scalar integer additions are left out: they cannot be told from address arithmetic."""
+    """Returns the arithmetic in `code`, by instruction.
+
+    Scalar integer additions are left out: they cannot be told from address arithmetic.
+    """
     vector = vector_arithmetic(code)
     found = {}
     for each in (each for each in code if each.operands):
@@ -53,8 +56,8 @@ def operations(code: Sequence[Instruction]) -> Operations:
     return found
 
 
-def core(found: Sequence[Operation]) -> list[Operation]:
-    """The operations of the kind that does the work, at the width that does most of it."""
+def dominant(found: Sequence[Operation]) -> list[Operation]:
+    """Returns the operations of the kind that does the work, at the width that does most of it."""
     found = [operation for operation in found if operation.is_float] or found
     found = [operation for operation in found if operation.kind not in _INCIDENTAL] or found
     found = [operation for operation in found if operation.kind == "mul"] or found
@@ -89,7 +92,7 @@ def adds_in_order(code: Sequence[Instruction], found: Operations) -> bool:
 
 
 def rough_cycles(code: Sequence[Instruction], found: Operations) -> float:
-    """For an iteration: the time to issue it, or that of the chain which links it to the next."""
+    """Estimates an iteration's cycles: to issue it, or along its loop-carried dependency chain."""
     ready: dict[str, int] = {}
     ends = []
     for _ in range(3):

@@ -12,7 +12,10 @@ _VALUE = re.compile(r"%[\w.$-]+")
 
 
 def checks_overlap(ir: str, loop: HotLoop, blocks: Sequence[str] = ()) -> bool:
-    """`blocks` may hold the name of the loop's header, to tell it from other vector loops."""
+    """Whether the loop runs only after a test that its arrays do not overlap.
+
+    `blocks` may hold the name of the loop's header, to tell it from other vector loops.
+    """
     name = re.escape(loop.function)
     found = re.search(rf'^define [^@]*@"?{name}"?\(.*?^}}', ir, re.MULTILINE | re.DOTALL)
     body = found[0] if found else ir
@@ -22,7 +25,7 @@ def checks_overlap(ir: str, loop: HotLoop, blocks: Sequence[str] = ()) -> bool:
 
 
 def _conditions_before(body: str, block: str) -> set[str] | None:
-    """What the branches into this loop test. None if it is not one among several vector loops."""
+    """Returns what the branches into this loop test. None unless it is one of several."""
     blocks = {found[1]: (found[2], found[3]) for found in _BLOCK.finditer(body)}
     loops = [name for name in blocks if re.fullmatch(r"vector\.body\d*(\.i\d*)*", name)]
     if block not in loops or len(loops) < 2:

@@ -22,12 +22,13 @@ from orchestrator.toolchain.zig import link_alone, zig_version
 if TYPE_CHECKING:
     from orchestrator.machine_code.flow import Program
 
-# Of a kernel's estimated time. Scalar code around loops is seldom more than overhead.
+# Shares of a kernel's estimated time. Scalar code around loops is seldom more than overhead.
 _LEAST_SHARE, _LEAST_SHARE_AROUND_LOOPS = 0.005, 0.2
 
 
 def entry_of(signature: Signature, convention: Convention) -> str:
-    return C_INTERFACE * (convention == "memref") + signature.function
+    """Returns the symbol that the harness calls."""
+    return C_INTERFACE + signature.function if convention == "memref" else signature.function
 
 
 def measured_entry(build: Build, signature: Signature) -> str:
@@ -42,31 +43,35 @@ def is_vectorized(kernel_object: Path, triple: str, entry: str) -> bool:
 
         return str(any(has_simd(flow.code(flow.order)) for flow in program.functions.values()))
 
-    return _answer(kernel_object, triple, entry, "simd", read) == "True"
+    return _cached_analysis(kernel_object, triple, entry, "simd", read) == "True"
 
 
 def all_loops(kernel_object: Path, build: Build, signature: Signature) -> list[HotLoop]:
-    form = _loops_form()
+    adapter = _loops_adapter()
 
     def read(program: "Program") -> str:
         from orchestrator.machine_code.loops import find_loops
 
-        return form.dump_json(find_loops(program, signature, build.convention == "memref")).decode()
+        return adapter.dump_json(
+            find_loops(program, signature, build.convention == "memref")
+        ).decode()
 
     entry, question = measured_entry(build, signature), signature.model_dump_json()
-    return form.validate_json(_answer(kernel_object, build.triple, entry, question, read))
+    return adapter.validate_json(
+        _cached_analysis(kernel_object, build.triple, entry, question, read)
+    )
 
 
 def hot_loop(kernel_object: Path, build: Build, signature: Signature) -> HotLoop | None:
-    """The costliest. None if the code has no loop and no arithmetic of its own."""
-    loops = that_matter(all_loops(kernel_object, build, signature))
+    """Returns the costliest loop, or None if the code has no loop and no arithmetic of its own."""
+    loops = significant_loops(all_loops(kernel_object, build, signature))
     # Unrolling an outer loop makes copies of the inner one, and none has the cost of them all.
     inner = sum(loop.cost for loop in loops if loop.is_innermost)
     return next((loop for loop in loops if loop.is_innermost or loop.cost > inner), None)
 
 
-def that_matter(loops: Sequence[HotLoop]) -> list[HotLoop]:
-    """The costliest first."""
+def significant_loops(loops: Sequence[HotLoop]) -> list[HotLoop]:
+    """Returns the loops that take a notable share of the time, the costliest first."""
     loops = sorted(loops, key=lambda loop: -loop.cost)
     total = sum(loop.cost for loop in loops)
 
@@ -77,7 +82,7 @@ def that_matter(loops: Sequence[HotLoop]) -> list[HotLoop]:
     return [*loops[:1], *filter(matters, loops[1:])]
 
 
-def _answer(
+def _cached_analysis(
     kernel_object: Path, triple: str, entry: str, question: str, read: Callable[["Program"], str]
 ) -> str:
     def make(folder: Path) -> None:
@@ -90,17 +95,17 @@ def _answer(
             raise BuildError(f"The kernel's machine code has no function '{entry}'.")
         (folder / "answer.txt").write_text(read(Program(image, entry)), encoding="utf-8")
 
-    key = [_reader(), digest(kernel_object), triple, entry, question]
+    key = [_reader_version(), digest(kernel_object), triple, entry, question]
     return (cached("code", key, make) / "answer.txt").read_text(encoding="utf-8")
 
 
 @cache
-def _loops_form() -> TypeAdapter[list[HotLoop]]:
+def _loops_adapter() -> TypeAdapter[list[HotLoop]]:
     return TypeAdapter(list[HotLoop])
 
 
 @cache
-def _reader() -> list[str]:
-    """An answer holds only for the reader that gave it."""
+def _reader_version() -> list[str]:
+    """Returns what tells this reader from another version's, for the cache's key."""
     sources = sorted(Path(__file__).parent.glob("*.py"))
     return [zig_version(), importlib.metadata.version("capstone"), *map(digest, sources)]

@@ -32,18 +32,21 @@ _CONSTANT_IF_ALIKE = re.compile(r"v?p?(xor|eor|orr|sub|cmpeq|ternlog).*")
 class Lanes:
     count: int
     bits: int
-    """Of one lane."""
+    """The width of one lane."""
     scalable: bool = False
-    """SVE: `count` is the least that any CPU gives."""
+    """Whether it is SVE, for which `count` is the least that any CPU gives."""
 
 
 def has_simd(code: Sequence[Instruction]) -> bool:
-    """Moving, zeroing or shuffling vectors does not count, nor do scalars in vector registers."""
+    """Whether any instruction computes on several lanes.
+
+    Moving, zeroing or shuffling vectors does not count, nor do scalars in vector registers.
+    """
     return bool(vector_arithmetic(code)) or any(map(_is_new_x86_arithmetic, code))
 
 
 def vector_arithmetic(code: Sequence[Instruction]) -> dict[Instruction, Lanes]:
-    """The instructions in `code` that compute on more than one lane."""
+    """Returns the instructions in `code` that compute on more than one lane."""
     scalar_floats = any(map(_is_scalar_float, code))
     found = (
         (each, (_arm_lanes if each.is_arm else _x86_lanes)(each, scalar_floats))
@@ -54,7 +57,10 @@ def vector_arithmetic(code: Sequence[Instruction]) -> dict[Instruction, Lanes]:
 
 
 def _is_new_x86_arithmetic(instruction: Instruction) -> bool:
-    """The decoder knows every move of 256 bits or more, so one that it does not know computes."""
+    """Whether it is a wide vector instruction that is newer than the decoder.
+
+    The decoder knows every move of 256 bits or more, so one that it does not know computes.
+    """
     if instruction.mnemonic != ".byte":
         return False
     prefix, _, vex, evex = (int(byte, 16) for byte in instruction.operands[:4])

@@ -9,9 +9,12 @@ Kind = Literal["argument", "stack", "result", "function", "test", "join", "carri
 
 @dataclass(eq=False)
 class Unknown:
-    """A `result` is whatever an instruction gave; a `function` depends on its `inputs` alone, and
-    so does a `test`, which is not 0 if the sign of its input is among those in its `name`.
-    Where paths meet there is a `join`, or at the top of a loop a `carried` value."""
+    """A symbol that stands for a value which is not known.
+
+    A `result` is whatever an instruction gave; a `function` depends on its `inputs` alone, and so
+    does a `test`, which is not 0 if the sign of its input is among those in its `name`. Where paths
+    meet there is a `join`, or at the top of a loop a `carried` value.
+    """
 
     kind: Kind
     name: object
@@ -25,6 +28,8 @@ Product = tuple[Unknown, ...]
 
 @dataclass(frozen=True)
 class Value:
+    """A polynomial over unknowns, in 64-bit arithmetic."""
+
     constant: int = 0
     terms: frozenset[tuple[Product, int]] = field(default=frozenset())
 
@@ -72,10 +77,11 @@ class Value:
         return total
 
     def at(self, known: Mapping[Unknown, "Value"]) -> "Value":
+        """Returns the value with these unknowns substituted."""
         return self.replaced(lambda unknown: known.get(unknown, Value.of(unknown)))
 
     def sources(self, through: Collection[Kind] = get_args(Kind)) -> set[Unknown]:
-        """Its unknowns, and all that those of some kinds were made from."""
+        """Returns its unknowns, and the inputs of those whose kind is in `through`, recursively."""
         found: set[Unknown] = set()
         pending = list(self.unknowns)
         while pending:
