@@ -34,12 +34,15 @@ def numpy_type(dtype: DType) -> np.dtype[Any]:
 
 
 def widened(values: Array) -> Array:
-    """NumPy has no arithmetic of its own for bf16, all of whose values f32 holds."""
+    """Returns bf16 values as f32, and any others as they are.
+
+    NumPy has no arithmetic of its own for bf16, all of whose values f32 holds.
+    """
     return values.astype(np.float32) if values.dtype.name == "bfloat16" else values
 
 
 def initial_values(buffer: Buffer, seed: int) -> Array:
-    """A buffer's first contents, flat, or one period of them."""
+    """Returns a buffer's first contents, flat. Of contents that repeat, it returns one period."""
     init, dtype = buffer.init, numpy_type(buffer.dtype)
     if init.kind == "ramp":
         # Short floats hold whole numbers exactly only so far.
@@ -52,7 +55,7 @@ def initial_values(buffer: Buffer, seed: int) -> Array:
 
 
 def value_range(buffer: Buffer) -> tuple[float, float]:
-    """Of a random buffer."""
+    """Returns the lowest and highest value of a random buffer."""
     if buffer.init.low is not None and buffer.init.high is not None:
         return buffer.init.low, buffer.init.high
     if is_float(buffer.dtype):
@@ -61,7 +64,7 @@ def value_range(buffer: Buffer) -> tuple[float, float]:
 
 
 def one_period(values: Array) -> Array:
-    """Flat; all of them if they do not repeat."""
+    """Returns the first period of the values, flat, or all of them if they do not repeat."""
     flat = np.ascontiguousarray(values).reshape(-1)
     bits = flat.view(f"u{flat.itemsize}")
     repeats = flat.size > PERIOD and np.array_equal(bits[PERIOD:], bits[:-PERIOD])
@@ -69,6 +72,7 @@ def one_period(values: Array) -> Array:
 
 
 def repeat_into(flat: Array, period: Array) -> Array:
+    """Fills `flat` with repeats of `period`, and returns it."""
     whole = flat.size - flat.size % period.size
     flat[:whole].reshape(-1, period.size)[...] = period
     flat[whole:] = period[: flat.size - whole]
@@ -99,18 +103,21 @@ def data_path(sha256: str) -> Path:
 
 
 def uniform(count: int, seed: int) -> Array:
-    """NumPy promises to keep a bit generator's raw stream, but not its distributions."""
+    """Returns seeded random numbers from 0 to 1.
+
+    NumPy promises to keep a bit generator's raw stream, but not its distributions.
+    """
     return (np.random.PCG64(seed).random_raw(count) >> np.uint64(11)) * 2.0**-53
 
 
-def _random_values(buffer: Buffer, chance: Array) -> Array:
+def _random_values(buffer: Buffer, fractions: Array) -> Array:
     low, high = value_range(buffer)
     if not is_float(buffer.dtype):
-        return np.floor(low + chance * (high - low + 1))
+        return np.floor(low + fractions * (high - low + 1))
     if buffer.init.low is None:
-        signed = 2 * chance - 1
+        signed = 2 * fractions - 1
         return np.asarray(signed * (1 - SMALLEST) + np.copysign(SMALLEST, signed))
-    values = low + chance * (high - low)
+    values = low + fractions * (high - low)
     smallest_normal = np.finfo(
         numpy_type("f32" if buffer.dtype == "bf16" else buffer.dtype)
     ).smallest_normal

@@ -12,7 +12,7 @@ from orchestrator.schema.kernel import Buffer, Init, Kernel
 
 
 def given_values(kernel: Kernel, reference: Reference | None, seed: int) -> dict[str, Array]:
-    """By buffer, flat. A file outranks the reference."""
+    """Returns the user's inputs by buffer, each flat. A file outranks the reference."""
     inputs = {buffer.name: buffer for buffer in kernel.signature.buffers if buffer.is_input}
     values = {}
     for name, array in (reference.inputs(kernel.params, seed) if reference else {}).items():
@@ -21,13 +21,13 @@ def given_values(kernel: Kernel, reference: Reference | None, seed: int) -> dict
             raise InputError(
                 f"{source} gives '{name}', which is no input buffer. {suggest(str(name), inputs)}"
             )
-        values[name] = _fitted(array, inputs[name], source)
+        values[name] = _converted(array, inputs[name], source)
     files = {name: b.init.file for name, b in inputs.items() if b.init.file}
-    return values | {name: _fitted(_load(f), inputs[name], f) for name, f in files.items()}
+    return values | {name: _converted(_load(f), inputs[name], f) for name, f in files.items()}
 
 
 def with_given(kernel: Kernel, values: Mapping[str, Array]) -> Kernel:
-    """Each such buffer is marked, so that no trial draws it anew."""
+    """Returns the kernel with these buffers marked as given, so that no input set replaces them."""
 
     def marked(buffer: Buffer) -> Buffer:
         own, ends = widened(values[buffer.name]), {}
@@ -50,7 +50,10 @@ def _load(path: str) -> Array:
         ) from None
 
 
-def _fitted(array: Array, buffer: Buffer, source: str) -> Array:
+def _converted(array: Array, buffer: Buffer, source: str) -> Array:
+    """Returns the array flat and in the buffer's dtype, or raises if its shape or values do not
+    fit.
+    """
     wanted, array = numpy_type(buffer.dtype), widened(np.ascontiguousarray(array))
     if array.dtype.kind == "V" and not array.dtype.hasobject and array.nbytes == buffer.size_bytes:
         return array.reshape(-1).view(wanted)  # Records, such as quantised blocks, as their bytes.

@@ -24,13 +24,15 @@ from orchestrator.schema.kernel import RETURNED, Buffer, Kernel, Scalar, Signatu
 from orchestrator.schema.layout import Layout, Region
 
 Values = Mapping[str, Array]
-"""By buffer, flat. Like data files, they repeat if they are short."""
+"""Flat arrays by buffer. Like data files, they repeat if they are short."""
 _ACCESS: dict[str, Literal["read_only", "write_only", "updated", "scratch"]] = {
     "in": "read_only", "out": "write_only", "scratch": "scratch",
 }  # fmt: skip
 
 
 class Inputs:
+    """A kernel's seeded inputs, and the means to vary them and to run the reference on them."""
+
     def __init__(self, kernel: Kernel, seed: int) -> None:
         file = Reference(kernel.reference) if kernel.reference else None
         self.reference = file if file and file.has_answers else None
@@ -41,7 +43,7 @@ class Inputs:
         owners = [buffer for buffer in passed if not buffer.alias]
         self._groups = [[owner, *(b for b in passed if b.alias == owner.name)] for owner in owners]
         self.buffers = [buffer for buffer in passed if buffer.is_input]
-        self.movable_floats = [b for b in self.buffers if _is_movable(b)]
+        self.perturbable = [b for b in self.buffers if _is_perturbable(b)]
         self.timed: Values = {
             b.name: given[b.name] if b.name in given else initial_values(b, self._seed_of(b, 0))
             for b in self.buffers
@@ -59,7 +61,7 @@ class Inputs:
         return tuple(_save(group, values) for group in self._groups)
 
     def answer(self, values: Values, shapes: OutputShapes | None = None) -> Values:
-        """The reference's outputs."""
+        """Runs the reference on these inputs, and returns one period of each output."""
         assert self.reference
         scalars = [arg for arg in self.kernel.signature.args if isinstance(arg, Scalar)]
         arguments: dict[str, object] = {
@@ -70,41 +72,45 @@ class Inputs:
         on_request: dict[str, object] = {**self.kernel.params}
         on_request |= {arg.name: None for arg in scalars if arg.is_null}
         for group in (group for group in self._groups if group[0].role != "scratch"):
-            image = _image(group, values)
+            image = _region_bytes(group, values)
             for b in group:
                 (on_request if b.role == "out" else arguments)[b.name] = widened(_view(b, image))
         outputs = self.reference.outputs(arguments, on_request, shapes or self.shapes)
         return {name: one_period(output) for name, output in outputs.items()}
 
     def uniform(self, buffer: Buffer, draw: int, count: int) -> Array:
-        """From 0 to 1, and other numbers in each draw."""
+        """Returns random numbers from 0 to 1, which differ for each buffer and each draw."""
         return uniform(count, self._seed_of(buffer, 1 + draw))
 
-    def moved(self, values: Values, share: float, draw: int) -> Values:
-        """Each movable float by up to that share of itself, but not out of its range. The first two
-        draws go all the way in opposite directions, so that a step on either side is crossed."""
-        moved = dict(values)
-        for buffer in self.movable_floats:
+    def perturbed(self, values: Values, share: float, draw: int) -> Values:
+        """Returns the inputs with each float changed by up to `share` of itself, within its range.
+
+        The first two draws go all the way in opposite directions, so that a step on either side is
+        crossed.
+        """
+        perturbed = dict(values)
+        for buffer in self.perturbable:
             own = values[buffer.name]
-            chance = 2 * self.uniform(buffer, max(draw, 1), own.size) - 1
-            factors = 1 + share * (chance if draw > 1 else np.sign(chance) * (-1) ** draw)
-            moved[buffer.name] = np.clip(widened(own) * factors, *value_range(buffer)).astype(
+            signed = 2 * self.uniform(buffer, max(draw, 1), own.size) - 1
+            factors = 1 + share * (signed if draw > 1 else np.sign(signed) * (-1) ** draw)
+            perturbed[buffer.name] = np.clip(widened(own) * factors, *value_range(buffer)).astype(
                 own.dtype
             )
-        return moved
+        return perturbed
 
     def _seed_of(self, buffer: Buffer, draw: int) -> int:
         return zlib.crc32(buffer.name.encode()) + (draw << 32) + (self._seed << 64)
 
 
 def with_own_scratch(layout: Layout, signature: Signature) -> Layout:
-    """For a variant whose signature differs in its functions, scalars and scratch buffers."""
+    """Adapts the layout to a variant with its own functions, scalars and scratch buffers."""
     own = {b.name: _region([b], None) for b in signature.buffers if b.role == "scratch"}
     regions = tuple(own.get(next(iter(region.members)), region) for region in layout.regions)
     return layout.model_copy(update={"signature": signature, "regions": regions})
 
 
-def _is_movable(buffer: Buffer) -> bool:
+def _is_perturbable(buffer: Buffer) -> bool:
+    """Whether the buffer holds floats with a known range, within which they may be changed."""
     return is_float(buffer.dtype) and (buffer.init.kind == "random" or buffer.init.low is not None)
 
 
@@ -121,7 +127,8 @@ def _view(buffer: Buffer, image: Array) -> Array:
     return own_bytes.view(numpy_type(buffer.dtype)).reshape(buffer.shape)
 
 
-def _image(group: list[Buffer], values: Values) -> Array:
+def _region_bytes(group: list[Buffer], values: Values) -> Array:
+    """Returns the bytes of a region: a buffer, and those that alias it."""
     image = np.zeros(max(map(_end, group)), np.uint8)
     for buffer in reversed(group):
         if buffer.is_input:
@@ -134,7 +141,7 @@ def _save(group: list[Buffer], values: Values) -> str | None:
         return None
     if len(group) == 1:
         return save_data(values[group[0].name])
-    image, element = _image(group, values), np.dtype(numpy_type(group[0].dtype))
+    image, element = _region_bytes(group, values), np.dtype(numpy_type(group[0].dtype))
     return save_data(image if image.size % element.itemsize else image.view(element))
 
 
@@ -142,7 +149,7 @@ def _region(group: list[Buffer], data: str | None) -> Region:
     roles, owner, size = {buffer.role for buffer in group}, group[0], max(map(_end, group))
     access = _ACCESS.get(owner.role, "updated") if len(roles) == 1 else "updated"
     read = [buffer for buffer in group if buffer.is_input]
-    ranges = [value_range(b) for b in read if _is_movable(b) and b.dtype == owner.dtype]
+    ranges = [value_range(b) for b in read if _is_perturbable(b) and b.dtype == owner.dtype]
     return Region(
         members={buffer.name: _start(buffer) for buffer in group},
         offset=owner.offset,

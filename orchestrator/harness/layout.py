@@ -1,4 +1,4 @@
-"""Lays out a kernel's buffers, and works out what must come out of them and how nearly."""
+"""Lays out a kernel's buffers, and works out the expected outputs and their margins."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator.harness.data import has_data, save_data
+from orchestrator.harness.input_sets import candidate_sets, exact_sets, zero_free_set
 from orchestrator.harness.inputs import Inputs, Values
 from orchestrator.harness.margins import (
     hidden_terms,
@@ -14,7 +15,6 @@ from orchestrator.harness.margins import (
     save_margins,
     with_probed_terms,
 )
-from orchestrator.harness.trials import candidate_trials, exact_trials, zero_free_trial
 from orchestrator.schema.kernel import Kernel, Tolerance
 from orchestrator.schema.layout import Layout, Output, Rounding
 from orchestrator.system.operation import once_an_operation
@@ -44,10 +44,12 @@ def lay_out(kernel: Kernel, seed: int = 0) -> Layout:
     if kernel.tolerance or not outputs:
         return plain
     if not expected:
-        return _for_the_oracle(plain, inputs)
+        return _without_reference(plain, inputs)
 
     def make(folder: Path) -> None:
-        (folder / "layout.json").write_text(_bounded(plain, inputs, expected).model_dump_json())
+        (folder / "layout.json").write_text(
+            _with_margins(plain, inputs, expected).model_dump_json()
+        )
 
     # The one call above shows a change in whatever else the reference reads.
     assert inputs.reference
@@ -58,20 +60,21 @@ def lay_out(kernel: Kernel, seed: int = 0) -> Layout:
         kernel.work,
         seed,
         sources,
-        _method(Path(__file__).parent),
+        _code_version(Path(__file__).parent),
     ]
     layout = Layout.model_validate_json((cached("check", key, make) / "layout.json").read_bytes())
-    is_whole = all(map(has_data, set(layout.data) - set(plain.data)))
-    return layout if is_whole else _bounded(plain, inputs, expected)
+    has_all_data = all(map(has_data, set(layout.data) - set(plain.data)))
+    return layout if has_all_data else _with_margins(plain, inputs, expected)
 
 
 @once_an_operation
-def _method(folder: Path) -> list[str]:
+def _code_version(folder: Path) -> list[str]:
+    """Returns what tells this code from another version's, for the cache's key."""
     return [np.__version__, *map(digest, sorted(folder.glob("*.py")))]
 
 
-def _bounded(plain: Layout, inputs: Inputs, expected: Values) -> Layout:
-    """With margins and trials, which take about a dozen more calls of the reference."""
+def _with_margins(plain: Layout, inputs: Inputs, expected: Values) -> Layout:
+    """Adds margins and input sets, which take about a dozen more calls of the reference."""
     roundings, margins = _roundings(plain), {}
     with np.errstate(all="ignore"):
         if roundings:
@@ -80,17 +83,21 @@ def _bounded(plain: Layout, inputs: Inputs, expected: Values) -> Layout:
                 n: save_margins(m) for n, m in margins_of(inputs, expected, roundings).items()
             }
         long_sums = {n: r for n, r in roundings.items() if hidden_terms(r) > _SMALLEST_TERM}
-        trials = (*(exact_trials(inputs, long_sums) if long_sums else ()), *zero_free_trial(inputs))
+        exact = exact_sets(inputs, long_sums) if long_sums else ()
+        input_sets = (*exact, *zero_free_set(inputs))
     outputs = tuple(
         o.model_copy(update={"margins": margins.get(o.name), "rounding": roundings.get(o.name)})
         for o in plain.outputs
     )
-    changes = {"outputs": outputs, "trials": trials, "hides_terms": _hides_terms(roundings)}
+    changes = {"outputs": outputs, "trials": input_sets, "hides_terms": _hides_terms(roundings)}
     return plain.model_copy(update=changes)
 
 
-def _for_the_oracle(plain: Layout, inputs: Inputs) -> Layout:
-    """The device learns the margins, and how long the sums are: any input may feed them."""
+def _without_reference(plain: Layout, inputs: Inputs) -> Layout:
+    """Adds input sets for a kernel with no reference.
+
+    The device learns the margins, and how long the sums are. Until then, any input may feed them.
+    """
     roundings = _roundings(plain)
     largest = float(max((buffer.elements for buffer in inputs.buffers), default=1))
     long_sums = {
@@ -99,8 +106,9 @@ def _for_the_oracle(plain: Layout, inputs: Inputs) -> Layout:
         if hidden_terms(rounding.model_copy(update={"terms": max(rounding.terms, largest)}))
         > _SMALLEST_TERM
     }
-    trials = (*(candidate_trials(inputs, long_sums) if long_sums else ()), *zero_free_trial(inputs))
-    return plain.model_copy(update={"trials": trials, "hides_terms": _hides_terms(roundings)})
+    candidates = candidate_sets(inputs, long_sums) if long_sums else ()
+    input_sets = (*candidates, *zero_free_set(inputs))
+    return plain.model_copy(update={"trials": input_sets, "hides_terms": _hides_terms(roundings)})
 
 
 def _roundings(layout: Layout) -> dict[str, Rounding]:

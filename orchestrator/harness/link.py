@@ -29,13 +29,17 @@ _PARTS = (
 def link_kernel(
     kernel_object: Path, convention: Convention, layout: Layout, target: Target
 ) -> Path:
-    """The executable reads the layout's data files from its own folder."""
+    """Returns the kernel's executable.
+
+    It reads the layout's data files from its own folder.
+    """
     caller = compile_caller(convention, layout, target)
     *parts, alignment = _harness_objects(target)
     return link_with_runtime([*parts, caller, alignment], kernel_object, target)
 
 
 def compile_caller(convention: Convention, layout: Layout, target: Target) -> Path:
+    """Compiles c/call.c, the one part of the harness that depends on the kernel."""
     headers = {"signature.h": signature_header(layout, convention)}
     return compile_c(HARNESS / "call.c", target, headers=headers)
 

@@ -26,6 +26,8 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 class Reference:
+    """A user's reference.py, with its `reference` function, its `inputs` function or both."""
+
     def __init__(self, path: str) -> None:
         self._path = path
         spec = spec_from_loader("reference", SourceFileLoader("reference", path))
@@ -58,7 +60,7 @@ class Reference:
         return any(each.name == param or each.kind is each.VAR_KEYWORD for each in named)
 
     def inputs(self, params: Params, seed: int) -> dict[str, Array]:
-        """What `inputs(rng, **params)` gives. It gets the params that it takes."""
+        """Calls the user's `inputs(rng, **params)`, if any, with the params that it takes."""
         if self._inputs is None:
             return {}
         taken = {name: value for name, value in params.items() if self._inputs_take(name)}
@@ -72,14 +74,17 @@ class Reference:
 
     @property
     def files(self) -> list[Path]:
-        """Its own, and those of the modules beside it that it has imported."""
+        """The reference's own file, and those of the modules beside it that it has imported."""
         beside = (getattr(module, "__file__", None) for module in self._modules.values())
         return sorted({Path(self._path), *map(Path, filter(None, beside))})
 
     def outputs(
         self, inputs: Mapping[str, object], on_request: Mapping[str, object], shapes: OutputShapes
     ) -> dict[str, Array]:
-        """`on_request` holds what is passed only to a function that names it."""
+        """Calls the user's `reference`, and returns its outputs in the kernel's dtypes.
+
+        `on_request` holds what is passed only to a function that names it.
+        """
         assert self._function
         named = inspect.signature(self._function).parameters
         extras = {name: value for name, value in on_request.items() if name in named}
@@ -110,9 +115,13 @@ class Reference:
 
     @contextmanager
     def _as_users_code(self, call: str = "") -> Iterator[None]:
-        """What it prints stays out of the results, and what it raises names its own line."""
+        """Runs the user's code with its printing sent to stderr, and its errors located."""
         try:
-            with _ONE_AT_A_TIME, self._importable(), redirect_stdout(cast(TextIO, _Aside())):
+            with (
+                _ONE_AT_A_TIME,
+                self._importable(),
+                redirect_stdout(cast(TextIO, _StdoutOfUsersCode())),
+            ):
                 yield
         except (Exception, SystemExit) as error:
             frames = traceback.extract_tb(error.__traceback__)
@@ -125,7 +134,10 @@ class Reference:
 
     @contextmanager
     def _importable(self) -> Iterator[None]:
-        """It and the modules beside it, only for now: other kernels have theirs, named alike."""
+        """Makes the reference and the modules beside it importable within the block.
+
+        They are removed afterwards, since other kernels have modules of the same names.
+        """
         folder, before = Path(self._path).parent, dict(sys.modules)
         sys.modules.update(self._modules)
         sys.path.append(str(folder))
@@ -151,8 +163,8 @@ def _as_array(value: object) -> Array:
     return np.frombuffer(cast(bytes, value), "V1") if is_raw else np.asarray(value)
 
 
-class _Aside:
-    """Standard error for this thread and those it starts. The others keep standard output."""
+class _StdoutOfUsersCode:
+    """A stdout that goes to stderr for this thread and those that it starts, but for no other."""
 
     def __init__(self) -> None:
         self._stdout = sys.stdout

@@ -57,13 +57,13 @@ def _tables(layout: Layout) -> list[str]:
         f"{_numbers(o.tolerance.rel, o.tolerance.abs, o.rel_to_rms)}, {_rounding(o.rounding)}}}"
         for o in layout.outputs
     ]
-    trials = [
+    input_sets = [
         f"{{{_files(t.data)}, {_files(t.expected)}, {_files(t.margins)}, {t.grid!r}, {t.family}}}"
-        for t in (layout.timed_trial, *layout.trials)
+        for t in (layout.timed_set, *layout.trials)
     ]
     return [
         f"#define {name}{suffix}"
-        for name, rows in (("REGION", regions), ("OUTPUT", outputs), ("TRIAL", trials))
+        for name, rows in (("REGION", regions), ("OUTPUT", outputs), ("INPUT_SET", input_sets))
         for suffix in (f"S {', '.join(rows) or '{0}'}", f"_COUNT {len(rows)}")
     ]
 
@@ -97,8 +97,11 @@ def _literal(scalar: Scalar) -> str:
 
 
 class _Call:
-    """The calling convention. MLIR's C interface takes a pointer to a descriptor for each memref,
-    and returns anything but a lone scalar through a pointer that comes first."""
+    """Writes the C that calls a kernel in its calling convention.
+
+    MLIR's C interface takes a pointer to a descriptor for each memref, and returns anything but a
+    lone scalar through a pointer that comes first.
+    """
 
     def __init__(self, signature: Signature, convention: Convention) -> None:
         self._signature = signature
@@ -118,7 +121,8 @@ class _Call:
         else:
             return_type = C_TYPES[returns] if returns else "void"
         parameters = ", ".join(c_type for c_type, _ in self._arguments()) or "void"
-        symbol = C_INTERFACE * self._memref + self._signature.function
+        function = self._signature.function
+        symbol = C_INTERFACE + function if self._memref else function
         return [
             f"struct arguments {{ {' '.join(passed)} }};",
             f"struct returned {{ {' '.join(returned)} }};",
@@ -130,10 +134,12 @@ class _Call:
         ]
 
     def set_up(self) -> str:
-        """Beside an MLIR kernel, a `setup` in C takes plain pointers."""
+        """Returns the body of `orch_set_up`, which calls the kernel's `setup` if it has one."""
         if not (symbol := self._signature.setup):
             return "return 0;"
-        arguments = self._passed(".aligned" * (self._memref and C_INTERFACE not in symbol))
+        # Beside an MLIR kernel, a `setup` in C takes plain pointers.
+        takes_pointers = self._memref and C_INTERFACE not in symbol
+        arguments = self._passed(".aligned" if takes_pointers else "")
         types, values = (", ".join(each[side] for each in arguments) for side in (0, 1))
         return (
             f"void orch_setup({types or 'void'}) {_label(symbol)}; orch_setup({values}); return 1;"
@@ -178,8 +184,10 @@ class _Call:
         )
 
     def _arguments(self) -> list[tuple[str, str]]:
-        """The C type and the value of each."""
-        return [("void *", "out")] * bool(self._memref and self._results) + self._passed()
+        """Returns the C type and the value of each argument of the kernel."""
+        if self._memref and self._results:
+            return [("void *", "out"), *self._passed()]
+        return self._passed()
 
     def _passed(self, member: str = "") -> list[tuple[str, str]]:
         arguments = []

@@ -54,8 +54,8 @@ class Output(Model):
     """None for integers, and under the user's own tolerance."""
 
 
-class Trial(Model):
-    """Further inputs for the check launch, on which no term of a sum can hide."""
+class InputSet(Model):
+    """One set of inputs for the check launch, with the outputs that it must give."""
 
     data: tuple[Sha256 | None, ...]
     """For each region."""
@@ -63,9 +63,9 @@ class Trial(Model):
     """For each output, as are `margins`. An infinite margin leaves an output out."""
     margins: tuple[Sha256 | None, ...]
     grid: float
-    """What a product of two inputs is a multiple of; 0 in a trial of integer outputs."""
+    """What a product of two inputs is a multiple of; 0 in a set for integer outputs."""
     family: int = 0
-    """Trials that are exact together or not at all. `opt0_llc0` picks the first that is."""
+    """Sets that are exact together or not at all. `opt0_llc0` picks the first that is."""
 
 
 class Layout(Model):
@@ -73,7 +73,8 @@ class Layout(Model):
     signature: Signature
     regions: tuple[Region, ...]
     outputs: tuple[Output, ...]
-    trials: tuple[Trial, ...] = ()
+    trials: tuple[InputSet, ...] = ()
+    """The input sets beyond the timed one. On these, no term of a sum can hide in rounding."""
     hides_terms: bool = False
     """Whether the margins on the timed inputs are wider than a typical term of their sums."""
 
@@ -82,8 +83,8 @@ class Layout(Model):
         return all(output.expected for output in self.outputs)
 
     @property
-    def timed_trial(self) -> Trial:
-        return Trial(
+    def timed_set(self) -> InputSet:
+        return InputSet(
             data=tuple(region.data for region in self.regions),
             expected=tuple(output.expected for output in self.outputs),
             margins=tuple(output.margins for output in self.outputs),
@@ -93,8 +94,8 @@ class Layout(Model):
     @property
     def data(self) -> tuple[Sha256, ...]:
         """The data files that an executable with this layout reads."""
-        trials = (self.timed_trial, *self.trials)
-        hashes = [sha256 for t in trials for sha256 in (*t.data, *t.expected, *t.margins)]
+        sets = (self.timed_set, *self.trials)
+        hashes = [sha256 for s in sets for sha256 in (*s.data, *s.expected, *s.margins)]
         return tuple(dict.fromkeys(filter(None, hashes)))
 
 

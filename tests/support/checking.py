@@ -40,8 +40,8 @@ class Checker:
 
     def _prepare(self, layout, oracle):
         """Layouts that differ only in their data share executables, which spares most links."""
-        trials = (layout.timed_trial, *layout.trials)
-        hashes = [sha256 for t in trials for sha256 in (*t.data, *t.expected, *t.margins)]
+        input_sets = (layout.timed_set, *layout.trials)
+        hashes = [sha256 for t in input_sets for sha256 in (*t.data, *t.expected, *t.margins)]
         pattern = [sha256 and hashes.index(sha256) for sha256 in hashes]
         like = self._like.setdefault(repr(pattern), layout)
         folder = self._folder / f"layout-{len(self._folders)}"

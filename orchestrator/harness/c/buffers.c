@@ -72,10 +72,10 @@ void buffers_place(int index, char *start, char *low, char *high) {
   memset(end, GUARD_BYTE, fences[index].after);
 }
 
-void buffers_load(int trial) {
+void buffers_load(int set) {
   for (int i = 0; i < orch_region_count; i++)
-    if (orch_trials[trial].data[i]) {
-      contents[i] = read_data(orch_trials[trial].data[i]);
+    if (orch_input_sets[set].data[i]) {
+      contents[i] = read_data(orch_input_sets[set].data[i]);
       fill(i);
     }
 }

@@ -2,16 +2,16 @@
  * the compiler can neither inline a call nor drop one. */
 #include "case.h"
 
-/* Generated. Defines REGIONS, OUTPUTS, TRIALS, their counts, `struct returned`, and the functions
- * orch_bind, orch_invoke, orch_invoke_as, orch_set_up, orch_locate and orch_blocks over
+/* Generated. Defines REGIONS, OUTPUTS, INPUT_SETS, their counts, `struct returned`, and the
+ * functions orch_bind, orch_invoke, orch_invoke_as, orch_set_up, orch_locate and orch_blocks over
  * `struct arguments`. */
 #include "signature.h"
 
 const struct region orch_regions[] = {REGIONS};
 const struct output orch_outputs[] = {OUTPUTS};
-const struct trial orch_trials[] = {TRIALS};
+const struct input_set orch_input_sets[] = {INPUT_SETS};
 const int orch_region_count = REGION_COUNT, orch_output_count = OUTPUT_COUNT;
-const int orch_trial_count = TRIAL_COUNT;
+const int orch_input_set_count = INPUT_SET_COUNT;
 
 void free(void *);
 

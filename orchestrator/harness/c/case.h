@@ -30,7 +30,7 @@ struct output {
 
 /* One set of inputs and what must come of it, as files that repeat if they are short. The first
  * is the one that is timed. */
-struct trial {
+struct input_set {
   const char *const *data;     /* by region; none for pure outputs */
   const char *const *expected; /* by output; none if it is given by --expect */
   const char *const *margins;
@@ -40,8 +40,8 @@ struct trial {
 
 extern const struct region orch_regions[];
 extern const struct output orch_outputs[];
-extern const struct trial orch_trials[];
-extern const int orch_region_count, orch_output_count, orch_trial_count;
+extern const struct input_set orch_input_sets[];
+extern const int orch_region_count, orch_output_count, orch_input_set_count;
 
 /* Calls the kernel's `setup`, and says whether it has one. */
 _Bool orch_call_setup(char *const *regions);

@@ -19,10 +19,10 @@ void look_for_data_beside(const char *executable);
 struct bytes read_data(const char *name);
 void write_data(const char *name, const char *start, size_t size);
 
-/* Why the kernel's answer is wrong; it is right while `kind` is null. See runner/record.py. */
+/* Why the answer is wrong; it is right while `kind` is null. See kinds/kernel/record.py. */
 struct fault {
   const char *kind;
-  int subject, trial;
+  int subject, set;
   size_t index, count;
   double got, expected, margin;
 };
@@ -37,7 +37,7 @@ enum { FIRST_POISON = 0xff, SECOND_POISON = 0x7e };
 char *const *buffers_create(void);
 char *const *buffers_create_unplaced(void);
 void buffers_place(int region, char *start, char *low, char *high);
-void buffers_load(int trial);
+void buffers_load(int set);
 void buffers_set_up(void);
 size_t buffers_period(int region);
 void buffers_align_heap(void);
@@ -71,8 +71,8 @@ size_t dtype_size(enum dtype dtype);
 double dtype_element(enum dtype dtype, const void *data, size_t index);
 uint16_t margin_encoded(double margin);
 double margin_decoded(uint16_t bits);
-const char *dump_name(const char *dump, int trial, int output, bool margins);
-bool check_load(int trial, const char *dump);
+const char *dump_name(const char *dump, int set, int output, bool margins);
+bool check_load(int set, const char *dump);
 bool check_outputs(const void *const *outputs, struct fault *fault, double *max_error);
 void check_count_blanks(const void *const *outputs, struct survey *survey);
 void check_weigh_margins(struct survey *survey);
@@ -87,13 +87,13 @@ struct counts {
 };
 bool counters_open(void);
 bool counters_read(struct counts *counts);
-/* Those of the last checked call. False unless this runs under orch's plugin for qemu. */
+/* Gets the last checked call's instructions. False unless this runs under orch's qemu plugin. */
 bool counters_ask_emulator(uint64_t *instructions);
 
 /* gauge.c */
 enum { GAUGE_READINGS = 8 };
 void gauge_read_up_to(int count);
-/* Of all the readings, in thousandths. 0 where the clock is too coarse for them. */
+/* Returns the ratio of all the readings, in thousandths, or 0 if the clock is too coarse. */
 uint64_t gauge_result(uint64_t clock_step_ns);
 /* Whether the kernel gave up its core in every batch, and for most of the time. */
 bool gauge_saw_mostly_sleep(int batches);

@@ -1,6 +1,6 @@
 /* One launch: check the kernel's whole output, then time it, and print one line of JSON.
  *
- *   --check             only check, but on every trial's inputs and against guard pages
+ *   --check             only check, but on every input set and against guard pages
  *   --dump NAME         write the outputs and their margins to NAME.0, NAME.1, ...
  *   --expect NAME       check against such a dump; for a kernel with no reference
  *   --fixed WARM CALLS  after WARM calls, time one batch of CALLS
@@ -62,7 +62,7 @@ static char *const *regions;
 static uint64_t exact_instructions;
 static struct timing timing;
 static struct stretch stretch;
-static int further_trials;
+static int further_sets;
 static bool cut_short;
 
 /* Shared with the processes that the check launch starts. */
@@ -72,7 +72,7 @@ static struct findings {
   uint64_t call_ns;
 } *found;
 
-static bool call_and_check(int trial, int poison) {
+static bool call_and_check(int set, int poison) {
   const void *outputs[orch_output_count + 1];
   struct fault *fault = &found->fault;
   double unreported = 0;
@@ -82,12 +82,12 @@ static bool call_and_check(int trial, int poison) {
   orch_call_once(regions, outputs);
   found->call_ns = os_now_ns() - start;
   bool right = guards_are_untouched() && registers_are_restored(fault) &&
-               check_outputs(outputs, fault, trial ? &unreported : &found->survey.max_error) &&
+               check_outputs(outputs, fault, set ? &unreported : &found->survey.max_error) &&
                buffers_are_intact(fault);
-  fault->trial = trial;
+  fault->set = set;
   if (!right)
     return false;
-  if (options.check_only && !trial && poison == FIRST_POISON)
+  if (options.check_only && !set && poison == FIRST_POISON)
     check_count_blanks(outputs, &found->survey);
   start = os_now_ns();
   orch_release();
@@ -98,7 +98,7 @@ static bool call_and_check(int trial, int poison) {
 static void print_fault(struct fault fault) {
   printf(",\"fault\":{\"kind\":\"%s\",\"subject\":%d,\"trial\":%d,\"index\":%zu,\"count\":%zu,"
          "\"got\":\"%.17g\",\"expected\":\"%.17g\",\"margin\":\"%.17g\"}",
-         fault.kind, fault.subject, fault.trial, fault.index, fault.count, fault.got,
+         fault.kind, fault.subject, fault.set, fault.index, fault.count, fault.got,
          fault.expected, fault.margin);
 }
 
@@ -106,7 +106,7 @@ static void print_survey(struct survey survey) {
   printf(",\"survey\":{\"output\":%d,\"blank\":%zu,\"computed\":%zu,\"undecided\":%s,"
          "\"further_trials\":%d,\"cut_short\":%s}",
          survey.output, survey.blank, survey.computed, survey.undecided ? "true" : "false",
-         further_trials, cut_short ? "true" : "false");
+         further_sets, cut_short ? "true" : "false");
 }
 
 static void print_timing(void) {
@@ -132,7 +132,7 @@ static void print_timing(void) {
 }
 
 static struct pass {
-  int trial;
+  int set;
   enum side side;
   size_t alignment;
 } pass;
@@ -140,29 +140,29 @@ static struct pass {
 static void run_pass(void) {
   const void *outputs[orch_output_count + 1];
   guards_place(pass.side, pass.alignment);
-  buffers_load(pass.trial);
+  buffers_load(pass.set);
   buffers_set_up();
   if (pass.alignment != TIMED_ALIGNMENT)
     orch_call_once(regions, outputs);
   else if (pass.side == AT_START)
-    call_and_check(pass.trial, SECOND_POISON);
-  else if (call_and_check(pass.trial, FIRST_POISON) && !pass.trial &&
+    call_and_check(pass.set, SECOND_POISON);
+  else if (call_and_check(pass.set, FIRST_POISON) && !pass.set &&
            found->call_ns < RECHECK_UNTIMED_NS)
-    call_and_check(pass.trial, SECOND_POISON);
+    call_and_check(pass.set, SECOND_POISON);
 }
 
 /* The kernel is owed no answer at another alignment than the timed one, and may even crash there.
  * Only a touch of a guard page then counts. */
-static void try_pass(int trial, enum side side, size_t alignment) {
+static void try_pass(int set, enum side side, size_t alignment) {
   static uint64_t spent_ns;
-  if (!check_load(trial, options.expect) && trial)
+  if (!check_load(set, options.expect) && set)
     return;
-  bool is_first = !trial && side == AT_END && alignment == TIMED_ALIGNMENT;
+  bool is_first = !set && side == AT_END && alignment == TIMED_ALIGNMENT;
   if ((cut_short |= !is_first && spent_ns + found->call_ns > CHECKING_NS))
     return;
-  further_trials += trial > 0;
+  further_sets += set > 0;
   check_weigh_margins(&found->survey);
-  pass = (struct pass){trial, side, alignment};
+  pass = (struct pass){set, side, alignment};
   uint64_t start = os_now_ns();
   in_own_process(run_pass, alignment != TIMED_ALIGNMENT);
   spent_ns += os_now_ns() - start;
@@ -173,8 +173,8 @@ static void check_thoroughly(void) {
   const struct fault *fault = &found->fault;
   regions = buffers_create_unplaced();
   guards_create(&found->fault);
-  for (int trial = 0; trial < orch_trial_count && !fault->kind; trial++)
-    try_pass(trial, AT_END, TIMED_ALIGNMENT);
+  for (int set = 0; set < orch_input_set_count && !fault->kind; set++)
+    try_pass(set, AT_END, TIMED_ALIGNMENT);
   if (!fault->kind && orch_region_count)
     try_pass(0, AT_START, TIMED_ALIGNMENT);
   /* An aligned buffer may end short of its guard. A stray read also explains a wrong value. */

@@ -100,9 +100,9 @@ void time_adaptively(char *const *regions, uint64_t first_call_ns, struct timing
     long_enough = batch_ns >= target_ns ? long_enough + 1 : 0;
     if (batch_ns >= SLOW_CALL_NS && first_call_ns >= SLOW_CALL_NS)
       break;
-    uint64_t warm_ns = is_team                  ? TEAM_WARMUP_NS
-                       : calls >= WARMUP_CALLS ? WARMUP_NS
-                                               : LONGEST_WARMUP_NS;
+    uint64_t warm_ns = calls >= WARMUP_CALLS ? WARMUP_NS : LONGEST_WARMUP_NS;
+    if (is_team)
+      warm_ns = TEAM_WARMUP_NS;
     /* Long enough twice in a row, because one batch may have met an interrupt. */
     if (long_enough >= 2 && os_now_ns() - start >= warm_ns)
       break;
@@ -111,9 +111,11 @@ void time_adaptively(char *const *regions, uint64_t first_call_ns, struct timing
   }
   if (batch_ns < SLOW_CALL_NS || first_call_ns < SLOW_CALL_NS) {
     uint64_t batches = (is_team ? TEAM_SAMPLE_NS : SAMPLE_NS) / batch_ns;
-    timing->batches = batches < MIN_BATCHES ? MIN_BATCHES
-                      : batches > MAX_BATCHES ? MAX_BATCHES
-                                              : (int)batches;
+    if (batches < MIN_BATCHES)
+      batches = MIN_BATCHES;
+    if (batches > MAX_BATCHES)
+      batches = MAX_BATCHES;
+    timing->batches = (int)batches;
   }
   /* The gauge reads one core, and the others would go cold meanwhile. */
   sample(regions, !is_team, timing);
@@ -123,8 +125,8 @@ void time_fixed(char *const *regions, uint64_t warmup_calls, uint64_t calls,
                 struct timing *timing) {
   *timing = (struct timing){.clock_step_ns = clock_step_ns(), .calls = calls, .batches = 1};
   if (buffers_need_restoring())
-    for (uint64_t trial = 2; trial < 2 * calls && !timing->calls_per_restore; trial *= 2)
-      try_batch(regions, trial, timing);
+    for (uint64_t count = 2; count < 2 * calls && !timing->calls_per_restore; count *= 2)
+      try_batch(regions, count, timing);
   timing->counted = counters_open();
   time_batch(regions, warmup_calls, timing);
   sample(regions, false, timing);

@@ -6,7 +6,7 @@
 #include "../../../toolchain/runtime/bf16.h"
 #include "../harness.h"
 
-/* For each output, in the trial that was loaded last. */
+/* For each output, in the input set that was loaded last. */
 static struct answer {
   struct bytes values, margins;
   double abs;
@@ -51,10 +51,10 @@ double margin_decoded(uint16_t top) {
   return margin;
 }
 
-/* A dump is many files, so that each is aligned when it is mapped. runner/record.py counts them. */
-const char *dump_name(const char *dump, int trial, int output, bool margins) {
+/* A dump is many files, so that each is aligned when mapped. kinds/kernel/record.py counts them. */
+const char *dump_name(const char *dump, int set, int output, bool margins) {
   static char name[256];
-  snprintf(name, sizeof name, "%s.%d", dump, (2 * trial + margins) * orch_output_count + output);
+  snprintf(name, sizeof name, "%s.%d", dump, (2 * set + margins) * orch_output_count + output);
   return name;
 }
 
@@ -79,22 +79,22 @@ static bool is_left_out(int output) {
   return answers[output].margins.size == sizeof(uint16_t) && isinf(margin_of(output, 0, 0));
 }
 
-/* Says whether the trial has anything to check. */
+/* Says whether the input set has anything to check. */
 bool check_load(int number, const char *dump) {
   static const uint16_t none;
-  const struct trial *trial = &orch_trials[number];
+  const struct input_set *set = &orch_input_sets[number];
   answers = answers ?: map_pages((size_t)orch_output_count * sizeof *answers);
   bool any = false;
   for (int i = 0; i < orch_output_count; i++) {
     const struct output *output = &orch_outputs[i];
     struct answer *answer = &answers[i];
-    const char *margins = trial->expected[i] ? trial->margins[i] : dump_name(dump, number, i, true);
+    const char *margins = set->expected[i] ? set->margins[i] : dump_name(dump, number, i, true);
     answer->margins = margins ? read_data(margins) : (struct bytes){(const char *)&none, sizeof none};
     answer->abs = output->abs;
     if (is_left_out(i))
       continue;
     any = true;
-    answer->values = read_data(trial->expected[i] ?: dump_name(dump, number, i, false));
+    answer->values = read_data(set->expected[i] ?: dump_name(dump, number, i, false));
     if (output->rel_to_rms)
       answer->abs += output->rel_to_rms * root_mean_square(output->dtype, answer->values);
   }

@@ -1,5 +1,5 @@
 /* For a kernel with no reference, its opt0_llc0 build writes the outputs that count as right, and
- * learns their margins by running itself as margins.py and trials.py run a reference. */
+ * learns their margins by running itself as margins.py and input_sets.py run a reference. */
 #include <math.h>
 #include <string.h>
 
@@ -16,17 +16,17 @@ static char *const *regions;
 static const void **outputs;
 static const char *dump;
 static struct fault *fault;
-static int trial_in_hand;
+static int current_set;
 static uint64_t started_ns, *call_ns;
 
 /* What is learned of each output. Like `fault` and `call_ns`, it is shared between processes. */
-static struct lesson {
+static struct analysis {
   struct rounding rounding;
   const char *expected;
   uint16_t *changes; /* the largest of each element, kept as margins are; then its margin */
   bool scales_with_inputs, is_settled;
   double grid, peak;
-} *lessons;
+} *analyses;
 
 static double larger(double a, double b) { return a > b ? a : b; }
 static double smaller(double a, double b) { return a < b ? a : b; }
@@ -57,7 +57,7 @@ static void set_input(int index, size_t at, double value) {
 }
 
 static double expected(int output, size_t at) {
-  return dtype_element(orch_outputs[output].dtype, lessons[output].expected, at);
+  return dtype_element(orch_outputs[output].dtype, analyses[output].expected, at);
 }
 
 static double got(int output, size_t at) {
@@ -81,15 +81,15 @@ static void call(void) {
   *call_ns = os_now_ns() - start;
 }
 
-static void write_outputs(int trial) {
+static void write_outputs(int set) {
   for (int i = 0; i < orch_output_count; i++)
-    write_data(dump_name(dump, trial, i, false), outputs[i],
+    write_data(dump_name(dump, set, i, false), outputs[i],
                orch_outputs[i].elements * dtype_size(orch_outputs[i].dtype));
 }
 
-static void write_one_margin(int trial, int output, double margin) {
+static void write_one_margin(int set, int output, double margin) {
   uint16_t bits = margin_encoded(margin);
-  write_data(dump_name(dump, trial, output, true), (const char *)&bits, sizeof bits);
+  write_data(dump_name(dump, set, output, true), (const char *)&bits, sizeof bits);
 }
 
 static double share_of(const struct rounding *r) {
@@ -109,7 +109,7 @@ static void probe_terms(int region) {
   set_input(region, middle, fabs(value) > fabs(far) / 2 ? value / 4 : far);
   call();
   for (int i = 0; i < orch_output_count; i++) {
-    double reached = 0, *terms = &lessons[i].rounding.terms;
+    double reached = 0, *terms = &analyses[i].rounding.terms;
     for (size_t at = 0; at < rounded(i); at++)
       reached += isfinite(expected(i, at)) && got(i, at) != expected(i, at);
     *terms = larger(*terms, reached / (double)orch_outputs[i].elements * (double)elements_in(region));
@@ -124,8 +124,8 @@ static bool is_among_largest(int region) {
   return ahead < PROBES;
 }
 
-/* From -1 to 1. */
-static double chance(uint64_t seed) {
+/* Returns a pseudo-random number from -1 to 1. */
+static double random_signed(uint64_t seed) {
   for (int i = 0; i < 3; i++)
     seed = (seed ^ seed >> 31) * 0x9e3779b97f4a7c15u + 1;
   return (double)(seed >> 11) * 0x1p-52 - 1;
@@ -137,9 +137,10 @@ static void call_scaled(double factor, double move, uint64_t draw) {
     uint64_t seed = (draw ?: 1) << 56 | (uint64_t)r << 48;
     size_t period = is_movable(r) ? buffers_period(r) : 0;
     for (size_t at = 0; period && at < elements_in(r); at++) {
-      double way = chance(seed + at % period);
+      double way = random_signed(seed + at % period);
       /* The first two draws go all the way, in opposite directions. */
-      way = draw > 1 ? way : (way < 0) == draw ? 1 : -1;
+      if (draw <= 1)
+        way = (way < 0) == draw ? 1 : -1;
       set_input(r, at, input(r, at) * (factor + move * way));
     }
   }
@@ -151,15 +152,17 @@ static void draw_changes(double move, uint64_t draw) {
   for (int i = 0; i < orch_output_count; i++)
     for (size_t at = 0; at < rounded(i); at++) {
       uint16_t change = margin_encoded(finite_size(got(i, at) - expected(i, at)));
-      if (change > lessons[i].changes[at])
-        lessons[i].changes[at] = change;
+      if (change > analyses[i].changes[at])
+        analyses[i].changes[at] = change;
     }
   orch_release();
 }
 
 static double tiny(int output) {
   enum dtype dtype = orch_outputs[output].dtype;
-  return dtype == F16 ? 0x1p-23 : dtype == F64 ? 0x1p-1022 : 0x1p-126;
+  if (dtype == F16)
+    return 0x1p-23;
+  return dtype == F64 ? 0x1p-1022 : 0x1p-126;
 }
 
 static void try_halves(void) {
@@ -173,9 +176,9 @@ static void try_halves(void) {
     bool scales = true;
     for (size_t at = 0; scales && at < rounded(i); at++) {
       double ought = expected(i, at) / factor;
-      scales = fabs(got(i, at) - ought) <= 4 * lessons[i].rounding.unit * fabs(ought) + tiny(i);
+      scales = fabs(got(i, at) - ought) <= 4 * analyses[i].rounding.unit * fabs(ought) + tiny(i);
     }
-    lessons[i].scales_with_inputs = scales;
+    analyses[i].scales_with_inputs = scales;
   }
   orch_release();
 }
@@ -194,29 +197,31 @@ static double mean_of(struct typical typical) {
 }
 
 static void write_margins(int output, double move) {
-  struct lesson *lesson = &lessons[output];
+  struct analysis *analysis = &analyses[output];
   struct typical sizes = {0}, changes = {0};
-  double largest = 0, share = share_of(&lesson->rounding), bias = bias_of(&lesson->rounding);
+  double largest = 0, share = share_of(&analysis->rounding), bias = bias_of(&analysis->rounding);
   for (size_t at = 0; at < rounded(output); at++) {
     double size = finite_size(expected(output, at));
     largest = larger(largest, size);
     include(&sizes, margin_encoded(size));
-    include(&changes, lesson->changes[at]);
+    include(&changes, analysis->changes[at]);
   }
   double typical = 1.3 * mean_of(changes) / move, least = tiny(output);
-  if (!lesson->scales_with_inputs)
-    least += 2 * lesson->rounding.unit * smaller(largest, lesson->rounding.input_size);
+  if (!analysis->scales_with_inputs)
+    least += 2 * analysis->rounding.unit * smaller(largest, analysis->rounding.input_size);
   for (size_t at = 0; at < rounded(output); at++) {
     double size = finite_size(expected(output, at));
-    double reach = margin_decoded(lesson->changes[at]) / move, own = reach > 0 ? reach : size;
-    double scale = !changes.count ? mean_of(sizes) * (is_few(output) ? 16 : 2)
-                   : own > 0      ? clamp(typical, reach, MOST_RAISED * own)
-                                  : typical;
+    double reach = margin_decoded(analysis->changes[at]) / move, own = reach > 0 ? reach : size;
+    double scale = typical;
+    if (!changes.count)
+      scale = mean_of(sizes) * (is_few(output) ? 16 : 2);
+    else if (own > 0)
+      scale = clamp(typical, reach, MOST_RAISED * own);
     scale *= changes.count && rounded(output) < ENOUGH_PEERS ? 2 : 1;
-    lesson->changes[at] =
+    analysis->changes[at] =
         margin_encoded(share * (scale + size / 2) + bias * larger(size - 4 * reach, 0) + least);
   }
-  write_data(dump_name(dump, 0, output, true), (const char *)lesson->changes,
+  write_data(dump_name(dump, 0, output, true), (const char *)analysis->changes,
              rounded(output) * sizeof(uint16_t));
 }
 
@@ -232,7 +237,7 @@ static void learn_margins(void) {
   }
   double move = 0;
   for (int i = 0; i < orch_output_count; i++)
-    move = clamp(share_of(&lessons[i].rounding), move, LARGEST_MOVE);
+    move = clamp(share_of(&analyses[i].rounding), move, LARGEST_MOVE);
   /* Fewer draws would fall short too often. With none, every element gets the typical margin. */
   if (any_movable && has_time(LEAST_DRAWS))
     for (uint64_t draw = 0; draw < LEAST_DRAWS || (draw < DRAWS && has_time(1)); draw++)
@@ -246,59 +251,59 @@ static void learn_margins(void) {
       write_one_margin(0, i, 0);
 }
 
-static bool is_wanted(int output, const struct trial *trial) {
-  const struct rounding *r = &lessons[output].rounding;
-  if (!trial->grid)
+static bool is_wanted(int output, const struct input_set *set) {
+  const struct rounding *r = &analyses[output].rounding;
+  if (!set->grid)
     return orch_outputs[output].dtype > F64;
-  return r->unit && !lessons[output].is_settled && r->terms >= 2 &&
+  return r->unit && !analyses[output].is_settled && r->terms >= 2 &&
          1.7 * share_of(r) * sqrt(r->terms) + bias_of(r) * r->terms > SMALLEST_TERM;
 }
 
 static bool is_whole(double x) { return fabs(x) >= 0x1p52 || x == (double)(int64_t)x; }
 
 static void narrow_grid(int output) {
-  struct lesson *lesson = &lessons[output];
-  for (size_t at = 0; at < rounded(output) && lesson->grid; at++) {
+  struct analysis *analysis = &analyses[output];
+  for (size_t at = 0; at < rounded(output) && analysis->grid; at++) {
     double value = got(output, at);
-    lesson->peak = larger(lesson->peak, fabs(value));
-    lesson->grid = isfinite(value) ? lesson->grid : 0;
-    while (lesson->grid && !is_whole(value / lesson->grid))
-      lesson->grid /= 2;
+    analysis->peak = larger(analysis->peak, fabs(value));
+    analysis->grid = isfinite(value) ? analysis->grid : 0;
+    while (analysis->grid && !is_whole(value / analysis->grid))
+      analysis->grid /= 2;
   }
 }
 
-static void run_trial(void) {
+static void run_input_set(void) {
   regions = buffers_create();
-  buffers_load(trial_in_hand);
+  buffers_load(current_set);
   call();
   for (int i = 0; i < orch_output_count; i++)
     narrow_grid(i);
-  write_outputs(trial_in_hand);
+  write_outputs(current_set);
 }
 
 /* An output is exact if its values are multiples of one step, and small ones for its type. */
 static void run_family(int first, int end) {
-  const struct trial *family = &orch_trials[first];
+  const struct input_set *family = &orch_input_sets[first];
   bool wanted = false;
   for (int i = 0; i < orch_output_count; i++) {
     wanted |= is_wanted(i, family);
-    lessons[i].grid = family->grid, lessons[i].peak = 0;
+    analyses[i].grid = family->grid, analyses[i].peak = 0;
   }
   wanted = wanted && has_time((uint64_t)(end - first));
-  for (trial_in_hand = first; wanted && trial_in_hand < end; trial_in_hand++)
-    wanted = in_own_process(run_trial, true);
+  for (current_set = first; wanted && current_set < end; current_set++)
+    wanted = in_own_process(run_input_set, true);
   for (int i = 0; i < orch_output_count; i++) {
-    struct lesson *lesson = &lessons[i];
-    bool fits = lesson->peak * lesson->rounding.unit * (is_few(i) ? 4 : 2) <= lesson->grid;
-    bool is_exact = wanted && is_wanted(i, family) && (!family->grid || (lesson->grid && fits));
+    struct analysis *analysis = &analyses[i];
+    bool fits = analysis->peak * analysis->rounding.unit * (is_few(i) ? 4 : 2) <= analysis->grid;
+    bool is_exact = wanted && is_wanted(i, family) && (!family->grid || (analysis->grid && fits));
     /* Plainer inputs help only where these were too large. */
-    lesson->is_settled |= is_exact || lesson->grid < family->grid;
-    for (int trial = first; trial < end; trial++)
-      write_one_margin(trial, i, is_exact ? lesson->grid / 4 : INFINITY);
+    analysis->is_settled |= is_exact || analysis->grid < family->grid;
+    for (int set = first; set < end; set++)
+      write_one_margin(set, i, is_exact ? analysis->grid / 4 : INFINITY);
   }
 }
 
-static bool are_akin(const struct trial *one, const struct trial *other) {
+static bool same_family(const struct input_set *one, const struct input_set *other) {
   return one->family == other->family && one->grid == other->grid;
 }
 
@@ -313,7 +318,7 @@ static void run_timed_inputs(void) {
   write_outputs(0);
   orch_release();
   for (int i = 0; i < orch_output_count; i++)
-    lessons[i] = (struct lesson){.rounding = orch_outputs[i].rounding,
+    analyses[i] = (struct analysis){.rounding = orch_outputs[i].rounding,
                                  .expected = read_data(dump_name(dump, 0, i, false)).start,
                                  .changes = map_pages(rounded(i) * sizeof(uint16_t))};
   learn_margins();
@@ -322,11 +327,12 @@ static void run_timed_inputs(void) {
 void oracle_dump(const char *name, struct fault *shared) {
   dump = name, fault = shared, started_ns = os_now_ns();
   outputs = map_pages((size_t)orch_output_count * sizeof *outputs);
-  lessons = map_shared((size_t)orch_output_count * sizeof *lessons);
+  analyses = map_shared((size_t)orch_output_count * sizeof *analyses);
   call_ns = map_shared(sizeof *call_ns);
   in_own_process(run_timed_inputs, false);
-  for (int first = 1, end = 1; !fault->kind && first < orch_trial_count; first = end) {
-    while (end < orch_trial_count && are_akin(&orch_trials[first], &orch_trials[end]))
+  for (int first = 1, end = 1; !fault->kind && first < orch_input_set_count; first = end) {
+    while (end < orch_input_set_count &&
+           same_family(&orch_input_sets[first], &orch_input_sets[end]))
       end++;
     run_family(first, end);
   }

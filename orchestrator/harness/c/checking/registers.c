@@ -3,7 +3,7 @@
 #include "../../../toolchain/plugin/marks.h"
 #include "../harness.h"
 
-/* In the order of _CALLEE_SAVED in runner/record.py, with the stack pointer last. */
+/* In the order of _CALLEE_SAVED in kinds/kernel/record.py, with the stack pointer last. */
 #ifdef __aarch64__
 enum { FIRST_NAME = 0, COUNT = 20 };
 #else
