@@ -42,7 +42,7 @@ def files_under(
 
 
 def build_files(manifest: Path, executable: str | None, named_by: Node) -> dict[str, File]:
-    """Returns the files to copy for a `build`: the manifest's folder, without old outputs and runs."""
+    """Returns the files to copy for a `build`: the manifest's folder, less outputs and runs."""
     folder = manifest.parent
 
     def leaves_out(path: Path) -> bool:

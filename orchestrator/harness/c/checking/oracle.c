@@ -139,8 +139,8 @@ static void call_scaled(double factor, double move, uint64_t draw) {
     for (size_t at = 0; period && at < elements_in(r); at++) {
       double way = random_signed(seed + at % period);
       /* The first two draws go all the way, in opposite directions. */
-      if (draw <= 1)
-        way = (way < 0) == draw ? 1 : -1;
+      double all_the_way = (way < 0) == draw ? 1 : -1;
+      way = draw > 1 ? way : all_the_way;
       set_input(r, at, input(r, at) * (factor + move * way));
     }
   }
