@@ -34,7 +34,7 @@ SIZE = sized(256, tiny=64)
 # Every point has code of its own at this size.
 SPACE = sized(
     {"COLUMNS": (16, 32, 64), "PANELS": (1, 2, 4), "BLOCK_K": (64, 128, 256)},
-    tiny={"ROWS": (4, 6), "COLUMNS": (16,), "PANELS": (1,), "BLOCK_K": (64,), "TRANSPOSE_A": (1,)},
+    tiny={"ROWS": (6,), "COLUMNS": (16,), "PANELS": (16,), "BLOCK_K": (256,)},
 )
 PARAMS = dict.fromkeys("MNK", (SIZE,)) | SPACE
 REFINEMENTS = sized(((200, 15), (80, 45)), tiny=((2, 2),))

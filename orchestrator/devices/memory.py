@@ -1,6 +1,7 @@
 """What is remembered of a machine from one run to the next."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -50,8 +51,10 @@ class LastTarget:
 
     def keep(self, target: Target) -> None:
         if self._is_kept and target != self.read():
+            # The model's own JSON leaves out fields that decide what is built.
+            content = json.dumps(dict(target)).encode()
             with suppress(OSError):
-                write_atomically(self._path, sealed(self._path, target.model_dump_json().encode()))
+                write_atomically(self._path, sealed(self._path, content))
 
 
 class BestGauge:
