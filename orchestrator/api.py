@@ -26,10 +26,10 @@ from orchestrator.results.tables import comparison as run_table
 from orchestrator.runner.run import run as measure
 from orchestrator.schema import results as schema
 from orchestrator.schema.base import MAX_THREADS, DType, Value, whole_if_it_is
+from orchestrator.schema.case import Case
 from orchestrator.schema.errors import InputError, OrchError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.request import Request
-from orchestrator.schema.variant import BASELINE
 from orchestrator.system.files import TUNED_FILE
 from orchestrator.tracking.compare import table as change_table
 from orchestrator.tracking.compare.models import Change
@@ -136,7 +136,7 @@ def run(
         dtypes=_checked("dtypes", _DTYPES, dtypes),
         threads=_checked("threads", _THREADS, threads),
         llvm=_checked("llvm", _TEXTS, llvm),
-        baseline=_checked("baseline", _TEXT, baseline or BASELINE),
+        baseline=_checked("baseline", _TEXT, baseline) if baseline else None,
         budget_s=_checked("budget", _SECONDS, budget),
         timeout_s=_checked("timeout", _SECONDS, timeout),
         tuned=_checked("tuned_file", _TEXT, tuned_file or TUNED_FILE)
@@ -184,7 +184,7 @@ def compare(
     return Comparison(found.changes, found.exit_status)
 
 
-def _records(rows: Sequence[schema.Case], flat: Iterable[dict[str, Cell]]) -> list[dict[str, Any]]:
+def _records(rows: Sequence[Case], flat: Iterable[dict[str, Cell]]) -> list[dict[str, Any]]:
     """Each param also gets a column of its own, to plot against."""
     names = dict.fromkeys(name for row in rows for name in row.params)
     return [

@@ -23,12 +23,12 @@ from benchmarks.support.tiny_model import tiny_model
 from orchestrator.display import units
 from orchestrator.kinds.model.benchmark import IREE, ONNX_RUNTIME, name_of, what_if_of
 from orchestrator.kinds.model.prepare.model import prepare
-from orchestrator.kinds.tuned import USUAL_VARIANT
 from orchestrator.results.statistics import paired_launches, ratio_interval
 from orchestrator.results.store.runs import read_run
 from orchestrator.schema.base import Params
 from orchestrator.schema.events import ignore
 from orchestrator.schema.request import Request
+from orchestrator.schema.variant import USUAL_VARIANT
 from orchestrator.system.files import cache_dir, tools_dir
 from tests.support.small_models import minilm
 

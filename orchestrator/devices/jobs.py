@@ -14,6 +14,7 @@ from orchestrator.schema.errors import (
     RevokedError,
     UnsupportedBuildError,
 )
+from orchestrator.schema.request import DEFAULT_TIMEOUT_S
 from orchestrator.schema.results import Check, Energy, Health, Launch, Status
 
 DEFAULT_BUDGET_S = 0.6
@@ -23,14 +24,19 @@ Printed = Mapping[str, bytes]
 
 @dataclass(frozen=True)
 class Limits:
-    timeout_s: float = 30.0
+    timeout_s: float = DEFAULT_TIMEOUT_S
     """For a connection, a step of an upload, or one launch."""
     wait_s: float = 300.0
     """For the device's lock, and again for the device to cool."""
 
     @classmethod
     def from_timeout(cls, timeout_s: float | None) -> "Limits":
-        return cls() if timeout_s is None else cls(timeout_s, timeout_s)
+        """Returns the limits under `--timeout`. A short one cuts both; a long one lowers none."""
+        if timeout_s is None:
+            return cls()
+        if timeout_s < DEFAULT_TIMEOUT_S:
+            return cls(timeout_s, timeout_s)
+        return cls(timeout_s, max(timeout_s, cls.wait_s))
 
 
 @dataclass(frozen=True)
@@ -86,10 +92,17 @@ class Contender:
     threads: int = 1
     read_output: Callable[[Outcome, Printed], Outcome] | None = None
     """Only a whole program has it. After a failure it gets the ends of stdout and stderr."""
-    judge: Callable[[Outcome, Outcome], Outcome] | None = None
-    """Its final outcome, from its own and its partner's."""
+    judge: Callable[[Outcome, Outcome, str], Outcome] | None = None
+    """Holds its outcome to another's answer. The text says whose that is, for a message."""
+    on_one_thread: int | None = None
+    """The contender with its code on one thread, which `judge` holds it to, as to its partner."""
     can_be_metered: bool = False
     """Whether it can run for a while and do nothing but what is timed."""
+
+    @property
+    def is_process(self) -> bool:
+        """Whether it is a whole program, which works on copies of its files."""
+        return self.read_output is not None
 
 
 @dataclass(frozen=True)

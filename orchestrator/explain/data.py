@@ -6,7 +6,7 @@ from orchestrator.display import tables
 from orchestrator.explain.diff import pairs_of, partners, side_by_side
 from orchestrator.explain.models import Explanation, Findings, Loop, Reason, Split
 from orchestrator.schema.base import params_text
-from orchestrator.schema.results import Case
+from orchestrator.schema.case import Case
 
 _LOOP_KEYS = (
     "lanes", "vector_bits", "unroll", "elements", "remainder", "stack_loads", "stack_stores",

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from orchestrator.explain.models import Explanation, Loop
 from orchestrator.schema.base import grouped, kernel_label
+from orchestrator.schema.case import Case
 from orchestrator.schema.errors import InputError
-from orchestrator.schema.results import Case
 
 Change = Literal["same", "changed", "removed", "added"]
 

@@ -8,15 +8,17 @@ from pathlib import Path
 from orchestrator.explain.code import explain_build, explain_object
 from orchestrator.explain.diff import check_pairs
 from orchestrator.explain.models import Code, Errand, Explanation, Findings, Gain, Split
-from orchestrator.kinds.benchmark import case_of
-from orchestrator.kinds.kernel.benchmark import stored_code
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.benchmark import KernelBenchmark
+from orchestrator.kinds.kernel.kind import KIND
+from orchestrator.kinds.kernel.load import load_kernels
+from orchestrator.kinds.kernel.stored import stored_code
 from orchestrator.results.selection import Selection
 from orchestrator.results.statistics import paired_ratio, time_of
 from orchestrator.results.store.runs import find_run, read_run
 from orchestrator.runner.plan import without_device
 from orchestrator.schema.base import Estimate, grouped, with_params
 from orchestrator.schema.build import Target
+from orchestrator.schema.case import Case
 from orchestrator.schema.errors import (
     BuildError,
     InputError,
@@ -25,7 +27,7 @@ from orchestrator.schema.errors import (
     UnsupportedBuildError,
 )
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.schema.kernel import DEFAULT_KERNEL
+from orchestrator.schema.kernel import DEFAULT_KERNEL, Kernel
 from orchestrator.schema.request import Request
 from orchestrator.schema.results import CaseResult, Run
 from orchestrator.schema.variant import BASELINE, Variant
@@ -65,7 +67,9 @@ def _jobs(request: Request, profile: str | None, listen: Listener) -> list[Erran
     inventory = inventory_of(request.model_copy(update={"devices": ()}))
     names = request.kernels or inventory.kernels or [DEFAULT_KERNEL]
     normalise = normaliser(request.llvm, listen)
-    kernels = load_kernels(names, request.params, request.dtypes, normalise, keep_unparsed=True)
+    kernels = load_kernels(
+        names, request.params, request.dtypes, normalise, keep_unparsed=True, listen=listen
+    )
     check_variant_names(kernels, inventory.variants, request.variants)
     name, unsettled = without_device(profile)
 
@@ -75,11 +79,15 @@ def _jobs(request: Request, profile: str | None, listen: Listener) -> list[Erran
         return [(llvm, settle_cpu(unsettled, llvms)) for llvm in llvms]
 
     return [
-        (case_of(name, kernel, v, llvm.info.name), partial(explain_build, llvm, kernel, v, target))
+        (_case_of(name, kernel, v, llvm), partial(explain_build, llvm, kernel, v, target))
         for kernel in kernels
         for llvm, target in toolchains(kernel.flags.llvm)
         for v in variants_for(kernel, inventory.variants, request.variants)
     ]
+
+
+def _case_of(device: str, kernel: Kernel, variant: Variant, llvm: Llvm) -> Case:
+    return KernelBenchmark(KIND, kernel).case(device, variant.name, llvm.info.name)
 
 
 def _attempt(job: Errand) -> Explanation:
@@ -163,6 +171,8 @@ def _explain_case(
     if build is None or result.artifacts is None:
         failure = BuildError if result.status == "build_failed" else UnsupportedBuildError
         raise failure(result.message or f"The run holds no code for this case: {result.status}.")
+    if result.case.kind != KIND.name:
+        raise UnsupportedBuildError(f"It is a whole {result.case.kind}, whose code is not read.")
     try:
         kernel, kernel_object = stored_code(run.home, result.artifacts, build)
     except StoreError as error:

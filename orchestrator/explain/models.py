@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from orchestrator.machine_code.models import HotLoop
 from orchestrator.schema.base import DType, Model, Params
 from orchestrator.schema.build import Build
-from orchestrator.schema.results import Case
+from orchestrator.schema.case import Case
 
 
 class CycleEstimate(Model):

@@ -10,7 +10,7 @@ from orchestrator.explain.diff import pairs_of, partners, side_by_side
 from orchestrator.explain.models import Explanation, Findings, Gain, Loop, Split
 from orchestrator.machine_code.models import HotLoop
 from orchestrator.schema.base import grouped, kernel_label
-from orchestrator.schema.results import Case
+from orchestrator.schema.case import Case
 
 _HEADERS = (
     "variant", "line", "vector", "unroll", "elements", "overlap check", "remainder",

@@ -55,6 +55,11 @@ class Reference:
             return True
         return self._inputs_take(param)
 
+    def takes_input(self, name: str) -> bool:
+        """Whether the answers may depend on the kernel's argument with this name."""
+        named = [*inspect.signature(self._function).parameters.values()] if self._function else []
+        return any(each.name == name or each.kind is each.VAR_KEYWORD for each in named)
+
     def _inputs_take(self, param: str) -> bool:
         named = [*inspect.signature(self._inputs).parameters.values()] if self._inputs else []
         return any(each.name == param or each.kind is each.VAR_KEYWORD for each in named)

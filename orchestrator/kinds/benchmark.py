@@ -1,22 +1,26 @@
-"""What a run measures. A kind of benchmark needs to supply only this."""
+"""What a run measures: a benchmark, the recipe for one of its builds, and that build."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from orchestrator.devices.hardware import Description
 from orchestrator.devices.jobs import Contender
+from orchestrator.kinds.kind import Kind
+from orchestrator.machine_code.models import HotLoop
 from orchestrator.schema.base import DType, Params, kernel_label
-from orchestrator.schema.build import Build, Target
-from orchestrator.schema.kernel import Kernel
-from orchestrator.schema.results import Artifacts, Case
+from orchestrator.schema.build import Build, Code, Target
+from orchestrator.schema.case import Case
+from orchestrator.schema.results import Artifacts, CheckedAgainst
 from orchestrator.schema.roofline import Workload
-from orchestrator.schema.variant import Variant
+from orchestrator.schema.variant import BASELINE, Variant
 from orchestrator.system.operation import once_each, workers
-from orchestrator.toolchain.cache import evict_unused
+from orchestrator.toolchain.cache import evict_unused, hash_of
 from orchestrator.toolchain.llvm import Llvm
+from orchestrator.workspace.variants import Subject
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,56 +29,87 @@ class Built:
     contender: Contender
     """Its files, its command line and the reader of its output."""
     build: Build
+    code: Code
     stages: Mapping[str, Path]
     """What the compiler made on the way, by suffix or, for a model, by name."""
+    checked_against: CheckedAgainst | None = None
     oracle: "Built | None" = None
-    """With no reference, the build to check against."""
-    whole: tuple[str, Mapping[str, Path]] | None = None
-    """A program's name, and its working directory."""
+    """With no reference, the build that the device runs first, for the expected outputs."""
+    on_one_thread: "Built | None" = None
+    """With no reference, the build that is timed beside it and whose checksums it must give."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class Benchmark(ABC):
-    """One job at one size. Its variants are measured against each other."""
+    """One kernel, program or model with all its params. Its variants are timed against each other.
 
+    Making one is cheap. `prepare` does what is slow, once the plan is known to be within limits.
+    """
+
+    kind: Kind
     name: str
-    params: Params
-    dtype: DType | None
-    variants: tuple[Variant, ...]
     origin: str
     """What `-k` would take to load it again."""
+    subject: Subject
+    """Says which variants it can be built in."""
     definition: bytes
-    """A run is resumed only while this is the same."""
-    workload: Workload
-    memory_bytes: int
+    """A run is resumed only while this is the same, but for the folders in its paths."""
+    params: Params
+    dtype: DType | None = None
     threads: int = 1
+    tunables: tuple[str, ...] = ()
+    """The params that change how the job is done, and not what is computed."""
+    part: str | None = None
+    """Of the names that it reports, the only one that was asked for."""
+    workload: Workload | None = None
+    memory_bytes: int = 0
+    """What a launch takes at the least."""
+    oldest_llvm: str | None = None
+
+    # The plan sets these.
+    variants: tuple[Variant, ...] = ()
     llvm: str | None = None
     """Of a run's toolchains, the version that is its own. None is all of them."""
     devices: frozenset[str] | None = None
     """Those that its params were tuned for. None is all."""
+    tuned_parts: Mapping[str, Params] = field(default_factory=dict)
+    """What its kind's `tuned_parts` gave for those devices."""
 
     @abstractmethod
     def build(self, target: Target, variant: Variant, llvm: Llvm) -> Built:
-        """Called from several threads. A BuildError costs only this variant's cases."""
+        """Builds one variant. It is called from several threads, and may raise BuildError."""
 
     @abstractmethod
-    def keep(self, built: Built, results: Path) -> Artifacts | None:
-        """Stores what it takes to run this build again."""
+    def keep(self, built: Built, results: Path) -> Artifacts:
+        """Stores what its kind's `restore` needs."""
+
+    @abstractmethod
+    def write_out(self, built: Built, path: Path) -> Path:
+        """Copies a build to `path` for `orch build`, and returns where its executable is."""
+
+    def prepare(self) -> None:  # noqa: B027
+        """Does the slow part of planning. Raises InputError for a mistake that this shows."""
 
     @property
-    def definitions(self) -> list[bytes]:
-        """With those that an earlier version gave the same benchmark."""
-        return [self.definition]
+    def usual_baseline(self) -> str:
+        return BASELINE
 
-    @property
-    def has_roof(self) -> bool:
-        """Whether its devices' ceilings are wanted."""
-        return self.dtype is not None
+    def describe(self, built: Built) -> tuple[Description, HotLoop | None]:
+        """Returns what its kind's `describe` would for this build, once that is stored."""
+        return {}, None
 
-    @property
-    def emulated_rounds(self) -> int:
-        """Its times mean nothing. These give them an interval, and show that counts repeat."""
-        return 6
+    def fingerprint(self, variant: Variant) -> str:
+        """Returns a digest of the sources and flags, which shows when tuned values are stale."""
+        return hash_of([self.definition.hex(), variant.model_dump()])[:12]
+
+    def changed_job(self, other: "Benchmark") -> list[str]:
+        """Names the inputs and outputs that differ in the same benchmark with other params."""
+        return []
+
+    def candidate(self, other: "Benchmark", variant: Variant) -> "Benchmark":
+        """Returns the same benchmark with other params, in one variant and held to this answer."""
+        other.variants = (variant,)
+        return other
 
     def is_for(self, device: str) -> bool:
         return self.devices is None or device in self.devices
@@ -92,6 +127,19 @@ class Benchmark(ABC):
     def recipes(self, llvms: Sequence[Llvm]) -> list["Recipe"]:
         return [Recipe(self, each, llvm) for llvm in self.own(llvms) for each in self.variants]
 
+    def case(self, device: str, variant: str, llvm: str) -> Case:
+        return Case(
+            device=device,
+            kernel=self.name,
+            params=self.params,
+            dtype=self.dtype,
+            variant=variant,
+            llvm=llvm,
+            threads=self.threads,
+            kind=self.kind.name,
+            tunables=self.tunables,
+        )
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -102,22 +150,10 @@ class Recipe:
     llvm: Llvm
 
     def case(self, device: str) -> Case:
-        return case_of(device, self.benchmark, self.variant, self.llvm.info.name)
+        return self.benchmark.case(device, self.variant.name, self.llvm.info.name)
 
     def build(self, target: Target) -> Built:
         return self.benchmark.build(target, self.variant, self.llvm)
-
-
-def case_of(device: str, subject: Benchmark | Kernel, variant: Variant, llvm: str) -> Case:
-    return Case(
-        device=device,
-        kernel=subject.name,
-        params=subject.params,
-        dtype=subject.dtype,
-        variant=variant.name,
-        llvm=llvm,
-        threads=subject.threads,
-    )
 
 
 @contextmanager

@@ -1,138 +1,154 @@
-"""From `-k`, `--param` and `--dtype` to the kernels and programs of a run."""
+"""From `-k`, `--param`, `--dtype` and `--threads` to the points that a command works on."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from math import prod
 from pathlib import Path
-from types import MappingProxyType
 from typing import NamedTuple
 
-from orchestrator.kinds.kernel.bare_mlir import MlirFile, UnparsedError
-from orchestrator.kinds.kernel.manifest import Manifest
-from orchestrator.kinds.program.manifest import Executable, ProgramManifest
+from orchestrator.display.units import listed
+from orchestrator.kinds.benchmark import Benchmark
+from orchestrator.kinds.kind import OPTIONS, Definition, Kind, Reading
+from orchestrator.kinds.registry import kind_of
 from orchestrator.schema.base import DType, Params, Value
 from orchestrator.schema.errors import InputError, suggest
-from orchestrator.schema.kernel import Kernel
-from orchestrator.workspace.kernels.lookup import ALL, MANIFEST_NAMES, Found, find_all, name_of
-from orchestrator.workspace.kernels.sources import Normalise
+from orchestrator.schema.events import Notice
+from orchestrator.schema.request import Request
+from orchestrator.workspace.kernels.lookup import ALL, Found, find_all
 from orchestrator.workspace.params.values import conformed, fits, is_word
-from orchestrator.workspace.variants import Subject
 
 MAX_KERNELS = 1000
 """Each size, dtype and number of threads counts as one."""
+MOST_NAMED = 10
+"""In a notice of what is left out."""
 
 Sweeps = Mapping[str, Sequence[Value]]
-_Definition = Manifest | MlirFile | ProgramManifest | Executable
 
 
 class Point(NamedTuple):
-    """A kernel or program at one size, dtype and number of threads, before it is filled in."""
+    """A definition at one size, dtype and number of threads."""
 
-    definition: _Definition
+    definition: Definition
     params: Params
     dtype: DType | None
     threads: int
 
-    def subject(self, values: Params | None = None) -> Subject:
-        """With `values` in place of some params'."""
-        return self.definition.at(self.params | (values or {}), self.dtype, self.threads)
+    def benchmark(self, values: Params | None = None) -> Benchmark:
+        """Makes its benchmark, with `values` in place of some params'."""
+        return self.definition.benchmark(self.params | (values or {}), self.dtype, self.threads)
 
 
-def load_kernels(
-    names: Sequence[str],
-    sweeps: Sweeps = MappingProxyType({}),
-    dtypes: Sequence[DType] = (),
-    normalise: Normalise | None = None,
-    match: bool = True,
-    keep_unparsed: bool = False,
-) -> tuple[Kernel, ...]:
-    """For what takes no programs. Those in a folder of kernels are passed over."""
-    points, unparsed = load_points(names, sweeps, dtypes, normalise, match, keep_unparsed)
-    subjects = [*(point.subject() for point in points), *unparsed]
-    if kernels := tuple(each for each in subjects if isinstance(each, Kernel)):
-        return kernels
-    raise InputError(
-        f"{subjects[0].name} is a whole program, and this takes a kernel. Measure it with orch run."
-    )
-
-
-def load_points(
-    names: Sequence[str],
-    sweeps: Sweeps = MappingProxyType({}),
-    dtypes: Sequence[DType] = (),
-    normalise: Normalise | None = None,
-    match: bool = True,
-    keep_unparsed: bool = False,
-    threads: Sequence[int] = (),
-) -> tuple[list[Point], list[Kernel]]:
-    """A bare .mlir file needs `normalise`. With `match`, it also checks manifests' `args`.
-
-    With `keep_unparsed`, a bare file that no LLVM reads is given apart, as a kernel that fails to
-    build, so that it costs no other. With no other, it is still an error.
-    """
-    unparsed: list[UnparsedError] = []
-    chosen: list[tuple[_Definition, DType | None]] = []
-    offered: list[DType | None] = []
-    for found, every_dtype in _find(names).items():
-        try:
-            definition = _definition(found, normalise, match)
-        except UnparsedError as error:
-            unparsed.append(error)
-            continue
-        own = definition.dtypes
-        offered += own
-        wanted = dtypes or (own if every_dtype else own[:1])
-        chosen += [(definition, dtype) for dtype in own if dtype in wanted]
-    if unparsed and not (chosen and keep_unparsed):
-        raise unparsed[0]
-    if offered and not chosen:
-        choices = ", ".join(dict.fromkeys(filter(None, offered)))
-        fix = f"Choose from: {choices}." if choices else "Programs have none, so leave it out."
-        raise InputError(f"--dtype {','.join(dtypes)}: no chosen kernel comes in that type. {fix}")
-    if max(threads, default=1) > 1 and not any(each.is_threaded for each, _ in chosen):
-        raise InputError(
-            "--threads: no chosen kernel or program uses threads. Say so in its manifest, with "
-            "'threads: openmp' or 'threads: own'."
-        )
-    counts = [(each, dtype, n) for each, dtype in chosen for n in _counts(each, threads)]
-    _check_sweeps(sweeps, [each.params for each, _, _ in counts])
-    points = [
-        Point(each, params, dtype, count)
-        for each, dtype in chosen
-        for params in _points(each.params, sweeps)
-        for count in _counts(each, threads)
-    ]
-    return points, [error.kernel for error in unparsed]
-
-
-def _definition(found: Found, normalise: Normalise | None, match: bool) -> _Definition:
-    if found.is_program:
-        return ProgramManifest(found) if found.path.name in MANIFEST_NAMES else Executable(found)
-    if found.path.suffix.lower() == ".mlir" and normalise:
-        return MlirFile(found.path, normalise)
-    return Manifest(found.path, normalise if match else None)
-
-
-def _counts(definition: _Definition, threads: Sequence[int]) -> Sequence[int]:
-    return sorted(set(threads)) if threads and definition.is_threaded else [1]
-
-
-def _find(names: Sequence[str]) -> dict[Found, bool]:
-    """Each one's file, and whether `all` asked for it."""
+def find_named(names: Sequence[str]) -> dict[Found, bool]:
+    """Returns the file of all that the names stand for, each with whether `all` asked for it."""
     found: dict[Found, bool] = {}
     for name in names:
         for each in find_all(name, Path()):
             found[each] = found.get(each, False) or name.lower() == ALL
-    by_name: dict[str, Found] = {}
-    for each in found:
-        if (other := by_name.setdefault(name := name_of(each.path), each)) != each:
-            raise InputError(
-                f"{other.path} and {each.path} are both called '{name}', so their results would "
-                "be mixed. Rename one, or run them apart."
-                if other.path != each.path
-                else f"{name} is chosen twice. Name the whole program, or one of its benchmarks."
-            )
     return found
+
+
+def load_points(
+    files: Mapping[Found, bool], reading: Reading, keep_unreadable: bool = False
+) -> list[Point]:
+    """Reads the files of `find_named`, and sweeps them as the request asks.
+
+    An option that nothing chosen takes is refused, and a notice names whatever an option leaves
+    out. With `keep_unreadable`, a definition with a problem fails only in its own rows, unless
+    there is no other.
+    """
+    request = reading.request
+    kinds = {found: kind_of(found) for found in files}
+    _check_options(request, list(dict.fromkeys(kinds.values())))
+    definitions = {found: kind.define(found, reading) for found, kind in kinds.items()}
+    _check_names(definitions)
+    unreadable = [each for each in definitions.values() if each.problem]
+    readable = {each: files[found] for found, each in definitions.items() if not each.problem}
+    for problem in (each.problem for each in unreadable if each.problem):
+        if not (readable and keep_unreadable):
+            raise problem
+    chosen = _with_dtypes(readable, reading)
+    _check_threads([each for each, _ in chosen], reading)
+    counts = [_thread_counts(each, request.threads) for each, _ in chosen]
+    swept = [each.params for (each, _), own in zip(chosen, counts, strict=True) for _ in own]
+    _check_sweeps(request.params, swept)
+    points = [
+        Point(each, params, dtype, count)
+        for (each, dtype), own in zip(chosen, counts, strict=True)
+        for params in _sweep(each.params, request.params)
+        for count in own
+    ]
+    return [*points, *(Point(each, {}, each.dtypes[0], 1) for each in unreadable)]
+
+
+def _check_options(request: Request, kinds: Sequence[Kind]) -> None:
+    alone = next((kind for kind in kinds if kind.runs_alone), None)
+    if alone and len(kinds) > 1:
+        raise InputError(
+            f"{alone.runs_alone}, so they cannot share a run. Give each kind its own, with -k."
+        )
+    for field, flag in OPTIONS.items():
+        if getattr(request, field) and not any(field in kind.options for kind in kinds):
+            chosen = " or ".join(f"a {kind.name}" for kind in kinds)
+            raise InputError(f"{flag} does not apply to {chosen}. Leave it out.")
+
+
+def _check_names(definitions: Mapping[Found, Definition]) -> None:
+    by_name: dict[str, Found] = {}
+    for found, definition in definitions.items():
+        name = definition.name
+        other = by_name.setdefault(name, found)
+        if other.path != found.path:
+            raise InputError(
+                f"{other.path} and {found.path} are both called '{name}', so their results would "
+                "be mixed. Rename one, or run them apart."
+            )
+        if other != found:
+            raise InputError(
+                f"{name} is chosen twice. Name the whole program, or one of its benchmarks."
+            )
+
+
+def _with_dtypes(
+    definitions: Mapping[Definition, bool], reading: Reading
+) -> list[tuple[Definition, DType | None]]:
+    """Pairs each definition with its dtypes. Without `--dtype`, only `all` takes every one."""
+    asked = reading.request.dtypes
+    chosen: list[tuple[Definition, DType | None]] = []
+    left_out = []
+    for definition, takes_every_dtype in definitions.items():
+        wanted = asked or (definition.dtypes if takes_every_dtype else definition.dtypes[:1])
+        own = [dtype for dtype in definition.dtypes if dtype in wanted]
+        chosen += [(definition, dtype) for dtype in own]
+        if not own:
+            left_out.append(definition.name)
+    option = f"--dtype {','.join(asked)}"
+    offered = dict.fromkeys(dtype for each in definitions for dtype in each.dtypes if dtype)
+    choices = f"Choose from: {', '.join(offered)}."
+    if not chosen:
+        raise InputError(f"{option}: no chosen kernel comes in that type. {choices}")
+    if left_out:
+        names = listed(left_out, most=MOST_NAMED)
+        reading.listen(Notice(f"{option} leaves out what has no such type: {names}."))
+    if unused := [dtype for dtype in asked if dtype not in offered]:
+        reading.listen(Notice(f"{option}: no chosen kernel comes in {listed(unused)}. {choices}"))
+    return chosen
+
+
+def _check_threads(definitions: Sequence[Definition], reading: Reading) -> None:
+    if max(reading.request.threads, default=1) == 1:
+        return
+    if not any(each.is_threaded for each in definitions):
+        raise InputError(
+            "--threads: no chosen kernel or program uses threads. Say so in its manifest, with "
+            "'threads: openmp' or 'threads: own'."
+        )
+    if serial := list(dict.fromkeys(each.name for each in definitions if not each.is_threaded)):
+        names = listed(serial, most=MOST_NAMED)
+        reading.listen(Notice(f"--threads: what uses no threads runs on one: {names}."))
+
+
+def _thread_counts(definition: Definition, threads: Sequence[int]) -> Sequence[int]:
+    return sorted(set(threads)) if threads and definition.is_threaded else [1]
 
 
 def _check_sweeps(sweeps: Sweeps, defaults: list[Params]) -> None:
@@ -156,7 +172,7 @@ def _check_sweeps(sweeps: Sweeps, defaults: list[Params]) -> None:
         )
 
 
-def _points(defaults: Params, sweeps: Sweeps) -> Iterator[Params]:
+def _sweep(defaults: Params, sweeps: Sweeps) -> Iterator[Params]:
     axes = [
         dict.fromkeys(conformed(value, default) for value in sweeps.get(name) or [default])
         for name, default in defaults.items()

@@ -7,9 +7,9 @@ from statistics import median
 from typing import Literal
 
 from orchestrator.ceilings.roofs import predict
-from orchestrator.kinds.model.benchmark import PEERS, params_of
+from orchestrator.kinds.model.benchmark import params_of
+from orchestrator.kinds.model.kind import PEERS
 from orchestrator.kinds.model.prepare.model import prepare
-from orchestrator.kinds.tuned import USUAL_VARIANT
 from orchestrator.model_report.count import counted_on, machines_of
 from orchestrator.networks.graph.load import load_model
 from orchestrator.networks.models import Convention, Count, WhatIf
@@ -24,6 +24,7 @@ from orchestrator.schema.events import Listener
 from orchestrator.schema.request import Request
 from orchestrator.schema.results import Run
 from orchestrator.schema.roofline import Ceilings
+from orchestrator.schema.variant import USUAL_VARIANT
 from orchestrator.system.operation import operation
 from orchestrator.workspace.kernels.lookup import is_model, model_origin
 from orchestrator.workspace.profiles import profile_machine

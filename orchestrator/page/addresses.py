@@ -4,7 +4,7 @@ sent today leads to the same place in tomorrow's page."""
 from typing import Literal
 from urllib.parse import quote_plus
 
-from orchestrator.schema.results import Case
+from orchestrator.schema.case import Case
 
 
 def kernel_address(kernel: str) -> str:

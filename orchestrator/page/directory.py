@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from orchestrator.page.findings import Finding
-from orchestrator.schema.results import Case
+from orchestrator.schema.case import Case
 
 
 class Link(NamedTuple):

@@ -7,7 +7,8 @@ from typing import Literal
 
 from orchestrator.display.units import exact, percent
 from orchestrator.results.models import Row
-from orchestrator.schema.results import Case, Status
+from orchestrator.schema.case import Case
+from orchestrator.schema.results import Status
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.table import change_cells, outcome_of, side_cells
 from orchestrator.tracking.history.models import History

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from orchestrator.display.units import duration, percent
 from orchestrator.page.findings import Finding
 from orchestrator.schema.base import grouped
-from orchestrator.schema.results import Case
+from orchestrator.schema.case import Case
 from orchestrator.tracking.history.models import ChangePoint, History, Point
 from orchestrator.tracking.history.table import buckets, day, title_of
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
-from orchestrator.kinds.kernel.benchmark import stored_code
+from orchestrator.kinds.kernel.stored import stored_code
 from orchestrator.machine_code.models import HotLoop
 from orchestrator.machine_code.reading import hot_loop
 from orchestrator.page.addresses import case_address
@@ -40,7 +40,7 @@ def listings_of(
     """Returns the listings by kernel and target. `results` are those of `rows`."""
     groups: dict[str, dict[object, Listing]] = {}
     for row, result in zip(rows, results, strict=True):
-        if (build := result.build) and row.dtype:
+        if (build := result.build) and row.kind == "kernel":
             loop = loops[build.object_sha256] if result.artifacts else "No assembly was kept."
             group = groups.setdefault(f"{row.kernel_label} for {build.cpu} ({build.triple})", {})
             key = row.variant, row.llvm, build.object_sha256
@@ -53,7 +53,7 @@ def loops_of(results: Path, runs: Sequence[Run]) -> Loops:
         result.build.object_sha256: (result.artifacts, result.build)
         for run in runs
         for result in run.results
-        if result.artifacts and result.build and result.case.dtype
+        if result.artifacts and result.build and result.case.kind == "kernel"
     }
     return {sha256: _loop(results, *build) for sha256, build in builds.items()}
 

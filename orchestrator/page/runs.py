@@ -29,16 +29,17 @@ from orchestrator.results.store.runs import list_runs
 from orchestrator.results.summary import extremes_of, is_suite, summary_of, usual_baseline
 from orchestrator.results.tables.comparison import energy_legend
 from orchestrator.schema.base import grouped, params_text
+from orchestrator.schema.case import Case
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.schema.results import Case, Run
+from orchestrator.schema.results import Run
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.table import by_urgency, change_cells, outcome_of, side_cells
 from orchestrator.tracking.history import table as wording
 from orchestrator.tracking.history.models import History, RunSummary
 from orchestrator.tracking.history.summaries import iter_summaries
 from orchestrator.tracking.history.tracks import histories_of
-from orchestrator.tracking.nightly.baselines import stored_changes
 from orchestrator.tracking.nightly.night import Judged
+from orchestrator.tracking.nightly.verdicts import stored_changes
 from orchestrator.tune.journal import finished_journals
 
 NIGHT_RUNS = 90
@@ -200,8 +201,8 @@ def _is_still(change: Change, findings: Mapping[object, Finding]) -> bool:
 
 def _without_findings(rows: Sequence[Row], findings: Iterable[Finding]) -> list[Row]:
     """Leaves out every variant of a kernel in trouble: a slowed baseline flatters the others."""
-    troubled = {(finding.case.device, finding.case.job) for finding in findings}
-    return [row for row in rows if (row.device, row.job) not in troubled]
+    troubled = {(finding.case.device, finding.case.benchmark) for finding in findings}
+    return [row for row in rows if (row.device, row.benchmark) not in troubled]
 
 
 def _blocks(rows: Sequence[Row], directory: Directory) -> dict[str, list[list[Row]]]:

@@ -7,7 +7,7 @@ from typing import Literal
 from orchestrator.ceilings import roofs
 from orchestrator.ceilings.memory import remembered
 from orchestrator.devices.targets import this_machine
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.results.selection import Selection
 from orchestrator.results.store.runs import find_run, read_run
 from orchestrator.schema.base import DTYPE_BYTES, DType, Model, Params
@@ -121,7 +121,9 @@ def predict_for(
         # Nothing is built, so any LLVM will do, and only a bare .mlir file is worth a download.
         names, llvms = request.kernels or [DEFAULT_KERNEL], downloaded_llvms()
         normalise = normaliser(llvms, listen)
-        kernels = load_kernels(names, request.params, request.dtypes, normalise, bool(llvms))
+        kernels = load_kernels(
+            names, request.params, request.dtypes, normalise, bool(llvms), listen=listen
+        )
         machine = machine or _this_machine()
         rows = [
             forecast(machine, each.name, each.params, roofs.workload_of(each)) for each in kernels
@@ -155,12 +157,16 @@ def _for_run(run: Run) -> tuple[Outlook, ...]:
     outlooks = []
     for name, record in run.devices.items():
         # A case that never finished has no workload on record.
-        own = [r for r in run.results if r.case.device == name and r.workload.moved_bytes]
+        own = [
+            (result.case, result.workload)
+            for result in run.results
+            if result.case.device == name and result.workload and result.workload.moved_bytes
+        ]
         if own and record.ceilings:
             hardware = f"emulating {record.profile}" if record.emulated else record.facts.cpu_name
             machine = Machine(name=name, title=f"{name} ({hardware})", ceilings=record.ceilings)
-            sizes = {result.case.job[:3]: result for result in own}.values()
-            rows = [forecast(machine, r.case.kernel, r.case.params, r.workload) for r in sizes]
+            sizes = {case.benchmark[:3]: (case, workload) for case, workload in own}.values()
+            rows = [forecast(machine, case.kernel, case.params, work) for case, work in sizes]
             outlooks.append(Outlook(machine=machine, forecasts=tuple(rows)))
     if not outlooks:
         raise InputError(

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from orchestrator.devices.jobs import DEFAULT_BUDGET_S, Job, Sampling, Series
 from orchestrator.devices.lab import ready_devices
-from orchestrator.harness.layout import lay_out
 from orchestrator.kinds.kernel.benchmark import KernelBenchmark
+from orchestrator.kinds.kernel.kind import KIND
 from orchestrator.reproduce.claims import (
     CODE_CHECKS,
     Bench,
@@ -83,7 +83,9 @@ def _plan(table: TimeTable, request: Request, inventory: Inventory) -> Plan:
         "results": request.results / _FOLDER,
         "llvm": request.llvm or (table.method.llvm,),
     }
-    benchmark = KernelBenchmark(kernel, table.variants, lay_out(kernel))
+    benchmark = KernelBenchmark(KIND, kernel)
+    benchmark.variants = table.variants
+    benchmark.prepare()
     sampling = Sampling(request.budget_s or DEFAULT_BUDGET_S)
     return Plan(request.model_copy(update=asked), inventory, (benchmark,), sampling)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import Field, PositiveFloat
 
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.reproduce import models
 from orchestrator.schema.base import DType, Model, Params
 from orchestrator.schema.errors import InputError, suggest

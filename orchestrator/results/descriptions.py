@@ -5,7 +5,6 @@ import shlex
 from orchestrator.devices.hardware import Description
 from orchestrator.machine_code.models import HotLoop
 from orchestrator.schema.build import Build, LlvmInfo
-from orchestrator.schema.kernel import Buffer, Scalar, Signature
 from orchestrator.schema.results import CaseResult, Run
 
 _STATES = {
@@ -17,12 +16,7 @@ _STATES = {
 }
 
 
-def describe_build(
-    build: Build,
-    llvm: LlvmInfo | None,
-    loop: HotLoop | None = None,
-    signature: Signature | None = None,
-) -> Description:
+def describe_build(build: Build, llvm: LlvmInfo | None, loop: HotLoop | None = None) -> Description:
     described = {"source": build.source_sha256[:10], "target": build.triple, "CPU": build.cpu}
     if build.included_sha256:
         described["included files"] = build.included_sha256[:10]
@@ -38,8 +32,6 @@ def describe_build(
         if loop.unroll:
             described["unrolling"] = f"{loop.unroll}×"
         described["hot loop"] = f"{loop.instructions} instructions"
-    if signature:
-        described |= {f"argument {arg.name}": _argument(arg) for arg in signature.args}
     return described
 
 
@@ -65,11 +57,3 @@ def describe_device(run: Run, result: CaseResult) -> Description:
 def readings(result: CaseResult, field: str) -> list[float]:
     values = (getattr(health, field) for health in result.health)
     return [value for value in values if value is not None]
-
-
-def _argument(arg: Buffer | Scalar) -> str:
-    if isinstance(arg, Scalar):
-        return f"{arg.dtype} {arg.value}"
-    settings = arg.model_dump(exclude={"name", "dtype", "shape"}, exclude_defaults=True)
-    settings |= settings.pop("init", {})
-    return " ".join([f"{arg.dtype}{list(arg.shape)}", *(f"{k}={v}" for k, v in settings.items())])

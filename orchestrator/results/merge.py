@@ -6,9 +6,10 @@ from pathlib import Path
 
 from orchestrator.devices.hardware import Description, hardware_of, kind_among, told_apart
 from orchestrator.results.store.runs import find_run, read_runs
+from orchestrator.schema.case import Case
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.results import Case, DeviceRecord, Run
+from orchestrator.schema.results import DeviceRecord, Run
 
 
 def lined_up(runs: Sequence[Run]) -> list[Run]:

@@ -1,7 +1,8 @@
 """A case's result with its statistics: what tables, JSON, exports and pages are made from."""
 
 from orchestrator.schema.base import Model
-from orchestrator.schema.results import Case, Status
+from orchestrator.schema.case import Case
+from orchestrator.schema.results import Status
 from orchestrator.schema.roofline import Prediction
 
 
@@ -97,8 +98,15 @@ class Row(Case):
     """For one call: all that `meter` saw meanwhile, the idle power too."""
     meter: str | None = None
     """Its name, and what it covers."""
+    metrics: dict[str, float] = {}
+    """Every metric that the device gave, by name, for one call."""
     cautions: tuple[Caution, ...] = ()
     """`warnings` in parts. Left out of the JSON."""
+
+    @property
+    def has_workload(self) -> bool:
+        """Whether it was timed and its work was counted, so that a roofline can apply."""
+        return self.moved_bytes is not None
 
     @property
     def sameness(self) -> str | None:
@@ -106,11 +114,11 @@ class Row(Case):
 
     @property
     def output(self) -> str:
-        """Of a row that is `ok`."""
+        """Says in a word what the check found, for a row that is `ok`."""
         return "unchecked" if self.checked is False else "right"
 
     @property
     def is_its_baseline(self) -> bool:
-        """Then its speed-up is 1 by definition, and has no margin."""
+        """Whether it runs the baseline's code, so that its speed-up is 1 with no margin."""
         shares_rounds = self.same_code_as == self.baseline and self.speedup == 1
         return self.variant == self.baseline or shares_rounds

@@ -2,8 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from datetime import datetime
-from statistics import median
-from typing import Any, Literal
+from typing import Any
 
 from orchestrator.ceilings.roofs import ordinary_stores_ns, predict
 from orchestrator.results import warnings
@@ -12,6 +11,7 @@ from orchestrator.results.merge import lined_up
 from orchestrator.results.models import Caution, Roofline, Row
 from orchestrator.results.statistics import (
     exact_count,
+    figures_of,
     paired_launches,
     paired_ratio,
     time_of,
@@ -19,14 +19,14 @@ from orchestrator.results.statistics import (
 )
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.errors import InputError, suggest
-from orchestrator.schema.results import CaseResult, DeviceRecord, Launch, Run, not_before
-from orchestrator.schema.roofline import Ceilings
+from orchestrator.schema.results import CaseResult, Check, DeviceRecord, Launch, Run, not_before
+from orchestrator.schema.roofline import Ceilings, Workload
 
 
 def rows_of(runs: Sequence[Run], baseline: str | None = None) -> tuple[Row, ...]:
     """One row a case: its latest result, paired only with results of its own run."""
     variants = {result.case.variant for run in runs for result in run.results}
-    if baseline is not None and baseline not in variants | {r.info.request.baseline for r in runs}:
+    if baseline is not None and baseline not in variants | {r.info.baseline for r in runs}:
         raise InputError(f"--baseline {baseline}: no such variant. {suggest(baseline, variants)}")
     histories: dict[Hashable, list[tuple[datetime, Row]]] = {}
     for run in lined_up(runs):
@@ -51,7 +51,7 @@ class _RunRows:
 
     def __init__(self, run: Run, baseline: str | None) -> None:
         self._run = run
-        self._baseline = baseline or run.info.request.baseline
+        self._baseline = baseline or run.info.baseline
         self._results = {result.case.key: result for result in run.results}
         self._first_with_code: dict[Hashable, str] = {}
         for result in sorted(run.results, key=lambda each: each.case.variant != self._baseline):
@@ -74,7 +74,7 @@ class _RunRows:
             vectorized=result.build.vectorized if result.build else None,
             baseline=self._baseline,
             cpu=_cpu(device, emulated),
-            checked=not check.unchecked if check else None if result.status == "ok" else False,
+            checked=_was_checked(result, check),
             max_error=check.max_error if check else None,
             same_code_as=None if twin == result.case.variant else twin,
             built_for=result.build.cpu if result.build else None,
@@ -94,8 +94,8 @@ class _RunRows:
         base = self._sibling(result, variant=self._baseline)
         base_launches = self._baseline_launches(result, base)
         speedup = paired_ratio(base_launches, result.launches)
-        ceilings = device.ceilings_for(row.threads) if device and row.dtype else None
-        roofline = _roofline(result, ceilings, None if row.emulated else time.value)
+        workload, ceilings = result.workload, device.ceilings_for(row.threads) if device else None
+        roofline = _roofline(workload, ceilings, None if row.emulated else time.value)
 
         pairs = paired_launches(base_launches, result.launches)
         paired = [each for pair in pairs for each in pair]
@@ -109,33 +109,35 @@ class _RunRows:
         if base and not (speedup or _count_ratio(result, base)):
             cautions.append(warnings.unpaired(base))
 
-        count = exact_count(result.launches)
-        hardware_count = None if row.emulated else _per_call(launches, "instructions")
+        figures = figures_of(result.model_copy(update={"emulated": row.emulated}))
         numbers = {
             **dict(zip(("median_ns", "low_ns", "high_ns"), time, strict=True)),
             **_ratio_fields("speedup", speedup),
             **self._over_first_llvm(result),
-            **({} if row.emulated else self._scaling(result) | _usage(launches)),
+            **({} if row.emulated else self._scaling(result)),
             "roofline": roofline,
-            "ordinary_stores_ns": ceilings and ordinary_stores_ns(result.workload, ceilings),
             "rounds": len(launches),
             "spoiled_rounds": sum(each.spoiled is not None for each in result.launches),
             "busy_rounds": None if row.emulated else _busy_rounds(result.launches),
-            "cycles": None if row.emulated else _per_call(launches, "cycles"),
-            "instructions": float(count) if count else hardware_count,
+            "metrics": figures,
+            **{name: value for name, value in figures.items() if name in Row.model_fields},
             "instructions_ratio": _count_ratio(result, base),
         }
         if result.energy and device and not row.emulated:
             numbers |= {"joules": result.energy.call_joules, "meter": device.meter}
-        if row.dtype:
+        if count := exact_count(result.launches):
+            numbers["instructions"] = float(count)
+        if workload:
             sizes = ("work", "moved_bytes", "working_set_bytes")
-            numbers |= {name: getattr(result.workload, name) for name in sizes}
+            numbers |= {name: getattr(workload, name) for name in sizes}
+        if workload and ceilings:
+            numbers["ordinary_stores_ns"] = ordinary_stores_ns(workload, ceilings)
         return _cautioned(row.model_copy(update=numbers), cautions)
 
     def _baseline_launches(self, result: CaseResult, base: CaseResult | None) -> Sequence[Launch]:
         if base and _in_one_series(result, base):
             return base.launches
-        return result.baseline_launches if self._baseline == self._run.info.request.baseline else ()
+        return result.baseline_launches if self._baseline == self._run.info.baseline else ()
 
     def _over_first_llvm(self, result: CaseResult) -> dict[str, Any]:
         toolchains = self._run.info.toolchains
@@ -165,7 +167,7 @@ class _RunRows:
 def _code_of(result: CaseResult) -> Hashable:
     if not result.artifacts:
         return result.case.key
-    return result.case.model_copy(update={"variant": ""}).key, result.artifacts.code
+    return result.case.model_copy(update={"variant": ""}).key, result.code
 
 
 def _in_one_series(result: CaseResult, other: CaseResult) -> bool:
@@ -178,38 +180,32 @@ def _ratio_fields(name: str, ratio: Estimate | None) -> dict[str, float | None]:
 
 
 def _count_ratio(result: CaseResult, other: CaseResult | None) -> float | None:
-    """Exact counts need no pairing."""
+    """Returns one exact count over another. Unlike times, they need no pairing."""
     own, others = exact_count(result.launches), exact_count(other.launches) if other else None
     return own / others if own and others else None
 
 
-def _roofline(result: CaseResult, ceilings: Ceilings | None, ns: float | None) -> Roofline | None:
-    if ceilings is None:
+def _was_checked(result: CaseResult, check: Check | None) -> bool | None:
+    """Whether a check was made that could have failed. None if a format 1 run does not tell."""
+    if check:
+        return not check.unchecked
+    return None if result.status == "ok" else False
+
+
+def _roofline(
+    workload: Workload | None, ceilings: Ceilings | None, ns: float | None
+) -> Roofline | None:
+    if workload is None or ceilings is None:
         return None
-    prediction = predict(result.workload, ceilings)
+    prediction = predict(workload, ceilings)
     if not prediction.predicted_ns:
         return None
     return Roofline(**dict(prediction), efficiency=prediction.predicted_ns / ns if ns else None)
 
 
-def _usage(launches: Sequence[Launch]) -> dict[str, Any]:
-    times = [each.cpu_ns for each in launches if each.cpu_ns is not None]
-    peaks = [each.peak_rss_bytes for each in launches if each.peak_rss_bytes]
-    return {"cpu_ns": median(times) if times else None, "peak_rss_bytes": max(peaks, default=None)}
-
-
 def _busy_rounds(launches: Sequence[Launch]) -> int | None:
     busy = sum(each.busy for each in launches)
     return busy if busy or any(each.gauge for each in launches) else None
-
-
-def _per_call(launches: Sequence[Launch], name: Literal["cycles", "instructions"]) -> float | None:
-    counts = [
-        count / (launch.calls * len(launch.batch_ns))
-        for launch in launches
-        if (count := getattr(launch, name)) is not None
-    ]
-    return median(counts) if counts else None
 
 
 def _cpu(device: DeviceRecord | None, emulated: bool) -> str | None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from orchestrator.schema.base import DType, Value
+from orchestrator.schema.case import Case
 from orchestrator.schema.request import Request
-from orchestrator.schema.results import Case
 
 
 @dataclass(frozen=True)

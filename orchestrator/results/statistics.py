@@ -7,7 +7,8 @@ from statistics import median
 from typing import TypeVar
 
 from orchestrator.schema.base import Estimate
-from orchestrator.schema.results import Launch
+from orchestrator.schema.metrics import EXACT_INSTRUCTIONS, METRICS, TIME, Metric
+from orchestrator.schema.results import CaseResult, Launch
 
 MIN_ROUNDS = 6
 """With fewer, even the least and the greatest value enclose the median under 95% of the time."""
@@ -97,7 +98,42 @@ def _rank(n: int, confidence: float) -> int:
     return n // 2
 
 
+def estimate_of(metric: Metric, launches: Sequence[Launch]) -> Estimate | None:
+    """Returns a case's figure for one call, or None if its launches do not give one.
+
+    An exact metric has one only if every launch gave the same, and its interval is that point.
+    """
+    if metric.is_exact:
+        distinct = {launch.value_of(metric) for launch in launches}
+        exact = distinct.pop() if len(distinct) == 1 else None
+        return None if exact is None else Estimate(exact, exact, exact)
+    reported = (launch.value_of(metric) for launch in usable(launches))
+    if not (values := [value for value in reported if value is not None]):
+        return None
+    return Estimate(max(values), None, None) if metric.is_peak else median_interval(values)
+
+
+def figures_of(result: CaseResult) -> dict[str, float]:
+    """Returns each metric of a result by name. Only an emulator's exact ones mean anything."""
+    estimates = {
+        name: estimate_of(metric, result.launches)
+        for name, metric in METRICS.items()
+        if metric.is_exact or not result.emulated
+    }
+    return {name: estimate.value for name, estimate in estimates.items() if estimate}
+
+
+def judged_metric(result: CaseResult) -> Metric | None:
+    """Returns what verdicts and histories go by: the time, or under emulation an exact metric."""
+    if not result.is_timed:
+        return None
+    if not result.emulated:
+        return TIME
+    exact = (metric for metric in METRICS.values() if metric.is_exact)
+    return next((metric for metric in exact if estimate_of(metric, result.launches)), None)
+
+
 def exact_count(launches: Sequence[Launch]) -> int | None:
-    """The instructions of a call under emulation, if every launch counted the same."""
-    counts = {launch.exact_instructions for launch in launches}
-    return counts.pop() if len(counts) == 1 else None
+    """Returns the instructions of a call under emulation, if every launch counted the same."""
+    estimate = estimate_of(EXACT_INSTRUCTIONS, launches)
+    return int(estimate.value) if estimate else None

@@ -30,7 +30,7 @@ class Extremes(NamedTuple):
 
 
 def is_suite(rows: Sequence[Row]) -> bool:
-    return len({row.job for row in rows}) > FEW_JOBS
+    return len({row.benchmark for row in rows}) > FEW_JOBS
 
 
 def summary_of(rows: Sequence[Row]) -> list[Summary]:
@@ -44,7 +44,7 @@ def extremes_of(rows: Sequence[Row]) -> Extremes:
 
     def largest(chosen: list[Row], sign: int) -> list[Row]:
         ranked = sorted(chosen, key=lambda row: -sign * (row.speedup or 1))
-        firsts = grouped(ranked, lambda row: (row.device, row.job)).values()
+        firsts = grouped(ranked, lambda row: (row.device, row.benchmark)).values()
         return [own[0] for own in firsts][:_STANDING_OUT]
 
     compared = _compared(rows)
@@ -73,7 +73,9 @@ def _mean(rows: Sequence[Row]) -> Summary:
     def end(name: str, sign: int) -> float | None:
         if not all(getattr(row, name) for row in rows):
             return None
-        series = grouped(rows, lambda row: (row.kernel.partition("/")[0], row.job[1:3])).values()
+        series = grouped(
+            rows, lambda row: (row.kernel.partition("/")[0], row.benchmark[1:3])
+        ).values()
         arms = (fsum(abs(log(getattr(r, name) / r.speedup)) for r in own) for own in series)
         return exp(mean + sign * hypot(*arms) / len(rows))
 

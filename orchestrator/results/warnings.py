@@ -7,6 +7,7 @@ from orchestrator.devices.health import is_high_load, was_throttled
 from orchestrator.results.models import Caution, Roofline, Row
 from orchestrator.results.statistics import MIN_ROUNDS, shift, usable
 from orchestrator.schema.base import Estimate
+from orchestrator.schema.metrics import EXACT_INSTRUCTIONS
 from orchestrator.schema.results import CaseResult, Check, Launch, Unchecked
 
 NOISE_LIMIT = 0.05
@@ -97,7 +98,7 @@ def never_quiet(
 
 
 def varying_count(launches: Sequence[Launch]) -> Iterator[Caution]:
-    counts = sorted({each.exact_instructions for each in launches if each.exact_instructions})
+    counts = sorted(set(filter(None, (each.value_of(EXACT_INSTRUCTIONS) for each in launches))))
     if len(counts) > 1:
         yield Caution(
             kind=VARYING_COUNT,

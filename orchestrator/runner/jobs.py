@@ -18,10 +18,12 @@ from orchestrator.results.store.runs import read_info
 from orchestrator.runner.plan import Plan
 from orchestrator.runner.recorder import Ledger, Recorder
 from orchestrator.runner.resume import Backlog
+from orchestrator.runner.series import series_of
 from orchestrator.schema.base import grouped, kernel_label
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.events import Listener, Notice, Progress
+from orchestrator.schema.metrics import CYCLES
 from orchestrator.schema.results import Artifacts, DeviceRecord
 from orchestrator.schema.variant import Variant
 from orchestrator.system.operation import once_each
@@ -33,8 +35,8 @@ _MIB = 1 << 20
 
 
 @dataclass
-class Workshop:
-    """A run that is being written: what its devices share while their jobs are made."""
+class OpenRun:
+    """A run that is being written. It makes each device's jobs, and stores what comes of them."""
 
     folder: RunFolder
     plan: Plan
@@ -58,7 +60,7 @@ class Workshop:
         self._settle: Callable[[tuple[Target, tuple[Llvm, ...]]], Target] = once_each(
             lambda order: settle_cpu(*order)
         )
-        self._kept: Callable[[Built], Artifacts | None] = once_each(
+        self._kept: Callable[[Built], Artifacts] = once_each(
             lambda built: built.recipe.benchmark.keep(built, self.folder.path.parent)
         )
 
@@ -68,10 +70,13 @@ class Workshop:
         sampling: Sampling | None = None,
         retarget: Callable[[Target, Variant], Target] = lambda target, variant: target,
     ) -> list[Job]:
-        """By the plan's sampling and for the probed target, unless a method departs from them."""
+        """Builds what a board still lacks, and returns its jobs.
+
+        `sampling` and `retarget` are for a published method that departs from the plan's.
+        """
         at_hand, probed = ceilings_at_hand(record), record.target
         target = self._settled(probed, self.plan.benchmarks[0])
-        with_roofs = {b.threads for b in self.plan.benchmarks if b.has_roof}
+        with_roofs = {b.threads for b in self.plan.benchmarks if b.kind.needs_ceilings}
         teams = {count for count in with_roofs if 1 < count <= len(record.facts.like_cores)}
         known = teams_at_hand(record, teams)
         changes = {"target": target, "ceilings": at_hand or record.ceilings, "team_ceilings": known}
@@ -99,7 +104,7 @@ class Workshop:
         return jobs
 
     def closing_jobs(self, board: str) -> list[Job]:
-        """Ceilings that a kernel has beaten are measured again, before anything is reported."""
+        """Returns a calibration if a kernel has beaten the board's ceilings, and else nothing."""
         recorder = self._recorders[board]
         if not (record := recorder.record).ceilings:
             return []
@@ -117,7 +122,7 @@ class Workshop:
         self._ledger(device).save_the_rest(failure)
 
     def note(self, text: str) -> None:
-        """Kept with the run, for what shows in no case."""
+        """Stores a notice with the run, for what shows in no case."""
         with self._noting:
             info = read_info(self.folder.path)
             self.folder.save_info(info.model_copy(update={"notices": (*info.notices, text)}))
@@ -126,7 +131,7 @@ class Workshop:
         return self._settle((target, benchmark.own(self.llvms)))
 
     def _needed(self, group: Sequence[Recipe], record: DeviceRecord) -> list[Recipe]:
-        """Those still missing, and the finished ones that their rounds are paired with."""
+        """Returns the recipes still missing, and the finished ones that they are paired with."""
         recorder = self._recorders[record.label]
         for recipe in group:
             if refusal := too_large(recipe.benchmark, record):
@@ -135,7 +140,7 @@ class Workshop:
                     self.short_of_room.add(record.label)
         if not (missing := {(r.benchmark, r.llvm) for r in group if r in recorder.awaited}):
             return []
-        baseline = self.plan.request.baseline
+        baseline = self.plan.baseline
         return [
             recipe
             for recipe in group
@@ -157,7 +162,7 @@ class Workshop:
         return [[f.result() for f in group.values() if not f.exception()] for group in started]
 
     def _with_room(self, groups: list[list[Built]], record: DeviceRecord) -> list[list[Built]]:
-        """Without what would not fit on the device's disk, which is then never uploaded."""
+        """Skips the builds that would not fit on the device's disk, and returns the rest."""
         if not record.room:
             return groups
         free, held = record.room.free_bytes, set(record.room.held)
@@ -166,8 +171,8 @@ class Workshop:
         def fits(built: Built) -> bool:
             nonlocal free
             sizes = {name: path.stat().st_size for name, path in built.contender.files.items()}
-            # A program works on copies of its files.
-            new = [*sizes.keys() - held, *(sizes.keys() - copied if built.whole else ())]
+            copies = set(sizes) if built.contender.is_process else set()
+            new = [*sizes.keys() - held, *copies - copied]
             if (needed := sum(map(sizes.__getitem__, new))) > max(free, _MIB):
                 message = (
                     f"its files need {needed // _MIB:,} MiB on the device, which has "
@@ -180,7 +185,7 @@ class Workshop:
                 return False
             free -= needed
             held.update(sizes)
-            copied.update(sizes if built.whole else ())
+            copied.update(copies)
             return True
 
         return [[*filter(fits, group)] for group in groups]
@@ -206,88 +211,32 @@ class Workshop:
         )
 
     def _series(self, builds: list[Built], record: DeviceRecord, sampling: Sampling) -> Series:
-        recorder, recipes = self._recorders[record.label], [built.recipe for built in builds]
-        artifacts = [self._kept(built) for built in builds]
-        baseline = self.plan.request.baseline
-        places = {(r.benchmark, r.llvm, r.variant.name): at for at, r in enumerate(recipes)}
-        partners = [places.get((recipe.benchmark, recipe.llvm, baseline)) for recipe in recipes]
-        only_for_pairing = {at for at, r in enumerate(recipes) if r not in recorder.awaited}
-        timed, entries = _each_code_once(builds, artifacts)
-
-        def deliver(result: SeriesResult) -> None:
-            recorder.update_device(pinned_core=result.core)
-            outcomes = [result.outcomes[entry] for entry in entries]
-            good = {at for at, outcome in enumerate(outcomes) if outcome.status == "ok"}
-            # Baselines first: a kill between two saves must not leave a case without its pair.
-            for at in sorted(range(len(recipes)), key=lambda at: partners[at] != at):
-                recipe, partner = recipes[at], partners[at]
-                gains_pair = recipe in recorder.unpaired and {at, partner} <= good
-                if at in only_for_pairing and not gains_pair:
-                    continue
-                borrowed = partner in only_for_pairing
-                recorder.save(
-                    recipe,
-                    _with_retry_advice(outcomes[at], record.name, recipe.benchmark),
-                    build=builds[at].build,
-                    artifacts=artifacts[at],
-                    checked_against=_checked_against(builds[at]),
-                    series=result.id,
-                    health=result.health,
-                    baseline_launches=outcomes[partner or 0].launches if borrowed else (),
-                )
-            if recipes[0].benchmark.dtype and recipes[0].benchmark.threads == 1:
+        def note_counters(result: SeriesResult) -> None:
+            benchmark = builds[0].recipe.benchmark
+            if benchmark.threads == 1 and not builds[0].contender.is_process:
                 self._note_counters(record, result)
 
-        if record.emulated:
-            rounds = min(sampling.max_rounds, recipes[0].benchmark.emulated_rounds)
-            sampling = replace(sampling, max_rounds=rounds)
-        rivals = [None if partner is None else entries[partner] for partner in partners]
-        contenders = (replace(builds[at].contender, partner=rivals[at]) for at in timed)
-        label = f"measuring {recipes[0].benchmark.label}"
-        return Series(label, tuple(contenders), deliver, sampling)
+        artifacts = [self._kept(built) for built in builds]
+        recorder = self._recorders[record.label]
+        return series_of(builds, artifacts, self.plan.baseline, recorder, sampling, note_counters)
 
     def _note_counters(self, record: DeviceRecord, result: SeriesResult) -> None:
         # A call that takes a good part of a second is timed with no counters anywhere.
         launches = [each.launches[0] for each in result.outcomes if each.launches]
         quick = [launch for launch in launches if len(launch.batch_ns) > 1]
-        if quick and not record.emulated and all(launch.cycles is None for launch in quick):
+        if quick and not record.emulated and all(CYCLES.name not in each.metrics for each in quick):
             self.without_counters[record.name] = why_no_counters(record.facts)
 
 
-def _each_code_once(
-    builds: Sequence[Built], artifacts: Sequence[Artifacts | None]
-) -> tuple[list[int], list[int]]:
-    """Which builds to time, and for each build the place among those of the one with its code."""
-    codes = [
-        (built.recipe.benchmark, built.recipe.llvm, kept.code, built.contender.arguments)
-        if kept
-        else built
-        for built, kept in zip(builds, artifacts, strict=True)
-    ]
-    distinct = list(dict.fromkeys(codes))
-    return [*map(codes.index, distinct)], [*map(distinct.index, codes)]
-
-
-def _checked_against(built: Built) -> str | None:
-    return None if built.whole else "opt0_llc0" if built.oracle else "reference"
-
-
 def too_large(benchmark: Benchmark, record: DeviceRecord) -> str | None:
+    """Says why a device has too few cores or too little memory for a benchmark, if it has."""
     cores = len(record.facts.like_cores) or 1
     if benchmark.threads > cores and record.transport != "qemu":
         return f"it has {counted(cores, 'like core')}, too few for {benchmark.threads} threads."
     needed, memory = benchmark.memory_bytes, record.facts.memory_bytes
     if memory is None or needed <= _USABLE_MEMORY * memory:
         return None
-    smaller = "size with --param" if benchmark.dtype else "model"
     return (
         f"its buffers take {needed // _MIB:,} MiB, over {_USABLE_MEMORY:.0%} of the device's "
-        f"{memory // _MIB:,} MiB. Choose a smaller {smaller}."
+        f"{memory // _MIB:,} MiB. Choose a smaller size with --param."
     )
-
-
-def _with_retry_advice(outcome: Outcome, device: str, benchmark: Benchmark) -> Outcome:
-    if outcome.status != "timeout":
-        return outcome
-    again = shlex.join(["-d", device, "-k", benchmark.origin])
-    return replace(outcome, message=f"{outcome.message} Retry with {again} and a longer --timeout.")

@@ -5,25 +5,22 @@ from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
-from orchestrator.devices.jobs import DEFAULT_BUDGET_S, Sampling
+from orchestrator.devices.jobs import Sampling
 from orchestrator.devices.targets import target_for_profile
-from orchestrator.harness.layout import lay_out
-from orchestrator.kinds.benchmark import Benchmark, case_of
-from orchestrator.kinds.kernel.benchmark import KernelBenchmark
-from orchestrator.kinds.points import load_points
-from orchestrator.kinds.program.benchmark import ProgramBenchmark
-from orchestrator.kinds.tuned import Tuning, with_winners
-from orchestrator.schema.base import kernel_label
+from orchestrator.display.units import listed
+from orchestrator.kinds.benchmark import Benchmark
+from orchestrator.kinds.kind import Reading
+from orchestrator.kinds.points import MOST_NAMED, find_named, load_points
+from orchestrator.runner.tuned import Tuning, with_winners
+from orchestrator.schema.base import grouped
 from orchestrator.schema.build import Target
+from orchestrator.schema.case import Case
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice, ignore
 from orchestrator.schema.inventory import Inventory
 from orchestrator.schema.kernel import DEFAULT_KERNEL
-from orchestrator.schema.layout import Layout
-from orchestrator.schema.program import Program
 from orchestrator.schema.request import Request
-from orchestrator.schema.results import Case
-from orchestrator.schema.variant import BASELINE, PREBUILT, Variant
+from orchestrator.schema.variant import BASELINE, STANDARD_VARIANTS
 from orchestrator.system.files import storable
 from orchestrator.system.operation import operation
 from orchestrator.toolchain.compile.lowering import normaliser
@@ -35,8 +32,8 @@ from orchestrator.toolchain.llvm import (
     version_to_download,
 )
 from orchestrator.workspace.inventory.load import inventory_of
-from orchestrator.workspace.kernels.lookup import is_model, model_origin
-from orchestrator.workspace.variants import Subject, check_variant_names, variants_for
+from orchestrator.workspace.kernels.lookup import ALL, lasting_name
+from orchestrator.workspace.variants import check_variant_names, variants_for
 
 MAX_CASES = 50_000
 
@@ -48,24 +45,37 @@ class Plan:
     benchmarks: tuple[Benchmark, ...]
     sampling: Sampling = field(default_factory=Sampling)
     tunings: tuple[Tuning, ...] = ()
+    named: tuple[str, ...] = ()
+    """What `-k` was given, as it would be found from any folder."""
 
     @property
     def llvm_specs(self) -> Sequence[str]:
         own = (benchmark.llvm or DEFAULT_VERSION for benchmark in self.benchmarks)
         return self.request.llvm or [*dict.fromkeys(own)]
 
+    @property
+    def baseline(self) -> str:
+        """The variant that speed-ups are over."""
+        usual = {benchmark.usual_baseline for benchmark in self.benchmarks}
+        return self.request.baseline or (usual.pop() if len(usual) == 1 else BASELINE)
+
+    @property
+    def timeout_s(self) -> float:
+        """The limit for one launch."""
+        return self.request.timeout_s or max(each.kind.timeout_s for each in self.benchmarks)
+
     def notices(self, llvms: Sequence[Llvm]) -> list[str]:
-        """Where the tuned values are missing, or may no longer be the best."""
+        """Says where the tuned values are missing, or may no longer be the best."""
         return [*dict.fromkeys(text for each in self.tunings for text in each.doubts(llvms))]
 
     def cases(self, devices: Sequence[str], llvms: Sequence[str]) -> Iterator[Case]:
         for benchmark, device, llvm in product(self.benchmarks, devices, llvms):
             if benchmark.takes(llvm) and benchmark.is_for(device):
-                yield from (case_of(device, benchmark, each, llvm) for each in benchmark.variants)
+                yield from (benchmark.case(device, each.name, llvm) for each in benchmark.variants)
 
 
 def preview(request: Request, listen: Listener) -> list[Case]:
-    """The cases of a request. Only a bare .mlir file is worth a download."""
+    """Returns the cases of a request. Only a bare .mlir file is worth a download for that."""
     specs = request.llvm or (None,)
     match = not any(map(version_to_download, specs))
     plan = make_plan(request, listen, match=match, fetch=False)
@@ -91,85 +101,68 @@ def make_plan(
     absolute = {key: storable(str(Path(path).absolute())) for key, path in paths.items() if path}
     request = request.model_copy(update=absolute)
     names = request.kernels or inventory.kernels or (DEFAULT_KERNEL,)
-    models = [model_origin(name, Path()) for name in names if is_model(name, Path())]
-    if not models:
-        return _of_kernels(names, request, inventory, listen, match, fetch, stand_in)
-    if len(models) < len(names):
-        raise InputError(
-            "Models are measured against ONNX Runtime, and kernels against opt0_llc0, so they "
-            "cannot share a run. Give each kind its own, with -k."
-        )
-    from orchestrator.kinds.model.benchmark import plan_models
-
-    request = request.model_copy(update={"kernels": tuple(dict.fromkeys(models))})
-    request, benchmarks, sampling = plan_models(request, inventory, stand_in, listen)
-    return Plan(request, inventory, benchmarks, sampling)
-
-
-def _of_kernels(
-    names: Sequence[str],
-    request: Request,
-    inventory: Inventory,
-    listen: Listener,
-    match: bool,
-    fetch: bool,
-    stand_in: str | None,
-) -> Plan:
-    normalise = normaliser(request.llvm, listen, fetch)
-    points, unparsed = load_points(
-        names,
-        request.params,
-        request.dtypes,
-        normalise,
-        match,
-        keep_unparsed=True,
-        threads=request.threads,
-    )
+    reading = Reading(request, normaliser(request.llvm, listen, fetch), match, listen)
+    points = load_points(find_named(names), reading, keep_unreadable=True)
     tunings = with_winners(points, request, inventory, stand_in)
-    kernels = [*(each.subject for each in tunings), *unparsed]
-    # As they can be found again from another folder.
-    origins = names if "all" in names else tuple(dict.fromkeys(k.origin for k in kernels))
-    request = request.model_copy(update={"kernels": origins})
-    if request.baseline == BASELINE and all(isinstance(k, Program) and k.prebuilt for k in kernels):
-        request = request.model_copy(update={"baseline": PREBUILT.name})
-    baseline = () if request.baseline == BASELINE else (request.baseline,)
-    check_variant_names(kernels, inventory.variants, (*request.variants, *baseline))
-    only = (*request.variants, *baseline) if request.variants else ()
-    served = [*(each.devices for each in tunings), *[None] * len(unparsed)]
-    chosen = [
-        (kernel, variants_for(kernel, inventory.variants, only), devices)
-        for kernel, devices in zip(kernels, served, strict=True)
-    ]
-    cells = sum(len(variants) * len(own or inventory.devices) for _, variants, own in chosen)
+    benchmarks = _with_variants([each.benchmark for each in tunings], request, inventory, listen)
+    _check_size(benchmarks, request, inventory)
+    swept = {name for name, values in request.params.items() if len(values) > 1}
+    for benchmark in benchmarks:
+        benchmark.prepare()
+        benchmark.tunables = tuple(name for name in benchmark.tunables if name not in swept)
+        benchmark.llvm = None if request.llvm else specs_for((), benchmark.oldest_llvm)[0]
+    origins = dict.fromkeys(names if ALL in names else (t.benchmark.origin for t in tunings))
+    return Plan(
+        request.model_copy(update={"kernels": tuple(origins)}),
+        inventory,
+        benchmarks,
+        Sampling(request.budget_s or max(each.kind.budget_s for each in benchmarks)),
+        tuple(tunings),
+        named=tuple(lasting_name(name, Path()) for name in request.kernels),
+    )
+
+
+def _with_variants(
+    benchmarks: Sequence[Benchmark], request: Request, inventory: Inventory, listen: Listener
+) -> tuple[Benchmark, ...]:
+    """Gives each benchmark its variants, and returns those that have any."""
+    baseline = (request.baseline,) if request.baseline else ()
+    subjects = [each.subject for each in benchmarks]
+    check_variant_names(subjects, inventory.variants, (*request.variants, *baseline))
+    for benchmark in benchmarks:
+        chosen = request.variants or benchmark.kind.default_variants
+        only = (*chosen, *baseline) if chosen else ()
+        benchmark.variants = variants_for(benchmark.subject, inventory.variants, only)
+    for name in dict.fromkeys((*request.variants, *baseline)):
+        _say_who_lacks(name, benchmarks, inventory, listen)
+    return tuple(each for each in benchmarks if each.variants)
+
+
+def _say_who_lacks(
+    name: str, benchmarks: Sequence[Benchmark], inventory: Inventory, listen: Listener
+) -> None:
+    variant = next((v for v in (*STANDARD_VARIANTS, *inventory.variants) if v.name == name), None)
+
+    def cause(benchmark: Benchmark) -> str:
+        lack = variant and benchmark.subject.lacks(variant)
+        return f"has no {lack}" if lack else "does not define it"
+
+    without = (each for each in benchmarks if all(own.name != name for own in each.variants))
+    for fact, own in grouped(without, cause).items():
+        names = listed(list(dict.fromkeys(each.name for each in own)), most=MOST_NAMED)
+        listen(Notice(f"The variant {name} leaves out what {fact}: {names}."))
+
+
+def _check_size(benchmarks: Sequence[Benchmark], request: Request, inventory: Inventory) -> None:
+    cells = sum(len(each.variants) * len(each.devices or inventory.devices) for each in benchmarks)
     if (count := cells * max(len(request.llvm), 1)) > MAX_CASES:
         raise InputError(
             f"That is {count:,} cases, and a run takes {MAX_CASES:,}. "
             "Choose fewer with -d, -k, --variant or --param."
         )
-    benchmarks = tuple(_benchmarks(chosen, request.llvm))
-    sampling = Sampling(request.budget_s or DEFAULT_BUDGET_S)
-    return Plan(request, inventory, benchmarks, sampling, tuple(tunings))
-
-
-def _benchmarks(
-    chosen: Sequence[tuple[Subject, tuple[Variant, ...], frozenset[str] | None]],
-    llvms: Sequence[str],
-) -> Iterator[Benchmark]:
-    layouts: dict[object, Layout] = {}  # The number of threads changes none.
-    for subject, variants, devices in (each for each in chosen if each[1]):
-        benchmark: Benchmark
-        if isinstance(subject, Program):
-            benchmark = ProgramBenchmark(subject, variants)
-        else:
-            if (size := kernel_label(subject.name, subject.params, subject.dtype)) not in layouts:
-                layouts[size] = lay_out(subject)
-            benchmark = KernelBenchmark(subject, variants, layouts[size])
-        benchmark.llvm = None if llvms else specs_for((), subject.flags.llvm)[0]
-        benchmark.devices = devices
-        yield benchmark
 
 
 def without_device(profile: str | None) -> tuple[str, Target]:
-    """The name that stands in for a device's, and what to build for. Its CPU is not yet settled."""
+    """Returns the name that stands in for a device's, and a target whose CPU is not yet settled."""
     target, found = target_for_profile(profile)
     return found.name if found and profile else "this-machine", target

@@ -13,11 +13,10 @@ from orchestrator.kinds.benchmark import Built, Recipe, building
 from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
 from orchestrator.runner.plan import make_plan, without_device
 from orchestrator.schema.build import Build
+from orchestrator.schema.case import Case
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.request import Request
-from orchestrator.schema.results import Case
-from orchestrator.system.files import write_atomically
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.llvm import open_llvms
 
@@ -42,14 +41,15 @@ def build_all(request: Request, profile: str | None, out: Path, listen: Listener
     settled = cache(partial(settle_cpu, target))
     recipes = [recipe for benchmark in plan.benchmarks for recipe in benchmark.recipes(llvms)]
     products: list[Product] = []
-    paths: dict[Recipe, Path] = {}
+    paths: dict[object, Path] = {}
     taken: set[str] = set()
 
     def written(built: Built) -> str:
-        if (recipe := built.recipe) not in paths:
-            paths[recipe] = out / _unused(_relative_path(recipe, len(request.llvm) > 1), taken)
-            paths[recipe] = _copy_out(built, paths[recipe])
-        return str(paths[recipe])
+        recipe = built.recipe
+        if (key := recipe.case(name).key) not in paths:
+            path = out / _unused(_relative_path(recipe, len(request.llvm) > 1), taken)
+            paths[key] = recipe.benchmark.write_out(built, path)
+        return str(paths[key])
 
     with building() as start:
         started = [(each, start((each, settled(each.benchmark.own(llvms))))) for each in recipes]
@@ -75,27 +75,11 @@ def _relative_path(recipe: Recipe, name_llvm: bool) -> str:
 
 
 def _unused(path: str, taken: set[str]) -> str:
-    """Two names can become one once they are made safe, or on a Mac's disk."""
+    """Makes a path unique: two names can become one once made safe, or on a Mac's disk."""
     while path.lower() in taken:
         path += "_"
     taken.add(path.lower())
     return path
-
-
-def _copy_out(built: Built, executable: Path) -> Path:
-    if built.whole:  # A folder for each variant, as its working directory.
-        for name, source in built.whole[1].items():
-            write_atomically(executable / name, source.read_bytes())
-            (executable / name).chmod(0o755)
-        for name, source in built.stages.items():
-            write_atomically(executable / "stages" / name, source.read_bytes())
-        return executable / built.whole[0]
-    stages = {"": built.contender.executable, **built.stages}
-    copies = {executable.name + suffix: source for suffix, source in stages.items()}
-    for name, source in {**copies, **built.contender.files}.items():
-        write_atomically(executable.with_name(name), source.read_bytes())
-    executable.chmod(0o755)
-    return executable
 
 
 _DETAILS = ("status", "message", "vectorized", "triple", "cpu", "executable", "oracle")
@@ -127,7 +111,7 @@ def render_products(products: Sequence[Product], format: str) -> str:
         for p in products
         if p.oracle
     )
-    legend = render_text(_LEGEND, format) if any(p.case.dtype for p in products) else ""
+    legend = render_text(_LEGEND, format) if any(p.case.kind == "kernel" for p in products) else ""
     return "\n\n".join(filter(None, [table, legend, render_notes(notes, format)]))
 
 

@@ -15,7 +15,7 @@ from orchestrator.schema.roofline import Workload
 
 
 class Ledger:
-    """One device's cases, which the boards of a pool share."""
+    """The cases that one device has still to give. The boards of a pool share them."""
 
     def __init__(
         self, folder: RunFolder, recipes: Iterable[Recipe], backlog: Backlog, device: str
@@ -34,7 +34,7 @@ class Ledger:
     def save(
         self, recipe: Recipe, outcome: Outcome, board: DeviceRecord | None, **measured: Any
     ) -> CaseResult:
-        """`measured` are further fields. What was not measured never replaces another result."""
+        """Stores a result, with `measured` as further fields. Without those it replaces none."""
         known = board or self.latest
         result = CaseResult(
             case=recipe.case(self._device),
@@ -57,7 +57,7 @@ class Ledger:
 
 
 class Recorder:
-    """For one board, and used on its thread alone."""
+    """Stores one board's results. It is used on that board's thread alone."""
 
     def __init__(self, ledger: Ledger, record: DeviceRecord) -> None:
         self._ledger, self.record = ledger, record
@@ -79,6 +79,6 @@ class Recorder:
     def save(self, recipe: Recipe, outcome: Outcome, **measured: Any) -> None:
         result = self._ledger.save(recipe, outcome, self.record, **measured)
         self.awaited.discard(recipe)
-        if result.is_timed and not result.emulated and result.case.dtype:
+        if result.is_timed and not result.emulated and result.workload:
             time_ns = time_of(result.launches).value
             self.times_ns.append((result.workload, result.case.threads, time_ns))

@@ -1,17 +1,24 @@
 """What is left to do of a stored run, and whether today's files still describe that run."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
+from orchestrator.results.store.objects import object_path
+from orchestrator.results.store.places import moved_with_results
 from orchestrator.runner.plan import Plan
-from orchestrator.schema.errors import BuildError, InputError
+from orchestrator.schema.case import Case
+from orchestrator.schema.errors import BuildError, InputError, StoreError
 from orchestrator.schema.request import Request
-from orchestrator.schema.results import Case, Run
+from orchestrator.schema.results import Run, RunInfo
 from orchestrator.toolchain.llvm import Llvm
 
 _VERDICTS = ("wrong_answer", "crashed", "timeout", "invalid_output")
+_FOLDER_IN_JSON = re.compile(rb'(?<=")/[^"\\ *][^"\\]*/(?=[^"\\]*")')
 
 
 class Backlog(NamedTuple):
@@ -26,7 +33,7 @@ class Backlog(NamedTuple):
 
 def backlog_of(run: Run, missing: Sequence[Case]) -> Backlog:
     keys = frozenset(case.key for case in missing)
-    baseline = {"variant": run.info.request.baseline}
+    baseline = {"variant": run.info.baseline}
     return Backlog(
         keys,
         frozenset(r.planned_case.key for r in run.results if r.series and r.status in _VERDICTS),
@@ -40,15 +47,23 @@ def backlog_of(run: Run, missing: Sequence[Case]) -> Backlog:
     )
 
 
-def resumed_request(stored: Request, given: Request) -> Request:
-    """Options given beside --resume narrow the run down, or say where its files now are."""
-    if given.baseline not in (Request().baseline, stored.baseline):
+def resumed_request(info: RunInfo, folder: Path, given: Request) -> Request:
+    """Returns the request of the run in `folder`, with its files where they are now.
+
+    Options that are given beside --resume narrow the run down, or name its files anew.
+    """
+    if given.baseline not in (None, info.baseline):
         raise InputError(
-            f"The run's baseline is {stored.baseline}. Resume it as it is; then "
+            f"The run's baseline is {info.baseline}. Resume it as it is; then "
             f"orch report --baseline {given.baseline} shows the other."
         )
-    overrides = {name: value for name, value in given if value != getattr(Request(), name)}
-    return stored.model_copy(update=overrides)
+    stored, home = info.request, folder.resolve().parent
+    moved = partial(moved_with_results, old_home=info.home, new_home=home)
+    files = {"hosts": stored.hosts, "tuned": stored.tuned, "inputs": stored.inputs}
+    changes: dict[str, object] = {name: moved(path) for name, path in files.items() if path}
+    changes |= {"kernels": tuple(map(moved, stored.kernels)), "timeout_s": info.timeout_s}
+    changes |= {name: value for name, value in given if value != getattr(Request(), name)}
+    return stored.model_copy(update=changes | {"baseline": stored.baseline})
 
 
 def missing_cases(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> list[Case]:
@@ -66,7 +81,7 @@ def missing_cases(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> list[Case]:
 
 
 def _check_unchanged(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> None:
-    """One run's table must not mix two versions of a kernel or a compiler."""
+    """Refuses to go on if one run's table would mix two versions of a kernel or a compiler."""
     then = {toolchain.name: toolchain.digest for toolchain in run.info.toolchains}
     changed = [
         f"LLVM {llvm.info.name}"
@@ -74,15 +89,14 @@ def _check_unchanged(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> None:
         if then.get(llvm.info.name, llvm.info.digest) != llvm.info.digest
     ]
     measured = {
-        result.planned_case.job: result.artifacts.kernel
+        result.planned_case.benchmark: result.artifacts.kernel
         for result in run.results
         if result.status == "ok" and result.artifacts
     }
-    for kernel in plan.benchmarks:
-        now = {hashlib.sha256(each).hexdigest() for each in kernel.definitions}
-        identity = (kernel.name, tuple(sorted(kernel.params.items())), kernel.dtype, kernel.threads)
-        if identity in measured and measured[identity] not in now:
-            changed.append(f"the kernel {kernel.name}")
+    for benchmark in plan.benchmarks:
+        stored = measured.get(benchmark.case("", "", "").benchmark)
+        if stored and not _is_as_stored(benchmark.definition, stored, run.home):
+            changed.append(f"the {benchmark.kind.name} {benchmark.name}")
     if not changed:
         changed += (f"a file that {name} includes" for name in _with_other_files(run, plan, llvms))
     if changed:
@@ -92,8 +106,19 @@ def _check_unchanged(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> None:
         )
 
 
+def _is_as_stored(definition: bytes, sha256: str, results: Path) -> bool:
+    """Whether a benchmark's definition is the stored one, but for the folders of its files."""
+    if hashlib.sha256(definition).hexdigest() == sha256:
+        return True
+    try:
+        stored = object_path(results, sha256).read_bytes()
+    except StoreError:
+        return False
+    return _FOLDER_IN_JSON.sub(b"", stored) == _FOLDER_IN_JSON.sub(b"", definition)
+
+
 def _with_other_files(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> Iterator[str]:
-    """Kernels whose good cases would now be built from other headers. Only a build can tell."""
+    """Names the kernels whose good cases would now be built from other headers, by building."""
     then = {
         result.planned_case.key: result.build.included_sha256
         for result in run.results

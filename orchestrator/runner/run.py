@@ -13,11 +13,12 @@ from orchestrator import __version__
 from orchestrator.devices.jobs import Job, Limits, Outcome
 from orchestrator.devices.lab import ready_devices, visit_all
 from orchestrator.devices.visit import Visit
+from orchestrator.display.tables import printable
 from orchestrator.display.units import listed
 from orchestrator.kinds.benchmark import building
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.results.store.runs import create_run, find_run, next_run_id, read_info, read_run
-from orchestrator.runner.jobs import Workshop
+from orchestrator.runner.jobs import OpenRun
 from orchestrator.runner.plan import Plan, make_plan
 from orchestrator.runner.resume import Backlog, backlog_of, missing_cases, resumed_request
 from orchestrator.schema.base import grouped
@@ -39,7 +40,7 @@ _POSTDATED = (
 
 @operation()
 def run(request: Request, listen: Listener = ignore) -> Run:
-    """An interrupt while devices are at work is no error: the run so far is returned."""
+    """Measures and stores a run. After an interrupt on the devices, it returns the run so far."""
     if request.resume:
         return _resume(request, listen)
     return run_plan(make_plan(request, listen), listen)
@@ -51,9 +52,9 @@ def run_plan(plan: Plan, listen: Listener) -> Run:
     for notice in plan.notices(llvms):
         listen(Notice(notice))
         notices.append(notice)
-    with new_run(plan, devices, llvms, notices, listen) as shop:
-        interrupted = _was_interrupted(shop, devices)
-    return read_run(shop.folder.path, listen).model_copy(update={"interrupted": interrupted})
+    with new_run(plan, devices, llvms, notices, listen) as open_run:
+        interrupted = _was_interrupted(open_run, devices)
+    return read_run(open_run.folder.path, listen).model_copy(update={"interrupted": interrupted})
 
 
 @contextmanager
@@ -63,29 +64,31 @@ def new_run(
     llvms: Sequence[Llvm],
     notices: Sequence[str],
     listen: Listener,
-) -> Iterator[Workshop]:
+) -> Iterator[OpenRun]:
     info = describe_run(plan, [device.name for device in devices], llvms, notices)
     if info.is_postdated:
         listen(Notice(_POSTDATED.format(plan.request.results)))
     backlog = Backlog(frozenset(case.key for case in info.planned))
     with create_run(plan.request.results, info).writing() as folder, building() as start_build:
-        yield Workshop(folder, plan, llvms, backlog, start_build, listen)
+        yield OpenRun(folder, plan, llvms, backlog, start_build, listen)
 
 
 def carry_out(
-    shops: Sequence[Workshop],
+    open_runs: Sequence[OpenRun],
     devices: Sequence[Device],
     jobs_for: Callable[[DeviceRecord], Sequence[Job]],
     like: Mapping[str, DeviceRecord] | None = None,
 ) -> None:
-    """One visit to each device serves all these runs. If they are several they are to be
-    compared, so a pool then gives one board."""
-    first = shops[0]
+    """Visits each device once, for all these runs.
+
+    Several runs are to be compared with each other, so a pool then gives one board.
+    """
+    first = open_runs[0]
 
     def give_up(name: str, failure: Outcome) -> None:
         first.listen(Notice(f"{name}: {failure.message}"))
-        for shop in shops:
-            shop.give_up(name, failure)
+        for open_run in open_runs:
+            open_run.give_up(name, failure)
 
     def note_dropout(text: str) -> None:
         first.listen(Notice(text))
@@ -94,18 +97,18 @@ def carry_out(
     def attend(visit: Visit) -> None:
         jobs = jobs_for(visit.record)
         visit.share(jobs, is_all=visit.record.label not in first.short_of_room)
-        for shop in shops:
-            visit.conduct(shop.closing_jobs(visit.record.label))
+        for open_run in open_runs:
+            visit.conduct(open_run.closing_jobs(visit.record.label))
 
-    limits = Limits.from_timeout(first.plan.request.timeout_s)
-    run_id, sharing = first.folder.path.name, note_dropout if len(shops) == 1 else None
+    limits = Limits.from_timeout(first.plan.timeout_s)
+    run_id, sharing = first.folder.path.name, note_dropout if len(open_runs) == 1 else None
     visit_all(devices, attend, run_id, limits, first.listen, give_up, like=like, on_dropout=sharing)
 
 
 def _resume(given: Request, listen: Listener) -> Run:
     path = find_run(given.results, given.resume or "", subject=given.subject)
     with RunFolder(path).writing() as folder:
-        plan = make_plan(resumed_request(read_info(folder.path).request, given), listen)
+        plan = make_plan(resumed_request(read_info(folder.path), folder.path, given), listen)
         devices, _ = _devices(plan, listen)
         llvms = open_llvms(plan.llvm_specs, listen)
         stored = read_run(folder.path, listen)
@@ -116,8 +119,10 @@ def _resume(given: Request, listen: Listener) -> Run:
         }
         wanted = {case.device for case in missing}
         with building() as start_build:
-            shop = Workshop(folder, plan, llvms, backlog_of(stored, missing), start_build, listen)
-            interrupted = _was_interrupted(shop, [d for d in devices if d.name in wanted], like)
+            open_run = OpenRun(
+                folder, plan, llvms, backlog_of(stored, missing), start_build, listen
+            )
+            interrupted = _was_interrupted(open_run, [d for d in devices if d.name in wanted], like)
     return read_run(folder.path, listen).model_copy(update={"interrupted": interrupted})
 
 
@@ -132,18 +137,18 @@ def _devices(plan: Plan, listen: Listener) -> tuple[tuple[Device, ...], list[str
 
 
 def _was_interrupted(
-    shop: Workshop, devices: Sequence[Device], like: Mapping[str, DeviceRecord] | None = None
+    open_run: OpenRun, devices: Sequence[Device], like: Mapping[str, DeviceRecord] | None = None
 ) -> bool:
     try:
-        carry_out([shop], devices, shop.jobs_for, like)
+        carry_out([open_run], devices, open_run.jobs_for, like)
     except KeyboardInterrupt:
         return True
     except StoreError as error:
-        again = f"orch run --resume {shlex.quote(str(shop.folder.path))}"
+        again = f"orch run --resume {shlex.quote(str(open_run.folder.path))}"
         raise StoreError(f"{error} To finish this run: {again}") from error
-    causes = shop.without_counters
+    causes = open_run.without_counters
     for cause, names in grouped(sorted(causes), causes.__getitem__).items():
-        shop.listen(Notice(f"No cycle counts from {listed(names, most=10)}: {cause}"))
+        open_run.listen(Notice(f"No cycle counts from {listed(names, most=10)}: {cause}"))
     return False
 
 
@@ -166,13 +171,17 @@ def describe_run(
         toolchains=tuple(llvm.info for llvm in llvms),
         git=(own_kernel and git_state(own_kernel)) or git_state(Path.cwd()),
         request=plan.request,
+        named=plan.named,
+        home=printable(str(plan.request.results.resolve())),
+        baseline=plan.baseline,
+        timeout_s=plan.timeout_s,
         planned=tuple(plan.cases(devices, [llvm.info.name for llvm in llvms])),
         notices=tuple(notices),
     )
 
 
 def git_state(place: Path) -> GitState | None:
-    """None outside a repository, and where git is missing."""
+    """Returns the commit that a file is in, or None outside a repository and without git."""
     folder = place if place.is_dir() else place.parent
     lines = git_or_nothing(folder, "status", "--porcelain=v2", "--branch", "-uno").splitlines()
     commit = next((line.split()[2] for line in lines if line.startswith("# branch.oid ")), "")

@@ -21,7 +21,7 @@ def unless_given(default: Any) -> Any:
 
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 Value = int | float | str
-"""Of a param: a number, or a word."""
+"""A param's value: a number, or a word."""
 Params = dict[str, Value]
 DType = Literal["f16", "bf16", "f32", "f64", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64"]
 
@@ -36,6 +36,13 @@ C_TYPES: dict[DType, str] = {
     "i64": "__INT64_TYPE__", "bf16": "__bf16", "u16": "__UINT16_TYPE__", "u32": "__UINT32_TYPE__",
     "u64": "__UINT64_TYPE__",
 }  # fmt: skip
+
+
+class File(Model):
+    """A file on the controller, with the hash that it had when it was read."""
+
+    path: str
+    sha256: Sha256
 
 
 def is_float(dtype: DType) -> bool:
@@ -71,8 +78,12 @@ class Estimate(NamedTuple):
 
 
 def kernel_label(name: str, params: Params, dtype: DType | None, threads: int = 1) -> str:
-    label = with_params(name, params) + f" {dtype}" * (dtype not in ("f32", None))
-    return label + f" on {threads} threads" * (threads > 1)
+    label = with_params(name, params)
+    if dtype not in ("f32", None):
+        label += f" {dtype}"
+    if threads > 1:
+        label += f" on {threads} threads"
+    return label
 
 
 def params_text(params: Params) -> str:

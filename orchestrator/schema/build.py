@@ -1,5 +1,6 @@
 """What code is built for, what builds it, and the record of one build."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
@@ -46,6 +47,31 @@ class LlvmInfo(Model):
     digest: Sha256
     """Of the tools' contents: two development builds report the same version."""
     tools: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Code:
+    """What a case runs. Equality here is the one definition of "the same code".
+
+    Two builds are the same code if they have the same arguments and data, and either the same
+    object or the same executable. The object decides across releases, whose harnesses differ.
+    The executable decides where two objects differ only in what the linker drops.
+    """
+
+    object_sha256: Sha256
+    executable_sha256: Sha256 | None = None
+    layout_sha256: Sha256 | None = None
+    """The hash of its arguments, inputs and expected outputs."""
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Code) or self.layout_sha256 != other.layout_sha256:
+            return False
+        if self.executable_sha256 and self.executable_sha256 == other.executable_sha256:
+            return True
+        return self.object_sha256 == other.object_sha256
+
+    def __hash__(self) -> int:
+        return hash(self.layout_sha256)
 
 
 class Step(Model):

@@ -22,7 +22,7 @@ from orchestrator.schema.base import (
     unless_given,
 )
 from orchestrator.schema.build import ByPlatform
-from orchestrator.schema.variant import Variant
+from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
 
 DEFAULT_KERNEL = "vec_add"
 NAMED_MODELS = ("mobilenet_v2", "resnet18", "resnet50", "vgg16")
@@ -223,6 +223,17 @@ class Kernel(Model):
 
     def way_of(self, variant: Variant) -> Self:
         return self.ways.get(variant.name, self)
+
+    @property
+    def standard_variants(self) -> tuple[Variant, ...]:
+        return STANDARD_VARIANTS
+
+    def lacks(self, variant: Variant) -> str | None:
+        """Names what the variant needs and the kernel does not have, if anything."""
+        way = self.way_of(variant)
+        if variant.skips_opt and way.c_source is None:
+            return "C source"
+        return "MLIR source" if variant.mlir_passes and way.source.language != "mlir" else None
 
     def form_for(self, has: Collection[str]) -> Self:
         return next((form for feature, form in self.forms.items() if feature in has), self)

@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from orchestrator.schema.base import DType, Model, Value, unless_given
-from orchestrator.schema.variant import BASELINE
+
+DEFAULT_TIMEOUT_S = 30.0
 
 Subject = Literal["kernels", "layers"]
 
@@ -22,7 +23,8 @@ class Request(Model):
     dtypes: tuple[DType, ...] = ()
     threads: tuple[PositiveInt, ...] = ()
     llvm: tuple[str, ...] = ()
-    baseline: str = BASELINE
+    baseline: str | None = None
+    """The variant that speed-ups are over; None leaves that to the kind."""
     budget_s: PositiveFloat | None = None
     """Sampling time for each variant; None is the default."""
     tuned: str | None = unless_given(None)

@@ -16,50 +16,19 @@ from pydantic import (
     PositiveInt,
 )
 
-from orchestrator.schema.base import DType, Model, Params, Sha256, kernel_label, unless_given
-from orchestrator.schema.build import Build, LlvmInfo, Target
+from orchestrator.schema.base import Model, Sha256, unless_given
+from orchestrator.schema.build import Build, Code, LlvmInfo, Target
+from orchestrator.schema.case import Case
 from orchestrator.schema.inventory import DeviceFacts, Transport, board_label
-from orchestrator.schema.request import Request
+from orchestrator.schema.metrics import TIME, Amount, Metric
+from orchestrator.schema.request import DEFAULT_TIMEOUT_S, Request
 from orchestrator.schema.roofline import Ceilings, Workload
+from orchestrator.schema.variant import BASELINE
 
 Status = Literal[
     "ok", "build_failed", "unreachable", "busy", "timeout", "crashed", "wrong_answer",
     "invalid_output", "skipped", "interrupted",
 ]  # fmt: skip
-
-
-class Case(Model):
-    device: str
-    kernel: str
-    params: Params
-    dtype: DType | None
-    """None for a program."""
-    variant: str
-    llvm: str
-    threads: PositiveInt = 1
-
-    @property
-    def job(self) -> tuple[object, ...]:
-        """What is done, wherever and however built."""
-        return self.kernel, tuple(sorted(self.params.items())), self.dtype, self.threads
-
-    @property
-    def key(self) -> tuple[object, ...]:
-        """The case as something hashable."""
-        return self.device, *self.job, self.variant, self.llvm
-
-    @property
-    def case(self) -> "Case":
-        """Without the fields that a subclass adds."""
-        return Case(**{name: getattr(self, name) for name in Case.model_fields})
-
-    @property
-    def kernel_label(self) -> str:
-        return kernel_label(self.kernel, self.params, self.dtype, self.threads)
-
-    @property
-    def label(self) -> str:
-        return f"{self.device} / {self.kernel_label} / {self.variant}"
 
 
 class Launch(Model):
@@ -69,20 +38,14 @@ class Launch(Model):
     calls: PositiveInt
     """In each batch."""
     batch_ns: tuple[PositiveInt, ...] = Field(min_length=1)
-    cycles: NonNegativeInt | None = None
-    """Over all batches, as is `instructions`."""
-    instructions: NonNegativeInt | None = None
-    exact_instructions: PositiveInt | None = unless_given(None)
-    """Of one call, from the kernel's entry to its return, as the emulator counted them."""
+    metrics: dict[str, NonNegativeInt | NonNegativeFloat] = unless_given({})
+    """By name, for one call. The time is not among them, as the batches give it."""
     spoiled: str | None = None
     """Why this round is in doubt, such as `throttled`."""
     gauge: PositiveInt | None = unless_given(None)
     """A fixed loop's time around the batches, in thousandths of another's. Neighbours move it."""
     busy: bool = unless_given(False)
     """Whether other work took turns on the core, or `gauge` was off the device's quiet level."""
-    cpu_ns: NonNegativeFloat | None = unless_given(None)
-    """A program's user and system time for one call, over all its threads and children."""
-    peak_rss_bytes: NonNegativeInt | None = unless_given(None)
     part: str | None = unless_given(None)
     """Which of the benchmarks that a program reports. Each has a `Launch` in every round."""
     checksum: str | None = unless_given(None)
@@ -92,6 +55,9 @@ class Launch(Model):
     @property
     def call_ns(self) -> float:
         return median(self.batch_ns) / self.calls
+
+    def value_of(self, metric: Metric) -> Amount | None:
+        return self.call_ns if metric == TIME else self.metrics.get(metric.name)
 
 
 class Health(Model):
@@ -136,16 +102,15 @@ class Artifacts(Model):
     assembly: Sha256 | None
     oracle: Build | None = None
     """For a kernel with no reference, the build whose outputs were taken as right."""
-
-    @property
-    def code(self) -> tuple[str, str]:
-        """Equal for two builds that run the same bytes on the same data."""
-        return self.executable, self.layout
+    oracle_layout: Sha256 | None = unless_given(None)
+    oracle_threads: PositiveInt = unless_given(1)
 
 
 Unchecked = Literal[
     "no_outputs", "not_finite", "wide_margin", "itself", "status_alone", "own_checksum"
 ]
+
+CheckedAgainst = Literal["reference", "opt0_llc0"]
 
 
 class Check(Model):
@@ -158,17 +123,18 @@ class Check(Model):
 
 
 class CaseResult(Model):
-    format_version: Literal[2] = 2
+    format_version: Literal[3] = 3
     case: Case
     status: Status
     message: str | None = None
     warnings: tuple[str, ...] = ()
     emulated: bool = False
     finished_at: AwareDatetime
-    workload: Workload
+    workload: Workload | None
+    """None where the kind does not count its work, so that no roofline applies."""
     build: Build | None = None
     artifacts: Artifacts | None = None
-    checked_against: Literal["reference", "opt0_llc0"] | None = None
+    checked_against: CheckedAgainst | None = None
     check: Check | None = None
     series: str | None = None
     """Launches of two cases are paired if their series and their round are the same."""
@@ -189,6 +155,15 @@ class CaseResult(Model):
             return self.case
         program = self.case.kernel.removesuffix(f"/{self.part}")
         return self.case.model_copy(update={"kernel": program})
+
+    @property
+    def code(self) -> Code | None:
+        """Returns what ran, or None if nothing was built."""
+        if not self.build:
+            return None
+        if not self.artifacts:
+            return Code(self.build.object_sha256)
+        return Code(self.build.object_sha256, self.artifacts.executable, self.artifacts.layout)
 
     @property
     def is_timed(self) -> bool:
@@ -239,7 +214,7 @@ class GitState(Model):
 
 
 class RunInfo(Model):
-    format_version: Literal[2] = 2
+    format_version: Literal[3] = 3
     run_id: str
     """Runs are ordered by it, and never by the clock."""
     started_at: AwareDatetime
@@ -249,6 +224,15 @@ class RunInfo(Model):
     toolchains: tuple[LlvmInfo, ...]
     git: GitState | None = None
     request: Request
+    """Its `kernels` are those that were found, each by what would load it again."""
+    named: tuple[str, ...] = ()
+    """What `-k` was given, with absolute paths. A folder or a pattern is still one name."""
+    home: str | None = None
+    """The results folder's path at the time, by which a project that has moved is found."""
+    baseline: str = BASELINE
+    """The variant that speed-ups are over."""
+    timeout_s: PositiveFloat = DEFAULT_TIMEOUT_S
+    """The limit for one launch, which also holds when its cases are resumed or rerun."""
     planned: tuple[Case, ...]
     """In table order. One with no stored result was interrupted."""
     notices: tuple[str, ...] = ()
@@ -275,7 +259,7 @@ class Run(Model):
     unknown: frozenset[object] = frozenset()
     """Keys of the cases whose file is missing or damaged. Their results are stand-ins."""
     interrupted: bool = False
-    """Whether the call that returns it was."""
+    """Whether the call that returned this run was interrupted."""
 
     @property
     def home(self) -> Path:

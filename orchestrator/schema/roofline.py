@@ -82,11 +82,6 @@ class Workload(Model):
         return self.read_bytes + self.write_bytes + 2 * self.update_bytes
 
 
-UNKNOWN_WORKLOAD = Workload(
-    dtype="f32", work=None, read_bytes=0, write_bytes=0, update_bytes=0, working_set_bytes=0
-)
-
-
 class Prediction(Model):
     level: str
     bound: Literal["memory", "compute"]

@@ -26,6 +26,8 @@ class Variant(Model):
 
 
 BASELINE = "opt0_llc0"
+USUAL_VARIANT = "opt3_llc3"
+"""For a command that follows one variant, where the user names none."""
 PREBUILT = Variant(name="prebuilt")
 
 STANDARD_VARIANTS = (

@@ -14,8 +14,8 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 
+from orchestrator.schema.base import File
 from orchestrator.schema.errors import BuildError
-from orchestrator.schema.program import File
 from orchestrator.system import process
 from orchestrator.system.files import cache_dir, read_sealed, sealed, sha256_of, write_atomically
 from orchestrator.system.operation import once_an_operation

@@ -6,8 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json, to_json
 
 from orchestrator.results.store.documents import storing
+from orchestrator.results.store.migrations import migrate_search
 from orchestrator.schema.errors import StoreError, first_problem
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.system.files import SEARCHES, write_atomically
@@ -32,8 +34,7 @@ class Journal:
     def read(cls, path: Path) -> "Journal":
         """A last line that a crash cut short is left out."""
         try:
-            lines = path.read_bytes().split(b"\n")[:-1]
-            start, *entries = (_ENTRY.validate_json(line, extra="ignore") for line in lines)
+            start, *entries = _entries(path.read_bytes().split(b"\n")[:-1])
             if not isinstance(start, Start):
                 raise ValueError
             journal = cls(path, start)
@@ -73,12 +74,22 @@ def finished_journals(results: Path, kernels: set[str]) -> Iterator[Journal]:
     """For each case of these kernels, the newest that can be read."""
     seen = set()
     for path in sorted((results / SEARCHES).glob("*.jsonl"), reverse=True):
-        with suppress(OSError, ValidationError, StoreError), path.open("rb") as file:
-            case = Start.model_validate_json(file.readline(), extra="ignore").case
+        with suppress(OSError, ValueError, LookupError, StoreError), path.open("rb") as file:
+            (start,) = _entries([file.readline()])
+            if not isinstance(start, Start):
+                continue
+            case = start.case
             is_wanted = case.kernel in kernels and case.key not in seen
             if is_wanted and (journal := Journal.read(path)).standings.end:
                 seen.add(case.key)
                 yield journal
+
+
+def _entries(lines: list[bytes]) -> list[Entry]:
+    parsed = [from_json(line) for line in lines]
+    with suppress(TypeError, AttributeError):  # What is damaged is left for validation to describe.
+        migrate_search(parsed)
+    return [_ENTRY.validate_json(to_json(line), extra="ignore") for line in parsed]
 
 
 def _line(entry: Entry) -> bytes:

@@ -15,8 +15,8 @@ from orchestrator.devices.lab import visit_all
 from orchestrator.devices.targets import is_this_machine
 from orchestrator.devices.visit import Visit
 from orchestrator.display.units import counted
-from orchestrator.kinds.tuned import toolchain_of, usable
 from orchestrator.runner.jobs import too_large
+from orchestrator.runner.tuned import toolchain_of, usable
 from orchestrator.schema.base import Params
 from orchestrator.schema.errors import BuildError, InputError
 from orchestrator.schema.events import Listener, Notice, Progress
@@ -169,7 +169,7 @@ class _Lab:
             each
             for each in known_winners(self.winners)
             if (each.device, each.kernel, each.dtype)
-            == (device, task.subject.name, task.point.dtype)
+            == (device, task.standard.name, task.point.dtype)
         ]
         own.sort(key=lambda each: each.params != task.shape)
         found = (task.defaults | usable(each.best, task.point) for each in own[:4])
@@ -218,7 +218,7 @@ class _Lab:
 
     def _with_ceilings(self, visit: Visit, tasks: Sequence[Task]) -> DeviceRecord:
         record = visit.record
-        counts = {task.point.threads for task in tasks if task.point.dtype}
+        counts = {task.point.threads for task in tasks if task.standard.workload}
         one, teams = ceilings_at_hand(record), counts - {1}
         found: list[Measured] = [(one, *teams_at_hand(record, teams))] if one else []
         if counts and not (found and len(found[0]) > len(teams)):
@@ -240,6 +240,6 @@ class _Lab:
 
 def _roof_ns(record: DeviceRecord, task: Task) -> float | None:
     ceilings = record.ceilings_for(task.point.threads)
-    if not (ceilings and task.point.dtype):
+    if not (ceilings and task.standard.workload):
         return None
-    return predict(task.benchmark({}).workload, ceilings).predicted_ns or None
+    return predict(task.standard.workload, ceilings).predicted_ns or None

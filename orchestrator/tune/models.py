@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, Field, NonNegativeFloat, NonNegativeInt
 
 from orchestrator.schema.base import Model, Params, Value
-from orchestrator.schema.results import Case, Launch, Status
+from orchestrator.schema.case import Case
+from orchestrator.schema.results import Launch, Status
 
 Stage = Literal["screen", "race", "final", "fresh"]
 
 
 class Start(Model):
-    format_version: Literal[2] = 2
+    format_version: Literal[3] = 3
     kind: Literal["start"] = "start"
     search_id: str
     """Shared by the searches of one command."""

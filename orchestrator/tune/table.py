@@ -18,6 +18,7 @@ from orchestrator.tune.models import Result
 from orchestrator.tune.verdict import failures_of
 
 _HEADERS = ("device", "best", "time", "speed-up", "of roof", "trials")
+_COLUMNS = [*(name for name in Result.model_fields if name not in ("kind", "tunables")), "kind"]
 _LEGEND = (
     "Time and speed-up are from a fresh run of the winner, paired with the defaults; ± bounds the "
     "95% interval."
@@ -28,10 +29,9 @@ def render_tuned(tuned: Tuned, format: str) -> str:
     if format == "json":
         return render_json(search_id=tuned.search_id, rows=tuned.rows)
     if format == "csv":
-        cells = (
-            [params_text(v) if isinstance(v, dict) else v for _, v in row] for row in tuned.rows
-        )
-        return render_table([*Result.model_fields], cells, format)
+        values = ([getattr(row, name) for name in _COLUMNS] for row in tuned.rows)
+        cells = ([params_text(v) if isinstance(v, dict) else v for v in row] for row in values)
+        return render_table(_COLUMNS, cells, format)
     notes, parts = Footnotes(), []
     journals = {journal.start.case.key: journal for journal in tuned.journals}
     for title, rows in grouped(tuned.rows, title_of).items():
@@ -45,7 +45,7 @@ def render_tuned(tuned: Tuned, format: str) -> str:
 
 
 def title_of(row: Result) -> str:
-    kind = [row.dtype or "program", *[f"{row.threads} threads"] * (row.threads > 1), row.variant]
+    kind = [row.dtype or row.kind, *[f"{row.threads} threads"] * (row.threads > 1), row.variant]
     return f"{with_params(row.kernel, row.params)} ({', '.join(kind)}, LLVM {row.llvm})"
 
 

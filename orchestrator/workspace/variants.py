@@ -4,12 +4,11 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Protocol
 
 from orchestrator.schema.build import ByPlatform
 from orchestrator.schema.errors import InputError, suggest
-from orchestrator.schema.kernel import Kernel
-from orchestrator.schema.program import Program
-from orchestrator.schema.variant import PREBUILT, STANDARD_VARIANTS, Variant
+from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
 from orchestrator.workspace.features import read_requires
 from orchestrator.workspace.words import by_platform, check_name, text_of, words_of, written_path
 from orchestrator.workspace.yaml.node import Node, quote
@@ -17,7 +16,23 @@ from orchestrator.workspace.yaml.validation import known_entries, read_keys
 
 MAX_NAMED_VARIANTS = 64
 
-Subject = Kernel | Program
+
+class Subject(Protocol):
+    """A kernel, program or model, as far as its variants go."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def standard_variants(self) -> tuple[Variant, ...]: ...
+
+    @property
+    def variants(self) -> tuple[Variant, ...]:
+        """Those that its manifest names."""
+
+    def lacks(self, variant: Variant) -> str | None:
+        """Names what the variant needs and it does not have, if anything."""
+
 
 _KEYS = ("opt", "llc", "clang", "mlir_passes", "cpu", "cc", "cflags", "requires")
 _CHOOSES_PASSES = re.compile(r"--?(O=?([0-9sgz]|fast)?|(passes|p)(=.*)?)")
@@ -48,9 +63,7 @@ def variants_for(
     kernel: Subject, inventory_variants: Sequence[Variant] = (), only: Sequence[str] = ()
 ) -> tuple[Variant, ...]:
     variants: dict[str, Variant] = {}
-    is_prebuilt = isinstance(kernel, Program) and kernel.prebuilt
-    standard = (PREBUILT,) if is_prebuilt else STANDARD_VARIANTS
-    for variant in (*standard, *kernel.variants, *inventory_variants):
+    for variant in (*kernel.standard_variants, *kernel.variants, *inventory_variants):
         if variants.setdefault(variant.name, variant) != variant:
             raise InputError(
                 f"The inventory and the kernel {kernel.name} each define a different variant "
@@ -59,7 +72,7 @@ def variants_for(
     return tuple(
         variant
         for variant in variants.values()
-        if (not only or variant.name in only) and not what_it_lacks(kernel, variant)
+        if (not only or variant.name in only) and not kernel.lacks(variant)
     )
 
 
@@ -74,26 +87,15 @@ def check_variant_names(
             continue
         if name in defined and kernels:
             raise InputError(
-                f"The variant {quote(name)} needs {what_it_lacks(kernels[0], defined[name])}, "
+                f"The variant {quote(name)} needs {kernels[0].lacks(defined[name])}, "
                 f"which no chosen kernel has. Choose from: {', '.join(sorted(usable))}."
             )
         raise InputError(f"There is no variant {quote(name)}. {suggest(name, usable)}")
 
 
-def what_it_lacks(subject: Subject, variant: Variant) -> str | None:
-    way = subject.way_of(variant)
-    if isinstance(way, Program):
-        if way.prebuilt and variant != PREBUILT and variant.name not in subject.ways:
-            return "source"
-        return "MLIR source" if variant.mlir_passes else None
-    if variant.skips_opt and way.c_source is None:
-        return "C source"
-    return "MLIR source" if variant.mlir_passes and way.source.language != "mlir" else None
-
-
 def check_needs(subject: Subject, entries: dict[str, Node]) -> None:
     for variant in subject.variants:
-        if lack := what_it_lacks(subject, variant):
+        if lack := subject.lacks(variant):
             raise entries[variant.name].error(f"this needs {lack}. Add it, or remove this.")
 
 

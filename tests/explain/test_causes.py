@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.explain.code import explain_build
 from orchestrator.kinds.kernel.compile import compile_kernel
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.schema.kernel import Flags
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.llvm import open_llvm

@@ -4,7 +4,7 @@ import numpy as np
 
 from orchestrator.harness.data import PERIOD, data_path
 from orchestrator.harness.layout import lay_out
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from tests.support.checking import Checker
 from tests.support.kernels import write_kernel
 

@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.harness.data import data_path
 from orchestrator.harness.layout import lay_out
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.schema.errors import InputError
 from tests.support.kernels import DOUBLED, write_kernel
 

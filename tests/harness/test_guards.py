@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from orchestrator.harness.layout import lay_out
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.schema.errors import InputError
 from tests.support.checking import Checker
 from tests.support.command import need_qemu

@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.explain.kernels import explain
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.schema.events import ignore
 from orchestrator.schema.request import Request
 

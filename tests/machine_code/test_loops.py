@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator.explain.code import explain_build
 from orchestrator.kinds.kernel.compile import compile_kernel
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.machine_code.reading import hot_loop
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.variant import Variant

@@ -11,7 +11,7 @@ from orchestrator.results.store.runs import read_run
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import ignore
 from orchestrator.tracking.compare.models import Change
-from orchestrator.tracking.nightly.baselines import Night, save_night, stored_changes
+from orchestrator.tracking.nightly.verdicts import Night, save_night, stored_changes
 from tests.page import nights
 from tests.support import synthetic
 

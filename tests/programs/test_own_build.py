@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.kinds.program.build.whole import build_whole
-from orchestrator.schema.program import Program
+from orchestrator.kinds.program.models import Program
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.cache import steps_built
 from orchestrator.toolchain.llvm import open_llvm

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from orchestrator.kinds.program.expected import compared, without_times
+from orchestrator.kinds.program.models import Timing
 from orchestrator.kinds.program.times import TimeError, by_pattern, of_google_benchmark
 from orchestrator.schema.kernel import Tolerance
-from orchestrator.schema.program import Timing
 
 LOOSE = Tolerance(rel=1e-3)
 

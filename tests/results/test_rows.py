@@ -3,6 +3,7 @@ import pytest
 from orchestrator.results.rows import rows_of
 from orchestrator.results.tables.sweeps import best_of
 from orchestrator.schema.errors import InputError
+from orchestrator.schema.metrics import metrics_of_one_call
 from orchestrator.schema.results import Health, Launch
 from tests.support import synthetic
 from tests.support.synthetic import launches, result, run, variants
@@ -105,7 +106,8 @@ def test_a_healthy_result_near_its_roof_gets_none():
 
 
 def test_counters_are_given_for_one_call():
-    counted = Launch(round=0, calls=10, batch_ns=(2000, 2000), cycles=9000, instructions=18000)
+    metrics = metrics_of_one_call({"cycles": 9000, "instructions": 18000}, calls=20)
+    counted = Launch(round=0, calls=10, batch_ns=(2000, 2000), metrics=metrics)
     row = last_row(result(launches=(counted,)))
     assert (row.cycles, row.instructions) == (450, 900)
 

@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator.ceilings.roofs import workload_of
 from orchestrator.kinds.kernel.compile import compile_kernel
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.schema.errors import BuildError, InputError
 from orchestrator.toolchain.compile.lowering import normaliser
 from orchestrator.toolchain.llvm import open_llvm

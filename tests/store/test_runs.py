@@ -170,6 +170,7 @@ def test_an_unknown_key_excuses_no_damage_and_no_newer_format(tmp_path):
 def test_format_1_is_migrated_on_reading_and_stays_as_it_is_on_disk(tmp_path, kernel, subject):
     def to_format_1(document):
         del document["request"]["subject"]
+        document["request"]["baseline"] = document.pop("baseline")
         document.update(format_version=1, joules=1)
 
     path = save(tmp_path, run([result(kernel=kernel)]))

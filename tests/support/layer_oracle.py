@@ -17,7 +17,8 @@ from orchestrator.harness.data import numpy_type, save_data
 from orchestrator.harness.layout import lay_out
 from orchestrator.harness.reference import Reference
 from orchestrator.kinds.kernel.benchmark import KernelBenchmark
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.kind import KIND
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.model_report.measure import layer_kernels
 from orchestrator.networks.graph.load import load_model, load_network
 from orchestrator.networks.models import AddGeometry, ConvGeometry, MatMulGeometry, WhatIf
@@ -45,10 +46,10 @@ def check(cases, results, tamper=None, **request):
     request |= {"results": results, "timeout_s": 120}
     # Planning them all would work out margins for inputs that are about to be replaced.
     plan = make_plan(Request(kernels=(next(iter(cases)),), variants=("opt3_llc3",), **request))
-    subjects = tuple(
-        KernelBenchmark(kernel, plan.benchmarks[0].variants, _layout(kernel, *case, tamper))
-        for kernel, case in zip(load_kernels(list(cases)), cases.values(), strict=True)
-    )
+    subjects = tuple(KernelBenchmark(KIND, kernel) for kernel in load_kernels(list(cases)))
+    for subject, case in zip(subjects, cases.values(), strict=True):
+        subject.variants = plan.benchmarks[0].variants
+        subject.layout = _layout(subject.kernel, *case, tamper)
     run = run_plan(replace(plan, benchmarks=subjects, sampling=ONE_CALL), ignore)
     assert len(run.results) == len(cases)
     return {result.case.kernel: result for result in run.results}

@@ -6,24 +6,17 @@ from datetime import UTC, datetime, timedelta
 
 from orchestrator.results.store.runs import create_run
 from orchestrator.schema.build import Build, LlvmInfo, Target
+from orchestrator.schema.case import Case
 from orchestrator.schema.inventory import DeviceFacts
 from orchestrator.schema.request import Request
-from orchestrator.schema.results import (
-    Case,
-    CaseResult,
-    DeviceRecord,
-    Launch,
-    Run,
-    RunInfo,
-    new_run_id,
-)
+from orchestrator.schema.results import CaseResult, DeviceRecord, Launch, Run, RunInfo, new_run_id
 from orchestrator.schema.roofline import Ceilings, Figure, Level, Workload
 
 START = datetime(2025, 1, 1, 3, tzinfo=UTC)
 TIMES_NS = {"opt0_llc0": 4000.0, "opt0_llc3": 1000.0, "opt3_llc0": 500.0, "opt3_llc3": 200.0}
 _CASE = {
     "device": "board", "kernel": "vec_add", "params": {"N": 1024}, "dtype": "f32",
-    "variant": "opt3_llc3", "llvm": "17.0.6",
+    "variant": "opt3_llc3", "llvm": "17.0.6", "kind": "kernel", "tunables": (),
 }  # fmt: skip
 
 
@@ -132,7 +125,7 @@ def counted(*counts, code="", **fields):
     built = build(object_sha256=digest(code or str(counts)))
     made = result(777, rounds=len(counts), noise=0, emulated=True, build=built, **fields)
     each = [
-        launch.model_copy(update={"exact_instructions": count})
+        launch.model_copy(update={"metrics": {"exact_instructions": count} if count else {}})
         for launch, count in zip(made.launches, counts, strict=True)
     ]
     return made.model_copy(update={"launches": tuple(each)})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.toolchain.compile.lowering import normaliser
 from tests.support.linalg_ops import declared_by, function_of, ops_of, uses_in, write_group
 

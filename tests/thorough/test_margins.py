@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.harness.layout import lay_out
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from tests.support.checking import FAST_MATH, VARIANTS, Checker
 from tests.support.kernels import write_kernel
 

@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.harness.data import data_path, numpy_type
 from orchestrator.harness.layout import lay_out
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.workspace.kernels.lookup import bundled_kernel_names
 from tests.support.checking import FAST_MATH, VARIANTS, Checker
 from tests.support.mutants import reordered_versions, retyped, wrong_versions

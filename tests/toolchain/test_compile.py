@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.kinds.kernel.compile import compile_kernel
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.schema.errors import BuildError, UnsupportedBuildError
 from orchestrator.schema.kernel import Buffer, Flags, Scalar, Signature
 from orchestrator.schema.variant import Variant

@@ -125,7 +125,7 @@ def test_a_second_process_starts_no_program():
         import sys
         from orchestrator.toolchain import llvm
         from orchestrator.kinds.kernel import compile
-        from orchestrator.kinds.points import load_kernels
+        from orchestrator.kinds.kernel.load import load_kernels
         from tests.toolchain.samples import HOST, VARIANTS
         sys.addaudithook(lambda event, args: event == "subprocess.Popen" and print(args[1]))
         for name in ("opt3_llc3", "clang_O3"):

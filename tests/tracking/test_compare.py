@@ -134,7 +134,7 @@ def test_other_arguments_to_the_same_object_are_not_blamed_on_the_device(runs, t
     moved = measure(manifest.parent, tmp_path / "results")
     edit(moved, "cases", lambda result: [each.update(calls=10**9) for each in result["launches"]])
     [change] = compare(runs[0], moved).changes
-    assert change.verdict == "drift"
+    assert change.basis == "rerun" and change.verdict != "drift"
     assert "manifest changed argument y" in change.reason
 
 

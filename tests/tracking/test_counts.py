@@ -11,12 +11,13 @@ from orchestrator.results.tables.comparison import render_runs
 from orchestrator.schema.events import ignore
 from orchestrator.schema.request import Request
 from orchestrator.tracking.compare.cases import match_cases, refuse_unlike, sides_of
+from orchestrator.tracking.compare.judge import compare_matches
 from orchestrator.tracking.compare.rerun import Rules
-from orchestrator.tracking.compare.runs import compare_matches
 from orchestrator.tracking.compare.table import render_changes
-from orchestrator.tracking.nightly.baselines import accept_run, read_night
+from orchestrator.tracking.nightly.accept import accept_run
 from orchestrator.tracking.nightly.news import news_of
 from orchestrator.tracking.nightly.night import run_nightly
+from orchestrator.tracking.nightly.verdicts import read_night
 from tests.support import synthetic
 from tests.support.counted import needs_qemu, write_lab, write_libc_user, write_loop
 from tests.support.synthetic import counted
@@ -44,7 +45,7 @@ def test_a_lab_of_one_emulator_is_a_gate_on_counts_made_by_hand(tmp_path):
     assert outcome == (3, "regression", 5002)
     assert "regression, instructions +30% (exact)" in news_of(slower).brief[1]
     assert night(1500)[1] == (3, "regression", 5002)
-    assert len(accept_run(None, tmp_path / "results", {}, False, None, ignore)[1]) == 1
+    assert len(accept_run(None, tmp_path / "results", {}, False, None, ignore).moved) == 1
     assert night(1500)[1] == (0, "unchanged", 6502)
     assert night(0)[1] == (0, "improvement", 6502)
     assert night(0)[1] == (0, "unchanged", 5002)

@@ -18,10 +18,10 @@ from orchestrator.schema.errors import OrchError, StoreError
 from orchestrator.schema.events import ignore
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.rerun import Rules
-from orchestrator.tracking.nightly.baselines import Night, save_night
 from orchestrator.tracking.nightly.news import post
 from orchestrator.tracking.nightly.night import run_nightly
 from orchestrator.tracking.nightly.prune import prune_objects
+from orchestrator.tracking.nightly.verdicts import Night, save_night
 from tests.support import synthetic
 from tests.support.command import ORCH
 from tests.support.slowdown import FAST, SLOW, measure, request_for, write_kernel
@@ -184,12 +184,12 @@ def test_the_baseline_survives_a_merge_and_no_other_run_is_read(results, tmp_pat
     assert opened == {baseline.name, change.new_run_id}
 
 
-def test_failing_and_vanished_cases_are_news_for_one_night(results):
+def test_a_failure_is_new_for_one_night_and_narrowing_misses_nothing(results):
     status, [change] = night(results, factor=3)
     assert (status, change.presence, change.status) == (1, "newly_failing", "wrong_answer")
     assert night(results, factor=3)[1][0].presence == "failing"
     _, changes = night(results, variants=("opt0_llc0",))
-    assert [change.presence for change in changes] == ["new", "gone"]
+    assert [change.presence for change in changes] == ["new"]
 
 
 def test_another_jobs_night_in_the_same_folder_is_not_last_night(results):

@@ -18,6 +18,7 @@ from orchestrator.tracking.compare.rerun import Rules
 from orchestrator.tracking.compare.runs import compare_runs
 from orchestrator.tracking.history.tracks import read_histories
 from orchestrator.tracking.nightly import baselines
+from orchestrator.tracking.nightly.accept import accept_run
 from orchestrator.tracking.nightly.night import run_nightly
 from orchestrator.tracking.nightly.prune import prune_objects
 from tests.support import synthetic
@@ -63,7 +64,7 @@ def test_runs_and_accepts_keep_their_order_when_the_clock_goes_back(tmp_path, mo
     results, events = tmp_path / "results", []
     set_clock(monkeypatch, 1)
     old = night(results, FAST).run
-    baselines.accept_run(None, results, {}, True, None, ignore)
+    accept_run(None, results, {}, True, None, ignore)
     set_clock(monkeypatch, 0)
     new = night(results, SLOW, events.append).run
     assert new.info.started_at < old.info.started_at
@@ -74,7 +75,7 @@ def test_runs_and_accepts_keep_their_order_when_the_clock_goes_back(tmp_path, mo
     assert [point.run_id for point in history.points] == [old.info.run_id, new.info.run_id]
 
     set_clock(monkeypatch, -1)
-    baselines.accept_run(None, results, {}, False, None, ignore)
+    accept_run(None, results, {}, False, None, ignore)
     assert night(results, SLOW).exit_status == 0
 
 

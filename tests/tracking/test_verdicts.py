@@ -8,11 +8,12 @@ import pytest
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.results import Health
-from orchestrator.tracking.bisect.trials import narrow
+from orchestrator.tracking.bisect.bisector import narrow
 from orchestrator.tracking.compare.cases import match_cases, refuse_unlike, sides_of
 from orchestrator.tracking.compare.stored import stored_changes
 from orchestrator.tracking.compare.verdicts import fewest_rounds, final_verdict, running_interval
 from orchestrator.tracking.nightly.baselines import Baselines, Mark, pin_of
+from orchestrator.tracking.nightly.commands import Command
 from tests.support import synthetic
 from tests.support.synthetic import build, device, digest, result, run
 
@@ -134,11 +135,18 @@ def test_merged_marks_keep_the_earliest_baseline_until_one_is_accepted():
         return Mark(made_at=made_at, cause=cause, run=f"day{day}", pins=(pin_of(side),))
 
     marks = [mark(2, "first", here), mark(1, "first", here), mark(3, "first", other)]
-    assert Baselines(marks).of(here, {"17"}).mark.run == "day1"
-    assert Baselines(marks).of(other, {"17"}).mark.run == "day3"
-    assert Baselines(marks).of(upgraded, {"18"}).mark.run == "day1"
-    assert Baselines(marks).of(upgraded, {"17", "18"}) is None
-    assert Baselines([mark(4, "accepted", here), *marks]).of(here, {"17"}).mark.run == "day4"
+
+    def runs_for(side, toolchains, *more):
+        command = Command.of(side.run.info)
+        found = Baselines([*more, *marks]).candidates(pin_of(side), toolchains, command)
+        return [baseline.mark.run for baseline in found]
+
+    assert runs_for(here, {"17"}) == ["day1"]
+    assert runs_for(other, {"17"}) == ["day3"]
+    assert runs_for(upgraded, {"18"}) == ["day1"]
+    assert runs_for(upgraded, {"17", "18"}) == []
+    assert runs_for(here, {"17"}, mark(4, "accepted", here)) == ["day4"]
+    assert runs_for(here, {"17"}, mark(4, "dropped", here)) == []
 
 
 @pytest.mark.parametrize("planted", range(16))

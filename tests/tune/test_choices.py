@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.kinds.points import load_points
+from orchestrator.kinds.kind import Reading
+from orchestrator.kinds.points import find_named, load_points
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import ignore
 from orchestrator.schema.request import Request
@@ -95,9 +96,11 @@ def test_an_axis_is_a_list_or_a_range(tmp_path, values, axis):
     folder = write_kernel(tmp_path, "k", params={"N": 9, "T": 1}, space={"T": values})
     if isinstance(axis, str):
         with pytest.raises(InputError, match=rf"kernel.yaml:\d+: .*{axis}"):
-            load_points([str(folder)])
+            load_points(find_named([str(folder)]), Reading(Request()))
     else:
-        assert load_points([str(folder)])[0][0].definition.space.axes == {"T": axis}
+        assert load_points(find_named([str(folder)]), Reading(Request()))[
+            0
+        ].definition.space.axes == {"T": axis}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import runpy
 
 import numpy as np
 
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.workspace.inventory.load import load_inventory
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.kernel import Buffer, Init, Kernel, Scalar, Tolerance
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.kernel import Buffer, Scalar
 from orchestrator.toolchain.compile.lowering import normaliser

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from tests.support.kernels import VECTORS, write_kernel
 
 HEAD = """

@@ -4,15 +4,19 @@ import shutil
 
 import pytest
 
-from orchestrator.kinds.points import load_kernels, load_points
+from orchestrator.kinds.kernel.load import load_kernels
+from orchestrator.kinds.kind import Reading
+from orchestrator.kinds.points import find_named, load_points
 from orchestrator.schema.errors import InputError
+from orchestrator.schema.request import Request
 from orchestrator.workspace.kernels.lookup import lasting_name
 from tests.support.folders import script, write_folder
 from tests.support.kernels import write_kernel
 
 
 def load_subjects(names, **options):
-    return [point.subject() for point in load_points(names, **options)[0]]
+    points = load_points(find_named(names), Reading(Request(**options)))
+    return [point.benchmark().subject for point in points]
 
 
 def loaded(tmp_path, manifest, **files):

@@ -9,7 +9,7 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from orchestrator.kinds.points import load_kernels
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.schema.errors import InputError
 from orchestrator.toolchain.compile.lowering import normaliser
 from orchestrator.workspace.inventory.load import load_inventory

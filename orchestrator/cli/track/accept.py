@@ -22,10 +22,11 @@ def accept(
     results: options.Results = options.DEFAULT_RESULTS,
     format: options.FormatOption = "table",
 ) -> None:
-    """Accept a known change: make a run the baseline of the cases that raised an alarm."""
+    """Accept a night's alarms: move those baselines, and drop those of cases that are gone."""
     from orchestrator.display.tables import printable, render_json
+    from orchestrator.display.units import counted
     from orchestrator.results.tables.cases import render_cases
-    from orchestrator.tracking.nightly.baselines import accept_run
+    from orchestrator.tracking.nightly.accept import accept_run
     from orchestrator.workspace.kernels.lookup import name_of
 
     names = [
@@ -33,14 +34,19 @@ def accept(
     ]
     only = {"device": devices or (), "kernel": names, "variant": variants or ()}
     with watching() as listen:
-        path, cases = accept_run(run, results, only, everything, note and printable(note), listen)
+        accepted = accept_run(run, results, only, everything, note and printable(note), listen)
+    name, cases = accepted.path.name, [*accepted.moved, *accepted.dropped]
     if format == "json":
-        show(render_json(run_id=path.name, rows=cases))
+        show(render_json(run_id=name, rows=cases, dropped=accepted.dropped))
     elif cases or format == "csv":
         show(render_cases(cases, format))
-    if cases:
-        say(f"Run {path.name} is now the baseline of these cases.")
-    else:
-        say(
-            f"None of these cases raised an alarm in {path.name}. To accept them anyway, add --all."
-        )
+    if accepted.moved:
+        say(f"Run {name} is now the baseline of {counted(len(accepted.moved), 'case', '')}.")
+    if accepted.dropped:
+        dropped = counted(len(accepted.dropped), "case", "")
+        say(f"Dropped the baselines of {dropped} that run {name} did not measure.")
+    if accepted.failing:
+        failing = counted(accepted.failing, "case", "")
+        say(f"A failure cannot be accepted, so an alarm stays for {failing}.")
+    elif not cases:
+        say(f"None of these cases raised an alarm in {name}. To accept them anyway, add --all.")

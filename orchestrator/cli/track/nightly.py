@@ -45,11 +45,11 @@ def nightly(
     """Run, compare with each case's baseline, and write the page. Exits 3 on a regression."""
     from orchestrator.tracking.compare.rerun import rules_of
     from orchestrator.tracking.compare.table import render_changes
-    from orchestrator.tracking.nightly.news import Audience, advice_on, news_of
+    from orchestrator.tracking.nightly.news import Recipients, advice_on, news_of
     from orchestrator.tracking.nightly.night import run_nightly
 
     rules = rules_of(threshold, rerun_budget, timeout)
-    audience = Audience(summary, os.environ.get("GITHUB_STEP_SUMMARY"), (webhook or "").strip())
+    recipients = Recipients(summary, os.environ.get("GITHUB_STEP_SUMMARY"), (webhook or "").strip())
     options.check_files(html=html if page else None)
     chosen = (hosts, devices, kernels, variants, params, dtypes, llvms, threads)
     request = options.request_of(
@@ -61,7 +61,7 @@ def nightly(
         inputs=inputs and str(inputs),
         results=results,
     )
-    with watching() as listen, audience.told_of_failure(listen):
+    with watching() as listen, recipients.told_of_failure(listen):
         night = run_nightly(request, rules, listen)
 
     def write_page() -> None:
@@ -75,5 +75,5 @@ def nightly(
     finally:
         say(f"Saved in {run.path}\n{advice_on(night)}".rstrip())
         with watching() as listen:
-            status = audience.tell(news_of(night), listen, *[write_page] * page)
+            status = recipients.tell(news_of(night), listen, write_page if page else None)
     raise typer.Exit(status)

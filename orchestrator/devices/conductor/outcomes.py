@@ -64,14 +64,25 @@ def series_outcomes(series: Series, transcript: Transcript) -> tuple[Outcome, ..
         elif contender.oracle and contender.executable == contender.oracle.executable:
             outcomes.append(oracle)
         else:
-            cause = f"there is no reference, and opt0_llc0 failed: {oracle.message}"
-            outcomes.append(Outcome("skipped", f"cannot be checked: {cause}"))
-    return tuple(
-        each.judge(own, own if each.partner is None else outcomes[each.partner])
-        if each.judge
-        else own
-        for each, own in zip(series.contenders, outcomes, strict=True)
-    )
+            cause = "With no reference it is checked against opt0_llc0, which failed"
+            outcomes.append(Outcome(oracle.status, f"{cause}: {oracle.message}"))
+    return tuple(_judged(series, outcomes, at) for at in range(len(outcomes)))
+
+
+def _judged(series: Series, outcomes: list[Outcome], at: int) -> Outcome:
+    """Holds a contender's answer to its partner's, and to its own on one thread."""
+    contender, outcome = series.contenders[at], outcomes[at]
+    if not contender.judge:
+        return outcome
+    partner = outcome if contender.partner is None else outcomes[contender.partner]
+    outcome = contender.judge(outcome, partner, "the baseline's")
+    if contender.on_one_thread is None or outcome.status != "ok":
+        return outcome
+    serial = outcomes[contender.on_one_thread]
+    if serial.status != "ok":
+        cause = "Its checksum is held to that on one thread, where it failed"
+        return Outcome(serial.status, f"{cause}: {serial.message}")
+    return contender.judge(outcome, serial, "that on one thread")
 
 
 def _once(transcript: Transcript, entry: int) -> Outcome:

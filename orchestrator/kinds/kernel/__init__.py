@@ -1,1 +1,1 @@
-"""Kernels."""
+"""A kernel: one function, which the harness calls, checks and times."""

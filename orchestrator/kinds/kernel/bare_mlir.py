@@ -70,6 +70,10 @@ class MlirFile:
             work=work_of(function, functions, signature),
         )
 
+    def tunables(self, kernel: Kernel) -> tuple[str, ...]:
+        """A bare file has no params, so it has no tunables either."""
+        return ()
+
     def at(self, params: Params, dtype: DType | None, threads: int) -> Kernel:
         """On one thread its loops are plain ones, unless they are OpenMP's as written."""
         if threads == 1 and "omp.parallel" not in self._kernel.source.text:

@@ -1,122 +1,194 @@
 """A kernel as a benchmark: its object, linked with the harness that checks and times it."""
 
+import hashlib
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 
 from orchestrator.ceilings.roofs import workload_of
-from orchestrator.devices.jobs import Contender
+from orchestrator.devices.hardware import Description
 from orchestrator.harness.data import data_path
 from orchestrator.harness.inputs import with_own_scratch
+from orchestrator.harness.layout import lay_out
 from orchestrator.harness.link import link_kernel
+from orchestrator.harness.reference import Reference
 from orchestrator.kinds.benchmark import Benchmark, Built, Recipe
+from orchestrator.kinds.fingerprints import fingerprint_of
 from orchestrator.kinds.kernel.compile import compile_kernel
-from orchestrator.kinds.kernel.record import contender_of
-from orchestrator.kinds.program.bundle import stored_program
-from orchestrator.results.store.documents import read_document
-from orchestrator.results.store.objects import object_path, put_bytes, put_file
-from orchestrator.schema.build import Build, Target
-from orchestrator.schema.errors import BuildError, StoreError, UnsupportedBuildError
-from orchestrator.schema.kernel import Kernel
+from orchestrator.kinds.kernel.record import contender_of, oracle_of
+from orchestrator.kinds.kind import Kind
+from orchestrator.machine_code.models import HotLoop
+from orchestrator.machine_code.reading import hot_loop
+from orchestrator.results.store.objects import put_bytes, put_file
+from orchestrator.schema.build import Build, Code, Target
+from orchestrator.schema.errors import BuildError
+from orchestrator.schema.kernel import Buffer, Kernel, Scalar, Signature
 from orchestrator.schema.layout import Layout
-from orchestrator.schema.results import Artifacts, CaseResult, Run
+from orchestrator.schema.results import Artifacts
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
-from orchestrator.system.files import cache_dir, sha256_of, write_atomically
+from orchestrator.system.files import sha256_of, write_atomically
 from orchestrator.system.operation import once_each
 from orchestrator.toolchain.llvm import Llvm
 
+_CANDIDATE = "candidate"
+
 
 class KernelBenchmark(Benchmark):
-    def __init__(self, kernel: Kernel, variants: tuple[Variant, ...], layout: Layout) -> None:
+    def __init__(
+        self,
+        kind: Kind,
+        kernel: Kernel,
+        find_tunables: Callable[[], tuple[str, ...]] = tuple,
+        standard: "KernelBenchmark | None" = None,
+    ) -> None:
+        """`standard` gives the inputs and the expected outputs: the same kernel on one thread."""
         super().__init__(
+            kind=kind,
             name=kernel.name,
+            origin=kernel.origin,
+            subject=kernel,
+            definition=kernel.model_dump_json().encode(),
             params=kernel.params,
             dtype=kernel.dtype,
-            variants=variants,
-            origin=kernel.origin,
-            definition=kernel.model_dump_json().encode(),
-            workload=workload_of(kernel),
-            memory_bytes=sum(b.size_bytes for b in kernel.signature.results)
-            + sum(region.size_bytes for region in layout.regions),
             threads=kernel.threads,
+            workload=workload_of(kernel),
+            oldest_llvm=kernel.flags.llvm,
         )
-        self.kernel, self.layout = kernel, layout
+        self.kernel, self._standard = kernel, standard or self
+        self._find_tunables = find_tunables
         self._linked, self._kept_data = once_each(self._link), once_each(self._keep_data)
         self._layouts: dict[Path, Layout] = {}
 
-    @property
-    def definitions(self) -> list[bytes]:
-        uncounted = self.kernel.model_copy(update={"work": None})
-        return [self.definition, uncounted.model_dump_json().encode()]
+    @cached_property
+    def layout(self) -> Layout:
+        return lay_out(self.kernel) if self._standard is self else self._standard.layout
+
+    def prepare(self) -> None:
+        """Runs the reference, for the expected outputs and for the params that it takes."""
+        self.memory_bytes = self._buffer_bytes()
+        self.tunables = self._find_tunables()
+
+    def _buffer_bytes(self) -> int:
+        returned = sum(buffer.size_bytes for buffer in self.kernel.signature.results)
+        return returned + sum(region.size_bytes for region in self.layout.regions)
 
     def build(self, target: Target, variant: Variant, llvm: Llvm) -> Built:
         built = self._linked((target, variant, llvm))
         if self.layout.has_reference:
             return built
         try:
-            oracle = self._linked((target, STANDARD_VARIANTS[0], llvm))
+            oracle = self._standard.plain_build(target, llvm)
         except BuildError as error:
             raise type(error)(f"With no reference, the check needs opt0_llc0. {error}") from None
-        executables = built.contender.executable, oracle.contender.executable
+        executable, plain = built.contender.executable, oracle.contender.executable
+        layout = self._layouts[executable]
+        self._layouts[plain] = self._standard.layout_of(oracle)
         contender = contender_of(
-            self._layouts[executables[0]], data_path, *executables, self.threads
+            layout, data_path, executable, oracle_of(layout, plain), self.threads
         )
-        return replace(built, contender=contender, oracle=oracle)
+        return replace(built, contender=contender, oracle=oracle, checked_against="opt0_llc0")
+
+    def plain_build(self, target: Target, llvm: Llvm) -> Built:
+        """Returns the unoptimised build, whose outputs count as right if there is no reference."""
+        return self._linked((target, STANDARD_VARIANTS[0], llvm))
+
+    def layout_of(self, built: Built) -> Layout:
+        return self._layouts[built.contender.executable]
 
     def keep(self, built: Built, results: Path) -> Artifacts:
-        for each in filter(None, (built, built.oracle)):
+        def keep_layout(each: Built) -> str:
             put_file(results, each.stages[".o"])
+            return put_bytes(results, self.layout_of(each).model_dump_json().encode())
+
         self._kept_data(results)
-        layout = self._layouts[built.contender.executable]
         return Artifacts(
             executable=sha256_of(built.contender.executable),
             kernel=put_bytes(results, self.definition),
-            layout=put_bytes(results, layout.model_dump_json().encode()),
+            layout=keep_layout(built),
             assembly=put_file(results, built.stages[".s"]),
             oracle=built.oracle.build if built.oracle else None,
+            oracle_layout=keep_layout(built.oracle) if built.oracle else None,
         )
+
+    def write_out(self, built: Built, path: Path) -> Path:
+        stages = {"": built.contender.executable, **built.stages}
+        copies = {path.name + suffix: source for suffix, source in stages.items()}
+        for name, source in {**copies, **built.contender.files}.items():
+            write_atomically(path.with_name(name), source.read_bytes())
+        path.chmod(0o755)
+        return path
+
+    def describe(self, built: Built) -> tuple[Description, HotLoop | None]:
+        return describe_code(self.kernel.signature, built.stages[".o"], built.build)
+
+    def fingerprint(self, variant: Variant) -> str:
+        way = self.kernel.way_of(variant)
+        sources = [way.source, *way.more_sources, *filter(None, [way.c_source])]
+        own: list[object] = [way.mlir_passes, way.signature.function, way.signature.setup]
+        own += [(name, form.source.content.hex(), form.macros) for name, form in way.forms.items()]
+        return fingerprint_of(sources, own, way.flags, variant, way.macros)
+
+    def changed_job(self, other: Benchmark) -> list[str]:
+        assert isinstance(other, KernelBenchmark)
+        changed = self.kernel.signature.changed_in(other.kernel.signature)
+        return [each.name for each in changed if each.is_output or not self._has_own_answers(other)]
+
+    def candidate(self, other: Benchmark, variant: Variant) -> Benchmark:
+        assert isinstance(other, KernelBenchmark)
+        if self._has_own_answers(other):
+            return super().candidate(other, variant)
+        # As a variant of this kernel, it is held to this answer even if there is no reference.
+        kernel = self.kernel.model_copy(update={"ways": {_CANDIDATE: other.kernel.way_of(variant)}})
+        candidate = KernelBenchmark(self.kind, kernel, standard=self._standard)
+        candidate.variants = (variant.model_copy(update={"name": _CANDIDATE}),)
+        return candidate
+
+    def _has_own_answers(self, other: Benchmark) -> bool:
+        """Whether the reference makes the other's inputs and answers from a param that differs."""
+        differing = (name for name, value in other.params.items() if self.params[name] != value)
+        reference = self._reference
+        return bool(reference and reference.has_answers and any(map(reference.takes, differing)))
+
+    @cached_property
+    def _reference(self) -> Reference | None:
+        return Reference(self.kernel.reference) if self.kernel.reference else None
 
     def _link(self, order: tuple[Target, Variant, Llvm]) -> Built:
         target, variant, llvm = order
-        code = compile_kernel(llvm, self.kernel, variant, target)
-        layout = with_own_scratch(self.layout, code.signature)
-        executable = link_kernel(code.object, code.build.convention, layout, target)
+        compiled = compile_kernel(llvm, self.kernel, variant, target)
+        layout = with_own_scratch(self.layout, compiled.signature)
+        executable = link_kernel(compiled.object, compiled.build.convention, layout, target)
         self._layouts[executable] = layout
-        stages = {**({".ll": code.ir} if code.ir else {}), ".s": code.assembly, ".o": code.object}
-        contender = contender_of(layout, data_path, executable, threads=self.threads)
-        return Built(Recipe(self, variant, llvm), contender, code.build, stages)
+        stages = {".s": compiled.assembly, ".o": compiled.object}
+        if compiled.ir:
+            stages[".ll"] = compiled.ir
+        layout_sha256 = hashlib.sha256(layout.model_dump_json().encode()).hexdigest()
+        return Built(
+            Recipe(self, variant, llvm),
+            contender_of(layout, data_path, executable, threads=self.threads),
+            compiled.build,
+            Code(compiled.build.object_sha256, sha256_of(executable), layout_sha256),
+            stages,
+            checked_against="reference",
+        )
 
     def _keep_data(self, results: Path) -> None:
         for sha256 in self.layout.data:
             put_file(results, data_path(sha256))
 
 
-def relink(run: Run, result: CaseResult, target: Target) -> Contender:
-    """A stored object with today's harness. Raises StoreError if something was pruned."""
-    results, build, artifacts = run.home, result.build, result.artifacts
-    if not (build and artifacts):
-        raise StoreError(f"Run {run.info.run_id} kept no object for it. Measure again.")
-    if build.convention == "program":
-        return stored_program(results, artifacts.layout, result)
-    layout = read_document(object_path(results, artifacts.layout), Layout)
-
-    def link(build: Build) -> Path:
-        # The linker goes by a file's suffix, and stored files have none.
-        named = cache_dir() / "objects" / f"{build.object_sha256}.o"
-        content = object_path(results, build.object_sha256).read_bytes()
-        if not named.is_file() or named.read_bytes() != content:
-            write_atomically(named, content)
-        return link_kernel(named, build.convention, layout, target)
-
-    oracle = link(artifacts.oracle) if artifacts.oracle else None
-    return contender_of(
-        layout, partial(object_path, results), link(build), oracle, result.case.threads
-    )
+def describe_code(
+    signature: Signature, kernel_object: Path, build: Build
+) -> tuple[Description, HotLoop | None]:
+    """Returns a kernel's arguments as named facts, and its hot loop."""
+    arguments = {f"argument {arg.name}": _argument(arg) for arg in signature.args}
+    return arguments, hot_loop(kernel_object, build, signature)
 
 
-def stored_code(results: Path, artifacts: Artifacts, build: Build) -> tuple[Kernel, Path]:
-    """The kernel and its object. Raises StoreError as `relink` does."""
-    if build.convention == "program":
-        raise UnsupportedBuildError("It is a whole program, whose code is not read.")
-    kernel = read_document(object_path(results, artifacts.kernel), Kernel)
-    return kernel, object_path(results, build.object_sha256)
+def _argument(arg: Buffer | Scalar) -> str:
+    if isinstance(arg, Scalar):
+        return f"{arg.dtype} {arg.value}"
+    settings = arg.model_dump(exclude={"name", "dtype", "shape"}, exclude_defaults=True)
+    settings |= settings.pop("init", {})
+    return " ".join([f"{arg.dtype}{list(arg.shape)}", *(f"{k}={v}" for k, v in settings.items())])

@@ -1,13 +1,15 @@
 """A `kernel.yaml`, and the kernel that it gives for each size and dtype."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from orchestrator.harness.reference import Reference
 from orchestrator.kinds.kernel.arguments import read_arguments
 from orchestrator.kinds.kernel.mlir_match import matched_to_function
 from orchestrator.schema.base import DType, Params
-from orchestrator.schema.kernel import Kernel, Signature, Source
+from orchestrator.schema.kernel import Kernel, Scalar, Signature, Source
 from orchestrator.workspace.kernels.lookup import name_of, origin_of
 from orchestrator.workspace.kernels.shared_keys import SharedKeys
 from orchestrator.workspace.kernels.sources import (
@@ -82,6 +84,35 @@ class Manifest:
         kernel = kernel.model_copy(update={"ways": ways, "variants": variants})
         check_needs(kernel, self._variants)
         return kernel
+
+    def tunables(self, kernel: Kernel) -> tuple[str, ...]:
+        """Returns the params that change how the kernel does its job, and not what it computes.
+
+        Those are the params of its `space`, and any other on which no input, output or `work`
+        depends, and which the reference is not told of.
+        """
+        job = self._params_in([self._file.work])
+        scalars: dict[str, set[str]] = {}
+        for node, arg in zip(self._file.args, kernel.signature.args, strict=True):
+            if isinstance(arg, Scalar):
+                scalars[arg.name] = self._params_in([node])
+            elif arg.role != "scratch":
+                job |= self._params_in([node])
+        undecided = self.params.keys() - job - self.space.axes.keys()
+        if undecided and kernel.reference:
+            reference = Reference(kernel.reference)
+            job.update(filter(reference.takes, undecided))
+            job.update(*(used for name, used in scalars.items() if reference.takes_input(name)))
+        return tuple(name for name in self.params if name in self.space.axes or name not in job)
+
+    def _params_in(self, nodes: Iterable[Node | None]) -> set[str]:
+        """Returns the params that the nodes mention, also through a name that `dtypes` binds."""
+        parts = (part.value for node in nodes if node for part, _ in node.walk())
+        words = set(re.findall(r"\w+", " ".join(part for part in parts if isinstance(part, str))))
+        for names in self._bindings.values():
+            for name in words & names.keys():
+                words.update(re.findall(r"\w+", str(names[name].value)))
+        return words & self.params.keys()
 
     def _way(self, params: Params, dtype: DType, threads: int, own: dict[str, Node]) -> Kernel:
         """`own` are the keys in which a variant departs from the kernel."""

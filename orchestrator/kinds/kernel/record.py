@@ -20,6 +20,7 @@ from orchestrator.devices.jobs import Contender, Oracle, Outcome
 from orchestrator.schema.base import Model
 from orchestrator.schema.errors import first_problem
 from orchestrator.schema.layout import Layout, file_name
+from orchestrator.schema.metrics import WithMetrics
 from orchestrator.schema.results import Check, Launch, Unchecked
 
 # Below this many clock steps in a timed stretch, reading the clock adds over 1%.
@@ -43,16 +44,13 @@ _TRESPASSES = {
 }
 
 
-class Timing(Model):
+class Timing(WithMetrics):
     calls: PositiveInt
     batch_ns: tuple[PositiveInt, ...] = Field(min_length=1)
     clock_step_ns: PositiveInt
     calls_per_restore: PositiveInt | None = None
     gauge: PositiveInt | None = None
     busy: bool = False
-    cycles: NonNegativeInt | None = None
-    instructions: NonNegativeInt | None = None
-    exact_instructions: PositiveInt | None = None
     spoiled: Literal["efficiency cores"] | None = None
 
 
@@ -67,7 +65,7 @@ class Fault(Model):
     """Of an element; for registers, a bit for each of `_CALLEE_SAVED`."""
     count: NonNegativeInt
     got: str
-    """Text, as are the next two, because a wrong value is often NaN."""
+    """This and the next two are text, because a wrong value is often NaN."""
     expected: str
     margin: str
 
@@ -99,26 +97,38 @@ class Record(Message):
         return self
 
 
+def oracle_of(layout: Layout, executable: Path, threads: int = 1) -> Oracle:
+    """Returns an executable as the one that gives the expected outputs and their margins."""
+    return Oracle(executable, 2 * len(layout.outputs) * (1 + len(layout.trials)), threads)
+
+
 def contender_of(
     layout: Layout,
     locate: Callable[[str], Path],
     executable: Path,
-    oracle: Path | None = None,
+    oracle: Oracle | None = None,
     threads: int = 1,
+    source: str | None = None,
 ) -> Contender:
-    """`locate` finds a data file by its hash."""
-    dumped = 2 * len(layout.outputs) * (1 + len(layout.trials))
+    """`locate` finds a data file by its hash. `source` names what gave the expected outputs."""
+    is_oracle = bool(oracle and (oracle.executable, oracle.threads) == (executable, threads))
+    if source is None and layout.has_reference:
+        source = "the reference"
+    elif source is None:
+        source = "opt0_llc0 on one thread" if threads > 1 else "opt0_llc0"
     return Contender(
         executable,
-        partial(_read, layout, executable == oracle, threads),
+        partial(_read, layout, is_oracle, threads, source),
         files={file_name(sha256): locate(sha256) for sha256 in layout.data},
-        oracle=Oracle(oracle, dumped, threads) if oracle else None,
+        oracle=oracle,
         threads=threads,
         can_be_metered=True,
     )
 
 
-def _read(layout: Layout, is_oracle: bool, threads: int, text: str, token: str) -> Outcome:
+def _read(
+    layout: Layout, is_oracle: bool, threads: int, source: str, text: str, token: str
+) -> Outcome:
     try:
         record = Record.model_validate_json(text)
     except ValidationError as error:
@@ -127,7 +137,7 @@ def _read(layout: Layout, is_oracle: bool, threads: int, text: str, token: str) 
     if record.token != token:
         return Outcome("invalid_output", "its JSON belongs to another run or launch.")
     if record.fault:
-        return _wrong_answer(record.fault, record.max_error, layout)
+        return _wrong_answer(record.fault, record.max_error, layout, source)
     if survey := record.survey:
         if survey.blank and survey.output >= len(layout.outputs):
             return _UNKNOWN_BUFFER
@@ -138,9 +148,11 @@ def _read(layout: Layout, is_oracle: bool, threads: int, text: str, token: str) 
         )
     if not (timing := record.timing):
         return Outcome("ok")
-    # The counters see one thread alone, and an emulator counts the others' waiting too.
-    counts = {"cycles", "instructions", "exact_instructions"} if threads > 1 else set()
-    launch = Launch(round=0, **timing.model_dump(include=Launch.model_fields.keys() - counts))
+    launch = Launch(
+        round=0,
+        metrics=timing.metrics_of_one_call(timing.calls * len(timing.batch_ns), threads),
+        **timing.model_dump(include=set(Launch.model_fields)),
+    )
     return Outcome("ok", None, tuple(_warnings(timing)), (launch,))
 
 
@@ -180,7 +192,7 @@ def _gaps(survey: Survey, layout: Layout) -> Iterator[str]:
         )
 
 
-def _wrong_answer(fault: Fault, max_error: float | None, layout: Layout) -> Outcome:
+def _wrong_answer(fault: Fault, max_error: float | None, layout: Layout, source: str) -> Outcome:
     if fault.kind == "registers":
         names = ", ".join(name for at, name in enumerate(_CALLEE_SAVED) if fault.index >> at & 1)
         message = f"changed {names}, which a function must restore. Save it, or name it a clobber."
@@ -191,19 +203,18 @@ def _wrong_answer(fault: Fault, max_error: float | None, layout: Layout) -> Outc
             " and ".join(layout.regions[fault.subject].members)
         )
     else:
-        message = _wrong_output(fault, layout)
+        message = _wrong_output(fault, layout, source)
     compared = fault.kind == "mismatch"
     return Outcome("wrong_answer", message, check=Check(max_error=max_error if compared else None))
 
 
-def _wrong_output(fault: Fault, layout: Layout) -> str:
+def _wrong_output(fault: Fault, layout: Layout, source: str) -> str:
     output = layout.outputs[fault.subject]
     if fault.kind == "no_result":
         return f"returned a null pointer for {output.name}."
     shape = output.shape
     place = [fault.index // prod(shape[axis + 1 :]) % size for axis, size in enumerate(shape)]
     element = f"{output.name}{place}" if shape else f"the {output.name} value"
-    source = "the reference" if layout.has_reference else "opt0_llc0"
     count = f"; {fault.count} of {prod(shape)} elements are wrong" if shape else ""
     unwritten = "nan" in fault.got.lower() and any(
         output.name in region.members and region.access == "write_only" for region in layout.regions

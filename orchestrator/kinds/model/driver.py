@@ -8,10 +8,9 @@ from pathlib import Path
 import numpy as np
 from onnx import helper
 
-from orchestrator.kinds.model.tensors import OUTPUTS
-from orchestrator.kinds.program.output import REPORT
+from orchestrator.kinds.model.tensors import OUTPUTS, Tensor
+from orchestrator.kinds.program.launch import REPORT
 from orchestrator.schema.build import Step, Target
-from orchestrator.schema.program import Tensor
 from orchestrator.toolchain.zig import compile_c
 
 C_FOLDER = Path(__file__).with_name("c")

@@ -12,12 +12,11 @@ from orchestrator.kinds.model.driver import EXECUTABLE, Engine
 from orchestrator.kinds.model.importing import refusal, with_weights_as_inputs
 from orchestrator.kinds.model.prepare.model import MODEL, WEIGHTS, Prepared, importable
 from orchestrator.kinds.model.prepare.weights import Place
-from orchestrator.kinds.model.tensors import OUTPUTS
-from orchestrator.kinds.program.output import REPORT
+from orchestrator.kinds.model.tensors import OUTPUTS, Tensor
+from orchestrator.kinds.program.launch import REPORT
 from orchestrator.networks.graph.operators import is_standard
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
-from orchestrator.schema.program import Tensor
 from orchestrator.toolchain.cache import cached, digest
 from orchestrator.toolchain.stages import run_stage
 

@@ -9,13 +9,47 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
-from orchestrator.devices.jobs import Outcome, Printed
-from orchestrator.kinds.program.output import REPORT, last_lines
+from orchestrator.devices.jobs import Contender, Outcome, Printed
+from orchestrator.kinds.program.launch import REPORT, contender_of, last_lines, with_process_metrics
+from orchestrator.kinds.program.models import Bundle
 from orchestrator.kinds.program.times import TimeError, of_google_benchmark
-from orchestrator.schema.program import Outputs, Tensor
+from orchestrator.schema.base import Model, Sha256
 from orchestrator.schema.results import Check
 
 OUTPUTS = "outputs.bin"
+
+
+class Tensor(Model):
+    """An input or output of a model."""
+
+    name: str
+    type: str
+    """As NumPy names it."""
+    shape: tuple[int, ...]
+    margin: float | None = None
+    """How far an output's elements may be from the expected ones. None if they are random."""
+
+
+class Outputs(Model):
+    """What a model must give. Its launch writes them one after another."""
+
+    tensors: tuple[Tensor, ...]
+    expected: Sha256
+
+
+class ModelBundle(Bundle):
+    outputs: Outputs
+    """They take the place of `timing` and `expect`."""
+
+    @property
+    def data(self) -> tuple[Sha256, ...]:
+        return tuple(dict.fromkeys([*super().data, self.outputs.expected]))
+
+
+def model_contender(bundle: ModelBundle, locate: Callable[[str], Path], threads: int) -> Contender:
+    """`locate` finds a file by its hash."""
+    reader = TensorReader(bundle.outputs, locate)
+    return contender_of(bundle, locate, threads, reader.streams, reader.read)
 
 
 class _Steps(BaseModel):
@@ -39,8 +73,8 @@ class TensorReader:
             step_ns = _Steps.model_validate_json(report).step_ns
         except (TimeError, ValidationError) as error:
             return Outcome("invalid_output", str(error))
-        whole = {"part": None, "cpu_ns": None, "peak_rss_bytes": ended.launches[0].peak_rss_bytes}
-        return replace(checked, launches=(launch.model_copy(update=whole | {"step_ns": step_ns}),))
+        launch = launch.model_copy(update={"part": None, "metrics": {}, "step_ns": step_ns})
+        return replace(checked, launches=(with_process_metrics(launch, ended.launches[0]),))
 
     def _compare(self, content: bytes) -> Outcome:
         expected, at, errors = self._expected.read_bytes(), 0, []

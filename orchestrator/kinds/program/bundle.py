@@ -1,55 +1,74 @@
-"""From a bundle to what the conductor runs. The script's grammar is in its c/stage.c."""
+"""A benchmark that runs as a process, in a working directory of its own files."""
 
-import re
-from collections.abc import Callable
-from functools import partial
+import hashlib
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from orchestrator.devices.hardware import Description
 from orchestrator.devices.jobs import Contender
-from orchestrator.kinds.model.tensors import TensorReader
-from orchestrator.kinds.program.output import REPORT, OutputReader, read_record
-from orchestrator.results.store.documents import read_document
-from orchestrator.results.store.objects import object_path
-from orchestrator.schema.layout import file_name
-from orchestrator.schema.program import Bundle
-from orchestrator.schema.results import CaseResult
-from orchestrator.toolchain.cache import cached_text
-
-# Rounds do the repeating. As a variable it gives way to the same flag in the user's `argv`.
-_MIN_TIME = ("env", "BENCHMARK_MIN_TIME", "0.05")
+from orchestrator.kinds.benchmark import Benchmark, Built, Recipe
+from orchestrator.kinds.program.models import Bundle
+from orchestrator.machine_code.models import HotLoop
+from orchestrator.results.store.objects import put_bytes, put_file
+from orchestrator.schema.build import Build, Code
+from orchestrator.schema.results import Artifacts
+from orchestrator.system.files import write_atomically
 
 
-def contender_of(bundle: Bundle, locate: Callable[[str], Path], threads: int) -> Contender:
-    """`locate` finds a file by its hash."""
-    words = [w for name, sha256 in bundle.files.items() for w in ("file", file_name(sha256), name)]
-    words += ["stdin", bundle.stdin] if bundle.stdin else []
-    words += [word for variable in bundle.env.items() for word in ("env", *variable)]
-    flags = []
-    if bundle.timing.kind == "google-benchmark":
-        words += _MIN_TIME
-        flags = [f"--benchmark_out=../{REPORT}", "--benchmark_out_format=json"]
-        if only := bundle.timing.only:
-            literal = re.sub(r"[][\\.^$|()*+?{}]", r"\\\g<0>", only)
-            flags.append(f"--benchmark_filter=^{literal}$")
-    words += ["run", f"./{bundle.executable}", *bundle.argv, *flags]
-    reader = (
-        TensorReader(bundle.outputs, locate) if bundle.outputs else OutputReader(bundle, locate)
-    )
-    return Contender(
-        cached_text("script", "".join(f"{word}\0" for word in words)),
-        read_record,
-        arguments=reader.streams,
-        files={file_name(sha256): locate(sha256) for sha256 in bundle.files.values()},
-        threads=threads,
-        read_output=reader.read,
-        judge=reader.judge if isinstance(reader, OutputReader) else None,
-        can_be_metered=bundle.timing.kind == "wall" and not bundle.outputs,
-    )
+@dataclass(eq=False, kw_only=True)
+class BundledBenchmark(Benchmark):
+    _made: dict[str, tuple[Bundle, Mapping[str, Path]]] = field(default_factory=dict, init=False)
+
+    def bundled(
+        self,
+        recipe: Recipe,
+        bundle: Bundle,
+        paths: Mapping[str, Path],
+        contender: Contender,
+        build: Build,
+    ) -> Built:
+        """Returns the build that a bundle stands for. `paths` has its files by their hashes."""
+        sha256 = hashlib.sha256(bundle.model_dump_json().encode()).hexdigest()
+        self._made[sha256] = bundle, paths
+        code = Code(sha256, bundle.files[bundle.executable], sha256)
+        return Built(
+            recipe, contender, build.model_copy(update={"object_sha256": sha256}), code, {}
+        )
+
+    def keep(self, built: Built, results: Path) -> Artifacts:
+        bundle, paths = self._made[built.build.object_sha256]
+        for sha256 in bundle.data:
+            put_file(results, paths[sha256])
+        return Artifacts(
+            executable=bundle.files[bundle.executable],
+            kernel=put_bytes(results, self.definition),
+            layout=put_bytes(results, bundle.model_dump_json().encode()),
+            assembly=None,
+        )
+
+    def write_out(self, built: Built, path: Path) -> Path:
+        bundle, paths = self._made[built.build.object_sha256]
+        for name, sha256 in bundle.files.items():
+            write_atomically(path / name, paths[sha256].read_bytes())
+            (path / name).chmod(0o755)
+        for name, source in built.stages.items():
+            write_atomically(path / "stages" / name, source.read_bytes())
+        return path / bundle.executable
+
+    def describe(self, built: Built) -> tuple[Description, HotLoop | None]:
+        return describe_bundle(self._made[built.build.object_sha256][0]), None
 
 
-def stored_program(results: Path, sha256: str, result: CaseResult) -> Contender:
-    """For the one benchmark of it that the result is of."""
-    bundle = read_document(object_path(results, sha256), Bundle)
-    timing = bundle.timing.model_copy(update={"only": result.part})
-    bundle = bundle.model_copy(update={"timing": timing})
-    return contender_of(bundle, partial(object_path, results), result.case.threads)
+def describe_bundle(bundle: Bundle) -> Description:
+    """Returns what a process is started with, as named facts."""
+    described = {
+        "argv": shlex.join(bundle.argv) or "none",
+        "stdin": bundle.stdin or "none",
+        "timing": bundle.timing.pattern or bundle.timing.kind,
+        "executable": bundle.files[bundle.executable][:10],
+    }
+    described |= {f"variable {name}": value for name, value in bundle.env.items()}
+    others = {name: sha256 for name, sha256 in bundle.files.items() if name != bundle.executable}
+    return described | {f"file {name}": sha256[:10] for name, sha256 in others.items()}

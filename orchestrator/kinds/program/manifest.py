@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+from orchestrator.kinds.program.models import UNITS_NS, Program, Stream, Timing
 from orchestrator.kinds.program.trees import build_files, files_under
-from orchestrator.schema.base import DType, Model, Params
+from orchestrator.schema.base import File, Model, Params
 from orchestrator.schema.build import ANY_PLATFORM, ByPlatform
 from orchestrator.schema.errors import suggest
 from orchestrator.schema.kernel import Source
-from orchestrator.schema.program import UNITS_NS, File, Program, Stream, Timing
 from orchestrator.system.executables import platform_of
 from orchestrator.workspace.kernels.files import file_at, filled, named_file
 from orchestrator.workspace.kernels.lookup import Found, name_of
@@ -60,7 +60,7 @@ class _Pattern(Model):
 class Executable:
     """A program with no manifest."""
 
-    dtypes, is_threaded = (None,), True
+    is_threaded = True
 
     def __init__(self, found: Found) -> None:
         at = Node("", found.path, 1)
@@ -73,13 +73,11 @@ class Executable:
             build_files={str(found.path): file_at(found.path, at)},
         )
 
-    def at(self, params: Params, dtype: DType | None, threads: int) -> Program:
+    def at(self, params: Params, threads: int) -> Program:
         return self._program.model_copy(update={"threads": threads})
 
 
 class ProgramManifest:
-    dtypes = (None,)
-
     def __init__(self, found: Found) -> None:
         self._found, self._root = found, read_document(found.path)
         self._file = file = validated(self._root, _File)
@@ -88,7 +86,7 @@ class ProgramManifest:
         self.space = Space(self._root.find("space"), read_axes(file.space, self.params), file.where)
         self.is_threaded = file.threads is not None
 
-    def at(self, params: Params, dtype: DType | None, threads: int) -> Program:
+    def at(self, params: Params, threads: int) -> Program:
         ways = {name: self._way(params, threads, own) for name, own in self._ways.items()}
         variants = read_variants(self._variants, Scope(params).word)
         program = self._way(params, threads, {})

@@ -1,52 +1,26 @@
-"""Reads a launch of a program: how it ended, whether it printed the right thing, and its times."""
+"""Reads a launch of a program: whether it printed the right thing, and its times."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from pydantic import NonNegativeInt, PositiveInt, ValidationError
-
-from orchestrator.devices.conductor.messages import Ending, Message
-from orchestrator.devices.conductor.outcomes import STATUS_NOT_STARTED, signal_name
-from orchestrator.devices.jobs import Outcome, Printed
+from orchestrator.devices.jobs import Contender, Outcome, Printed
 from orchestrator.kinds.program.expected import compared, without_times
+from orchestrator.kinds.program.launch import REPORT, contender_of, last_lines, with_process_metrics
+from orchestrator.kinds.program.models import Bundle, Stream
 from orchestrator.kinds.program.times import TimeError, by_pattern, of_google_benchmark
-from orchestrator.schema.errors import first_problem
-from orchestrator.schema.program import OUTPUT_LIMIT_BYTES, Bundle, Stream
+from orchestrator.schema.kernel import Tolerance
 from orchestrator.schema.results import Check, Launch
 
-REPORT = "report"
-_SHOWN_LINES, _SHOWN_WIDTH = 6, 200
+_TOLERANCE_ADVICE = "If rounding explains that, give a `tolerance`."
 
 
-class _Record(Message):
-    token: str
-    ending: Ending
-    code: int
-    calls: PositiveInt
-    batch_ns: tuple[PositiveInt]
-    cpu_ns: NonNegativeInt
-    peak_rss_bytes: NonNegativeInt
-
-
-def read_record(text: str, token: str) -> Outcome:
-    try:
-        record = _Record.model_validate_json(text)
-    except ValidationError as error:
-        return Outcome("invalid_output", f"bad JSON from the device ({first_problem(error)}).")
-    if record.token != token:
-        return Outcome("invalid_output", "its JSON belongs to another run or launch.")
-    if record.ending == "flooded":
-        limit = f"{OUTPUT_LIMIT_BYTES >> 20} MiB"
-        return Outcome("invalid_output", f"its output was cut at {limit}. Have it print less.")
-    if record.ending == "signalled":
-        return Outcome("crashed", f"killed by {signal_name(record.code)}.")
-    if record.code:
-        aside = " A library that it needs may be missing." * (record.code == STATUS_NOT_STARTED)
-        return Outcome("crashed", f"exited with status {record.code}.{aside}")
-    measured = record.model_dump(include=set(Launch.model_fields))
-    return Outcome("ok", launches=(Launch(round=0, **measured),))
+def program_contender(bundle: Bundle, locate: Callable[[str], Path], threads: int) -> Contender:
+    """`locate` finds a file by its hash."""
+    reader = OutputReader(bundle, locate)
+    contender = contender_of(bundle, locate, threads, reader.streams, reader.read)
+    return replace(contender, judge=reader.judge, can_be_metered=bundle.timing.kind == "wall")
 
 
 class OutputReader:
@@ -73,21 +47,21 @@ class OutputReader:
         check = Check(max_error=max(errors)) if errors else Check(unchecked="status_alone")
         return Outcome("ok", launches=launches, check=check)
 
-    def judge(self, own: Outcome, baseline: Outcome) -> Outcome:
-        """Every launch must give the checksum of the baseline's first."""
-        sums = {each.part: each.checksum for each in reversed(baseline.launches or own.launches)}
-        errors = []
-        for launch in own.launches:
-            if launch.checksum is not None and (right := sums.get(launch.part)) is not None:
-                fault, error = compared(launch.checksum, right, self._bundle.tolerance)
-                if fault:
-                    return _wrong_checksum(launch, right, own is baseline or not baseline.launches)
-                errors.append(error)
+    def judge(self, own: Outcome, other: Outcome, whose: str) -> Outcome:
+        """Holds every launch to the checksum of the other's first, or else of its own first."""
+        is_own = own is other or not other.launches
+        if is_own:
+            other, whose = own, "an earlier launch's"
+        fault, errors = _compare_checksums(other.launches, own.launches, self._bundle.tolerance)
+        if fault:
+            message = f"{fault[0]}, but {whose} is {fault[1]}. {_TOLERANCE_ADVICE}"
+            return Outcome("wrong_answer", message, check=Check())
         if not errors or self._expected:
             return own
-        is_own = own is baseline or not baseline.launches
-        check = Check(unchecked="own_checksum") if is_own else Check(max_error=max(errors))
-        return replace(own, check=check)
+        if not is_own:
+            return replace(own, check=Check(max_error=max(errors)))
+        is_checked = own.check and not own.check.unchecked
+        return own if is_checked else replace(own, check=Check(unchecked="own_checksum"))
 
     def _compare(self, stream: Stream, got: bytes) -> tuple[str | None, float]:
         both = got, self._expected[stream].read_bytes()
@@ -109,24 +83,32 @@ class OutputReader:
         only = self._timing.only
         if only is not None and not (found := [each for each in found if each.part == only]):
             raise TimeError(f"it reported no benchmark '{only}'. Name its folder to see them all.")
-        return tuple(e.model_copy(update={"peak_rss_bytes": whole.peak_rss_bytes}) for e in found)
+        return tuple(with_process_metrics(each, whole) for each in found)
 
 
-def _wrong_checksum(launch: Launch, right: str, is_own: bool) -> Outcome:
-    subject = f"the checksum of {launch.part}" if launch.part else "its checksum"
-    other = "an earlier launch's" if is_own else "the baseline's"
-    return Outcome(
-        "wrong_answer",
-        f"{subject} is {launch.checksum}, but {other} is {right}. If rounding explains that, "
-        "give a `tolerance`.",
-        check=Check(),
-    )
+def changed_checksum(
+    old: Sequence[Launch], new: Sequence[Launch], tolerance: Tolerance | None
+) -> str | None:
+    """Says how the checksums of a later run's launches differ from an earlier run's, if they do."""
+    if any(each.checksum for each in old) and not any(each.checksum for each in new):
+        return "It printed a checksum before and prints none now, so nothing checks its answer."
+    fault, _ = _compare_checksums(old, new, tolerance)
+    if not fault:
+        return None
+    return f"Its answer changed: {fault[0]}, and was {fault[1]}. {_TOLERANCE_ADVICE}"
 
 
-def last_lines(printed: Printed) -> str:
-    parts = []
-    for stream in ("stderr", "stdout"):
-        text = printed.get(stream, b"")[-4096:].decode(errors="replace")
-        if lines := [line[:_SHOWN_WIDTH] for line in text.splitlines() if line.strip()]:
-            parts += [f"\nIts {stream} ended with:", *(f"\n  {x}" for x in lines[-_SHOWN_LINES:])]
-    return "".join(parts)
+def _compare_checksums(
+    right: Sequence[Launch], launches: Sequence[Launch], tolerance: Tolerance | None
+) -> tuple[tuple[str, str] | None, list[float]]:
+    """Returns the first that differs, in words and with the right one, and the errors before it."""
+    expected = {each.part: each.checksum for each in reversed(right)}
+    errors: list[float] = []
+    for launch in launches:
+        if launch.checksum is not None and (checksum := expected.get(launch.part)) is not None:
+            fault, error = compared(launch.checksum, checksum, tolerance)
+            if fault:
+                subject = f"the checksum of {launch.part}" if launch.part else "its checksum"
+                return (f"{subject} is {launch.checksum}", checksum), errors
+            errors.append(error)
+    return None, errors

@@ -8,9 +8,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from orchestrator.kinds.program.models import UNITS_NS, Timing
 from orchestrator.schema.base import grouped
 from orchestrator.schema.errors import first_problem
-from orchestrator.schema.program import UNITS_NS, Timing
+from orchestrator.schema.metrics import CPU_TIME
 from orchestrator.schema.results import Launch, Status
 
 MAX_PARTS = 1000
@@ -62,7 +63,8 @@ def of_google_benchmark(report: bytes) -> list[Launch]:
         own = [each for each in own if each.aggregate_name is None] or own
         times = [each.real_time * UNITS_NS[each.time_unit] for each in own]
         cpu_ns = median(each.cpu_time * UNITS_NS[each.time_unit] for each in own)
-        launches.append(_launch(name, times).model_copy(update={"cpu_ns": max(cpu_ns, 0.0)}))
+        metrics = {CPU_TIME.name: max(cpu_ns, 0.0)}
+        launches.append(_launch(name, times).model_copy(update={"metrics": metrics}))
     return _checked(launches, "it ran no benchmark. Check its --benchmark_filter.")
 
 

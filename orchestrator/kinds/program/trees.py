@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from orchestrator.schema.program import File
+from orchestrator.schema.base import File
 from orchestrator.system.files import SEARCHES, TUNED_FILE
 from orchestrator.workspace.kernels.files import file_at
 from orchestrator.workspace.yaml.node import Node

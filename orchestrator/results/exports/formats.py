@@ -46,10 +46,11 @@ def export_runs(runs: Sequence[Run], format: str, listen: Listener = ignore) -> 
 
 
 def _name(row: Row) -> str:
-    """The same for a case in every export, since other tools follow it by name."""
+    """Returns a case's name, which stays the same since other tools follow it by that."""
     params = [f"{name}:{value}" for name, value in sorted(row.params.items())]
     parts = [row.device, row.kernel, *params, row.dtype or "program", row.variant, row.llvm]
-    parts += [f"threads:{row.threads}"] * (row.threads > 1)
+    if row.threads > 1:
+        parts.append(f"threads:{row.threads}")
     return "/".join(printable(part).replace("%", "%25").replace("/", "%2F") for part in parts)
 
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
-from orchestrator.results.store.migrations import STEPS
+from orchestrator.results.store.migrations import migrate
 from orchestrator.schema.base import Model
 from orchestrator.schema.errors import StoreError, first_problem
 from orchestrator.schema.events import Listener, Notice, ignore
@@ -61,10 +61,9 @@ def _of_another_release(
     path: Path, content: bytes, model: type[Document], listen: Listener
 ) -> Document:
     # What cannot be migrated is left for validation to describe.
-    with suppress(ValueError, LookupError, TypeError):
+    with suppress(ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError):
         parsed, known = from_json(content), model.model_fields["format_version"].default
-        while step := STEPS.get((model, parsed["format_version"])):
-            step(parsed)
+        migrate(model.__name__, parsed)
         if parsed["format_version"] > known:
             raise StoreError(
                 f"{path}: written by a newer orch (format {parsed['format_version']}; this one "

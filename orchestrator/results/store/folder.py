@@ -13,8 +13,9 @@ from typing import IO
 
 from orchestrator.results.store.documents import storing, write_document
 from orchestrator.schema.base import whole_if_it_is, with_params
+from orchestrator.schema.case import Case
 from orchestrator.schema.errors import InputError
-from orchestrator.schema.results import Case, CaseResult, DeviceRecord, RunInfo
+from orchestrator.schema.results import CaseResult, DeviceRecord, RunInfo
 
 INFO = "run.json"
 DEVICES = "devices"
@@ -49,7 +50,8 @@ class RunFolder:
             case.variant,
             case.llvm,
         ]
-        identity += [case.threads] * (case.threads > 1)
+        if case.threads > 1:
+            identity.append(case.threads)
         return self.path / CASES / _file_name(f"{case.device} {kernel} {case.variant}", identity)
 
     @contextmanager

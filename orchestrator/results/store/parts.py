@@ -9,12 +9,12 @@ from orchestrator.schema.results import CaseResult
 def in_parts(results: Sequence[CaseResult]) -> Iterator[CaseResult]:
     """A variant that failed did so in each benchmark that its device's other variants report."""
     parts: dict[object, dict[str | None, None]] = {}
-    for result in (each for each in results if each.case.dtype is None):
-        own = parts.setdefault((result.case.device, result.case.job), {})
+    for result in (each for each in results if any(launch.part for launch in each.launches)):
+        own = parts.setdefault((result.case.device, result.case.benchmark), {})
         own.update(dict.fromkeys(launch.part for launch in result.launches))
     for result in results:
-        known = parts.get((result.case.device, result.case.job))
-        if not known or [*known] == [None]:
+        known = parts.get((result.case.device, result.case.benchmark))
+        if not known:
             yield result
             continue
         launches = grouped(result.launches, lambda launch: launch.part)

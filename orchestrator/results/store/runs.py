@@ -15,14 +15,15 @@ from typing import get_args
 from orchestrator.display.tables import printable
 from orchestrator.results.store.documents import Document, read_document, storing
 from orchestrator.results.store.folder import CASES, DEVICES, INFO, RunFolder
+from orchestrator.results.store.migrations import with_planned_kind
 from orchestrator.results.store.parts import in_parts
 from orchestrator.schema.base import grouped
+from orchestrator.schema.case import Case
 from orchestrator.schema.errors import InputError, StoreError
 from orchestrator.schema.events import Listener, Notice, ignore
 from orchestrator.schema.request import Subject
 from orchestrator.schema.results import (
     RUN_ID_TIME,
-    Case,
     CaseResult,
     DeviceRecord,
     Run,
@@ -31,7 +32,6 @@ from orchestrator.schema.results import (
     new_run_id,
     not_before,
 )
-from orchestrator.schema.roofline import UNKNOWN_WORKLOAD
 
 _RUN_ID = re.compile(r"\d{8}-\d{6}-\d{6}-[0-9a-f]{6}")
 UNDATED = "-"
@@ -161,15 +161,19 @@ def read_run(path: Path, listen: Listener = ignore) -> Run:
             message=damage or absence,
             emulated=case.device in devices and devices[case.device].emulated,
             finished_at=info.started_at,
-            workload=UNKNOWN_WORKLOAD,
+            workload=None,
         )
 
-    planned = {case.key: stored.get(case.key) or stand_in(case) for case in info.planned}
+    planned = {
+        case.key: with_planned_kind(stored.get(case.key) or stand_in(case), case)
+        for case in info.planned
+    }
+    unplanned = [result for key, result in stored.items() if key not in planned]
     return Run(
         info=info,
         devices=devices,
         members=tuple(record for record in records if record.member),
-        results=tuple(in_parts([*(planned | stored).values()])),
+        results=tuple(in_parts([*planned.values(), *unplanned])),
         path=path,
         unknown=frozenset(planned.keys() - stored.keys()),
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from orchestrator.display.tables import Cell, render_json, render_table, render_text
 from orchestrator.display.units import counted
 from orchestrator.schema.base import params_text
-from orchestrator.schema.results import Case
+from orchestrator.schema.case import Case
 
 CASE_HEADERS = ("device", "kernel", "params", "dtype", "variant", "llvm")
 

@@ -20,6 +20,7 @@ from orchestrator.results.tables.summary import render_summary
 from orchestrator.results.tables.sweeps import best_of, render_sweeps
 from orchestrator.results.warnings import VARYING_COUNT
 from orchestrator.schema.base import grouped, params_text, with_params
+from orchestrator.schema.metrics import EXACT_INSTRUCTIONS, METRICS, TIME
 from orchestrator.schema.results import Run
 from orchestrator.schema.variant import PREBUILT
 
@@ -27,10 +28,13 @@ _LAST = (
     "message", "warnings", "same_code_as", "built_for", "notes", "checked", "max_error",
     "instructions_ratio", "llvm_instructions_ratio", "ordinary_stores_ns", "busy_rounds",
     "threads", "scaling", "scaling_low", "scaling_high", "scaling_baseline", "cpu_ns",
-    "peak_rss_bytes", "member", "joules", "meter",
+    "peak_rss_bytes", "member", "joules", "meter", "kind",
 )  # fmt: skip
-_FIRST = [name for name in Row.model_fields if name not in ("cautions", "roofline", *_LAST)]
-_COLUMNS = (*_FIRST, *Roofline.model_fields, *_LAST)
+_NO_COLUMN = ("cautions", "roofline", "tunables", "metrics")
+_FIRST = [name for name in Row.model_fields if name not in (*_NO_COLUMN, *_LAST)]
+# The time and the exact count are there under the names `median_ns` and `instructions`.
+_METRICS = [name for name, each in METRICS.items() if each not in (TIME, EXACT_INSTRUCTIONS)]
+_COLUMNS = tuple(dict.fromkeys([*_FIRST, *Roofline.model_fields, *_LAST, *_METRICS]))
 
 
 def render_runs(runs: Sequence[Run], format: str, baseline: str | None = None) -> str:
@@ -60,7 +64,7 @@ def render_rows(rows: Sequence[Row], format: str) -> str:
     footnotes = Footnotes()
     parts = render_summary(rows, format) if is_suite(rows) else []
     for kernel in grouped(rows, lambda row: row.kernel).values():
-        for block in grouped(kernel, lambda row: row.job).values():
+        for block in grouped(kernel, lambda row: row.benchmark).values():
             parts += render_block(block, baseline, footnotes, format)
         parts += render_scaling(kernel, format)
         parts += render_sweeps(best_of(kernel), format)
@@ -72,13 +76,13 @@ def _legend(rows: Sequence[Row], baseline: str, format: str) -> list[str]:
     timed = [row for row in rows if row.median_ns]
     run_ids = sorted({row.run_id for row in rows})
     lines = []
-    if any(not (row.emulated or row.dtype) for row in timed):
+    if any(not (row.emulated or row.has_workload) for row in timed):
         lines.append(
             "A program's time: the median over launches, of its wall time or of what it reports; "
             f"± bounds its 95% interval. Speed-up: over {baseline}, paired by round."
         )
     lines += energy_legend(timed)
-    timed = [row for row in timed if row.dtype]
+    timed = [row for row in timed if row.has_workload]
     if any(not row.emulated for row in timed):
         lines.append(
             "Time: the median for one call; ± bounds its 95% interval. Speed-up: over "
@@ -129,7 +133,7 @@ def _varies(row: Row) -> bool:
 
 def flattened(row: Row) -> dict[str, Cell]:
     """The columns of the CSV."""
-    flat = dict(row) | dict(row.roofline or {})
+    flat = row.metrics | dict(row) | dict(row.roofline or {})
     flat |= {"params": params_text(row.params), "warnings": " | ".join(row.warnings)}
     flat["notes"] = " | ".join(row.notes)
     return {name: flat.get(name) for name in _COLUMNS}
@@ -161,7 +165,7 @@ def _title(rows: list[Row], llvms: list[str]) -> str:
     first = rows[0]
     is_built = any(row.built_for != "unknown" and row.variant != PREBUILT.name for row in rows)
     facts = [
-        first.dtype or "program",
+        first.dtype or first.kind,
         size and units.size(size),
         first.threads > 1 and f"{first.threads} threads",
         is_built and f"LLVM {' and '.join(llvms)}",
@@ -179,7 +183,8 @@ def _panel(rows: list[Row], baseline: str, footnotes: Footnotes, name_llvm: bool
     marks = {v: footnotes.marks(n for n in each if n not in shared) for v, each in notes.items()}
 
     emulated = any(row.emulated for row in rows)
-    by_header = (_columns if rows[0].dtype else _program_columns)(timed, emulated)
+    has_workload = any(row.has_workload for row in timed) if timed else bool(rows[0].dtype)
+    by_header = (_columns if has_workload else _program_columns)(timed, emulated)
     *figures, last = by_header.values()
     columns = [*figures, _joined(last, [marks[row.variant] for row in timed])]
     cells = {row.variant: line for row, *line in zip(timed, *columns, strict=True)}
@@ -194,7 +199,7 @@ def _panel(rows: list[Row], baseline: str, footnotes: Footnotes, name_llvm: bool
         headers=tuple(by_header),
         rows={r.variant: cells.get(r.variant) or _failure(r, marks[r.variant]) for r in rows},
         right=[at for at, name in enumerate(by_header) if name not in ("SIMD", "output")],
-        footer=_predictions(timed) if rows[0].dtype else (),
+        footer=_predictions(timed) if has_workload else (),
     )
 
 

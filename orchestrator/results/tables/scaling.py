@@ -12,7 +12,9 @@ from orchestrator.schema.base import grouped, kernel_label
 def render_scaling(rows: Sequence[Row], format: str) -> list[str]:
     """Of one kernel's rows: a table for each size that was measured on several counts."""
     parts, name_llvm = [], len({row.llvm for row in rows}) > 1
-    for size in grouped((row for row in rows if row.scaling), lambda row: row.job[:3]).values():
+    for size in grouped(
+        (row for row in rows if row.scaling), lambda row: row.benchmark[:3]
+    ).values():
         first = size[0]
         label = kernel_label(first.kernel, first.params, first.dtype)
         fewest = units.counted(first.scaling_baseline or 1, "thread")
@@ -25,7 +27,7 @@ def render_scaling(rows: Sequence[Row], format: str) -> list[str]:
 
 def _panel(column: list[Row], name_llvm: bool) -> Panel:
     first = column[0]
-    headers = ("scaling", "of roof") if first.dtype else ("scaling",)
+    headers = ("scaling", "of roof") if first.has_workload else ("scaling",)
 
     def cells(row: Row) -> list[str]:
         margin = units.whole_margin(row.scaling, row.scaling_low, row.scaling_high)

@@ -9,6 +9,7 @@ from orchestrator.display.tables import render_heading
 from orchestrator.results.models import Row
 from orchestrator.results.statistics import overlap
 from orchestrator.schema.base import DType, Estimate, Model, Params, grouped, with_params
+from orchestrator.schema.case import Case
 
 
 class Best(Model):
@@ -66,7 +67,7 @@ def _best(
     assert winner.median_ns
     calls_per_s = 1e9 / winner.median_ns
     return Best(
-        **dict(winner.case),
+        **winner.model_dump(include=Case.model_fields.keys() & Best.model_fields.keys()),
         by=by,
         among=tuple(row.params for row in among),
         median_ns=winner.median_ns,

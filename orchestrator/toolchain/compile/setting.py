@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Protocol
 
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import UnsupportedBuildError
@@ -10,7 +11,16 @@ from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.compile.compilers import Compiler, compiler_for
 from orchestrator.toolchain.cpus import known_cpus, triple_of, with_cpu, with_required
 from orchestrator.toolchain.llvm import Llvm, is_at_least
-from orchestrator.workspace.variants import Subject
+
+
+class Subject(Protocol):
+    """A kernel or a program, as far as compiling goes."""
+
+    @property
+    def flags(self) -> Flags: ...
+
+    @property
+    def macros(self) -> dict[str, str]: ...
 
 
 @dataclass(frozen=True)

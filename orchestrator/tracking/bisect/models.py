@@ -4,7 +4,7 @@ from typing import Literal
 
 from orchestrator.devices.hardware import Difference
 from orchestrator.schema.base import Model
-from orchestrator.schema.results import Case
+from orchestrator.schema.case import Case
 
 State = Literal["fast", "slow", "skipped"]
 
@@ -16,10 +16,10 @@ class Suspect(Model):
     """A commit's subject, or a toolchain's version."""
 
 
-class Trial(Suspect):
+class Attempt(Suspect):
     state: State
     ratio: float | None = None
-    """Its time over the good build's."""
+    """Its time, or its count, over the good build's."""
     ratio_low: float | None = None
     ratio_high: float | None = None
     rounds: int = 0
@@ -32,6 +32,8 @@ class Trial(Suspect):
 class Bisection(Model):
     case: Case
     """As built at the good end."""
+    metric: str = "time"
+    """The name of the one that was judged."""
     good: Suspect
     good_built_for: str
     notes: tuple[str, ...] = ()
@@ -41,7 +43,7 @@ class Bisection(Model):
     first_slow: Suspect | None = None
     candidates: tuple[Suspect, ...] = ()
     """Those that may be the first slow one, oldest first."""
-    trials: tuple[Trial, ...]
+    trials: tuple[Attempt, ...]
     """In the order tried, which starts with the bad end."""
     build_changes: tuple[Difference, ...] = ()
     """From the good build to the earliest that is known to be slow, as is `loop_diff`."""

@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from orchestrator.devices.jobs import Limits
 from orchestrator.devices.lab import first_to_answer
 from orchestrator.devices.visit import Visit
 from orchestrator.kinds.benchmark import Benchmark, Built
+from orchestrator.kinds.registry import kind_of
 from orchestrator.runner.plan import Plan, make_plan
 from orchestrator.schema.errors import BuildError, DeviceError, InputError
 from orchestrator.schema.events import Listener
@@ -17,9 +19,9 @@ from orchestrator.system.macos import staying_awake
 from orchestrator.system.operation import operation
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.llvm import open_llvms
+from orchestrator.tracking.bisect.bisector import Bisector
 from orchestrator.tracking.bisect.models import Bisection, Suspect
 from orchestrator.tracking.bisect.repository import Repository
-from orchestrator.tracking.bisect.trials import Trials
 from orchestrator.tracking.compare.rerun import Rules
 from orchestrator.workspace.inventory.load import inventory_of
 from orchestrator.workspace.kernels.lookup import ALL, find_one
@@ -54,12 +56,14 @@ def _bisect_commits(
     names = request.kernels or inventory.kernels
     if len(names) != 1 or names[0] == ALL:
         raise InputError("Bisect follows one kernel. Name its folder with -k.")
-    manifest, part = find_one(names[0], Path())
+    manifest, part = found = find_one(names[0], Path())
+    if not manifest.is_absolute():
+        raise InputError(f"{manifest} has no commits. Give -k a file that is kept in git.")
     repository = Repository.around(manifest)
     good = repository.commit(good_ref)
     suspects, parents = repository.between(good, repository.commit(bad_ref))
     open_llvms(request.llvm, listen)  # A mistake in --llvm is no commit's fault.
-    with _bench(inventory, rules, listen) as visit:
+    with _visit(inventory, rules.limits(kind_of(found).timeout_s), listen) as visit:
 
         def build(commit: Suspect) -> Built:
             with repository.files_at(commit) as tree:
@@ -78,11 +82,11 @@ def _bisect_commits(
                 except (InputError, BuildError) as error:
                     raise BuildError(str(error).replace(f"{tree}/", "")) from None
 
-        return Trials(good, suspects, build, visit, rules, listen).search(parents)
+        return Bisector(good, suspects, build, visit, rules, listen).search(parents)
 
 
 def _without_folder(built: Built, tree: Path) -> Built:
-    """Each commit has a folder of its own, in whose name the same warning would differ."""
+    """Takes a commit's folder out of its warnings, which would else differ for each commit."""
     notes = tuple(note.replace(f"{tree}/", "") for note in built.build.notes)
     return replace(built, build=built.build.model_copy(update={"notes": notes}))
 
@@ -90,7 +94,7 @@ def _without_folder(built: Built, tree: Path) -> Built:
 def _bisect_llvms(request: Request, rules: Rules, listen: Listener) -> Bisection:
     plan = make_plan(request, listen)
     benchmark = _only_benchmark(plan)
-    with _bench(plan.inventory, rules, listen) as visit:
+    with _visit(plan.inventory, rules.limits(plan.timeout_s), listen) as visit:
         llvms = open_llvms(request.llvm, listen)
         target = settle_cpu(visit.record.target, llvms)
         recipes = {
@@ -103,7 +107,7 @@ def _bisect_llvms(request: Request, rules: Rules, listen: Listener) -> Bisection
 
         good, *suspects = recipes
         parents = [[number - 1] if number else [] for number in range(len(suspects))]
-        return Trials(good, suspects, build, visit, rules, listen).search(parents)
+        return Bisector(good, suspects, build, visit, rules, listen).search(parents)
 
 
 def _only_benchmark(plan: Plan) -> Benchmark:
@@ -116,25 +120,18 @@ def _only_benchmark(plan: Plan) -> Benchmark:
 
 
 @contextmanager
-def _bench(inventory: Inventory, rules: Rules, listen: Listener) -> Iterator[Visit]:
-    """One connection serves the whole search."""
+def _visit(inventory: Inventory, limits: Limits, listen: Listener) -> Iterator[Visit]:
+    """Connects to the one device, once for the whole search."""
     if len(inventory.devices) != 1:
         names = ", ".join(device.name for device in inventory.devices) or "none is configured"
         raise InputError(f"Bisect runs on one device. Choose it with -d: {names}.")
     (device,) = inventory.devices
-    emulated = InputError(
-        f"{device.name} is emulated, so its times get no verdict. Choose another."
-    )
-    if device.transport == "qemu":
-        raise emulated
     try:
         with (
             staying_awake(),
             operation(),
-            first_to_answer(device, "bisect", rules.limits, listen) as visit,
+            first_to_answer(device, "bisect", limits, listen) as visit,
         ):
-            if visit.record.emulated:
-                raise emulated
             yield visit
     except DeviceError as error:
         raise DeviceError(f"{device.name}: {error}") from None

@@ -3,6 +3,7 @@
 import re
 
 from orchestrator.display import tables
+from orchestrator.schema.metrics import METRICS
 from orchestrator.tracking.bisect.models import Bisection, Suspect
 from orchestrator.tracking.compare.table import ratio_cells, render_causes
 
@@ -28,7 +29,10 @@ def render_bisection(found: Bisection, format: str) -> str:
     parts = [
         tables.render_heading(f"{found.case.label}, against {_named(found.good)}", format),
         tables.render_table(
-            ("tried", "", "time", "interval", "result"), cells, format, right=(2, 3)
+            ("tried", "", METRICS[found.metric].title, "interval", "result"),
+            cells,
+            format,
+            right=(2, 3),
         ),
         notes.render(format),
         tables.render_notes([_cpus(found), *found.notes], format),

@@ -1,15 +1,18 @@
 """Which case of one run stands against which of another, and when none may."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from orchestrator.devices.hardware import hardware_of, unlike_hardware
-from orchestrator.results.statistics import exact_count
+from orchestrator.kinds.kind import Kind, Stored
+from orchestrator.kinds.registry import kind_named
+from orchestrator.results.statistics import exact_count, judged_metric
 from orchestrator.results.store.parts import as_part
 from orchestrator.schema.base import grouped, params_text
+from orchestrator.schema.case import Case, does_same_job
 from orchestrator.schema.errors import InputError
-from orchestrator.schema.results import Case, CaseResult, DeviceRecord, Run
+from orchestrator.schema.metrics import Metric
+from orchestrator.schema.results import CaseResult, DeviceRecord, Run
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,21 @@ class Side:
         return self.result.is_timed and not self.doubt
 
     @property
+    def metric(self) -> Metric | None:
+        """What its device lets it be judged by."""
+        return judged_metric(self.result) if self.is_timed else None
+
+    @property
     def instructions(self) -> int | None:
         return exact_count(self.result.launches) if self.is_timed else None
+
+    @property
+    def kind(self) -> Kind:
+        return kind_named(self.result.case.kind)
+
+    def stored(self) -> Stored:
+        """Returns it for its kind to restore. Raises StoreError if its run kept nothing of it."""
+        return Stored.of(self.run, self.result)
 
     @property
     def doubt(self) -> str | None:
@@ -41,19 +57,22 @@ class Pair:
 
     @property
     def is_identical(self) -> bool:
-        old, new = self.old.result.build, self.new.result.build
-        return bool(old and new and old.object_sha256 == new.object_sha256)
+        return self.old.result.code is not None and self.old.result.code == self.new.result.code
 
     @property
     def boards(self) -> tuple[str | None, str | None]:
         return self.old.result.member, self.new.result.member
 
     @property
-    def code(self) -> Hashable:
-        """Equal for variants of one kernel that had the same code as each other on both sides."""
-        old, new, case = self.old.result.artifacts, self.new.result.artifacts, self.new.result.case
-        variant = (old.code, new.code) if old and new else case.variant
-        return self.old.run.info.run_id, case.model_copy(update={"variant": ""}).key, variant
+    def launch_key(self) -> Hashable:
+        """Equal for pairs that the same launches serve.
+
+        Those are variants with the same code on both sides, and the names that a program reports.
+        """
+        old, new = self.old.result, self.new.result
+        code = (old.code, new.code) if old.artifacts and new.artifacts else new.case.variant
+        benchmark = new.planned_case.model_copy(update={"variant": ""}).key
+        return self.old.run.info.run_id, benchmark, code
 
 
 Match = tuple[Side | None, Side | None]
@@ -74,34 +93,62 @@ def sides_of(run: Run) -> list[Side]:
     return [Side(run, result) for result in run.results]
 
 
-def without_llvm(case: Case) -> tuple[object, ...]:
-    return case.key[:-1]
-
-
 def match_cases(old: Sequence[Side], new: Sequence[Side]) -> list[Match]:
-    """A case built by one toolchain on each side is the same case, whatever they are called."""
+    """Pairs each new case with the old one that does its job, and lists the rest alone.
+
+    A case keeps its like if it has one. Otherwise the toolchain's name and the tunables may
+    differ, as long as that leaves one case on each side.
+    """
     old, new = _in_parts_of(old, new), _in_parts_of(new, old)
-    counts = [Counter(without_llvm(side.result.case) for side in sides) for sides in (old, new)]
+    old_by_key = {side.result.case.key: side for side in old}
+    olds, news = (grouped(sides, lambda side: side.result.case.family) for sides in (old, new))
 
-    def identity(side: Side) -> tuple[object, ...]:
-        loose = without_llvm(side.result.case)
-        return loose if counts[0][loose] == counts[1][loose] == 1 else side.result.case.key
+    def only_counterpart(side: Side) -> Side | None:
+        case = side.result.case
+        alike = [
+            each for each in olds.get(case.family, ()) if does_same_job(each.result.case, case)
+        ]
+        own_llvm = [each for each in alike if each.result.case.llvm == case.llvm]
+        if len(own_llvm or alike) != 1:
+            return None
+        (found,) = own_llvm or alike
+        rivals = [
+            each
+            for each in news[case.family]
+            if does_same_job(found.result.case, each.result.case)
+            and (each.result.case.llvm == case.llvm or not own_llvm)
+        ]
+        return found if len(rivals) == 1 else None
 
-    left = {identity(side): side for side in old}
-    matches: list[Match] = [(left.pop(identity(side), None), side) for side in new]
-    return [*matches, *((side, None) for side in left.values())]
+    matches: list[Match] = [
+        (old_by_key.get(side.result.case.key) or only_counterpart(side), side) for side in new
+    ]
+    taken = {before.result.case.key for before, _ in matches if before}
+    return [*matches, *((side, None) for key, side in old_by_key.items() if key not in taken)]
 
 
 def _in_parts_of(sides: Sequence[Side], others: Sequence[Side]) -> list[Side]:
-    """A program that failed as a whole did so in each benchmark that the other run has of it."""
-    reported = (side.result for side in others if side.result.part)
-    parts = grouped(reported, lambda result: without_llvm(result.planned_case))
+    return in_known_parts(sides, [side.result.case for side in others if side.result.part])
+
+
+def in_known_parts(sides: Sequence[Side], known: Iterable[Case]) -> list[Side]:
+    """Makes a program that failed as a whole fail in each of its benchmarks among `known`."""
+    reported = grouped((case for case in known if "/" in case.kernel), _program_of)
     spread = []
     for side in sides:
-        known = () if side.result.is_timed else parts.get(without_llvm(side.result.case), ())
-        names = dict.fromkeys(each.part for each in known)
+        whole = side.result.case
+        cases = () if side.result.is_timed else reported.get(whole.kernel, ())
+        names = dict.fromkeys(
+            case.kernel.partition("/")[2]
+            for case in cases
+            if does_same_job(case.model_copy(update={"kernel": whole.kernel}), whole)
+        )
         spread += [Side(side.run, as_part(side.result, name)) for name in names] or [side]
     return spread
+
+
+def _program_of(case: Case) -> str:
+    return case.kernel.partition("/")[0]
 
 
 def refuse_unlike(old: Run, new: Run, matches: Sequence[Match]) -> None:

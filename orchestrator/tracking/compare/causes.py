@@ -6,10 +6,9 @@ from contextlib import suppress
 from statistics import median
 
 from orchestrator.devices.hardware import Description, Difference, differences
-from orchestrator.kinds.kernel.benchmark import stored_code
 from orchestrator.machine_code.models import HotLoop
-from orchestrator.machine_code.reading import hot_loop
 from orchestrator.results.descriptions import describe_build, describe_device, readings
+from orchestrator.schema.base import Params
 from orchestrator.schema.errors import BuildError, StoreError
 from orchestrator.tracking.compare.cases import Side
 
@@ -22,9 +21,13 @@ _READINGS = {
 
 
 def build_differences(old: Description, new: Description) -> tuple[Difference, ...]:
-    """Flags are cut down to those that differ, and what another difference implies is left out."""
+    """Lists what differs between two builds, without what another difference implies."""
     found = {key: (before, after) for key, before, after in differences(old, new)}
-    for key, implied in (("LLVM", "LLVM's tools"), ("vector width", "vectorised")):
+    for key, implied in (
+        ("LLVM", "LLVM's tools"),
+        ("vector width", "vectorised"),
+        ("source", "executable"),
+    ):
         if key in found:
             found.pop(implied, None)
     return tuple(
@@ -58,16 +61,20 @@ def _own_flags(old: str, new: str) -> tuple[str, str]:
 
 
 def describe_stored(side: Side) -> tuple[Description, HotLoop | None]:
-    """As far as its files are still there."""
-    build, git = side.result.build, side.run.info.git
-    commit = {"commit": git.commit[:10] + (" with edits" if git.dirty else "")} if git else {}
-    if build is None:
-        return commit, None
-    signature = loop = None
-    if side.result.artifacts:
-        with suppress(StoreError, BuildError):
-            kernel, kernel_object = stored_code(side.run.home, side.result.artifacts, build)
-            signature = kernel.signature
-            loop = hot_loop(kernel_object, build, signature)
-    llvm = side.run.info.toolchain(side.result.case.llvm)
-    return commit | describe_build(build, llvm, loop, signature), loop
+    """Returns a stored case's build as named facts, and its hot loop, as far as they are kept."""
+    result, git = side.result, side.run.info.git
+    described = describe_params(result.case.params)
+    if git:
+        described["commit"] = git.commit[:10] + (" with edits" if git.dirty else "")
+    if result.build is None:
+        return described, None
+    own: Description = {}
+    loop = None
+    with suppress(StoreError, BuildError):
+        own, loop = side.kind.describe(side.stored())
+    llvm = side.run.info.toolchain(result.case.llvm)
+    return described | describe_build(result.build, llvm, loop) | own, loop
+
+
+def describe_params(params: Params) -> Description:
+    return {f"param {name}": str(value) for name, value in params.items()}

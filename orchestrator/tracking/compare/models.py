@@ -2,12 +2,16 @@
 
 from typing import Literal
 
+from pydantic import AwareDatetime
+
 from orchestrator.devices.hardware import Difference
-from orchestrator.schema.results import Case, Status
+from orchestrator.schema.case import Case
+from orchestrator.schema.metrics import METRICS, TIME
+from orchestrator.schema.results import Status
 
 Verdict = Literal["regression", "improvement", "unchanged", "drift", "undecided"]
 Basis = Literal["rerun", "stored", "identical", "instructions"]
-"""Paired rounds run just now, the two runs' own samples, equal kernel objects, or exact counts."""
+"""Paired rounds run just now, the two runs' own samples, the same code, or exact counts."""
 Presence = Literal["both", "new", "gone", "newly_failing", "failing", "fixed", "unknown"]
 """Only `both` has a time on either side. `unknown`: a side's files are missing or damaged."""
 
@@ -48,13 +52,31 @@ class Change(Case):
     loop_diff: tuple[str, ...] = ()
     """The hot loop as a unified diff's lines, with no file header. Empty if it is the same."""
 
+    metric: str | None = None
+    """The name of the one that it is judged by."""
+    outputs_differ: bool = False
+    """Whether it no longer computes what it did. `reason` says how."""
+    alarm: bool = False
+    """Whether this row makes the exit status other than 0."""
+    since_run_id: str | None = None
+    """In a night, the first of the nights in a row that had this alarm. `since` is its start."""
+    since: AwareDatetime | None = None
+
     @property
     def quantity(self) -> str:
-        return "instructions" if self.emulated else "time"
+        """What a sentence calls the thing that changed."""
+        return METRICS.get(self.metric or "", TIME).title
 
     @property
     def needs_attention(self) -> bool:
-        return self.verdict in ("regression", "undecided") or self.presence in (
-            "newly_failing",
-            "unknown",
-        )
+        return self.alarm or self.verdict == "undecided"
+
+    @property
+    def is_missing(self) -> bool:
+        """Whether the new run did not try to measure it."""
+        return self.presence == "gone" or self.status == "skipped"
+
+    def with_reason(self, sentence: str, **changes: object) -> "Change":
+        """Returns it with one more sentence in its `reason`, and with `changes` to its fields."""
+        reason = f"{self.reason} {sentence}" if self.reason else sentence
+        return self.model_copy(update={"reason": reason, **changes})

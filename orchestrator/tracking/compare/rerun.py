@@ -1,35 +1,44 @@
-"""Old against new, now, in paired rounds: sampled in growing helpings until each is decided."""
+"""Old against new, now, in paired rounds: sampled in growing batches until each is decided."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Literal
 
 from orchestrator.devices.jobs import Contender, Limits, Outcome, Sampling, Series, SeriesResult
 from orchestrator.devices.visit import Visit
 from orchestrator.display.units import listed
-from orchestrator.results.statistics import paired_launches
-from orchestrator.schema.base import Estimate
+from orchestrator.results.statistics import estimate_of, paired_launches
+from orchestrator.schema.base import Estimate, grouped
 from orchestrator.schema.errors import InputError
+from orchestrator.schema.metrics import EXACT_INSTRUCTIONS
+from orchestrator.schema.results import Launch
 from orchestrator.tracking.compare import verdicts
 from orchestrator.tracking.compare.models import Verdict
 
-# Shares of the budget. Each helping doubles what was sampled before it.
-_HELPINGS = (1 / 32, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2)
+# Each batch's share of the budget. It doubles what was sampled before it.
+_BATCHES = (1 / 32, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2)
 
 
 @dataclass(frozen=True)
 class Rules:
     threshold: float = 0.03
     budget_s: float = 8.0
-    """The most sampling time for each side of a case."""
-    limits: Limits = field(default_factory=Limits)
+    """The most sampling time for each side of a rerun."""
+    timeout_s: float | None = None
+    """The user's limit for one launch."""
+
+    def limits(self, usual_timeout_s: float) -> Limits:
+        return Limits.from_timeout(self.timeout_s or usual_timeout_s)
 
 
 @dataclass(frozen=True)
-class Mishap:
-    culprit: str
-    """`old`, `new` or `device`; `files` if the sides could not be put together."""
+class Failure:
+    """Why a rerun has no verdict."""
+
+    culprit: Literal["old", "new", "device", "files"]
+    """`files` if the sides could not be put together."""
     outcome: Outcome
 
     @property
@@ -38,74 +47,121 @@ class Mishap:
 
 
 @dataclass
-class Duel:
-    """One case's two sides, and what has been learnt of them so far."""
+class Evidence:
+    """What a rerun has shown so far of one case."""
 
-    label: str
-    sides: tuple[Contender, ...] = ()
-    """Old and new."""
     ratios: list[float] = field(default_factory=list)
     verdict: Verdict = "undecided"
     ratio: Estimate | None = None
-    mishap: Mishap | None = None
+
+
+@dataclass
+class Rerun:
+    """An old and a new build in paired rounds. One rerun serves every name that they report."""
+
+    label: str
+    parts: Sequence[str | None] = ()
+    """The reported names to judge. Empty stands for the only one, whatever it is called."""
+    sides: tuple[Contender, ...] = ()
+    """Old and new."""
+    evidence: dict[str | None, Evidence] = field(default_factory=dict)
+    failure: Failure | None = None
     member: str | None = None
-    is_over: bool = False
+    is_decided: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        return not (self.is_decided or self.failure)
 
 
-def settle(visit: Visit, duels: Sequence[Duel], cases: int, rules: Rules) -> None:
-    """Under one taking of the lock. `cases` verdicts share the risk of a false one."""
-    for duel in duels:
-        if not duel.is_over:  # Another board of its pool may have begun it.
-            duel.ratios, duel.member = [], visit.device.member
+def settle(visit: Visit, reruns: Sequence[Rerun], cases: int, rules: Rules) -> None:
+    """Samples until each rerun is decided or has failed, under one taking of the device's lock.
 
-    def deliver(duel: Duel, is_last: bool, result: SeriesResult) -> None:
-        _take(duel, result)
-        if duel.mishap is None:
-            duel.ratio = verdicts.running_interval(duel.ratios, cases)
-            duel.verdict = (verdicts.final_verdict if is_last else verdicts.clear_verdict)(
-                duel.ratio, rules.threshold
-            )
-            duel.is_over = is_last or duel.verdict != "undecided"
-
-    for number, share in enumerate(_HELPINGS, 1):
-        sampling = Sampling(
-            share * rules.budget_s,
-            verdicts.fewest_rounds(cases) if number == 1 else number,
-            quiet_rounds=0,
-        )
-        helping = [
-            Series(
-                f"rerunning {duel.label}",
-                (duel.sides[0], replace(duel.sides[1], partner=0)),
-                partial(deliver, duel, number == len(_HELPINGS)),
-                sampling,
-            )
-            for duel in duels
-            if not (duel.is_over or duel.mishap)
-        ]
-        visit.conduct(helping)
+    The verdicts of so many `cases` share the risk of a false one.
+    """
+    for rerun in reruns:
+        if not rerun.is_decided:  # Another board of its pool may have begun it.
+            rerun.evidence, rerun.member = {}, visit.device.member
+    for number, share in enumerate(_BATCHES, 1):
+        rounds = verdicts.fewest_rounds(cases) if number == 1 else number
+        sampling = Sampling(share * rules.budget_s, rounds, quiet_rounds=0)
+        weigh = partial(_weigh_times, cases, rules.threshold, number == len(_BATCHES))
+        visit.conduct([_series(each, sampling, weigh) for each in reruns if each.is_open])
 
 
-def _take(duel: Duel, result: SeriesResult) -> None:
+def settle_by_count(visit: Visit, rerun: Rerun, rules: Rules) -> None:
+    """Decides a rerun under an emulator, by its exact instructions."""
+    sampling = Sampling(min_rounds=2, max_rounds=2)  # The second shows that the count repeats.
+    visit.conduct([_series(rerun, sampling, partial(_weigh_counts, rules.threshold))])
+
+
+Weigh = Callable[[Evidence, Sequence[Launch], Sequence[Launch]], bool]
+"""Adds the old and the new launches to a case's evidence, and says whether that decides it."""
+
+
+def _series(rerun: Rerun, sampling: Sampling, weigh: Weigh) -> Series:
+    old, new = rerun.sides
+    deliver = partial(_take, rerun, weigh)
+    return Series(f"rerunning {rerun.label}", (old, replace(new, partner=0)), deliver, sampling)
+
+
+def _take(rerun: Rerun, weigh: Weigh, result: SeriesResult) -> None:
     old, new = result.outcomes
-    for name, outcome in (("new", new), ("old", old)):
-        if outcome.status != "ok":
-            duel.mishap = Mishap(name, outcome)
-    if len(parts := sorted({each.part or "" for each in old.launches})) > 1:
-        fact = f"it reports several benchmarks: {listed(parts, most=10)}."
-        duel.mishap = Mishap("old", Outcome("skipped", f"{fact} Name one, as in -k FOLDER/NAME."))
-    pairs = paired_launches(new.launches, old.launches)
-    duel.ratios += [after.call_ns / before.call_ns for after, before in pairs]
-    if not (duel.ratios or duel.mishap):
-        duel.mishap = Mishap(
-            "device", Outcome("invalid_output", "it sent no round with both sides.")
+    olds, news = (grouped(side.launches, lambda launch: launch.part) for side in (old, new))
+    parts = rerun.parts or list(olds)
+    if old.status != "ok":
+        rerun.failure = Failure("old", old)
+    elif new.status != "ok":
+        rerun.failure = Failure("new", new)
+    elif len(parts) > 1 and not rerun.parts:
+        fact = f"it reports several benchmarks: {listed(sorted(map(str, parts)), most=10)}."
+        rerun.failure = Failure(
+            "old", Outcome("skipped", f"{fact} Name one, as in -k FOLDER/NAME.")
         )
+    elif not all(paired_launches(news.get(part, ()), olds.get(part, ())) for part in parts):
+        unpaired = Outcome("invalid_output", "it sent no round with both sides.")
+        rerun.failure = Failure("device", unpaired)
+    else:
+        decided = [
+            weigh(rerun.evidence.setdefault(part, Evidence()), olds[part], news[part])
+            for part in parts
+        ]
+        rerun.is_decided = all(decided)
+
+
+def _weigh_times(
+    cases: int,
+    threshold: float,
+    is_last: bool,
+    evidence: Evidence,
+    old: Sequence[Launch],
+    new: Sequence[Launch],
+) -> bool:
+    if evidence.verdict != "undecided":
+        return True
+    pairs = paired_launches(new, old)
+    evidence.ratios += [after.call_ns / before.call_ns for after, before in pairs]
+    evidence.ratio = verdicts.running_interval(evidence.ratios, cases)
+    verdict_of = verdicts.final_verdict if is_last else verdicts.clear_verdict
+    evidence.verdict = verdict_of(evidence.ratio, threshold)
+    return is_last or evidence.verdict != "undecided"
+
+
+def _weigh_counts(
+    threshold: float, evidence: Evidence, old: Sequence[Launch], new: Sequence[Launch]
+) -> bool:
+    before, after = (estimate_of(EXACT_INSTRUCTIONS, launches) for launches in (old, new))
+    if before and after:
+        evidence.ratio = verdicts.exact_ratio(before.value, after.value)
+        evidence.ratios = [evidence.ratio.value] * len(new)
+        evidence.verdict = verdicts.clear_verdict(evidence.ratio, threshold)
+    return True
 
 
 def rules_of(threshold: str, budget_s: float | None, timeout_s: float | None) -> Rules:
     if budget_s is not None and not 0 < budget_s <= 86_400:
         raise InputError(f"--rerun-budget {budget_s:g}: give seconds above 0 and up to 86400.")
-    return Rules(_share(threshold), budget_s or Rules.budget_s, Limits.from_timeout(timeout_s))
+    return Rules(_share(threshold), budget_s or Rules.budget_s, timeout_s)
 
 
 def _share(text: str) -> float:

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from orchestrator.results.statistics import time_of
+from orchestrator.display.units import counted
+from orchestrator.results.statistics import estimate_of, time_of
 from orchestrator.schema.base import Estimate
+from orchestrator.schema.metrics import TIME
 from orchestrator.tracking.compare import verdicts
 from orchestrator.tracking.compare.cases import Match, Pair, Side
 from orchestrator.tracking.compare.causes import device_differences
@@ -18,19 +20,20 @@ _PRESENCE: dict[tuple[bool, bool], Presence] = {
 }
 
 
-def judged_pair(match: Match) -> Pair | None:
-    """None unless both sides have times from real hardware."""
+def timed_pair(match: Match) -> Pair | None:
+    """Returns the two sides if both have times from real hardware."""
     old, new = match
-    if old and new and all(side.is_timed and not side.result.emulated for side in (old, new)):
+    if old and new and old.metric == new.metric == TIME:
         return Pair(old, new)
     return None
 
 
 def stored_changes(matches: Sequence[Match], threshold: float) -> list[Change]:
-    pairs = [judged_pair(match) for match in matches]
+    pairs = [timed_pair(match) for match in matches]
     controls: dict[object, list[tuple[Pair, float]]] = defaultdict(list)
     # Variants with the same code share their samples, and so are one witness.
-    for control in {pair.code: pair for pair in pairs if pair and pair.is_identical}.values():
+    identical = (pair for pair in pairs if pair and pair.is_identical)
+    for control in {(p.launch_key, p.new.result.part): p for p in identical}.values():
         controls[_occasion(control)].append((control, _ratio(control).value))
     cases = sum(not pair.is_identical for pair in pairs if pair)
     changes = [_unjudged(*match) for match in matches]
@@ -41,8 +44,8 @@ def stored_changes(matches: Sequence[Match], threshold: float) -> list[Change]:
             )
             changes[index] = _judged(change, pair, controls[_occasion(pair)], cases, threshold)
     for index, (old, new) in enumerate(matches):
-        if old and new and changes[index].emulated and changes[index].presence == "both":
-            changes[index] = _by_count(changes[index], Pair(old, new), threshold)
+        if old and new and not pairs[index] and changes[index].presence == "both":
+            changes[index] = _by_exact_metric(changes[index], Pair(old, new), threshold)
     return changes
 
 
@@ -80,24 +83,26 @@ def _judged(
         "The runs have too few rounds for an interval."
         if ratio.low is None
         else f"Drift between the runs may reach {allowance - 1:.0%}, going by "
-        f"{len(controls) or 'no'} case{'s' * (len(controls) != 1)} with identical code."
+        f"{counted(len(controls), 'case') if controls else 'no cases'} with identical code."
     )
     return ruled(change, verdict, "stored", ratio, doubt if verdict == "undecided" else None)
 
 
-def _by_count(change: Change, pair: Pair, threshold: float) -> Change:
-    old, new = change.old_instructions, change.new_instructions
-    if not old:
-        reason = "The old run has no count of instructions to judge by." if new else None
+def _by_exact_metric(change: Change, pair: Pair, threshold: float) -> Change:
+    """Judges a case that ran on both sides by a figure that needs no sampling, if it has one."""
+    metric, new_metric = pair.old.metric, pair.new.metric
+    if metric is None:
+        reason = new_metric and f"The old run has no count of {new_metric.title} to judge by."
         return change.model_copy(update={"reason": reason})
-    if not new:
-        reason = "Its instructions were counted before, and are not now. orch report says why."
+    old, new = (estimate_of(metric, side.result.launches) for side in (pair.old, pair.new))
+    if not (old and new):
+        reason = f"Its {metric.title} were counted before, and are not now. orch report says why."
         return change.model_copy(update={"verdict": "undecided", "reason": reason})
-    ratio = Estimate(new / old, new / old, new / old)
+    ratio = verdicts.exact_ratio(old.value, new.value)
     verdict, reason = verdicts.clear_verdict(ratio, threshold), None
     if new != old and pair.is_identical:
         verdict = verdicts.identical_verdict(ratio, threshold)
-        reason = "The code is the same, so its arguments, their addresses or the C library changed."
+        reason = "The code is the same, so its addresses, the harness or the C library changed."
     elif new != old and verdict == "unchanged":
         reason = f"The count changed by less than --threshold, which is {100 * threshold:g}%."
     return ruled(change, verdict, "instructions", ratio, reason)
@@ -121,6 +126,7 @@ def _unjudged(old: Side | None, new: Side | None) -> Change:
         status=new.result.status if new else None,
         reason=reason,
         emulated=shown.result.emulated,
+        metric=next((side.metric.name for side in (old, new) if side and side.metric), None),
         old_run_id=old.run.info.run_id if old else None,
         new_run_id=new.run.info.run_id if new else None,
         old_ns=_time_ns(old),

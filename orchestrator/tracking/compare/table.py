@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC
 from itertools import groupby
 
 from orchestrator.devices.hardware import Difference
@@ -14,14 +15,17 @@ from orchestrator.tracking.compare.models import Change
 
 # Most pressing first.
 _OUTCOMES = (
-    "regression", "newly failing", "undecided", "unknown", "failing", "improvement", "drift",
-    "fixed", "new", "gone", "skipped", "unchanged", "emulated",
+    "regression", "answer changed", "newly failing", "not measured", "undecided", "unknown",
+    "failing", "gone", "improvement", "drift", "fixed", "new", "skipped", "unchanged", "emulated",
 )  # fmt: skip
-_EXPLAINED = ("regression", "newly failing", "undecided", "improvement", "drift")
+_SHOUTED = ("regression", "answer changed", "newly failing", "not measured")
+_EXPLAINED = ("regression", "answer changed", "newly failing", "undecided", "improvement", "drift")
+_NOUNS = ("regression", "improvement")
 _CSV = (
     "ratio", "ratio_low", "ratio_high", "verdict", "basis", "rounds", "presence", "status",
     "emulated", "old_ns", "new_ns", "old_run_id", "new_run_id", "reason", "old_built_for",
-    "new_built_for", "old_instructions", "new_instructions", "threads",
+    "new_built_for", "old_instructions", "new_instructions", "threads", "kind",
+    "outputs_differ", "alarm", "since_run_id",
 )  # fmt: skip
 # A CI job's summary may hold 1 MiB, and a chat message far less. JSON has everything.
 _MOST_DIFF_LINES = 60
@@ -31,7 +35,7 @@ _MOST_IN_BRIEF = 8
 
 
 def render_changes(changes: Sequence[Change], format: str, **keys: object) -> str:
-    """`keys` are further keys of the JSON."""
+    """Returns the comparison in a format. `keys` are further keys of the JSON."""
     if format == "json":
         return tables.render_json(**keys, rows=changes)
     if format == "csv":
@@ -43,16 +47,15 @@ def render_changes(changes: Sequence[Change], format: str, **keys: object) -> st
 
 
 def flattened(change: Change) -> dict[str, tables.Cell]:
-    """The columns of the CSV."""
+    """Returns a change as the columns of the CSV."""
     case = zip(CASE_HEADERS, case_cells(change), strict=True)
     return dict(case) | {key: getattr(change, key) for key in _CSV}
 
 
 def headline(changes: Sequence[Change]) -> str:
     counts = Counter(map(outcome_of, changes))
-    plural = {"regression", "improvement"}
     outcomes = ", ".join(
-        f"{counts[name]} {name}{'s' * (name in plural and counts[name] > 1)}"
+        counted(counts[name], name, "") if name in _NOUNS else f"{counts[name]} {name}"
         for name in _OUTCOMES
         if counts[name]
     )
@@ -60,7 +63,7 @@ def headline(changes: Sequence[Change]) -> str:
 
 
 def in_brief(changes: Sequence[Change]) -> list[str]:
-    """A line for each of the cases that most need a look."""
+    """Returns a line for each of the cases that most need a look."""
     urgent = [change for change in by_urgency(changes) if change.needs_attention]
     return _cut([_title(change) for change in urgent], _MOST_IN_BRIEF)
 
@@ -78,10 +81,13 @@ def side_cells(change: Change) -> list[str]:
     times = (change.old_ns, change.new_ns)
     if not change.emulated:
         return [*map(duration, times)]
-    return [
-        f"{exact(count)} instr." if count else "not counted" if ns else MISSING
-        for count, ns in zip((change.old_instructions, change.new_instructions), times, strict=True)
-    ]
+    return [*map(_count_cell, (change.old_instructions, change.new_instructions), times)]
+
+
+def _count_cell(count: int | None, ns: float | None) -> str:
+    if count:
+        return f"{exact(count)} instr."
+    return "not counted" if ns else MISSING
 
 
 def change_cells(change: Change) -> list[str]:
@@ -111,8 +117,11 @@ def _cut(lines: list[str], most: int) -> list[str]:
 
 
 def outcome_of(change: Change) -> str:
+    """Names in a word or two what became of a case."""
     if change.status == "skipped":
-        return "skipped"
+        return "not measured" if change.alarm else "skipped"
+    if change.outputs_differ and change.verdict != "regression":
+        return "answer changed"
     if change.presence == "both":
         return change.verdict or "emulated"
     if change.presence == "new" and change.status != "ok":
@@ -121,7 +130,7 @@ def outcome_of(change: Change) -> str:
 
 
 def by_urgency(changes: Sequence[Change]) -> list[Change]:
-    return sorted(changes, key=lambda change: _OUTCOMES.index(outcome_of(change)))
+    return sorted(changes, key=lambda each: (not each.alarm, _OUTCOMES.index(outcome_of(each))))
 
 
 def _table(changes: Sequence[Change], format: str) -> list[str]:
@@ -131,15 +140,16 @@ def _table(changes: Sequence[Change], format: str) -> list[str]:
     for change in changes:
         marks = notes.marks(filter(None, [change.reason]))
         outcome = outcome_of(change)
-        shown = outcome.upper() if outcome in ("regression", "newly failing") else outcome
+        is_shouted = outcome in _SHOUTED or (outcome == "gone" and change.alarm)
+        shown = outcome.upper() if is_shouted else outcome
         rows.append(
             [
-                change.device + " (EMULATED)" * change.emulated,
+                f"{change.device} (EMULATED)" if change.emulated else change.device,
                 change.kernel_label,
-                change.variant + f" ({change.llvm})" * name_llvm,
+                f"{change.variant} ({change.llvm})" if name_llvm else change.variant,
                 *side_cells(change),
                 *change_cells(change),
-                shown + f" ({marks})" * bool(marks),
+                f"{shown} ({marks})" if marks else shown,
                 _evidence(change),
             ]
         )
@@ -178,11 +188,14 @@ def _title(change: Change) -> str:
     size, interval = change_cells(change)
     detail = _evidence(change) if change.ratio is None else f"{change.quantity} {size}"
     outcome = ", ".join(filter(None, [outcome_of(change), detail]))
-    return f"{change.label}: {outcome}" + f" ({interval})" * bool(interval)
+    title = f"{change.label}: {outcome} ({interval})" if interval else f"{change.label}: {outcome}"
+    if change.since and change.since_run_id != change.new_run_id:
+        return f"{title}, since {change.since.astimezone(UTC):%Y-%m-%d}"
+    return title
 
 
 def _details(changes: Sequence[Change], format: str) -> list[str]:
-    """Cases with the same causes, as drifting ones have, share a block."""
+    """Returns a block for each set of causes. Cases with the same ones share it."""
     blocks: dict[str, list[str]] = {}
     for change in changes:
         if outcome_of(change) in _EXPLAINED:

@@ -67,6 +67,11 @@ def identical_verdict(ratio: Estimate, threshold: float) -> Verdict:
     return "drift" if moved else "unchanged"
 
 
+def exact_ratio(old: float, new: float) -> Estimate:
+    """New over old, for figures with no sampling error."""
+    return Estimate(new / old, new / old, new / old)
+
+
 def stored_ratio(old: Sequence[Launch], new: Sequence[Launch], cases: int = 1) -> Estimate:
     """New over old, for unpaired runs. The interval covers their sampling error, not drift."""
     confidence = 1 - RISK / (2 * cases)

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 from orchestrator.devices.hardware import Description, Difference
 from orchestrator.schema.base import Model
-from orchestrator.schema.results import Case, Status
+from orchestrator.schema.case import Case
+from orchestrator.schema.results import Status
 
 Traits = tuple[tuple[str, str], ...]
 """Named facts, such as `("governor", "ondemand")`."""

@@ -10,7 +10,7 @@ from orchestrator.devices.hardware import Difference
 from orchestrator.display import tables, units
 from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
 from orchestrator.schema.base import grouped, with_params
-from orchestrator.schema.results import Case
+from orchestrator.schema.case import Case
 from orchestrator.tracking.history.change_points import MIN_CHANGE, MIN_RUNS
 from orchestrator.tracking.history.models import ChangePoint, History
 

@@ -10,9 +10,10 @@ from typing import TypeVar, cast
 
 from orchestrator.devices.hardware import Description, Difference, kind_among, told_apart
 from orchestrator.results.selection import Selection
+from orchestrator.schema.case import Case
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.results import Case, Status
+from orchestrator.schema.results import Status
 from orchestrator.tracking.history.change_points import MIN_RUNS, level_starts, scatter
 from orchestrator.tracking.history.models import ChangePoint, History, Point, RunSummary
 from orchestrator.tracking.history.summaries import iter_summaries

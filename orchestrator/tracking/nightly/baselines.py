@@ -1,11 +1,11 @@
-"""What `orch nightly` remembers: each night's verdicts, and each case's baseline.
+"""Each case's baseline, and the marks in the results folder that it is worked out from.
 
 A baseline stays put however many nights pass, so small losses add up.
 """
 
-import operator
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,18 +13,22 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, StringConstraints
 
 from orchestrator.devices.hardware import hardware_of, unlike_hardware
-from orchestrator.results.selection import names_kernel
 from orchestrator.results.store.documents import read_document, write_document
-from orchestrator.results.store.migrations import STEPS
-from orchestrator.results.store.runs import find_run, list_runs, read_run, runs_by_id
+from orchestrator.results.store.runs import read_info, runs_by_id
 from orchestrator.schema.base import Model, grouped
-from orchestrator.schema.errors import InputError, StoreError, suggest
-from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.results import Case, Run, new_run_id, not_before
-from orchestrator.tracking.compare.cases import Side, sides_of, without_llvm
-from orchestrator.tracking.compare.models import Change
+from orchestrator.schema.case import Case, does_same_job
+from orchestrator.schema.errors import StoreError
+from orchestrator.schema.results import Run, new_run_id, not_before
+from orchestrator.tracking.compare.cases import Side
+from orchestrator.tracking.nightly.commands import Command
 
-Cause = Literal["first", "improved", "accepted"]
+Cause = Literal["first", "improved", "counted", "accepted", "measured", "dropped"]
+"""The first four make a run the baseline; `counted` where the old one had no exact count.
+
+`measured` notes that a further command measures a baseline's case, and `dropped` ends a baseline.
+"""
+
+_MARKS = "baselines"
 
 
 class Pin(Model):
@@ -32,11 +36,15 @@ class Pin(Model):
     hardware: dict[str, str]
     """Two controllers may give one name to unlike devices, and each keeps its own baseline."""
 
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self.case.key, tuple(sorted(self.hardware.items()))
+
 
 class Mark(Model):
-    """Makes one run the baseline of some cases. Marks are only ever added, so copies merge."""
+    """One event in some cases' baselines. Marks are only ever added, so copies merge."""
 
-    format_version: Literal[2] = 2
+    format_version: Literal[3] = 3
     made_at: AwareDatetime
     """After that of every mark before it, whatever the clock said."""
     cause: Cause
@@ -44,20 +52,8 @@ class Mark(Model):
     run: Annotated[str, StringConstraints(pattern=r"^[^/.][^/]*$")]
     """The name of its folder."""
     pins: tuple[Pin, ...]
-
-
-class Night(Model):
-    """Kept in the folder of the run that it judges."""
-
-    format_version: Literal[2] = 2
-    threshold: float
-    changes: tuple[Change, ...]
-
-
-STEPS[Mark, 1] = STEPS[Night, 1] = lambda document: document.update(format_version=2)
-
-_MARKS = "baselines"
-_NIGHT = "verdicts.json"
+    command: Command | None = None
+    """That of the run. In formats 1 and 2, only the run itself has it."""
 
 
 def add_mark(results: Path, mark: Mark) -> None:
@@ -65,7 +61,7 @@ def add_mark(results: Path, mark: Mark) -> None:
 
 
 def read_marks(results: Path) -> list[Mark]:
-    """A damaged one is an error: passing over it would move baselines unnoticed."""
+    """Reads them all. A damaged one is an error: passing over it would move baselines unnoticed."""
     paths = sorted((results / _MARKS).glob("[!.]*.json"))
     try:
         return [read_document(path, Mark) for path in paths]
@@ -76,127 +72,124 @@ def read_marks(results: Path) -> list[Mark]:
         ) from None
 
 
-def save_night(run: Path, night: Night) -> None:
-    write_document(run / _NIGHT, night)
-
-
-def is_nightly(run: Path) -> bool:
-    return (run / _NIGHT).is_file()
-
-
-def read_night(run: Path) -> Night:
-    return read_document(run / _NIGHT, Night)
-
-
-def stored_changes(runs: Sequence[Run], listen: Listener) -> list[Change]:
-    """What `orch nightly` said of each case's latest result, where that is a nightly run's."""
-    latest: dict[object, Change] = {}
-    for run in runs:
-        for result in run.results:
-            latest.pop(result.case.key, None)
-        if is_nightly(run.path):
-            try:
-                latest |= {change.key: change for change in read_night(run.path).changes}
-            except StoreError as error:
-                listen(Notice(str(error)))
-    return list(latest.values())
-
-
-@dataclass(frozen=True)
-class Baseline:
-    pin: Pin
-    mark: Mark
-
-
-class Baselines:
-    def __init__(self, marks: Iterable[Mark]) -> None:
-        """Of two `first` marks, as merged folders have, the earlier holds. Others overrule."""
-        current: dict[object, Baseline] = {}
-        for mark in sorted(marks, key=lambda mark: mark.made_at):
-            for pin in mark.pins:
-                key = pin.case.key, tuple(sorted(pin.hardware.items()))
-                if mark.cause != "first" or key not in current:
-                    current[key] = Baseline(pin, mark)
-        newest_first = sorted(current.values(), key=lambda each: each.mark.made_at, reverse=True)
-        self._by_case = grouped(newest_first, lambda each: without_llvm(each.pin.case))
-
-    def __iter__(self) -> Iterator[Baseline]:
-        return (baseline for group in self._by_case.values() for baseline in group)
-
-    def of(self, side: Side, toolchains: Container[str]) -> Baseline | None:
-        """A toolchain with no baseline inherits that of one no longer among `toolchains`."""
-        case, hardware = side.result.case, pin_of(side).hardware
-        alike = [
-            b for b in self.on_any_hardware(case) if not unlike_hardware(b.pin.hardware, hardware)
-        ]
-        own = (each for each in alike if each.pin.case.llvm == case.llvm)
-        inherited = (each for each in alike if each.pin.case.llvm not in toolchains)
-        return next(own, None) or next(inherited, None)
-
-    def on_any_hardware(self, case: Case) -> list[Baseline]:
-        """Newest first, of any toolchain."""
-        return self._by_case.get(without_llvm(case), [])
-
-
-def folder_of(results: Path, name: str) -> Path:
-    """Where the run that a mark names is now. A renamed one is known by its id."""
-    return (
-        results / name
-        if (results / name).exists()
-        else runs_by_id(results).get(name, [results / name])[0]
-    )
+def mark_run(run: Run, pins: Iterable[Pin], cause: Cause, note: str | None = None) -> None:
+    """Adds a mark for these pins to the run's results folder, unless there are none."""
+    if distinct := tuple({pin.key: pin for pin in pins}.values()):
+        results = run.path.parent
+        mark = Mark(
+            made_at=not_before(datetime.now(UTC), (each.made_at for each in read_marks(results))),
+            cause=cause,
+            note=note,
+            run=run.path.name,
+            pins=distinct,
+            command=Command.of(run.info),
+        )
+        add_mark(results, mark)
 
 
 def pin_of(side: Side) -> Pin:
     return Pin(case=side.result.case, hardware=hardware_of(side.device) if side.device else {})
 
 
-def can_be_baseline(side: Side) -> bool:
-    return bool(side.instructions) if side.result.emulated else side.is_timed
+@dataclass(eq=False)
+class Baseline:
+    pin: Pin
+    mark: Mark
+    commands: list[Command] = field(default_factory=list)
+    """Those that have measured its case."""
+
+    def add_commands(self, commands: Iterable[Command | None]) -> None:
+        for command in commands:
+            if command and command not in self.commands:
+                self.commands.append(command)
 
 
-def pin(run: Path, sides: Sequence[Side], cause: Cause, note: str | None = None) -> None:
-    if sides:
-        pins = tuple(map(pin_of, sides))
-        made_at = not_before(datetime.now(UTC), (mark.made_at for mark in read_marks(run.parent)))
-        mark = Mark(made_at=made_at, cause=cause, note=note, run=run.name, pins=pins)
-        add_mark(run.parent, mark)
+class Baselines:
+    def __init__(self, marks: Iterable[Mark]) -> None:
+        """Applies the marks in order. Of two `first` ones in a merged folder, the earlier holds."""
+        self._by_family: dict[object, dict[object, Baseline]] = {}
+        for mark in sorted(marks, key=lambda mark: mark.made_at):
+            for pin in mark.pins:
+                self._apply(mark, pin)
 
+    @classmethod
+    def read(cls, results: Path) -> "Baselines":
+        """Reads a folder's baselines. One from an older format takes its command from its run."""
+        baselines = cls(read_marks(results))
+        older = (each for each in baselines if each.mark.command is None)
+        for name, own in grouped(older, lambda each: each.mark.run).items():
+            with suppress(StoreError):
+                command = Command.of(read_info(folder_of(results, name)))
+                for baseline in own:
+                    baseline.add_commands([command])
+        return baselines
 
-def accept_run(
-    ref: str | None,
-    results: Path,
-    only: Mapping[str, Sequence[str]],
-    everything: bool,
-    note: str | None,
-    listen: Listener,
-) -> tuple[Path, list[Case]]:
-    """`only` holds the wanted values of a case's fields.
+    def __iter__(self) -> Iterator[Baseline]:
+        return (baseline for family in self._by_family.values() for baseline in family.values())
 
-    Of a nightly run just the alarms are taken, so that other cases' small losses keep adding up.
-    """
-    nights = (run for run in reversed(list_runs(results)) if is_nightly(run))
-    path = (find_run(results, ref) if ref else next(nights, find_run(results, "latest"))).resolve()
-    if path.parent != results.resolve():
-        raise InputError(f"{path} is not in {results}. Copy it there, or give --results DIR.")
-    sides = [side for side in sides_of(read_run(path, listen)) if can_be_baseline(side)]
-    if not sides:
-        raise InputError(
-            f"{path}: no case has a time from real hardware or a count of instructions. "
-            "Choose another run."
+    def of_job(self, case: Case) -> list[Baseline]:
+        """Returns those of a case's job, on any hardware and with any toolchain. Newest first."""
+        family = self._by_family.get(case.family, {}).values()
+        alike = [each for each in family if does_same_job(each.pin.case, case)]
+        return sorted(
+            alike, key=lambda b: (b.mark.made_at, b.pin.case.params == case.params), reverse=True
         )
-    for field, wanted in only.items():
-        known = {getattr(side.result.case, field) for side in sides}
-        is_named = names_kernel if field == "kernel" else operator.eq
-        found = {name: {each for each in known if is_named(name, each)} for name in wanted}
-        if unknown := next((name for name in wanted if not found[name]), None):
-            raise InputError(
-                f"{path.name} has no good result for {field} '{unknown}'. {suggest(unknown, known)}"
-            )
-        chosen = set().union(*found.values()) or known
-        sides = [side for side in sides if getattr(side.result.case, field) in chosen]
-    if is_nightly(path) and not everything:
-        alarms = {change.key for change in read_night(path).changes if change.needs_attention}
-        sides = [side for side in sides if side.result.case.key in alarms]
-    pin(path, sides, "accepted", note)
-    return path, [side.result.case for side in sides]
+
+    def candidates(self, pin: Pin, toolchains: Container[str], command: Command) -> list[Baseline]:
+        """Returns those that a case could be judged by, the one to use first.
+
+        A toolchain inherits the baseline of one that is no longer among the case's `toolchains`.
+        Where jobs with other tuned values share the folder, each keeps to its own baseline.
+        """
+        llvm = pin.case.llvm
+        usable = [
+            each
+            for each in self.of_job(pin.case)
+            if not unlike_hardware(each.pin.hardware, pin.hardware)
+            and (each.pin.case.llvm == llvm or each.pin.case.llvm not in toolchains)
+        ]
+
+        def distance(baseline: Baseline) -> tuple[bool, bool]:
+            is_own = any(earlier.builds_like(command) for earlier in baseline.commands)
+            return baseline.pin.case.llvm != llvm, not is_own
+
+        return sorted(usable, key=distance)
+
+    def _apply(self, mark: Mark, pin: Pin) -> None:
+        family = self._by_family.setdefault(pin.case.family, {})
+        known = family.get(pin.key)
+        if mark.cause == "dropped":
+            family.pop(pin.key, None)
+        elif mark.cause == "measured" or (mark.cause == "first" and known):
+            if known:
+                known.add_commands([mark.command])
+        else:
+            baseline = Baseline(pin, mark)
+            for key, earlier in list(family.items()):
+                if key == pin.key or _is_replaced(earlier, baseline):
+                    baseline.add_commands(family.pop(key).commands)
+            baseline.add_commands([mark.command])
+            family[pin.key] = baseline
+
+
+def _is_replaced(earlier: Baseline, later: Baseline) -> bool:
+    """Whether a baseline with other tuned values has served its last command."""
+    old, new, command = earlier.pin, later.pin, later.mark.command
+    if not (command and earlier.commands and does_same_job(old.case, new.case)):
+        return False
+    is_alike = (old.case.llvm, old.hardware) == (new.case.llvm, new.hardware)
+    return is_alike and all(each.builds_like(command) for each in earlier.commands)
+
+
+def folder_of(results: Path, name: str) -> Path:
+    """Returns where the run that a mark names is now. A renamed one is known by its id."""
+    if (results / name).exists():
+        return results / name
+    return runs_by_id(results).get(name, [results / name])[0]
+
+
+def toolchains_by_family(cases: Sequence[Case]) -> dict[object, set[str]]:
+    return {
+        family: {case.llvm for case in own}
+        for family, own in grouped(cases, lambda case: case.family).items()
+    }

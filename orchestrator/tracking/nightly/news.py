@@ -17,7 +17,7 @@ from urllib.request import HTTPRedirectHandler, build_opener
 from urllib.request import Request as Posting
 
 from orchestrator import __version__
-from orchestrator.display.tables import markdown_text, printable
+from orchestrator.display.tables import markdown_text, printable, render_notes
 from orchestrator.schema.errors import InputError, OrchError
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.request import Request
@@ -26,6 +26,7 @@ from orchestrator.tracking.compare.table import headline, in_brief, render_chang
 from orchestrator.tracking.nightly.night import Judged
 
 _MOST_ERROR_LINES = 8
+_MOST_NOTICES = 12
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,9 @@ class News:
 
 
 @dataclass(frozen=True)
-class Audience:
+class Recipients:
+    """Where a night's news goes."""
+
     summary: Path | None
     job_summary: str | None
     """A file that a CI job's other steps write to as well."""
@@ -53,20 +56,27 @@ class Audience:
                 f"--summary {self.summary}: this is a folder. Give a file, as in summary.md."
             )
 
-    def tell(self, news: News, listen: Listener, *errands: Callable[[], None]) -> int:
-        """An exit status. An errand that fails stops no other, and hides no regression."""
-        ours: list[Callable[[], None]] = []
+    def tell(
+        self, news: News, listen: Listener, write_page: Callable[[], None] | None = None
+    ) -> int:
+        """Sends the news to everyone, and returns the exit status.
+
+        A delivery that fails stops no other, and hides no regression.
+        """
+        deliveries: list[Callable[[], None]] = []
         if self.summary:
-            ours.append(partial(_write, news, self.summary, "w"))
+            deliveries.append(partial(_write, news, self.summary, "w"))
         if self.job_summary:
-            ours.append(partial(_write, news, Path(self.job_summary), "a"))
+            deliveries.append(partial(_write, news, Path(self.job_summary), "a"))
         if self.webhook:
             keys = {"run_id": news.run_id, "exit_status": news.exit_status}
-            ours.append(partial(post, self.webhook, news.brief, **keys))
+            deliveries.append(partial(post, self.webhook, news.brief, **keys))
+        if write_page:
+            deliveries.append(write_page)
         status = news.exit_status
-        for errand in (*ours, *errands):
+        for deliver in deliveries:
             try:
-                errand()
+                deliver()
             except (OrchError, OSError) as error:
                 listen(Notice(f"error: {explained(error)}"))
                 status = max(status, 1)
@@ -74,7 +84,7 @@ class Audience:
 
     @contextmanager
     def told_of_failure(self, listen: Listener) -> Iterator[None]:
-        """Silence would pass for a quiet night."""
+        """Sends the news of an error that stops the night, as silence would pass for a good one."""
         try:
             yield
         except (OrchError, OSError) as error:
@@ -86,18 +96,26 @@ def advice_on(night: Judged) -> str:
     path = night.run.path
     where = () if path.parent == Request().results else ("--results", str(path.parent))
     accept = shlex.join(["orch", "accept", path.name, *where])
-    return f"If that is intended: {accept}" if night.exit_status == 3 else ""
+    changes = night.comparison.changes
+    can_accept = any(each.alarm and (each.status == "ok" or each.is_missing) for each in changes)
+    return f"If that is intended: {accept}" if can_accept else ""
 
 
 def news_of(night: Judged) -> News:
     info, changes = night.run.info, night.comparison.changes
     opening = f"orch nightly on {info.controller}, {headline(changes)}"
-    table = render_changes(changes, "markdown")
+    # What went wrong during the run, such as a pool's lost boards, is noted last.
+    notices = [printable(text.partition("\n")[0]) for text in info.notices]
     return News(
         info.run_id,
         night.exit_status,
-        brief=[opening, *in_brief(changes), f"Run {info.run_id}"],
-        markdown=[f"## orch nightly {info.run_id}", table, markdown_text(advice_on(night))],
+        brief=[opening, *in_brief(changes), *notices[-_MOST_NOTICES:], f"Run {info.run_id}"],
+        markdown=[
+            f"## orch nightly {info.run_id}",
+            render_notes(notices, "markdown"),
+            render_changes(changes, "markdown"),
+            markdown_text(advice_on(night)),
+        ],
     )
 
 
@@ -121,7 +139,7 @@ _TIMEOUT_S = 15.0
 
 
 class _NoRedirects(HTTPRedirectHandler):
-    """Following one would turn the POST into a GET, and report success with nothing delivered."""
+    """Refuses redirects. Following one would turn the POST into a GET and deliver nothing."""
 
     def redirect_request(self, *_: object, **__: object) -> None:
         return None
@@ -138,9 +156,9 @@ def check_webhook(url: str) -> None:
 
 
 def post(url: str, lines: Sequence[str], **keys: object) -> None:
-    """The URL is a secret, so no message holds any part of it.
+    """Sends JSON with `keys`, and with the lines as `text`, the key that Slack's webhooks read.
 
-    Sends JSON with `keys`, and with the lines as `text`, the key that Slack's webhooks read.
+    The URL is a secret, so no message holds any part of it.
     """
     # Chat services take `<!channel>` and `<url|words>` as markup.
     text = html.escape("\n".join(lines), quote=False)

@@ -5,16 +5,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from orchestrator.results.store.documents import read_document
+from orchestrator.kinds.kind import Stored
+from orchestrator.kinds.registry import kind_named
+from orchestrator.results.store.documents import Document, read_document
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.results.store.objects import list_objects, object_path
 from orchestrator.results.store.runs import UNDATED, read_info, read_run, runs_by_id
 from orchestrator.schema.base import grouped
 from orchestrator.schema.errors import InputError, StoreError
 from orchestrator.schema.events import Notice, Progress
-from orchestrator.schema.layout import Layout
-from orchestrator.schema.program import Bundle
 from orchestrator.schema.results import CaseResult
 from orchestrator.tracking.nightly.baselines import Baselines, folder_of, read_marks
 
@@ -30,7 +31,7 @@ class Pruned:
 
 
 def prune_objects(results: Path, keep: int, dry_run: bool) -> Pruned:
-    """Samples and verdicts stay: a pruned run can be reported and compared, but not rerun."""
+    """Removes what is not needed. A pruned run can be reported and compared, but not rerun."""
     now = time.time()
     objects, runs = list_objects(results), runs_by_id(results)
     if not runs:
@@ -60,7 +61,7 @@ def prune_objects(results: Path, keep: int, dry_run: bool) -> Pruned:
 
 
 def _refuse(event: Progress | Notice) -> None:
-    """A file that is damaged, or has a newer orch's keys, may name any object."""
+    """Makes a notice an error: a damaged file, or one with newer keys, may name any object."""
     if isinstance(event, Notice):
         raise StoreError(event.text)
 
@@ -95,14 +96,16 @@ def _baseline_results(results: Path) -> Iterator[CaseResult]:
 
 
 def _needed(cases: Iterable[CaseResult], results: Path, objects: dict[str, Path]) -> set[str]:
-    needed: set[str | None] = set()
-    layouts: dict[str, type[Layout | Bundle]] = {}
+    documents: dict[str, Any] = {}
+
+    def read(sha256: str, model: type[Document]) -> Document | None:
+        if sha256 in objects and sha256 not in documents:
+            documents[sha256] = read_document(object_path(results, sha256), model, _refuse)
+        return documents.get(sha256)
+
+    needed: set[str] = set()
     for result in cases:
-        if result.build and (artifacts := result.artifacts):
-            builds = filter(None, (result.build, artifacts.oracle))
-            needed |= {artifacts.kernel, artifacts.assembly, *(b.object_sha256 for b in builds)}
-            layouts[artifacts.layout] = Bundle if result.build.convention == "program" else Layout
-    for sha256 in layouts.keys() & objects.keys():
-        document = read_document(object_path(results, sha256), layouts[sha256], _refuse)
-        needed.update(document.data)
-    return {*filter(None, needed), *layouts}
+        if result.build and result.artifacts:
+            stored = Stored(results, result, result.build, result.artifacts)
+            needed.update(filter(None, kind_named(result.case.kind).objects(stored, read)))
+    return needed

@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.schema.program import File
+from orchestrator.schema.base import File
 from orchestrator.system.files import sha256_of, storable
 from orchestrator.system.operation import once_an_operation
 from orchestrator.workspace.params.scope import Scope

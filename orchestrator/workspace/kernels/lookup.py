@@ -3,6 +3,7 @@
 import os
 import re
 from fnmatch import fnmatchcase
+from functools import cache
 from glob import glob
 from pathlib import Path
 from typing import NamedTuple
@@ -15,34 +16,49 @@ from orchestrator.workspace.text import suggest_file
 from orchestrator.workspace.yaml.node import quote
 
 ALL = "all"
-_PROGRAM_NAMES = ("program.yaml", "program.yml")
-MANIFEST_NAMES = ("kernel.yaml", "kernel.yml", *_PROGRAM_NAMES)
-_SUFFIXES = (".mlir", ".yaml", ".yml")
+_YAML = (".yaml", ".yml")
+_SUFFIXES = (".mlir", *_YAML)
 _DEEPEST = 4
+_KINDS = Path(__file__).parents[2] / "kinds"
+
+
+@cache
+def kind_names() -> tuple[str, ...]:
+    """Returns the names of the folders in `kinds/`, without importing any."""
+    return tuple(sorted(path.parent.name for path in _KINDS.glob("*/kind.py")))
+
+
+@cache
+def _manifest_kinds() -> dict[str, str]:
+    """Returns the kind for each name that a manifest may have, such as `kernel.yaml`."""
+    kinds = (name for name in kind_names() if (_KINDS / name / "manifest.py").exists())
+    return {kind + suffix: kind for kind in kinds for suffix in _YAML}
 
 
 class Found(NamedTuple):
     path: Path
-    """Absolute: a manifest, a bare .mlir file or an executable."""
+    """A manifest, a bare .mlir file, an executable or a model. Only a named model's is relative."""
     part: str | None = None
     """One of the benchmarks that a program reports."""
 
     @property
-    def is_program(self) -> bool:
-        return self.path.name in _PROGRAM_NAMES or self.path.suffix.lower() not in _SUFFIXES
+    def manifest_kind(self) -> str | None:
+        """The kind that its file is named after, if it is."""
+        return _manifest_kinds().get(self.path.name)
 
     @property
     def origin(self) -> str:
-        return origin_of(self.path) + f"/{self.part}" * bool(self.part)
+        """What finds it again from any folder."""
+        return f"{origin_of(self.path)}/{self.part}" if self.part else origin_of(self.path)
 
 
 def bundled_kernel_names() -> tuple[str, ...]:
-    kernels = _kernels_in(bundled("kernels"))
-    return tuple(name for name, path in kernels.items() if not Found(path).is_program)
+    manifests = _kernels_in(bundled("kernels"))
+    return tuple(name for name, path in manifests.items() if Found(path).manifest_kind == "kernel")
 
 
 def is_model(name: str, base: Path) -> bool:
-    """A kernel of one's own hides a named model."""
+    """Whether a name stands for a model. A kernel of one's own hides a named one."""
     is_named = name in NAMED_MODELS and not (
         _manifest_in(_path(name, base)) or name in _known(base)
     )
@@ -59,7 +75,9 @@ def find_all(name: str, base: Path) -> list[Found]:
     if name.lower() == ALL:
         # The bundled programs need tools that a lab may not have.
         known = map(Found, _known(Path()).values())
-        return [each for each in known if not (each.is_program and _is_bundled(each.path))]
+        return [
+            each for each in known if each.manifest_kind == "kernel" or not _is_bundled(each.path)
+        ]
     if re.search(r"[*?[]", name) and not os.path.lexists(path):
         matches = glob(os.path.expanduser(name), root_dir=base, recursive=True)  # noqa: PTH111, PTH207
         paths = [each for match in sorted(matches) for each in _under(base / match)]
@@ -72,10 +90,10 @@ def find_all(name: str, base: Path) -> list[Found]:
 
 
 def find_one(name: str, base: Path) -> Found:
-    """Relative paths start at `base`."""
+    """Returns the one file that a name stands for. Relative paths start at `base`."""
     path = _path(name, base)
     if is_model(name, base):
-        raise InputError(f"{name} is a whole model, and this takes a kernel. Use orch model.")
+        return Found(Path(model_origin(name, base)))
     if name and (manifest := _manifest_in(path)):
         return Found(manifest)
     if path.suffix.lower() in _SUFFIXES and os.access(path, os.F_OK):
@@ -103,8 +121,6 @@ def find_one(name: str, base: Path) -> Found:
 
 def lasting_name(name: str, base: Path) -> str:
     """What finds the same from any folder. A folder of kernels, or a pattern, stays one."""
-    if is_model(name, base):
-        return model_origin(name, base)
     found, path = find_all(name, base), _path(name, base)
     if name.lower() == ALL:
         return ALL
@@ -115,14 +131,14 @@ def lasting_name(name: str, base: Path) -> str:
 
 
 def name_of(path: Path) -> str:
-    if path.name in MANIFEST_NAMES:
+    if path.name in _manifest_kinds():
         return path.parent.name
     return path.stem if path.suffix.lower() in _SUFFIXES else path.name
 
 
 def origin_of(path: Path) -> str:
     """What finds this kernel again from any folder."""
-    if path.name not in MANIFEST_NAMES:
+    if path.name not in _manifest_kinds():
         return storable(str(path))
     is_hidden = _manifest_in(Path("kernels", path.parent.name)) not in (None, path)
     return path.parent.name if _is_bundled(path) and not is_hidden else storable(str(path.parent))
@@ -134,9 +150,9 @@ def _path(name: str, base: Path) -> Path:
 
 def _is_collection(name: str, base: Path) -> bool:
     path = _path(name, base)
-    return (
-        bool(name) and os.path.isdir(path) and not _manifest_in(path) and name not in _known(base)
-    )
+    if not name or name in _known(base) or name in NAMED_MODELS:
+        return False
+    return os.path.isdir(path) and not _manifest_in(path)
 
 
 def _is_bundled(manifest: Path) -> bool:
@@ -153,7 +169,7 @@ def _part_of_program(name: str, base: Path, known: dict[str, Path]) -> Found | N
     for slash in re.finditer("/", name):
         folder, part = name[: slash.start()], name[slash.end() :]
         manifest = folder and (_manifest_in(_path(folder, base)) or known.get(folder))
-        if manifest and part and manifest.name in _PROGRAM_NAMES:
+        if manifest and part and Found(manifest).manifest_kind == "program":
             return Found(manifest, part)
     return None
 
@@ -165,8 +181,10 @@ def _under(path: Path, depth: int = 0) -> list[Path]:
     if os.path.isdir(path):
         children = sorted(path.glob("[!.]*")) if depth < _DEEPEST else []
         return [found for child in children for found in _under(child, depth + 1)]
-    if path.suffix.lower() == ".mlir" or path.name in MANIFEST_NAMES:
+    if path.suffix.lower() == ".mlir" or path.name in _manifest_kinds():
         return [path.resolve()]
+    if not depth and path.suffix.lower() == ".onnx":
+        return [path.absolute()]
     is_named = not depth and os.access(path, os.X_OK) and platform_of(path) is not None
     return [path.parent.resolve() / path.name] if is_named else []
 
@@ -177,5 +195,5 @@ def _kernels_in(folder: Path) -> dict[str, Path]:
 
 
 def _manifest_in(folder: Path) -> Path | None:
-    names = (name for name in MANIFEST_NAMES if os.access(folder / name, os.F_OK))
+    names = (name for name in _manifest_kinds() if os.access(folder / name, os.F_OK))
     return next((folder.resolve() / name for name in names), None)

@@ -20,7 +20,7 @@
 
 extern char **environ;
 
-/* OUTPUT_LIMIT_BYTES in schema/program.py has the same figure. */
+/* OUTPUT_LIMIT_BYTES in kinds/program/models.py has the same figure. */
 enum { OUTPUT_LIMIT_BYTES = 16 << 20, TICK_US = 20000 };
 
 static int streams[2];

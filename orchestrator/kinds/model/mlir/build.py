@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from onnx import TensorProto
 
+from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.kinds.model import packages
 from orchestrator.kinds.model.driver import C_FOLDER, EXECUTABLE, Engine, driver_object
 from orchestrator.kinds.model.importing import refusal
@@ -27,7 +28,6 @@ from orchestrator.kinds.model.prepare.model import (
     opset_of,
     read,
 )
-from orchestrator.kinds.points import load_kernels
 from orchestrator.networks.graph.nodes import GraphError
 from orchestrator.networks.graph.operators import KINDS, dialect_of
 from orchestrator.networks.kernels.draft import Draft

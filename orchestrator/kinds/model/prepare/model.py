@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 from orchestrator.kinds.model import packages
 from orchestrator.kinds.model.prepare import weights
 from orchestrator.kinds.model.prepare.feeds import feeds_for
-from orchestrator.kinds.model.tensors import distances
+from orchestrator.kinds.model.tensors import Outputs, Tensor, distances
 from orchestrator.networks.graph.inference import Inferred
 from orchestrator.networks.graph.layers import network_of
 from orchestrator.networks.graph.load import blaming, load_model
@@ -28,7 +28,6 @@ from orchestrator.networks.models import Network, WhatIf
 from orchestrator.networks.traffic import count
 from orchestrator.schema.errors import BuildError, InputError
 from orchestrator.schema.events import Listener, Progress
-from orchestrator.schema.program import Outputs, Tensor
 from orchestrator.toolchain.cache import cached, digest, hash_of
 from orchestrator.toolchain.wheels import fetch_wheel
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.schema.program import File
+from orchestrator.schema.base import File
 from orchestrator.toolchain.cache import digest, is_installed_header
 
 _LIBRARY_SUFFIXES = (".a", ".so", ".dylib", ".tbd")

@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.kinds.program.build.calls import Call, files_written, included_digests, read_calls
+from orchestrator.kinds.program.models import Program
+from orchestrator.schema.base import File
 from orchestrator.schema.build import ANY_PLATFORM
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Language
-from orchestrator.schema.program import File, Program
 from orchestrator.system.executables import platform_of
 from orchestrator.toolchain.cache import cached, copy_checked, digest, hash_of, working_folder
 from orchestrator.toolchain.compile.clang import (

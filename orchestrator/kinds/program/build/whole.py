@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.kinds.program.build.own_build import recorded_flags, run_own_build
+from orchestrator.kinds.program.models import Program
 from orchestrator.schema.build import Build, Target
 from orchestrator.schema.errors import UnsupportedBuildError
-from orchestrator.schema.program import Program
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.cache import cached_copy, digest, hash_of
 from orchestrator.toolchain.compile.setting import Setting, setting_of, suited

@@ -4,10 +4,10 @@ from typing import Literal, Self
 
 from pydantic import PositiveFloat, PositiveInt
 
-from orchestrator.schema.base import Model, Params, Sha256, unless_given
+from orchestrator.schema.base import File, Model, Params, Sha256, unless_given
 from orchestrator.schema.build import ByPlatform
 from orchestrator.schema.kernel import Flags, Source, Tolerance
-from orchestrator.schema.variant import Variant
+from orchestrator.schema.variant import PREBUILT, STANDARD_VARIANTS, Variant
 
 Stream = Literal["stdout", "stderr"]
 UNITS_NS = {"ns": 1.0, "us": 1e3, "µs": 1e3, "ms": 1e6, "s": 1e9}
@@ -22,12 +22,9 @@ class Timing(Model):
     only: str | None = None
     """Of the benchmarks that the program reports, the one to keep."""
 
-
-class File(Model):
-    """On the controller."""
-
-    path: str
-    sha256: Sha256
+    @property
+    def has_checksum(self) -> bool:
+        return "(?P<check>" in self.pattern
 
 
 class Program(Model):
@@ -63,23 +60,15 @@ class Program(Model):
     def way_of(self, variant: Variant) -> Self:
         return self.ways.get(variant.name, self)
 
+    @property
+    def standard_variants(self) -> tuple[Variant, ...]:
+        return (PREBUILT,) if self.prebuilt else STANDARD_VARIANTS
 
-class Tensor(Model):
-    """An input or output of a model."""
-
-    name: str
-    type: str
-    """As NumPy names it."""
-    shape: tuple[int, ...]
-    margin: float | None = None
-    """How far an output's elements may be from the expected ones. None if they are random."""
-
-
-class Outputs(Model):
-    """What a model must give. Its launch writes them one after another."""
-
-    tensors: tuple[Tensor, ...]
-    expected: Sha256
+    def lacks(self, variant: Variant) -> str | None:
+        """Names what the variant needs and the program does not have, if anything."""
+        if self.way_of(variant).prebuilt and variant != PREBUILT and variant.name not in self.ways:
+            return "source"
+        return "MLIR source" if variant.mlir_passes else None
 
 
 class Bundle(Model):
@@ -95,10 +84,8 @@ class Bundle(Model):
     expect: dict[Stream, Sha256]
     tolerance: Tolerance | None
     env: dict[str, str] = unless_given({})
-    outputs: Outputs | None = unless_given(None)
-    """Only a model has them, and they take the place of `timing` and `expect`."""
 
     @property
     def data(self) -> tuple[Sha256, ...]:
-        outputs = [self.outputs.expected] if self.outputs else []
-        return tuple(dict.fromkeys([*self.files.values(), *self.expect.values(), *outputs]))
+        """Returns the hashes of all the files that it names."""
+        return tuple(dict.fromkeys([*self.files.values(), *self.expect.values()]))

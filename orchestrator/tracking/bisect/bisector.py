@@ -1,26 +1,24 @@
-"""Trying suspects against the good build, each distinct object once."""
+"""Trying suspects against the good build, each distinct code once."""
 
 from collections.abc import Callable, Sequence
 
 from orchestrator.devices.hardware import Description
 from orchestrator.devices.visit import Visit
 from orchestrator.kinds.benchmark import Built
-from orchestrator.kinds.kernel.benchmark import KernelBenchmark
 from orchestrator.machine_code.models import HotLoop
-from orchestrator.machine_code.reading import hot_loop
 from orchestrator.results.descriptions import describe_build
 from orchestrator.schema.errors import BuildError, DeviceError, InputError
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.system.files import sha256_of
-from orchestrator.tracking.bisect.models import Bisection, State, Suspect, Trial
-from orchestrator.tracking.compare.causes import build_differences, loop_diff
+from orchestrator.schema.metrics import EXACT_INSTRUCTIONS, TIME
+from orchestrator.tracking.bisect.models import Attempt, Bisection, State, Suspect
+from orchestrator.tracking.compare.causes import build_differences, describe_params, loop_diff
 from orchestrator.tracking.compare.models import Verdict
-from orchestrator.tracking.compare.rerun import Duel, Rules, settle
+from orchestrator.tracking.compare.rerun import Rerun, Rules, settle, settle_by_count
 
 _STATES: dict[Verdict, State] = {"regression": "slow", "unchanged": "fast", "improvement": "fast"}
 
 
-class Trials:
+class Bisector:
     def __init__(
         self,
         good: Suspect,
@@ -36,10 +34,10 @@ class Trials:
             self._reference = build(good)
         except BuildError as error:
             raise InputError(f"The good end, {good.name[:10]}, does not build. {error}") from None
-        same = Trial(**dict(good), state="fast")
-        self._by_code = {_code_of(self._reference): same}
+        same = Attempt(**dict(good), state="fast")
+        self._by_code = {self._reference.code: same}
         self._built: dict[int, Built] = {}
-        self._trials: list[Trial] = []
+        self._trials: list[Attempt] = []
 
     def search(self, parents: Sequence[Sequence[int]]) -> Bisection:
         end = len(self._suspects) - 1
@@ -52,6 +50,7 @@ class Trials:
         builds = (self._reference, *self._built.values())
         found = Bisection(
             case=self._reference.recipe.case(self._visit.device.name),
+            metric=(EXACT_INSTRUCTIONS if self._visit.record.emulated else TIME).name,
             good=self._good,
             good_built_for=self._reference.build.cpu,
             notes=tuple(dict.fromkeys(note for built in builds for note in built.build.notes)),
@@ -76,61 +75,62 @@ class Trials:
         try:
             built = self._built[number] = self._build(suspect)
         except BuildError as error:
-            trial = Trial(**dict(suspect), state="skipped", reason=f"It does not build. {error}")
+            trial = Attempt(**dict(suspect), state="skipped", reason=f"It does not build. {error}")
         else:
-            if twin := self._by_code.get(_code_of(built)):
-                reason = f"The same object as {twin.name[:10]}, so it was not run."
+            if twin := self._by_code.get(built.code):
+                reason = f"The same code as {twin.name[:10]}, so it was not run."
                 trial = twin.model_copy(update={**dict(suspect), "rounds": 0, "reason": reason})
             else:
-                trial = self._by_code[_code_of(built)] = self._measure(suspect, built)
+                trial = self._by_code[built.code] = self._measure(suspect, built)
             trial = trial.model_copy(update={"built_for": built.build.cpu})
         self._listen(Notice(f"{suspect.name[:10]}: {trial.state}"))
         self._trials.append(trial)
         return trial.state
 
-    def _measure(self, suspect: Suspect, new: Built) -> Trial:
-        duel = Duel(suspect.name[:10], (self._reference.contender, new.contender))
-        settle(self._visit, [duel], len(self._suspects).bit_length() + 1, self._rules)
+    def _measure(self, suspect: Suspect, new: Built) -> Attempt:
+        rerun = Rerun(suspect.name[:10], sides=(self._reference.contender, new.contender))
+        if self._visit.record.emulated:
+            settle_by_count(self._visit, rerun, self._rules)
+        else:
+            settle(self._visit, [rerun], len(self._suspects).bit_length() + 1, self._rules)
         self._visit.session.release()  # Others may measure while the next suspect is built.
-        if mishap := duel.mishap:
-            if mishap.culprit == "device":
-                raise DeviceError(mishap.message)
-            if mishap.culprit == "old":
+        if failure := rerun.failure:
+            if failure.culprit == "device":
+                raise DeviceError(failure.message)
+            if failure.culprit == "old":
                 raise InputError(
-                    f"The good end, {self._good.name[:10]}, fails: {mishap.message} Choose another."
+                    f"The good end, {self._good.name[:10]}, fails: {failure.message} "
+                    "Choose another."
                 )
-            reason = f"{mishap.outcome.status.replace('_', ' ').capitalize()}: {mishap.message}"
-            return Trial(**dict(suspect), state="skipped", reason=reason)
-        assert duel.ratio
+            reason = f"{failure.outcome.status.replace('_', ' ').capitalize()}: {failure.message}"
+            return Attempt(**dict(suspect), state="skipped", reason=reason)
+        (evidence,) = rerun.evidence.values()
+        if evidence.ratio is None:
+            raise InputError(
+                f"{self._visit.device.name} is emulated and gives this case no exact count of "
+                "instructions, so nothing can be judged there. Choose another device."
+            )
         doubt = "Too close to the threshold to tell. Try another --threshold or --rerun-budget."
-        return Trial(
+        return Attempt(
             **dict(suspect),
-            state=_STATES.get(duel.verdict, "skipped"),
-            ratio=duel.ratio.value,
-            ratio_low=duel.ratio.low,
-            ratio_high=duel.ratio.high,
-            rounds=len(duel.ratios),
-            reason=doubt if duel.verdict == "undecided" else None,
+            state=_STATES.get(evidence.verdict, "skipped"),
+            ratio=evidence.ratio.value,
+            ratio_low=evidence.ratio.low,
+            ratio_high=evidence.ratio.high,
+            rounds=len(evidence.ratios),
+            reason=doubt if evidence.verdict == "undecided" else None,
         )
 
 
-def _code_of(built: Built) -> str:
-    """The same object on other buffers, or against other expected values, is another matter."""
-    return sha256_of(built.contender.executable)
-
-
 def _describe(built: Built) -> tuple[Description, HotLoop | None]:
-    benchmark = built.recipe.benchmark
-    signature = loop = None
-    if isinstance(benchmark, KernelBenchmark):
-        signature = benchmark.kernel.signature
-        loop = hot_loop(built.stages[".o"], built.build, signature)
-    params = {f"param {name}": str(value) for name, value in benchmark.params.items()}
-    return params | describe_build(built.build, built.recipe.llvm.info, loop, signature), loop
+    benchmark, llvm = built.recipe.benchmark, built.recipe.llvm
+    own, loop = benchmark.describe(built)
+    params = describe_params(benchmark.params)
+    return params | describe_build(built.build, llvm.info, loop) | own, loop
 
 
 def narrow(parents: Sequence[Sequence[int]], test: Callable[[int], State]) -> list[int]:
-    """The points that may be the first slow one. Several are left only if some were skipped.
+    """Returns the points that may be the first slow one: several only if some were skipped.
 
     Points are numbered parents first, and the last is known to be slow.
     """

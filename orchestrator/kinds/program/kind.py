@@ -1,0 +1,69 @@
+"""The program kind: a `program.yaml` or a bare executable, which runs as a process of its own."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from orchestrator.devices.hardware import Description
+from orchestrator.devices.jobs import Contender
+from orchestrator.kinds.kind import Definition, Kind, ReadIfKept, Reading, Stored
+from orchestrator.kinds.program.benchmark import ProgramBenchmark
+from orchestrator.kinds.program.bundle import describe_bundle
+from orchestrator.kinds.program.manifest import Executable, ProgramManifest
+from orchestrator.kinds.program.models import Bundle
+from orchestrator.kinds.program.output import changed_checksum, program_contender
+from orchestrator.machine_code.models import HotLoop
+from orchestrator.schema.base import DType, Params
+from orchestrator.schema.build import Target
+from orchestrator.system.executables import platform_of
+from orchestrator.workspace.kernels.lookup import Found, name_of
+
+
+class ProgramKind(Kind):
+    name = "program"
+    options = frozenset({"params", "tuned"})
+
+    def claims(self, path: Path) -> bool:
+        return platform_of(path) is not None
+
+    def define(self, found: Found, reading: Reading) -> Definition:
+        file = ProgramManifest(found) if found.manifest_kind else Executable(found)
+
+        def benchmark(params: Params, dtype: DType | None, threads: int) -> ProgramBenchmark:
+            # What a param means to a program is unknown, unless the manifest has it searched.
+            tunables = tuple(file.space.axes)
+            program = file.at(params, threads)
+            needs_one_thread = threads > 1 and program.timing.has_checksum and not program.expect
+            serial = benchmark(params, dtype, 1) if needs_one_thread else None
+            return ProgramBenchmark(self, program, tunables, serial)
+
+        return Definition(
+            self,
+            name_of(found.path),
+            file.params,
+            file.space,
+            benchmark,
+            is_threaded=file.is_threaded,
+        )
+
+    def restore(self, stored: Stored, target: Target, parts: Collection[str | None]) -> Contender:
+        bundle = stored.read(stored.artifacts.layout, Bundle)
+        only = next(iter(parts)) if len(parts) == 1 else None
+        timing = bundle.timing.model_copy(update={"only": only})
+        bundle = bundle.model_copy(update={"timing": timing})
+        return program_contender(bundle, stored.path, stored.result.case.threads)
+
+    def objects(self, stored: Stored, read: ReadIfKept) -> Iterable[str | None]:
+        bundle = read(stored.artifacts.layout, Bundle)
+        return stored.artifacts.kernel, stored.artifacts.layout, *(bundle.data if bundle else ())
+
+    def describe(self, stored: Stored) -> tuple[Description, HotLoop | None]:
+        return describe_bundle(stored.read(stored.artifacts.layout, Bundle)), None
+
+    def answer_change(self, old: Stored, new: Stored) -> str | None:
+        bundle = new.read(new.artifacts.layout, Bundle)
+        if bundle.expect:
+            return None
+        return changed_checksum(old.result.launches, new.result.launches, bundle.tolerance)
+
+
+KIND = ProgramKind()

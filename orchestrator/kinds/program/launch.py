@@ -1,0 +1,105 @@
+"""How the conductor's stopwatch starts a bundle, and the record that it prints afterwards.
+
+The script's grammar is in the conductor's c/stage.c.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from pydantic import PositiveInt, ValidationError
+
+from orchestrator.devices.conductor.messages import Ending, Message
+from orchestrator.devices.conductor.outcomes import STATUS_NOT_STARTED, signal_name
+from orchestrator.devices.jobs import Contender, Outcome, Printed
+from orchestrator.kinds.program.models import OUTPUT_LIMIT_BYTES, Bundle
+from orchestrator.schema.errors import first_problem
+from orchestrator.schema.layout import file_name
+from orchestrator.schema.metrics import METRICS, WithMetrics
+from orchestrator.schema.results import Launch
+from orchestrator.toolchain.cache import cached_text
+
+REPORT = "report"
+"""The file beside the working directory to which a program writes its times."""
+_SHOWN_LINES, _SHOWN_WIDTH = 6, 200
+# Rounds do the repeating. As a variable it gives way to the same flag in the user's `argv`.
+_MIN_TIME = ("env", "BENCHMARK_MIN_TIME", "0.05")
+
+
+class _Record(Message, WithMetrics):
+    token: str
+    ending: Ending
+    code: int
+    calls: PositiveInt
+    batch_ns: tuple[PositiveInt]
+
+
+def contender_of(
+    bundle: Bundle,
+    locate: Callable[[str], Path],
+    threads: int,
+    streams: Sequence[str],
+    read_output: Callable[[Outcome, Printed], Outcome],
+) -> Contender:
+    """`locate` finds a file by its hash. `read_output` gets the `streams` of each launch."""
+    return Contender(
+        cached_text("script", "".join(f"{word}\0" for word in _script(bundle))),
+        read_record,
+        arguments=tuple(streams),
+        files={file_name(sha256): locate(sha256) for sha256 in bundle.files.values()},
+        threads=threads,
+        read_output=read_output,
+    )
+
+
+def _script(bundle: Bundle) -> list[str]:
+    words = [w for name, sha256 in bundle.files.items() for w in ("file", file_name(sha256), name)]
+    if bundle.stdin:
+        words += ["stdin", bundle.stdin]
+    words += [word for variable in bundle.env.items() for word in ("env", *variable)]
+    flags = []
+    if bundle.timing.kind == "google-benchmark":
+        words += _MIN_TIME
+        flags = [f"--benchmark_out=../{REPORT}", "--benchmark_out_format=json"]
+        if only := bundle.timing.only:
+            literal = re.sub(r"[][\\.^$|()*+?{}]", r"\\\g<0>", only)
+            flags.append(f"--benchmark_filter=^{literal}$")
+    return [*words, "run", f"./{bundle.executable}", *bundle.argv, *flags]
+
+
+def read_record(text: str, token: str) -> Outcome:
+    try:
+        record = _Record.model_validate_json(text)
+    except ValidationError as error:
+        return Outcome("invalid_output", f"bad JSON from the device ({first_problem(error)}).")
+    if record.token != token:
+        return Outcome("invalid_output", "its JSON belongs to another run or launch.")
+    if record.ending == "flooded":
+        limit = f"{OUTPUT_LIMIT_BYTES >> 20} MiB"
+        return Outcome("invalid_output", f"its output was cut at {limit}. Have it print less.")
+    if record.ending == "signalled":
+        return Outcome("crashed", f"killed by {signal_name(record.code)}.")
+    if record.code:
+        message = f"exited with status {record.code}."
+        if record.code == STATUS_NOT_STARTED:
+            message += " A library that it needs may be missing."
+        return Outcome("crashed", message)
+    metrics = record.metrics_of_one_call(record.calls)
+    launch = Launch(round=0, calls=record.calls, batch_ns=record.batch_ns, metrics=metrics)
+    return Outcome("ok", launches=(launch,))
+
+
+def with_process_metrics(reported: Launch, whole: Launch) -> Launch:
+    """Adds to a time that a program reports those metrics of its process that hold for a part."""
+    peaks = {name: value for name, value in whole.metrics.items() if METRICS[name].is_peak}
+    return reported.model_copy(update={"metrics": reported.metrics | peaks})
+
+
+def last_lines(printed: Printed) -> str:
+    """Returns the ends of stderr and stdout, to follow a failure's message."""
+    parts = []
+    for stream in ("stderr", "stdout"):
+        text = printed.get(stream, b"")[-4096:].decode(errors="replace")
+        if lines := [line[:_SHOWN_WIDTH] for line in text.splitlines() if line.strip()]:
+            parts += [f"\nIts {stream} ended with:", *(f"\n  {x}" for x in lines[-_SHOWN_LINES:])]
+    return "".join(parts)

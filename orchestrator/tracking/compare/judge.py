@@ -1,0 +1,203 @@
+"""From matched cases to their changes: by stored samples first, then on the devices at hand."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from orchestrator.devices.hardware import hardware_of, unlike_hardware
+from orchestrator.devices.jobs import Outcome
+from orchestrator.devices.lab import visit_all
+from orchestrator.devices.visit import Visit
+from orchestrator.schema.base import grouped
+from orchestrator.schema.build import Target
+from orchestrator.schema.errors import BuildError, InputError, StoreError
+from orchestrator.schema.events import Listener
+from orchestrator.schema.inventory import Device
+from orchestrator.schema.results import DeviceRecord
+from orchestrator.system.operation import workers
+from orchestrator.tracking.compare import answers
+from orchestrator.tracking.compare.cases import Match, Pair
+from orchestrator.tracking.compare.causes import build_differences, describe_stored, loop_diff
+from orchestrator.tracking.compare.models import Change
+from orchestrator.tracking.compare.rerun import Failure, Rerun, Rules, settle
+from orchestrator.tracking.compare.stored import ruled, stored_changes, timed_pair
+
+_CULPRITS = {
+    "old": "The old build failed in the rerun",
+    "new": "The new build failed in the rerun",
+    "device": "The rerun failed on the device",
+    "files": "It cannot be rerun",
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    changes: list[Change]
+    is_whole: bool = True
+    """False if an older run stood in for one that could not be read."""
+    refusals: dict[str, str] = field(default_factory=dict)
+    """By name, the devices that turned out to be other hardware than the runs'."""
+
+    @property
+    def exit_status(self) -> int:
+        if any(change.verdict == "regression" for change in self.changes):
+            return 3
+        return 0 if self.is_whole and not any(change.alarm for change in self.changes) else 1
+
+
+@dataclass
+class _Work:
+    """What a device has to do for the cases that the same launches serve."""
+
+    pairs: dict[int, Pair]
+    """By their places among the matches."""
+    rerun: Rerun | None
+    check: answers.AnswerCheck | None
+
+    @property
+    def pair(self) -> Pair:
+        return next(iter(self.pairs.values()))
+
+    @property
+    def device(self) -> str:
+        return self.pair.new.result.case.device
+
+
+def compare_matches(
+    matches: Sequence[Match], devices: Mapping[str, Device], rules: Rules, listen: Listener
+) -> Comparison:
+    """Judges each match. All changed code is rerun, as a noisy night can hide a slowdown."""
+    changes = stored_changes(matches, rules.threshold)
+    pairs = {
+        index: Pair(old, new)
+        for index, (old, new) in enumerate(matches)
+        if old and new and changes[index].presence == "both"
+    }
+    differences = {index: answers.stored_answer_change(pair) for index, pair in pairs.items()}
+    changed = {index: pair for index, pair in pairs.items() if not pair.is_identical}
+    work = [each for each in _work_for(changed, differences) if each.device in devices]
+    cases = sum(timed_pair(matches[index]) is not None for index in changed)
+    failures, refusals = _carry_out(work, devices, cases, rules, listen)
+    for each in work:
+        for index in each.pairs:
+            changes[index] = _after_work(changes[index], index, each, failures.get(each.device))
+    for index, (old, new) in enumerate(matches):
+        change = changes[index]
+        if difference := differences.get(index):
+            change = change.with_reason(difference, outputs_differ=True)
+        is_recounted = change.old_instructions != change.new_instructions
+        if old and new and (index in changed or is_recounted or change.verdict != "unchanged"):
+            change = _explained(change, Pair(old, new))
+        changes[index] = change.model_copy(update={"alarm": _is_alarm(change)})
+    return Comparison(changes, refusals=refusals)
+
+
+def _is_alarm(change: Change) -> bool:
+    if change.alarm or change.outputs_differ or change.verdict == "regression":
+        return True
+    return change.presence == "unknown" or (
+        change.presence == "newly_failing" and not change.is_missing
+    )
+
+
+def _work_for(changed: Mapping[int, Pair], differences: Mapping[int, str | None]) -> list[_Work]:
+    work = []
+    for places in grouped(changed, lambda index: changed[index].launch_key).values():
+        pairs, first = {index: changed[index] for index in places}, changed[places[0]]
+        rerun = None
+        if timed_pair((first.old, first.new)):
+            case = first.new.result.planned_case
+            parts = list(dict.fromkeys(pair.new.result.part for pair in pairs.values()))
+            rerun = Rerun(f"{case.kernel_label} {case.variant}", parts)
+        check = None if differences[places[0]] else answers.answer_check(first)
+        if rerun or check:
+            work.append(_Work(pairs, rerun, check))
+    return work
+
+
+def _carry_out(
+    work: Sequence[_Work], devices: Mapping[str, Device], cases: int, rules: Rules, listen: Listener
+) -> tuple[Mapping[str, Outcome], dict[str, str]]:
+    """Visits the devices. Returns those that failed, and those that are other hardware now."""
+    refusals: dict[str, str] = {}
+    if not work:
+        return {}, refusals
+    by_device = grouped(work, lambda each: each.device)
+
+    def attend(visit: Visit) -> None:
+        own = by_device[visit.record.name]
+        for each in own:
+            if refusal := _refusal(each.pair, visit.record):
+                raise InputError(refusals.setdefault(visit.record.name, refusal))
+        with workers() as pool:
+            list(pool.map(lambda each: _restore(each, visit.record.target), own))
+        visit.conduct(answers.checking_jobs([each.check for each in own if each.check]))
+        settle(visit, [each.rerun for each in own if each.rerun], cases, rules)
+
+    like = {each.device: record for each in work if (record := each.pair.new.device)}
+    runs = (side.run for each in work for side in (each.pair.old, each.pair.new))
+    limits = rules.limits(max(run.info.timeout_s for run in runs))
+    at_hand = [devices[name] for name in by_device]
+    return visit_all(at_hand, attend, "rerun", limits, listen, like=like), refusals
+
+
+def _refusal(pair: Pair, record: DeviceRecord) -> str:
+    unlike = unlike_hardware(hardware_of(pair.new.device or record), hardware_of(record))
+    return unlike and (
+        f"{record.name} is no longer the hardware that the runs were made on: {unlike}. "
+        "Name that device in --hosts FILE, or go by the stored samples with --no-rerun."
+    )
+
+
+def _restore(work: _Work, target: Target) -> None:
+    if work.check:
+        work.check.link(target)
+    if not (rerun := work.rerun):
+        return
+    try:
+        sides = [
+            side.kind.restore(side.stored(), target, rerun.parts)
+            for side in (work.pair.old, work.pair.new)
+        ]
+    except (BuildError, StoreError) as error:
+        rerun.failure = Failure("files", Outcome("build_failed", str(error)))
+    else:
+        # Their checksums are compared as stored, so that a new answer still gets its time judged.
+        rerun.sides = tuple(replace(side, judge=None) for side in sides)
+
+
+def _after_work(change: Change, index: int, work: _Work, lost: Outcome | None) -> Change:
+    """`lost` is why the device left its work undone, if it did."""
+    lost = lost or Outcome("invalid_output", "the device did not report on it.")
+    if rerun := work.rerun:
+        failure = Failure("device", lost) if rerun.is_open else rerun.failure
+        if failure:
+            reason = f"{_CULPRITS[failure.culprit]}: {failure.message}"
+            return change.model_copy(
+                update={"verdict": "undecided", "reason": reason, "alarm": True}
+            )
+        change = _after_rerun(change, rerun, work.pairs[index].new.result.part)
+    return answers.with_answer(change, work.check.outcome or lost) if work.check else change
+
+
+def _after_rerun(change: Change, rerun: Rerun, part: str | None) -> Change:
+    evidence = rerun.evidence[part]
+    assert evidence.ratio
+    doubt = None
+    if evidence.verdict == "undecided":
+        doubt = "Its interval still spans the threshold. Sample for longer with --rerun-budget."
+    change = ruled(change, evidence.verdict, "rerun", evidence.ratio, doubt)
+    return change.model_copy(update={"rounds": len(evidence.ratios), "member": rerun.member})
+
+
+def _explained(change: Change, pair: Pair) -> Change:
+    (old, old_loop), (new, new_loop) = describe_stored(pair.old), describe_stored(pair.new)
+    differences = build_differences(old, new)
+    causes = {"build_changes": differences, "loop_diff": loop_diff(old_loop, new_loop)}
+    change = change.model_copy(update=causes)
+    given = [key for key, _, _ in differences if key.startswith("argument ") or key == "argv"]
+    is_tuned = pair.old.result.case.params != pair.new.result.case.params
+    if change.verdict and given and not (is_tuned or change.outputs_differ):
+        return change.with_reason(
+            f"The manifest changed {', '.join(given)}, so the sides did not do the same work."
+        )
+    return change
