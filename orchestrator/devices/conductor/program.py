@@ -1,5 +1,6 @@
 """Builds the conductor, whose source is in c/, and writes the script that starts it."""
 
+import os
 import secrets
 import shlex
 import socket
@@ -21,7 +22,10 @@ from orchestrator.toolchain.zig import build_program
 _CONDUCTOR = Path(__file__).parent / "c"
 _GOVERNOR_RAMP_MS = 200
 _CONTROLLER = secrets.token_hex(8)
-"""Names this process in a lock. A run's id would not do: `--resume` has the same."""
+"""With its process id, which tells forked ones apart, it names this process in a lock.
+
+A run's id would not do: `--resume` has the same.
+"""
 
 
 def build_conductor(target: Target) -> Path:
@@ -38,7 +42,7 @@ def start_script(
     facts = probe.facts
     scales_clock = facts.os == "macos" or facts.governor not in (None, "performance")
     settings = {
-        "controller": _CONTROLLER,
+        "controller": f"{_CONTROLLER}-{os.getpid()}",
         "holder": f"{user_name()} on {socket.gethostname()}, run {run_id}",
         "lock": probe.lock,
         # Compilers know only the machine's lock, so a local device with its own takes both.
