@@ -1,15 +1,33 @@
 """Keeps every test away from the user's caches, ssh agent and device lock."""
 
+import gc
 import os
 import signal
+import sys
+from contextlib import ExitStack
 
 import pytest
 
 from orchestrator.system.files import tools_dir
 from tests.support.command import run_orch
+from tests.support.forking.client import fork_server
 
 # Before any test imports ONNX Runtime, whose releases would report to its makers.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def pytest_configure(config):
+    # Imports make many objects and little garbage, which Python would else look for very often.
+    gc.set_threshold(50_000)
+    # The workers use their controller's server. macOS's own libraries do not survive a fork.
+    if sys.platform == "linux" and not hasattr(config, "workerinput"):
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        stack.enter_context(fork_server())
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -10,7 +10,7 @@ import pytest
 
 from orchestrator.results.store.runs import read_run
 from tests.support.board import this_cpu_board
-from tests.support.command import ORCH, run_orch
+from tests.support.command import ORCH, run_orch, start_orch
 
 RUN = ("run", "--variant", "opt3_llc3", "--budget", "0.01", "--format", "json")
 
@@ -49,14 +49,18 @@ class Lab:
         return self.orch("doctor", "--format", "json").rows
 
     def start(self, *args, **variables):
-        process = subprocess.Popen(
-            [*self.prefix, *ORCH, *RUN, *args, "--hosts", "lab.yaml"],
-            cwd=self.folder,
-            env={**os.environ, **self.board.environment, **variables},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
+        words, env = (*RUN, *args, "--hosts", "lab.yaml"), self.board.environment | variables
+        if self.prefix:
+            process = subprocess.Popen(
+                [*self.prefix, *ORCH, *words],
+                cwd=self.folder,
+                env=os.environ | env,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+        else:
+            process = start_orch(*words, cwd=self.folder, env=env)
         self._started.append(process)
         return process
 

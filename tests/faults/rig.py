@@ -7,7 +7,6 @@ Each device runs `steady` and then `moody` (see moody.c), in two variants. The p
 
 import json
 import os
-import subprocess
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -16,7 +15,7 @@ import yaml
 
 from orchestrator.results.store.runs import list_runs, read_run
 from tests.support.ceilings import spare_calibration
-from tests.support.command import ORCH, Outcome
+from tests.support.command import Outcome, start_orch
 from tests.support.ssh.faulty_link import FaultyLink
 
 VARIANTS = ("opt0_llc0", "opt3_llc3")
@@ -45,15 +44,8 @@ class Running:
     def __init__(self, arguments, folder, env, command="run"):
         self._out, self._err = (folder / f"{time.monotonic_ns()}.{n}" for n in ("out", "err"))
         with self._out.open("w") as out, self._err.open("w") as err:
-            self.process = subprocess.Popen(
-                [*ORCH, command, "--format", "json", *map(str, arguments)],
-                cwd=folder,
-                env={**os.environ, **env},
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-                start_new_session=True,
-            )
+            words = (command, "--format", "json", *arguments)
+            self.process = start_orch(*words, cwd=folder, env=env, stdout=out, stderr=err)
 
     @property
     def stderr(self):

@@ -11,6 +11,7 @@ import pytest
 
 from orchestrator.toolchain.emulator import qemu_launcher
 from tests.support.emulator import why_no_qemu
+from tests.support.forking.client import Forked, can_fork
 
 ORCH = [sys.executable, "-m", "orchestrator"]
 
@@ -30,20 +31,29 @@ class Outcome:
         return self.json["rows"]
 
 
-def run_orch(*args, cwd, status=0, env=None, timeout=300):
-    """Fails on a traceback, and on another exit status than `status` unless that is None."""
-    done = subprocess.run(
-        [*ORCH, *map(str, args)],
-        cwd=cwd,
-        env={**os.environ, **(env or {})},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=timeout,
+def start_orch(*args, cwd, env=None, stdout=subprocess.PIPE, stderr=subprocess.PIPE, fresh=False):
+    """Starts the command in a session of its own. With `fresh` it gets a new interpreter."""
+    arguments = [*map(str, args)]
+    environment = {**os.environ, **{name: os.fspath(value) for name, value in (env or {}).items()}}
+    options = {"cwd": cwd, "env": environment, "stdout": stdout, "stderr": stderr}
+    if not fresh and can_fork(environment):
+        return Forked(arguments, **options)
+    return subprocess.Popen(
+        [*ORCH, *arguments], stdin=subprocess.DEVNULL, text=True, start_new_session=True, **options
     )
-    assert "Traceback" not in done.stderr, done.stderr
-    assert status in (None, done.returncode), f"{done.returncode}\n{done.stdout}\n{done.stderr}"
-    return Outcome(done.returncode, done.stdout, done.stderr)
+
+
+def run_orch(*args, cwd, status=0, env=None, timeout=300, fresh=False):
+    """Fails on a traceback, and on another exit status than `status` unless that is None."""
+    process = start_orch(*args, cwd=cwd, env=env, fresh=fresh)
+    try:
+        stdout, stderr = process.communicate(timeout=timeout)
+    finally:
+        process.kill()
+        process.wait()
+    assert "Traceback" not in stderr, stderr
+    assert status in (None, process.returncode), f"{process.returncode}\n{stdout}\n{stderr}"
+    return Outcome(process.returncode, stdout, stderr)
 
 
 def need(program):
