@@ -73,13 +73,13 @@ def _draw(
         _roof(axes, (left, top / value), (value * left, top), roof)
         name, end = ", ".join(alike), (top / value / 1.2, top / 1.2)
         _slanted_label(axes, _caption(name, roof, "B"), *end).set(label=style.WIDE_ONLY)
-        _slanted_label(axes, style.shortened(name), *end).set(
+        _slanted_label(axes, style.shortened(name), end[0] / 2, end[1] / 2).set(
             label=style.NARROW_ONLY, visible=False
         )
     if peak:
         _roof(axes, (min(ridges), right), (top, top), peak)
         caption = _caption(f"{dtype} peak", peak, "MAC")
-        axes.annotate(caption, (right, top), (-4, 4), textcoords="offset points", ha="right")
+        axes.annotate(caption, (right, top), (-4, 7), textcoords="offset points", ha="right")
     _scatter(axes, points)
 
 
