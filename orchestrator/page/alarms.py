@@ -1,12 +1,12 @@
 """The first screen: a headline, and the findings gathered into alarms, the gravest first."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple, get_args
 
 from orchestrator.display.units import counted, listed
-from orchestrator.page.dropouts import dropouts_of
+from orchestrator.page.dropouts import FirstRun, dropouts_of
 from orchestrator.page.findings import Category, Finding, tone_of
 from orchestrator.schema.base import grouped
 from orchestrator.schema.results import RunInfo
@@ -59,11 +59,13 @@ class Count(NamedTuple):
     address: str
 
 
-def alarms_of(findings: Iterable[Finding], infos: Sequence[RunInfo]) -> list[Alarm]:
-    """Returns the alarms in the page's order. `infos` describe the page's runs, oldest first."""
+def alarms_of(
+    findings: Iterable[Finding], latest: RunInfo, boards_down: Mapping[str, FirstRun]
+) -> list[Alarm]:
+    """Returns the alarms in the page's order. `latest` describes the newest of the page's runs."""
     worst_first = sorted(findings, key=lambda finding: -(finding.ratio or 1))
-    alarms = [_alarm(own, infos[-1]) for own in grouped(worst_first, _news_key).values()]
-    alarms += _pool_alarms(infos[-1])
+    alarms = [_alarm(own, latest) for own in grouped(worst_first, _news_key).values()]
+    alarms += _pool_alarms(latest, boards_down)
     return _each_category_in_view(sorted(alarms, key=_gravity))
 
 
@@ -145,17 +147,18 @@ def _since(moment: datetime | None, run_id: str | None, latest: RunInfo) -> str:
     return f"since {day(moment)} ({counted(days, 'day')})"
 
 
-def _pool_alarms(info: RunInfo) -> list[Alarm]:
+def _pool_alarms(info: RunInfo, boards_down: Mapping[str, FirstRun]) -> list[Alarm]:
     alarms = []
     for pool, own in grouped(dropouts_of(info.notices), lambda dropout: dropout.pool).items():
         boards = list(dict.fromkeys(dropout.board for dropout in own))
+        first = min((boards_down[board] for board in boards if board in boards_down), default=None)
         alarm = Alarm(
             category="board down",
             label="dropped out",
             device=pool,
             subject=listed(boards),
             figure=counted(len(boards), "board"),
-            since="",
+            since=_since(first.started_at, first.run_id, info) if first else "",
             summary="\n".join(dropout.notice for dropout in own),
             boards=boards,
         )

@@ -8,9 +8,9 @@ from typing import Literal
 from orchestrator.display.units import exact, percent
 from orchestrator.results.models import Row
 from orchestrator.schema.case import Case
-from orchestrator.schema.results import Status
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.table import change_cells, outcome_of, side_cells
+from orchestrator.tracking.history.change_points import MIN_CHANGE
 from orchestrator.tracking.history.models import History
 from orchestrator.tracking.history.table import describe_differences, describe_step
 
@@ -81,7 +81,7 @@ def findings_of(
 
 def _finding(row: Row | None, change: Change | None, history: History | None) -> Finding | None:
     if row and row.status not in ("ok", "skipped"):
-        return _failure(row, row.status, row.message, change)
+        return _failure(row, change, history)
     if change and change.needs_attention:
         return _from_verdict(change)
     # A verdict knows more than a history does, such as that a change was accepted.
@@ -90,38 +90,55 @@ def _finding(row: Row | None, change: Change | None, history: History | None) ->
     return None
 
 
-def _failure(case: Case, status: Status, message: str | None, change: Change | None) -> Finding:
+def _failure(row: Row, change: Change | None, history: History | None) -> Finding:
+    """A run that is no night has no verdicts, and its history then says since when."""
+    since, since_run_id = None, None
+    if change and change.since:
+        since, since_run_id = change.since, change.since_run_id
+    elif history and (first := history.failing_since):
+        since, since_run_id = first.started_at, first.run_id
     return Finding(
-        case=case.case,
-        category="device down" if status in ("unreachable", "busy") else "failure",
-        label=status.replace("_", " "),
-        summary=message or "It left no message.",
+        case=row.case,
+        category="device down" if row.status in ("unreachable", "busy") else "failure",
+        label=row.status.replace("_", " "),
+        summary=row.message or "It left no message.",
+        since=since,
+        since_run_id=since_run_id,
         details=_causes(change) if change else (),
         loop_diff=change.loop_diff if change else (),
     )
 
 
 def _from_verdict(change: Change) -> Finding:
-    sentences = [_how_measured(change), change.reason, *_causes(change)]
+    category = _category(change)
+    is_about_speed = category != "changed answer"
+    sentences = [_how_measured(change) if is_about_speed else "", change.reason, *_causes(change)]
+    ratio = change.ratio if is_about_speed else None
     return Finding(
         case=change.case,
-        category=_category(change),
+        category=category,
         label=outcome_of(change),
-        summary=" ".join(filter(None, sentences)),
-        ratio=change.ratio,
+        summary=" ".join(filter(None, sentences)) or "The verdict gives no reason.",
+        ratio=ratio,
         quantity=change.quantity,
-        basis=BASES[change.basis] if change.basis and change.ratio else "",
+        basis=BASES[change.basis] if change.basis and ratio else "",
+        since=change.since,
+        since_run_id=change.since_run_id,
         details=list(filter(None, [stored_figure(change)])),
         loop_diff=change.loop_diff,
     )
 
 
 def _category(change: Change) -> Category:
+    if not change.alarm:
+        return "undecided"
+    if change.is_missing:
+        return "not measured"
     if change.verdict == "regression":
         return "regression"
-    if change.verdict == "undecided":
-        return "undecided"
-    return "not judged"
+    if change.outputs_differ:
+        return "changed answer"
+    return "not judged" if change.status == "ok" or change.presence == "unknown" else "failure"
 
 
 def _how_measured(change: Change) -> str:
@@ -160,19 +177,19 @@ def _recent_step(row: Row, history: History) -> Finding | None:
         return None
     step = history.change_points[-1]
     is_recent = len(history.points) - step.index <= RECENT_RUNS
-    if not (is_recent and step.cause == "code" and step.ratio > 1):
+    if not (is_recent and step.cause == "code" and step.ratio >= 1 + MIN_CHANGE):
         return None
     return Finding(
         case=row.case,
         category="slower",
         label="slower",
-        summary="Its history has a step at a change of code, which no rerun has confirmed.",
+        summary="Its history has a step at a change of code, which orch nightly has not judged.",
         ratio=step.ratio,
-        quantity="time",
+        quantity=history.metric.title,
         since=step.started_at,
         since_run_id=step.run_id,
         details=[
-            describe_step(step),
+            describe_step(step, history.metric),
             f"Check it with: orch compare {step.previous_run_id} {step.run_id}",
         ],
     )

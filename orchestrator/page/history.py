@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC
+from datetime import UTC, datetime
 from itertools import pairwise
 from math import log, sqrt
 from statistics import median
 from typing import NamedTuple
 
-from orchestrator.display.units import duration, percent
+from orchestrator.display.units import count, duration, percent
 from orchestrator.page.findings import Finding
 from orchestrator.schema.base import grouped
 from orchestrator.schema.case import Case
-from orchestrator.tracking.history.models import ChangePoint, History, Point
-from orchestrator.tracking.history.table import buckets, day, title_of
+from orchestrator.schema.metrics import Metric
+from orchestrator.tracking.history.models import ChangePoint, FailedRun, History, Point
+from orchestrator.tracking.history.table import buckets, day, title_of, value_with_unit
 
 _MOST_COLUMNS = 120
 _MOST_DOTS = 45
@@ -74,7 +75,7 @@ def charts_of(
     charts = []
     for key, case in {case.key: case.case for case in cases}.items():
         history, finding = histories.get(key), findings.get(key)
-        if history and len(history.points) >= (1 if finding else 2):
+        if history and history.points and (finding or len(history.run_ids) > 1):
             charts.append(_chart(case, history, finding))
 
     def urgency(group: tuple[str, list[Chart]]) -> tuple[bool, float]:
@@ -82,7 +83,7 @@ def charts_of(
         latest_step = max((step.started_at.timestamp() for step in steps), default=0)
         return any(chart.case.key in findings for chart in group[1]), latest_step
 
-    groups = grouped(charts, lambda chart: title_of(chart.history.case))
+    groups = grouped(charts, lambda chart: title_of(chart.history))
     return dict(sorted(groups.items(), key=urgency, reverse=True))
 
 
@@ -90,8 +91,8 @@ class _Axes:
     """Runs are evenly spaced, and values logarithmic."""
 
     def __init__(self, history: History) -> None:
-        self._places = {point.run_id: place for place, point in enumerate(history.points)}
-        values = [point.median_ns for point in history.points]
+        self._places = {run_id: place for place, run_id in enumerate(history.run_ids)}
+        values = [point.value for point in history.points]
         middle = sqrt(min(values) * max(values))
         reach = max(max(values) / min(values), _LEAST_RANGE) ** 0.6
         self.low, self.high = middle / reach, middle * reach
@@ -110,48 +111,65 @@ class _Axes:
 def _chart(case: Case, history: History, finding: Finding | None) -> Chart:
     axes, points = _Axes(history), history.points
     columns = [points[part] for part in buckets(len(points), _MOST_COLUMNS)]
-    readings = [_reading(column, axes) for column in columns]
+    readings = [_reading(column, history.metric, axes) for column in columns]
     upper, lower = [], []
     for reading, column in zip(readings, columns, strict=True):
         low, high = _extent(column)
         upper.append(f"{reading.x},{axes.y(high)}")
         lower.append(f"{reading.x},{axes.y(low)}")
     dotted = readings if len(points) <= _MOST_DOTS else []
+    failures = [_failure_reading(failed, axes) for failed in history.failed_runs]
+    moments = [point.started_at for point in points]
+    moments += [failed.started_at for failed in history.failed_runs]
+    rounded = duration if history.metric.unit == "ns" else count
     return Chart(
         case=case,
         history=history,
-        top=duration(axes.high),
-        bottom=duration(axes.low),
-        first_day=day(points[0].started_at),
-        last_day=day(points[-1].started_at),
+        top=rounded(axes.high),
+        bottom=rounded(axes.low),
+        first_day=day(min(moments)),
+        last_day=day(max(moments)),
         line=" ".join(f"{reading.x},{reading.y}" for reading in readings),
         band=" ".join([*upper, *reversed(lower)]),
-        dots="".join(f"M{reading.x},{reading.y}h0" for reading in dotted),
-        failures="",
+        dots=_dots(dotted),
+        failures=_dots(failures),
         levels=_levels(history, axes),
-        readings=readings,
+        readings=sorted([*readings, *failures], key=lambda reading: reading.x),
         marks=_marks(history, finding, axes),
         other_figure=_other_figure(history, finding),
     )
 
 
-def _reading(column: Sequence[Point], axes: _Axes) -> Reading:
+def _dots(readings: Iterable[Reading]) -> str:
+    return "".join(f"M{reading.x},{reading.y}h0" for reading in readings)
+
+
+def _reading(column: Sequence[Point], metric: Metric, axes: _Axes) -> Reading:
     first, last = column[0], column[-1]
-    value = median(point.median_ns for point in column)
+    value = median(point.value for point in column)
     if len(column) > 1:
         days = f"{day(first.started_at)} to {day(last.started_at)}"
-        text = f"{days} · {duration(value)}, the median of {len(column)} runs"
+        text = f"{days} · {value_with_unit(value, metric)}, the median of {len(column)} runs"
     else:
-        moment = f"{first.started_at.astimezone(UTC):%Y-%m-%d %H:%M}"
-        text = " · ".join(filter(None, [moment, duration(value), first.commit]))
+        facts = [_minute(first.started_at), value_with_unit(value, metric), first.commit]
+        text = " · ".join(filter(None, facts))
     return Reading(axes.x(column[len(column) // 2].run_id), axes.y(value), text)
+
+
+def _failure_reading(failed: FailedRun, axes: _Axes) -> Reading:
+    text = f"{_minute(failed.started_at)} · {failed.status.replace('_', ' ')}"
+    return Reading(axes.x(failed.run_id), 100, text)
+
+
+def _minute(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M}"
 
 
 def _extent(column: Sequence[Point]) -> tuple[float, float]:
     if len(column) == 1:
         (point,) = column
-        return point.low_ns or point.median_ns, point.high_ns or point.median_ns
-    values = [point.median_ns for point in column]
+        return point.low or point.value, point.high or point.value
+    values = [point.value for point in column]
     return min(values), max(values)
 
 
@@ -160,7 +178,7 @@ def _levels(history: History, axes: _Axes) -> str:
     paths = []
     for start, end in pairwise(edges):
         level = history.points[start:end]
-        y = axes.y(median(point.median_ns for point in level))
+        y = axes.y(median(point.value for point in level))
         paths.append(f"M{axes.x(level[0].run_id)},{y}H{axes.x(level[-1].run_id)}")
     return "".join(paths)
 
@@ -186,5 +204,5 @@ def _other_figure(history: History, finding: Finding | None) -> str:
         return ""
     verdict = f"The verdict's {finding.figure} is against the baseline run, by {finding.basis}."
     if steps:
-        return f"{verdict} A step is between the medians of the runs on either side of it."
+        return f"{verdict} A step is between the levels of the runs on either side of it."
     return f"{verdict} Each point here is one run's own figure."

@@ -1,6 +1,5 @@
 """The page about runs: what it gathers for each section, and hands to the template."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC
@@ -19,13 +18,13 @@ from orchestrator.page.findings import BASES, Finding, findings_of, stored_figur
 from orchestrator.page.health import health_of
 from orchestrator.page.history import Chart, charts_of
 from orchestrator.page.loops import Listing, Loops, diff_stretches, listings_of, loops_of
+from orchestrator.page.past import Past, read_past
 from orchestrator.page.shell import inline_figure, render_template, save_page
 from orchestrator.page.tuning import Shown, searches_of
 from orchestrator.results.merge import lined_up
 from orchestrator.results.models import Row
 from orchestrator.results.plots.runs import panels_of
 from orchestrator.results.rows import rows_of
-from orchestrator.results.store.runs import list_runs
 from orchestrator.results.summary import extremes_of, is_suite, summary_of, usual_baseline
 from orchestrator.results.tables.comparison import energy_legend
 from orchestrator.schema.base import grouped, params_text
@@ -35,16 +34,13 @@ from orchestrator.schema.results import Run
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.table import by_urgency, change_cells, outcome_of, side_cells
 from orchestrator.tracking.history import table as wording
-from orchestrator.tracking.history.models import History, RunSummary
-from orchestrator.tracking.history.summaries import iter_summaries
-from orchestrator.tracking.history.tracks import histories_of
+from orchestrator.tracking.nightly.baselines import stored_changes
 from orchestrator.tracking.nightly.night import Judged
 from orchestrator.tracking.nightly.verdicts import stored_changes
 from orchestrator.tune.journal import finished_journals
 
 NIGHT_RUNS = 90
 """The runs in a night's history, so that it costs no more in the tenth year than in the first."""
-_NUMBERED = re.compile(r" \(\d+\)$")
 
 
 def write_report_page(
@@ -81,51 +77,32 @@ def write_page(
             notices.append(event.text)
         listen(event)
 
-    cut_to = most_runs if most_runs and len(list_runs(results)) > most_runs else None
-    histories = _histories(iter_summaries(results, noting, cut_to), runs, changes, noting)
+    past = read_past(results, runs, changes, most_runs, noting)
     loops = loops_of(results, runs)
     kernels = {result.case.kernel for run in runs for result in run.results}
     searches = searches_of(finished_journals(results, kernels))
-    html = render_runs_page(runs, changes, histories, cut_to, loops, notices, listen, searches)
+    html = render_runs_page(runs, changes, past, loops, notices, listen, searches)
     save_page(path, html)
-
-
-def _histories(
-    summaries: Iterable[RunSummary],
-    runs: Sequence[Run],
-    changes: Sequence[Change],
-    listen: Listener,
-) -> dict[object, History]:
-    def stored_key(case: Case) -> object:
-        return _NUMBERED.sub("", case.device), case.key[1:]
-
-    cases = [*(result.case for run in runs for result in run.results), *changes]
-    shown = set(map(stored_key, cases))
-    until_then = (run for run in summaries if run.run_id <= runs[-1].info.run_id)
-    histories = histories_of(until_then, lambda case: stored_key(case) in shown, listen)
-    found = {stored_key(history.case): history for history in histories}
-    return {case.key: found[stored_key(case)] for case in cases if stored_key(case) in found}
 
 
 def render_runs_page(
     runs: Sequence[Run],
     changes: Sequence[Change],
-    histories: Mapping[object, History],
-    history_cut_to: int | None,
+    past: Past,
     loops: Loops,
     notices: Sequence[str],
     listen: Listener,
     searches: Sequence[Shown] = (),
 ) -> str:
-    """Returns the page's HTML. `runs` are lined up, oldest first, and `histories` go by case."""
+    """Returns the page's HTML. `runs` are lined up, oldest first."""
     rows = rows_of(runs)
     infos = [run.info for run in runs]
     stored = {(run.info.run_id, each.case.key): each for run in runs for each in run.results}
     results = [stored[row.run_id, row.key] for row in rows]
     devices = {record.label: record for run in runs for record in run.boards}
-    findings = findings_of(rows, changes, histories)
-    alarms = alarms_of(findings.values(), infos)
-    charts = charts_of([*rows, *changes], histories, findings)
+    findings = findings_of(rows, changes, past.histories)
+    alarms = alarms_of(findings.values(), infos[-1], past.boards_down)
+    charts = charts_of([*rows, *changes], past.histories, findings)
     listings = listings_of(rows, results, loops)
     directory = _directory(rows, changes, findings, charts, listings)
     return render_template(
@@ -164,7 +141,7 @@ def render_runs_page(
         searches=searches,
         params_text=params_text,
         charts=charts,
-        history_cut_to=history_cut_to,
+        history_cut_to=past.cut_to,
         wording=wording,
         energy_legend=energy_legend,
         health=health_of(results, devices, [each.board for each in dropouts_of(infos[-1].notices)]),

@@ -28,7 +28,8 @@ def verdict(case, **fields):
 
 def alarm(case, since, **fields):
     """A verdict that has been an alarm from the run `since` on."""
-    return verdict(case, **fields)
+    dated = {"since": since.info.started_at, "since_run_id": since.info.run_id}
+    return verdict(case, alarm=True, **dated, **fields)
 
 
 def unchanged(run, but=()):
@@ -113,7 +114,8 @@ def ninety_nights(folder):
         ),
         alarm(
             synthetic.case(device="qemu", kernel="smooth"), runs[SLOWED_ON], verdict="regression",
-            basis="instructions", ratio=7, emulated=True, old_ns=777, new_ns=777,
+            basis="instructions", ratio=7, emulated=True, metric="exact_instructions",
+            old_ns=777, new_ns=777,
             old_instructions=800, new_instructions=5600,
         ),
     ]  # fmt: skip

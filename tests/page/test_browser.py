@@ -81,14 +81,23 @@ def test_a_clean_night_says_so(visit, clean, screen):
 def test_a_dead_device_and_a_pools_dead_boards_are_on_the_first_screen(visit, dead, screen):
     words = words_on_screen(visit(dead, screen))
     assert "1 device down , 2 pool boards down" in words
-    assert re.search("Unreachable 12 cases .*m5 / .* no route to host", words)
-    assert re.search("Dropped out 2 boards .*farm/a, farm/b", words)
+    assert re.search(
+        r"Unreachable 12 cases since 2025-01-02 \(1 day\) m5 / .* no route to host", words
+    )
+    assert "Dropped out 2 boards since 2025-01-02 (1 day) farm/a, farm/b" in words
 
 
 @on_both_screens
 def test_the_first_screen_says_what_where_how_much_and_since_when(visit, ninety, screen):
     words = words_on_screen(visit(ninety, screen))
-    assert "Regression +1,051% time pi5 / smooth N=1024 / opt3_llc3" in words
+    assert "2 regressions , 2 failures , 2 cases not measured Alarms in 6 of 13 cases" in words
+    for alarm in (
+        "Regression +1,051% time since 2025-03-26 (5 days) pi5 / smooth N=1024 / opt3_llc3",
+        "Regression +600% instructions since 2025-03-26 (5 days) qemu / smooth N=1024",
+        "Crashed 2 cases since 2025-03-29 (2 days) pi5 / broken N=1024",
+        "Gone 2 cases new in this run pi5 / dot N=1024",
+    ):
+        assert alarm in words
 
 
 def test_in_a_flood_of_alarms_each_kind_is_in_view_and_all_are_counted(visit, tmp_path):
@@ -214,6 +223,20 @@ def test_a_point_shows_its_date_and_value_and_a_step_its_night(visit, ninety, sc
     assert readout.inner_text() == f"2025-01-11 03:00 · 200 ns · {synthetic.digest('10')[:10]}"
     plot.press("ArrowRight")
     assert readout.inner_text().startswith("2025-01-12")
+
+
+def test_counts_failures_and_cases_that_are_gone_have_histories_too(visit, ninety):
+    def history_of(words):
+        tab = visit(ninety, "phone")
+        tab.click(f".alarm:has-text('{words}') >> text=History")
+        return shown(tab, "#history .chosen")[0]
+
+    counted = history_of("qemu")
+    assert "2025-03-31 03:00 · 5,600 instructions" in counted
+    assert "2025-03-26 +600%, 800 to 5,600 instructions" in counted
+    assert "777" not in counted and "The verdict" not in counted
+    assert re.search("3 failed .* 2025-03-29 .* 2025-03-31 03:00 · crashed", history_of("Crashed"))
+    assert "2025-03-30 03:00 · 4.00 µs" in history_of("Gone")
 
 
 def test_a_suites_summary_sorts_and_filters(visit, tmp_path):

@@ -41,7 +41,9 @@ def nights_with_a_step(**fields):
 
 def regression(**fields):
     numbers = {"ratio": 1.25, "ratio_low": 1.2, "ratio_high": 1.3}
-    return Change(**{**dict(synthetic.case()), **numbers, **fields}, verdict="regression")
+    return Change(
+        **{**dict(synthetic.case()), **numbers, **fields}, verdict="regression", alarm=True
+    )
 
 
 def test_a_real_run_fills_every_section_and_outlives_its_objects(orch, tmp_path):
@@ -129,6 +131,7 @@ def test_emulated_rows_and_verdicts_show_counts_in_place_of_times(tmp_path):
     results = [synthetic.counted(4000, variant="opt0_llc0"), synthetic.counted(1000)]
     change = Change(
         **dict(synthetic.case()), emulated=True, verdict="regression", basis="instructions",
+        alarm=True, metric="exact_instructions",
         ratio=2, old_ns=777, new_ns=777, old_instructions=500, new_instructions=1000,
     )  # fmt: skip
     page = page_of(tmp_path, [synthetic.run(results)], [change])
@@ -153,6 +156,54 @@ def test_a_recent_step_needs_attention(tmp_path):
     assert "1 case slower" in page["top"]
     assert "+25% time since 2025-01-06 (3 days)" in page["alarms"]
     assert "orch compare" in page["alarms"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "headline", "alarm"),
+    [
+        ({"outputs_differ": True, "verdict": "unchanged"}, "1 changed answer", "Answer changed"),
+        ({"presence": "gone", "status": None}, "1 case not measured", "Gone"),
+        ({"status": "skipped"}, "1 case not measured", "Not measured"),
+        ({"presence": "unknown"}, "1 case not judged", "Unknown"),
+        ({"verdict": "undecided"}, "1 case not judged", "Undecided"),
+        ({"presence": "newly_failing", "status": "crashed"}, "1 failure", "Newly failing"),
+    ],
+)
+def test_every_alarm_is_in_the_headline_even_with_no_result(tmp_path, fields, headline, alarm):
+    run = synthetic.run([synthetic.counted(9)])
+    change = nights.alarm(synthetic.case(kernel="other"), run, reason="Why.", **fields)
+    page = page_of(tmp_path, [run], [change])
+    assert headline in page["top"] and "Alarms in 1 of 2 cases" in page["top"]
+    assert f"{alarm} 1 case new in this run board / other N=1024 / opt3_llc3 Why." in page["alarms"]
+
+
+def test_with_no_verdicts_the_history_dates_a_failure_and_a_pool_dates_its_own_board(tmp_path):
+    def run(day, status, notices):
+        result = synthetic.result(device="farm", status=status)
+        return synthetic.run([result], day=day, notices=notices)
+
+    down = (nights.DROPOUT.format("a"),)
+    runs = [
+        run(0, "timeout", down),
+        run(1, "ok", ()),
+        run(2, "ok", down),
+        synthetic.run(day=3),
+        run(4, "timeout", down),
+        run(5, "timeout", down),
+    ]
+    page = page_of(tmp_path, runs)
+    assert "Timeout 1 case since 2025-01-05 (1 day)" in page["alarms"]
+    assert "Dropped out 1 board since 2025-01-03 (3 days)" in page["alarms"]
+    assert "farm/a dropped out" in page["health"]
+
+
+def test_an_alarm_keeps_its_history_when_a_tunable_changes(tmp_path):
+    runs = [
+        synthetic.run([synthetic.result(params={"TILE": tile}, tunables=("TILE",))], day=day)
+        for day, tile in enumerate([8, 8, 16])
+    ]
+    page = page_of(tmp_path, runs, [regression(params={"TILE": 16})])
+    assert "opt3_llc3 regression +25% board / vec_add TILE=16 · 3 runs" in page["history"]
 
 
 def test_an_old_runs_page_knows_nothing_of_later_runs(tmp_path):

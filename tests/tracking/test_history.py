@@ -1,6 +1,7 @@
 """`orch history` on synthetic runs."""
 
 import csv
+import json
 import re
 import shutil
 import sys
@@ -14,9 +15,9 @@ from orchestrator.results.store.runs import list_runs, read_run
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import ignore
 from orchestrator.schema.request import Request
-from orchestrator.schema.results import GitState, Health
+from orchestrator.schema.results import Artifacts, GitState, Health
+from orchestrator.tracking.history.histories import read_histories
 from orchestrator.tracking.history.table import render_histories
-from orchestrator.tracking.history.tracks import read_histories
 from tests.support import synthetic
 
 
@@ -86,7 +87,7 @@ def test_csv_has_a_line_for_each_run(results):
     ("chosen", "message"),
     [
         ({"kernels": ["vec_ad"]}, "Did you mean 'vec_add'"),
-        ({"devices": ["board", "qemu"]}, "-d qemu: no such device has times on real hardware"),
+        ({"devices": ["board", "qemu"]}, "-d qemu: no such device has a history"),
     ],
 )
 def test_a_name_with_no_history_is_refused(results, chosen, message):
@@ -131,3 +132,92 @@ def test_a_networks_layers_are_left_out_unless_named(tmp_path):
     synthetic.save(tmp_path, synthetic.run([synthetic.result(kernel=layer)], request=request))
     assert layer not in {history.case.kernel for history in read(tmp_path)}
     assert [history.case.kernel for history in read(tmp_path, kernels=(layer,))] == [layer]
+
+
+def store_nights(folder, nights):
+    for day, results in enumerate(nights):
+        synthetic.save(folder, synthetic.run(results, day=day))
+
+
+def test_exact_counts_have_a_history_in_every_format_and_emulated_times_none(tmp_path):
+    nights = [[synthetic.counted(count, device="qemu")] for count in (800, 800, 808, 5600)]
+    nights.insert(2, [synthetic.result(device="qemu", emulated=True, status="crashed")])
+    store_nights(tmp_path, nights)
+    table, lines, document = (render_histories(read(tmp_path), f) for f in ("table", "csv", "json"))
+
+    assert "qemu / vec_add N=1024 (f32, LLVM 17.0.6, emulated instructions)" in table
+    assert re.search(r"opt3_llc3 +4 +▁▁▁█ +exact +800 +5,600 +\+600%", table)
+    assert "2025-01-04: +1.0%, 800 to 808 instructions. Code changed" in table
+    assert "failed in 1 of 5 runs" in table
+
+    last = list(csv.DictReader(lines.splitlines()))[-1]
+    assert (last["metric"], last["value"], last["median_ns"]) == ("exact_instructions", "5600", "")
+
+    (row,) = json.loads(document)["rows"]
+    assert (row["emulated"], row["unit"], row["median_ns"]) == (True, "instructions", {})
+    assert list(row["values"].values()) == [800, 800, 808, 5600]
+    steps = [(step["before"], step["after"], step["after_ns"]) for step in row["change_points"]]
+    assert steps == [(800, 808, None), (808, 5600, None)]
+
+
+def test_counts_and_times_under_one_name_are_kept_apart(tmp_path):
+    store_nights(tmp_path, [[synthetic.result(200, noise=0)], [synthetic.counted(800)]] * 2)
+    values = {each.metric.name: [point.value for point in each.points] for each in read(tmp_path)}
+    assert values == {"time": [200, 200], "exact_instructions": [800, 800]}
+
+
+def tiled(tile, tunables=("TILE",), ns=200, n=1024):
+    build = synthetic.build(object_sha256=synthetic.digest(str(tile)))
+    return synthetic.result(ns, params={"N": n, "TILE": tile}, tunables=tunables, build=build)
+
+
+def test_a_history_continues_through_a_tunables_change_and_names_it(tmp_path):
+    store_nights(tmp_path, [[tiled(8)]] * 3 + [[tiled(0, ns=2000)]] * 3)
+    (history,) = read(tmp_path)
+    (step,) = history.change_points
+    assert (step.index, step.cause, step.differences) == (3, "code", (("TILE", "8", "0"),))
+
+    lines = csv.DictReader(render_histories([history], "csv").splitlines())
+    assert [line["params"] for line in lines] == ["N=1024 TILE=8"] * 3 + ["N=1024 TILE=0"] * 3
+    (row,) = json.loads(render_histories([history], "json"))["rows"]
+    assert row["params"]["TILE"] == 0
+    assert [params["TILE"] for params in row["other_params"].values()] == [8, 8, 8]
+
+
+def sweep(*tiles):
+    return [tiled(tile, tunables=()) for tile in tiles]
+
+
+@pytest.mark.parametrize(
+    ("nights", "expected"),
+    [
+        pytest.param([[tiled(8, None)], [tiled(16)], [tiled(8)]], [[8, 16, 8]], id="old format"),
+        pytest.param(
+            [[tiled(8, None)], [tiled(64, None)], [tiled(8)]], [[8, 8], [64]], id="old one-off"
+        ),
+        pytest.param([[tiled(8)], [tiled(16, n=2048)]], [[8], [16]], id="another job"),
+        pytest.param([sweep(8, 16), sweep(16, 8, 4)], [[8, 8], [16, 16], [4]], id="sweeps"),
+        pytest.param([[tiled(8)], sweep(16, 32)], [[8], [16], [32]], id="sweep of other values"),
+        pytest.param(
+            [[tiled(8)], sweep(8, 16), [tiled(16)], sweep(16, 8)],
+            [[8, 8, 16, 8], [16, 16]],
+            id="sweeps between nights",
+        ),
+    ],
+)
+def test_which_runs_join_a_history(tmp_path, nights, expected):
+    store_nights(tmp_path, nights)
+    assert [[point.params["TILE"] for point in each.points] for each in read(tmp_path)] == expected
+
+
+@pytest.mark.parametrize(
+    ("changed", "cause", "named"),
+    [("executable", "drift", []), ("layout", "code", ["arguments or data"])],
+)
+def test_a_new_harness_is_the_same_code_but_new_arguments_are_not(tmp_path, changed, cause, named):
+    hashes = dict.fromkeys(("executable", "kernel", "layout", "assembly"), synthetic.digest("old"))
+    old = synthetic.result(200, artifacts=Artifacts(**hashes))
+    new = synthetic.result(400, artifacts=Artifacts(**hashes | {changed: synthetic.digest("new")}))
+    store_nights(tmp_path, [[old]] * 3 + [[new]] * 3)
+    (step,) = read(tmp_path)[0].change_points
+    assert (step.cause, [name for name, _, _ in step.differences]) == (cause, named)

@@ -16,7 +16,7 @@ from orchestrator.schema.errors import StoreError
 from orchestrator.schema.events import ignore
 from orchestrator.tracking.compare.rerun import Rules
 from orchestrator.tracking.compare.runs import compare_runs
-from orchestrator.tracking.history.tracks import read_histories
+from orchestrator.tracking.history.histories import read_histories
 from orchestrator.tracking.nightly import baselines
 from orchestrator.tracking.nightly.accept import accept_run
 from orchestrator.tracking.nightly.night import run_nightly

@@ -27,7 +27,7 @@ def night(results, ns, day=0):
 
 
 def times(results, listen=ignore):
-    return [run.cases[0].median_ns for run in summaries.iter_summaries(results, listen)]
+    return [run.cases[0].value for run in summaries.iter_summaries(results, listen)]
 
 
 def test_an_unchanged_run_is_read_once(results, monkeypatch):
@@ -70,7 +70,7 @@ def test_asking_for_the_newest_keeps_the_others_cached(results, cache):
     for day in range(3):
         night(results, 200 + day, day)
     times(results)
-    assert [run.cases[0].median_ns for run in summaries.iter_summaries(results, ignore, 1)] == [202]
+    assert [run.cases[0].value for run in summaries.iter_summaries(results, ignore, 1)] == [202]
     assert len(list(cache.rglob("*.json"))) == 3
 
 

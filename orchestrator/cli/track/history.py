@@ -18,8 +18,8 @@ def history(
 ) -> None:
     """Show each case over the stored runs, where its time changed, and whether its code did."""
     from orchestrator.results.selection import Selection
+    from orchestrator.tracking.history.histories import read_histories
     from orchestrator.tracking.history.table import render_histories
-    from orchestrator.tracking.history.tracks import read_histories
 
     selection = Selection(devices or (), kernels or (), variants or ())
     with watching() as listen:

@@ -5,8 +5,10 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from orchestrator.devices.hardware import Description, Difference
-from orchestrator.schema.base import Model
+from orchestrator.schema.base import Model, Params
+from orchestrator.schema.build import Code
 from orchestrator.schema.case import Case
+from orchestrator.schema.metrics import Metric
 from orchestrator.schema.results import Status
 
 Traits = tuple[tuple[str, str], ...]
@@ -16,65 +18,99 @@ Traits = tuple[tuple[str, str], ...]
 class CaseSummary(Model):
     case: Case
     status: Status
-    median_ns: float | None = None
-    low_ns: float | None = None
-    high_ns: float | None = None
-    object_sha256: str | None = None
+    emulated: bool = False
+    metric: str | None = None
+    """The name of the metric that `value` is of. None if the case has no value."""
+    value: int | float | None = None
+    low: int | float | None = None
+    high: int | float | None = None
+    code: Code | None = None
     build: Traits = ()
     device: Traits = ()
 
 
 class RunSummary(Model):
-    """Derived from a run's samples, and never the record. It holds nothing emulated."""
+    """Derived from a run's samples, and never the record. It holds no emulated time."""
 
     run_id: str
     started_at: datetime
     commit: str | None
     subject: str = "kernels"
     hardware: dict[str, Description]
-    """By device, for those that answered."""
+    """By device, for the real ones that answered."""
+    emulators: dict[str, Description]
+    notices: tuple[str, ...]
     cases: tuple[CaseSummary, ...]
 
 
 class Point(NamedTuple):
-    """One run's time for one case. A tuple, since ten years hold some 200,000."""
+    """One run's value for one case. It is a tuple, since ten years hold some 200,000."""
 
     run_id: str
     started_at: datetime
     commit: str | None
-    median_ns: float
-    low_ns: float | None
-    high_ns: float | None
-    object_sha256: str | None
+    value: float
+    low: float | None
+    high: float | None
+    params: Params
+    """As that run had them: a tunable's value may change within a history."""
+    code: Code | None
     build: Traits
     device: Traits
 
 
+class FailedRun(NamedTuple):
+    run_id: str
+    started_at: datetime
+    status: Status
+
+
 class ChangePoint(Model):
-    """Where a case's time moved to a new level and stayed."""
+    """Where a case's value moved to a new level and stayed."""
 
     index: int
     """Of the first point at the new level, which `run_id` and `started_at` name."""
     run_id: str
     started_at: datetime
     previous_run_id: str
-    before_ns: float
-    """The median over the runs since the change before, as `after_ns` is until the next."""
-    after_ns: float
+    before: float
+    """The median over the runs since the change before, as `after` is until the next."""
+    after: float
     ratio: float
     cause: Literal["code", "drift"]
-    """Whether the kernel object changed between the two runs."""
+    """Whether the code changed between the two runs."""
     differences: tuple[Difference, ...]
-    """In the build for `code`, on the device for `drift`."""
+    """In the tunables and the build for `code`, on the device for `drift`."""
 
 
 @dataclass(frozen=True)
 class History:
     case: Case
+    """As its latest run had it."""
+    keys: frozenset[object]
+    """The key of each case that it has followed, which differ in their tunables' values."""
+    metric: Metric
+    emulated: bool
     points: tuple[Point, ...]
-    """Oldest first. Empty if the case never had a time."""
+    """Oldest first. Empty if the case never had a value."""
+    failed_runs: tuple[FailedRun, ...]
     change_points: tuple[ChangePoint, ...]
     noise: float | None
-    """The usual scatter from run to run, as a share of the time. None with too few runs."""
-    failures: int
+    """The usual scatter from run to run, as a share. None for exact values, or too few runs."""
     latest_status: Status
+
+    @property
+    def failures(self) -> int:
+        return len(self.failed_runs)
+
+    @property
+    def run_ids(self) -> list[str]:
+        """Returns the runs that measured the case or failed to, oldest first."""
+        measured = [point.run_id for point in self.points]
+        return sorted([*measured, *(failed.run_id for failed in self.failed_runs)])
+
+    @property
+    def failing_since(self) -> FailedRun | None:
+        """Returns the first of the failures that it ends with, if it ends with any."""
+        last_good = self.points[-1].run_id if self.points else ""
+        return next((failed for failed in self.failed_runs if failed.run_id > last_good), None)

@@ -11,12 +11,12 @@ from pydantic import ValidationError
 from orchestrator import __version__
 from orchestrator.devices.hardware import Description, hardware_of
 from orchestrator.results import descriptions
-from orchestrator.results.statistics import time_of, usable
+from orchestrator.results.statistics import estimate_of, judged_metric, usable
 from orchestrator.results.store.folder import CASES, DEVICES, INFO
 from orchestrator.results.store.runs import list_runs, read_runs
 from orchestrator.results.warnings import never_quiet
 from orchestrator.schema.events import Listener, Notice, Progress
-from orchestrator.schema.results import CaseResult, Launch, Run
+from orchestrator.schema.results import CaseResult, GitState, Launch, Run
 from orchestrator.system.files import cache_dir, read_sealed, sealed
 from orchestrator.tracking.history.models import CaseSummary, RunSummary, Traits
 
@@ -26,7 +26,7 @@ _RUNS_WORTH_A_BAR = 200
 def iter_summaries(
     results: Path, listen: Listener, newest: int | None = None
 ) -> Iterator[RunSummary]:
-    """Oldest first, one in memory at a time. A run that cannot be read is reported and skipped.
+    """Yields summaries oldest first. A run that cannot be read is reported and skipped.
 
     With `newest`, no file of a run before that many is touched.
     """
@@ -86,49 +86,61 @@ def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
 
 
-SUMMARY_VERSION = 4
+SUMMARY_VERSION = 5
 """Raise it with any change to what a summary says, so that cached ones are made again."""
 
 
 def summarise(run: Run) -> RunSummary:
-    emulated = {name for name, record in run.devices.items() if record.emulated}
-    git = run.info.git
+    summaries = (_case_summary(result, run) for result in run.results)
+    records = run.devices.items()
     return RunSummary(
         run_id=run.info.run_id,
         started_at=run.info.started_at,
-        commit=git.commit[:10] + ("+edits" if git.dirty else "") if git else None,
+        commit=_short_commit(run.info.git),
         subject=run.info.request.subject,
-        hardware={
-            name: hardware_of(each) for name, each in run.devices.items() if not each.emulated
-        },
-        cases=tuple(
-            _case_summary(result, run)
-            for result in run.results
-            if not (result.emulated or result.case.device in emulated)
-        ),
+        hardware={name: hardware_of(each) for name, each in records if not each.emulated},
+        emulators={name: hardware_of(each) for name, each in records if each.emulated},
+        notices=run.info.notices,
+        cases=tuple(filter(None, summaries)),
     )
 
 
-def _case_summary(result: CaseResult, run: Run) -> CaseSummary:
-    if run.doubt_about(result):  # Neither a time nor a failure.
-        return CaseSummary(case=result.case, status="interrupted")
+def _short_commit(git: GitState | None) -> str | None:
+    if git is None:
+        return None
+    return f"{git.commit[:10]}+edits" if git.dirty else git.commit[:10]
+
+
+def _case_summary(result: CaseResult, run: Run) -> CaseSummary | None:
+    """Returns None for a case that ran under an emulator which counted nothing."""
+    record = run.devices.get(result.case.device)
+    emulated = result.emulated or bool(record and record.emulated)
+    if run.doubt_about(result):  # Neither a value nor a failure.
+        return CaseSummary(case=result.case, status="interrupted", emulated=emulated)
     if result.status != "ok":
-        return CaseSummary(case=result.case, status=result.status)
-    time, build, llvm = time_of(result.launches), result.build, run.info.toolchain(result.case.llvm)
+        return CaseSummary(case=result.case, status=result.status, emulated=emulated)
+    metric = judged_metric(result)
+    estimate = estimate_of(metric, result.launches) if metric else None
+    if not (metric and estimate) or (emulated and not metric.is_exact):
+        return None
+    build, llvm = result.build, run.info.toolchain(result.case.llvm)
+    device = descriptions.describe_device(run, result)
     return CaseSummary(
         case=result.case,
         status="ok",
-        median_ns=time.value,
-        low_ns=time.low,
-        high_ns=time.high,
-        object_sha256=build.object_sha256 if build else None,
+        emulated=emulated,
+        metric=metric.name,
+        value=estimate.value,
+        low=estimate.low,
+        high=estimate.high,
+        code=result.code,
         build=_build_traits(descriptions.describe_build(build, llvm)) if build else (),
-        device=_device_traits(descriptions.describe_device(run, result), usable(result.launches)),
+        device=() if emulated else _device_traits(device, usable(result.launches)),
     )
 
 
 def _build_traits(build: Description) -> Traits:
-    """Under the names that a history's JSON has for them."""
+    """Returns the facts of a build, under the names that a history's JSON has for them."""
     tools = build.get("LLVM's tools", "")[:7]
     return (
         *([("LLVM", f"{build['LLVM']} ({tools})")] if tools else []),

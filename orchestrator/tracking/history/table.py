@@ -9,8 +9,8 @@ from statistics import median
 from orchestrator.devices.hardware import Difference
 from orchestrator.display import tables, units
 from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
-from orchestrator.schema.base import grouped, with_params
-from orchestrator.schema.case import Case
+from orchestrator.schema.base import grouped, params_text, with_params
+from orchestrator.schema.metrics import TIME, Metric
 from orchestrator.tracking.history.change_points import MIN_CHANGE, MIN_RUNS
 from orchestrator.tracking.history.models import ChangePoint, History
 
@@ -21,10 +21,11 @@ _MOST_BARS = 48
 _MOST_CHANGES = 5
 _HEADERS = ("variant", "runs", "oldest to newest", "noise", "first", "latest", "steps")
 _LEGEND = (
-    "A taller bar is a longer time. Noise: the scatter from run to run. Steps: the last level "
+    "A taller bar is slower. Noise: the scatter from run to run. Steps: the last level "
     f"over the first. A step is at least {MIN_CHANGE:.0%} and holds for {MIN_RUNS} runs, so "
     f"finding one takes {2 * MIN_RUNS}. Dates are in UTC."
 )
+_EXACT_LEGEND = "An emulator's counts are exact: they have no noise, and every change is a step."
 
 
 def render_histories(histories: Sequence[History], format: str) -> str:
@@ -32,27 +33,53 @@ def render_histories(histories: Sequence[History], format: str) -> str:
         return _json(histories)
     if format == "csv":
         times = ("run_id", "started_at", "commit", "median_ns", "low_ns", "high_ns")
-        headers = (*CASE_HEADERS, *times, "change_ratio", "change_cause", "threads")
+        headers = (
+            *CASE_HEADERS,
+            *times,
+            "change_ratio",
+            "change_cause",
+            "threads",
+            "metric",
+            "value",
+        )
         return tables.render_table(headers, _csv_rows(histories), "csv")
     parts = [
         part for title, own in by_title(histories).items() for part in _block(title, own, format)
     ]
-    return "\n\n".join(filter(None, [*parts, tables.render_text(_LEGEND, format)]))
+    legend = _LEGEND
+    if any(history.metric.is_exact for history in histories):
+        legend += f" {_EXACT_LEGEND}"
+    return "\n\n".join(filter(None, [*parts, tables.render_text(legend, format)]))
 
 
 def by_title(histories: Iterable[History]) -> dict[str, list[History]]:
-    """The variants of one kernel on one device, together."""
-    return grouped(histories, lambda history: title_of(history.case))
+    """Gathers the variants of each kernel on each device."""
+    return grouped(histories, title_of)
 
 
-def title_of(case: Case) -> str:
-    kernel = with_params(case.kernel, case.params)
-    kind = (case.dtype or "program") + f", {case.threads} threads" * (case.threads > 1)
-    return f"{case.device} / {kernel} ({kind}, LLVM {case.llvm})"
+def title_of(history: History) -> str:
+    case = history.case
+    facts = [case.dtype or case.kind]
+    if case.threads > 1:
+        facts.append(f"{case.threads} threads")
+    facts.append(f"LLVM {case.llvm}")
+    if history.emulated:
+        facts.append(f"emulated {history.metric.title}")
+    return f"{case.device} / {with_params(case.kernel, case.params)} ({', '.join(facts)})"
+
+
+def value_text(value: float | None, metric: Metric) -> str:
+    """Returns `213 ns` for a time, and the bare `5,634` for a count."""
+    return units.duration(value) if metric.unit == "ns" else units.exact(value)
+
+
+def value_with_unit(value: float, metric: Metric) -> str:
+    text = value_text(value, metric)
+    return text if metric.unit == "ns" else f"{text} {metric.unit}"
 
 
 def buckets(count: int, most: int) -> list[slice]:
-    """`count` items in at most `most` consecutive parts of nearly one size."""
+    """Divides `count` items into at most `most` consecutive parts of nearly one size."""
     parts = min(count, most)
     return [slice(*ends) for ends in pairwise(count * n // (parts or 1) for n in range(parts + 1))]
 
@@ -63,13 +90,13 @@ def day(moment: datetime) -> str:
 
 def net_change(history: History) -> float | None:
     steps = history.change_points
-    return steps[-1].after_ns / steps[0].before_ns - 1 if steps else None
+    return steps[-1].after / steps[0].before - 1 if steps else None
 
 
-def describe_step(step: ChangePoint) -> str:
+def describe_step(step: ChangePoint, metric: Metric) -> str:
     size = units.percent(step.ratio - 1, signed=True)
-    levels = f"{units.duration(step.before_ns)} to {units.duration(step.after_ns)}"
-    cause = "Code changed" if step.cause == "code" else "Drift, with the same kernel object"
+    levels = f"{value_text(step.before, metric)} to {value_with_unit(step.after, metric)}"
+    cause = "Code changed" if step.cause == "code" else "Drift, with the same code"
     details = describe_differences(step.differences)
     return f"{size}, {levels}. {cause}{f': {details}' if details else ''}."
 
@@ -96,21 +123,27 @@ def _block(title: str, histories: Sequence[History], format: str) -> list[str]:
 
 def _cells(history: History) -> list[str]:
     points, name = history.points, history.case.variant
-    first, last = (points[0].median_ns, points[-1].median_ns) if points else (None, None)
+    first, last = (points[0].value, points[-1].value) if points else (None, None)
     return [
         name if len(name) <= 30 else f"{name[:15]}…{name[-14:]}",
         f"{len(points):,}",
         "",
-        units.MISSING if history.noise is None else f"±{units.percent(history.noise)}",
-        units.duration(first),
-        units.duration(last) if history.latest_status == "ok" else "FAILED",
+        _noise_cell(history),
+        value_text(first, history.metric),
+        value_text(last, history.metric) if history.latest_status == "ok" else "FAILED",
         units.percent(net_change(history), signed=True),
     ]
 
 
+def _noise_cell(history: History) -> str:
+    if history.metric.is_exact:
+        return "exact"
+    return units.MISSING if history.noise is None else f"±{units.percent(history.noise)}"
+
+
 def _sparkline(history: History, width: int) -> str:
-    times = [point.median_ns for point in history.points]
-    logs = [log(median(times[part])) for part in buckets(len(times), width)]
+    values = [point.value for point in history.points]
+    logs = [log(median(values[part])) for part in buckets(len(values), width)]
     low = min(logs, default=0)
     span = max(max(logs, default=0) - low, log(_LEAST_RANGE))
     return "".join(_BARS[round((value - low) / span * (len(_BARS) - 1))] for value in logs)
@@ -121,7 +154,7 @@ def _notes(history: History) -> Iterator[str]:
     if len(steps) > _MOST_CHANGES:
         yield f"{name}: {len(steps) - _MOST_CHANGES} earlier steps are in --format json."
     for step in steps[-_MOST_CHANGES:]:
-        note = f"{name}, {day(step.started_at)}: {describe_step(step)}"
+        note = f"{name}, {day(step.started_at)}: {describe_step(step, history.metric)}"
         if step.cause == "code":
             note += f"\nCheck it with: orch compare {step.previous_run_id} {step.run_id}"
         yield note
@@ -139,25 +172,50 @@ def _json(histories: Sequence[History]) -> str:
             {"run_id": point.run_id, "started_at": point.started_at, "commit": point.commit}
             for point in sorted(runs.values(), key=lambda point: point.run_id)
         ],
-        rows=[
-            {
-                **dict(history.case),
-                "latest_status": history.latest_status,
-                "failures": history.failures,
-                "noise": history.noise,
-                "change_points": history.change_points,
-                "median_ns": {point.run_id: point.median_ns for point in history.points},
-            }
-            for history in histories
-        ],
+        rows=[_json_row(history) for history in histories],
     )
+
+
+def _json_row(history: History) -> dict[str, object]:
+    """The keys that end in `_ns` hold times from real devices, and are empty for other metrics."""
+    is_time = history.metric == TIME
+    values = {point.run_id: point.value for point in history.points}
+    steps = [
+        {
+            **dict(step),
+            "before_ns": step.before if is_time else None,
+            "after_ns": step.after if is_time else None,
+        }
+        for step in history.change_points
+    ]
+    return {
+        **dict(history.case),
+        "emulated": history.emulated,
+        "metric": history.metric.name,
+        "unit": history.metric.unit,
+        "latest_status": history.latest_status,
+        "failures": history.failures,
+        "noise": history.noise,
+        "change_points": steps,
+        "median_ns": values if is_time else {},
+        "values": values,
+        "other_params": {
+            point.run_id: point.params
+            for point in history.points
+            if point.params != history.case.params
+        },
+    }
 
 
 def _csv_rows(histories: Iterable[History]) -> Iterator[Sequence[tables.Cell]]:
     for history in histories:
-        case = case_cells(history.case)
+        case = dict(zip(CASE_HEADERS, case_cells(history.case), strict=True))
+        is_time = history.metric == TIME
         steps = {step.index: (step.ratio, step.cause) for step in history.change_points}
         for index, point in enumerate(history.points):
+            case["params"] = params_text(point.params)
             run = point.run_id, point.started_at.isoformat(), point.commit
-            time = point.median_ns, point.low_ns, point.high_ns
-            yield (*case, *run, *time, *steps.get(index, (None, None)), history.case.threads)
+            time = (point.value, point.low, point.high) if is_time else (None, None, None)
+            step = steps.get(index, (None, None))
+            value = history.metric.name, point.value
+            yield (*case.values(), *run, *time, *step, history.case.threads, *value)

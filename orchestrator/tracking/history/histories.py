@@ -1,0 +1,160 @@
+"""From summaries of runs to each case's history, with what changed at each step."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+from orchestrator.devices.hardware import Difference, told_apart
+from orchestrator.results.selection import Selection
+from orchestrator.schema.case import Case
+from orchestrator.schema.errors import InputError, suggest
+from orchestrator.schema.events import Listener, Notice
+from orchestrator.schema.metrics import METRICS, TIME, Metric
+from orchestrator.tracking.history.change_points import MIN_RUNS, level_starts, scatter
+from orchestrator.tracking.history.models import ChangePoint, History, Point, RunSummary
+from orchestrator.tracking.history.summaries import iter_summaries
+from orchestrator.tracking.history.tracks import Track, Tracks
+
+
+def histories_of(
+    summaries: Iterable[RunSummary], admits: Callable[[Case], bool], listen: Listener
+) -> list[History]:
+    """Returns the histories of the cases that `admits` accepts, from summaries in order of age.
+
+    Unlike hardware under one name becomes `NAME (1)`, `NAME (2)` and so on.
+    """
+    tracks = Tracks(admits)
+    for run in summaries:
+        tracks.add(run)
+    # Not every emulator counts, so one with only failures may never have had a value to lose.
+    kept = [track for track in tracks.all if track.points or not track.device.emulated]
+    for device in dict.fromkeys(track.device for track in kept):
+        if len(machines := tracks.machines[device]) > 1:
+            each = told_apart(machines)
+            text = f"{device.name} has been unlike hardware, with a history for each: {each}."
+            listen(Notice(text))
+    return [_history(track, len(tracks.machines[track.device]) > 1) for track in kept]
+
+
+def _history(track: Track, numbered: bool) -> History:
+    case, points = track.case, track.points
+    if numbered:
+        case = case.model_copy(update={"device": f"{case.device} ({track.hardware + 1})"})
+    metric = METRICS[track.metric] if track.metric else TIME
+    values = [point.value for point in points]
+    starts = _level_starts(points, metric)
+    edges = [0, *starts, len(values)]
+    levels = [median(values[start:end]) for start, end in pairwise(edges)] if values else []
+    has_noise = len(values) >= 2 * MIN_RUNS and not metric.is_exact
+    return History(
+        case=case,
+        keys=frozenset(track.keys),
+        metric=metric,
+        emulated=track.device.emulated,
+        points=tuple(points),
+        failed_runs=tuple(track.failed_runs),
+        change_points=tuple(
+            _change_point(points, index, before, after)
+            for index, (before, after) in zip(starts, pairwise(levels), strict=True)
+        ),
+        noise=scatter(values) if has_noise else None,
+        latest_status=track.latest_status,
+    )
+
+
+def _level_starts(points: Sequence[Point], metric: Metric) -> list[int]:
+    """An exact value has no noise, so each of its changes is a step from its first night on."""
+    neighbours = list(enumerate(pairwise(points), 1))
+    if metric.is_exact:
+        return [index for index, (old, new) in neighbours if old.value != new.value]
+    rebuilt = {index for index, (old, new) in neighbours if old.code != new.code}
+    return level_starts([point.value for point in points], _standard_error(points), rebuilt)
+
+
+def _standard_error(points: Sequence[Point]) -> float:
+    """Runs cannot agree better than each knows its own time. A 95% interval is four errors wide."""
+    widths = [(p.high - p.low) / p.value for p in points if p.high and p.low]
+    return median(widths) / 4 if widths else 0.0
+
+
+def _change_point(points: Sequence[Point], index: int, before: float, after: float) -> ChangePoint:
+    old, new = points[index - 1], points[index]
+    is_code = old.code != new.code
+    if is_code:
+        causes = _build_differences(old, new)
+    else:
+        causes = _differences(dict(old.device), dict(new.device))
+    return ChangePoint(
+        index=index,
+        run_id=new.run_id,
+        started_at=new.started_at,
+        previous_run_id=old.run_id,
+        before=before,
+        after=after,
+        ratio=after / before,
+        cause="code" if is_code else "drift",
+        differences=(*_differences(old.params, new.params), *causes),
+    )
+
+
+def _build_differences(old: Point, new: Point) -> Iterator[Difference]:
+    yield from _differences({"commit": old.commit}, {"commit": new.commit})
+    yield from _differences(dict(old.build), dict(new.build))
+    if old.code and new.code and old.code.object_sha256 == new.code.object_sha256:
+        before, after = ((code.layout_sha256 or "none")[:7] for code in (old.code, new.code))
+        yield "arguments or data", before, after
+
+
+def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[Difference]:
+    for name in {**old, **new}:
+        if old.get(name) != new.get(name):
+            yield name, _text(old.get(name)), _text(new.get(name))
+
+
+def _text(value: object) -> str:
+    return "none" if value in (None, "") else str(value)
+
+
+def read_histories(results: Path, selection: Selection, listen: Listener) -> list[History]:
+    """Returns the histories that `orch history` shows, and refuses a name that has none."""
+    stored: list[Case] = []
+    users_own: set[str] = set()
+
+    def admits(case: Case) -> bool:
+        stored.append(case)
+        return selection.admits(case)
+
+    def noted(run: RunSummary) -> RunSummary:
+        users_own.update(each.case.kernel for each in run.cases if run.subject == "kernels")
+        return run
+
+    histories = histories_of(map(noted, iter_summaries(results, listen)), admits, listen)
+    if not stored:
+        raise InputError(
+            f"{results}: no readable run here has times from a real device or counts of "
+            "instructions. Make one with orch run, or name another folder with --results DIR."
+        )
+    _check_names(selection, stored)
+    if not histories:
+        raise InputError(f"{results}: no run has measured such a case. Leave out an option.")
+    own = [each for each in histories if each.case.kernel in users_own]
+    if selection.kernels or len(own) in (0, len(histories)):
+        return histories
+    listen(Notice("The layers that orch model measured are left out. Name one with -k to see it."))
+    return own
+
+
+def _check_names(selection: Selection, stored: Sequence[Case]) -> None:
+    choices = [
+        *(("-d", "device", name, Selection(devices=[name])) for name in selection.devices),
+        *(("-k", "kernel", name, Selection(kernels=[name])) for name in selection.kernels),
+        *(
+            ("--variant", "variant", name, Selection(variants=[name]))
+            for name in selection.variants
+        ),
+    ]
+    for option, kind, name, alone in choices:
+        if not any(map(alone.admits, stored)):
+            hint = suggest(name, {getattr(case, kind) for case in stored})
+            raise InputError(f"{option} {name}: no such {kind} has a history. {hint}")
