@@ -33,15 +33,8 @@ def render_histories(histories: Sequence[History], format: str) -> str:
         return _json(histories)
     if format == "csv":
         times = ("run_id", "started_at", "commit", "median_ns", "low_ns", "high_ns")
-        headers = (
-            *CASE_HEADERS,
-            *times,
-            "change_ratio",
-            "change_cause",
-            "threads",
-            "metric",
-            "value",
-        )
+        step = ("change_ratio", "change_cause")
+        headers = (*CASE_HEADERS, *times, *step, "threads", "metric", "value")
         return tables.render_table(headers, _csv_rows(histories), "csv")
     parts = [
         part for title, own in by_title(histories).items() for part in _block(title, own, format)
