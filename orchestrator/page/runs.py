@@ -28,13 +28,11 @@ from orchestrator.results.rows import rows_of
 from orchestrator.results.summary import extremes_of, is_suite, summary_of, usual_baseline
 from orchestrator.results.tables.comparison import energy_legend
 from orchestrator.schema.base import grouped, params_text
-from orchestrator.schema.case import Case
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.results import Run
 from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.table import by_urgency, change_cells, outcome_of, side_cells
 from orchestrator.tracking.history import table as wording
-from orchestrator.tracking.nightly.baselines import stored_changes
 from orchestrator.tracking.nightly.night import Judged
 from orchestrator.tracking.nightly.verdicts import stored_changes
 from orchestrator.tune.journal import finished_journals
