@@ -18,7 +18,7 @@ def main() -> None:
     # Python's last collections would walk all that the imports made, only to exit.
     atexit.register(gc.freeze)
     # Imports and models make many objects and little garbage; each collection stalls every device.
-    gc.set_threshold(50_000)
+    gc.set_threshold(250_000)
     from orchestrator.cli.app import app
     from orchestrator.cli.console import say
     from orchestrator.schema.errors import OrchError

@@ -2,10 +2,12 @@
 
 import shlex
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 
 from orchestrator.ceilings.calibrate import Measured, calibration, ceilings_at_hand, teams_at_hand
 from orchestrator.ceilings.roofs import ROOF_LIMIT, predict
@@ -21,7 +23,7 @@ from orchestrator.runner.resume import Backlog
 from orchestrator.runner.series import series_of
 from orchestrator.schema.base import grouped, kernel_label
 from orchestrator.schema.build import Target
-from orchestrator.schema.errors import BuildError
+from orchestrator.schema.errors import BuildError, OrchError
 from orchestrator.schema.events import Listener, Notice, Progress
 from orchestrator.schema.metrics import CYCLES
 from orchestrator.schema.results import Artifacts, DeviceRecord
@@ -102,6 +104,15 @@ class OpenRun:
         ):
             jobs.insert(0, self._calibration(record, teams, (at_hand, *known) if at_hand else ()))
         return jobs
+
+    def start_builds(self, device: str, guess: Target) -> Iterator[Future[Built]]:
+        """Starts a device's builds one by one, for a target that its probe may yet overrule."""
+        missing = self._ledger(device).missing
+        # If the guess cannot be built for, `jobs_for` says so once the probe has confirmed it.
+        with suppress(OrchError):
+            for recipe in chain.from_iterable(self._groups):
+                if recipe in missing:
+                    yield self.start_build((recipe, self._settled(guess, recipe.benchmark)))
 
     def closing_jobs(self, board: str) -> list[Job]:
         """Returns a calibration if a kernel has beaten the board's ceilings, and else nothing."""

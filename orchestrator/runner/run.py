@@ -11,7 +11,7 @@ from pathlib import Path
 
 from orchestrator import __version__
 from orchestrator.devices.jobs import Job, Limits, Outcome
-from orchestrator.devices.lab import ready_devices, visit_all
+from orchestrator.devices.lab import StartBuilds, ready_devices, visit_all
 from orchestrator.devices.visit import Visit
 from orchestrator.display.tables import printable
 from orchestrator.display.units import listed
@@ -78,6 +78,7 @@ def carry_out(
     devices: Sequence[Device],
     jobs_for: Callable[[DeviceRecord], Sequence[Job]],
     like: Mapping[str, DeviceRecord] | None = None,
+    start_builds: StartBuilds | None = None,
 ) -> None:
     """Visits each device once, for all these runs.
 
@@ -102,7 +103,17 @@ def carry_out(
 
     limits = Limits.from_timeout(first.plan.timeout_s)
     run_id, sharing = first.folder.path.name, note_dropout if len(open_runs) == 1 else None
-    visit_all(devices, attend, run_id, limits, first.listen, give_up, like=like, on_dropout=sharing)
+    visit_all(
+        devices,
+        attend,
+        run_id,
+        limits,
+        first.listen,
+        give_up,
+        like=like,
+        on_dropout=sharing,
+        start_builds=start_builds,
+    )
 
 
 def _resume(given: Request, listen: Listener) -> Run:
@@ -140,7 +151,7 @@ def _was_interrupted(
     open_run: OpenRun, devices: Sequence[Device], like: Mapping[str, DeviceRecord] | None = None
 ) -> bool:
     try:
-        carry_out([open_run], devices, open_run.jobs_for, like)
+        carry_out([open_run], devices, open_run.jobs_for, like, open_run.start_builds)
     except KeyboardInterrupt:
         return True
     except StoreError as error:
