@@ -1,7 +1,6 @@
 """Whole models: the `mlir` engine beside ONNX Runtime and IREE, and what a build costs."""
 
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -21,17 +20,17 @@ from benchmarks.support.size import IS_TINY, sized
 from benchmarks.support.targets import Figure, report, zero_count
 from benchmarks.support.tiny_model import tiny_model
 from orchestrator.display import units
-from orchestrator.kinds.model.benchmark import IREE, ONNX_RUNTIME, name_of, what_if_of
+from orchestrator.kinds.model.benchmark import what_if_of
 from orchestrator.kinds.model.prepare.model import prepare
 from orchestrator.results.statistics import paired_launches, ratio_interval
 from orchestrator.results.store.runs import read_run
 from orchestrator.schema.base import Params
 from orchestrator.schema.events import ignore
 from orchestrator.schema.request import Request
-from orchestrator.schema.variant import USUAL_VARIANT
 from orchestrator.system.files import cache_dir, tools_dir
 from tests.support.small_models import minilm
 
+OURS, ONNX_RUNTIME, IREE = "opt3_llc3", "onnxruntime", "iree"
 BUDGET_S, TURNS = sized((4.0, 21), tiny=(0.001, 2))
 MOST_BUILD_S, MOST_BUILD_BYTES = 120, 2_000_000_000
 
@@ -72,9 +71,9 @@ def _engines(source: str, params: Params, most: float, results: Path) -> Iterato
     launches = {(each.case.variant, each.case.threads): each.launches for each in finished.results}
     for threads in (1, 2):
         for peer, limit in ((ONNX_RUNTIME, most), (IREE, 1)):
-            pairs = paired_launches(launches[USUAL_VARIANT, threads], launches[peer, threads])
+            pairs = paired_launches(launches[OURS, threads], launches[peer, threads])
             times = [(ours.call_ns, theirs.call_ns) for ours, theirs in pairs]
-            name = f"{name_of(source)}, {units.counted(threads, 'thread')}, {peer}"
+            name = f"{run.rows[0].kernel}, {units.counted(threads, 'thread')}, {peer}"
             yield _figure(name, times, (0, limit) if threads == 1 else None)
 
 
@@ -90,7 +89,7 @@ def _beside_the_api(source: str, params: Params) -> Figure:
     for _ in range(TURNS):
         (result,) = bench.measure(groups, rounds=1)
         times.append((times_ns(result.outcomes[0])[0], peer.call_ns(result.core)))
-    return _figure(name_of(source), times, (0.95, 1.05))
+    return _figure(groups[0][0].recipe.benchmark.name, times, (0.95, 1.05))
 
 
 def _figure(
@@ -113,16 +112,20 @@ def _building(model: str, folder: Path) -> Iterator[Figure]:
         "ORCH_CACHE_DIR": str(folder / "cache"),
         "ORCH_WORKDIR": str(folder / "work"),
     }
-    words = [*ORCH, "build", "-k", model, "--variant", USUAL_VARIANT]
+    words = [*ORCH, "build", "-k", model, "--variant", OURS]
     start, peak = time.perf_counter(), 0
-    with psutil.Popen(words, cwd=folder, stdout=subprocess.DEVNULL) as process:
+    log = folder / "build.log"
+    with (
+        log.open("w") as file,
+        psutil.Popen(words, cwd=folder, stdout=file, stderr=file) as process,
+    ):
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(each.memory_info().rss for each in family))
             time.sleep(0.05)
     if process.returncode:
-        raise RuntimeError("orch build failed")
+        raise RuntimeError(f"orch build failed:\n{log.read_text()}")
     took_s = time.perf_counter() - start
     yield Figure("time", f"{took_s:.0f} s", "", "", f"< {MOST_BUILD_S} s", took_s < MOST_BUILD_S)
     yield Figure("memory", f"{peak / 1e9:.2f} GB", "", "", "< 2 GB", peak < MOST_BUILD_BYTES)

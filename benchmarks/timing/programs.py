@@ -44,15 +44,15 @@ def main() -> bool:
 def _alternate(
     bench: LocalBench, built: Built, peer: Callable[[Path, int], Times], turns: int
 ) -> dict[str | None, list[tuple[float, float]]]:
-    """The two take turns on one core, so that both meet the machine in the same state."""
-    assert built.whole
-    name, files = built.whole
+    """Returns pairs of times by benchmark. The two sides take turns on one core."""
     pairs: dict[str | None, list[tuple[float, float]]] = {}
-    for _ in range(turns):
-        (result,) = bench.measure([[built]], ROUNDS)
-        for part, peer_ns in peer(files[name], result.core or 0).items():
-            own = [each.call_ns for each in result.outcomes[0].launches if each.part == part]
-            pairs.setdefault(part, []).append((median(own), peer_ns))
+    with TemporaryDirectory() as folder:
+        executable = built.recipe.benchmark.write_out(built, Path(folder, "program"))
+        for _ in range(turns):
+            (result,) = bench.measure([[built]], ROUNDS)
+            for part, peer_ns in peer(executable, result.core or 0).items():
+                own = [each.call_ns for each in result.outcomes[0].launches if each.part == part]
+                pairs.setdefault(part, []).append((median(own), peer_ns))
     return pairs
 
 
