@@ -1,1 +1,1 @@
-"""From source to executable, with a cache."""
+"""Finds the compilers, and runs them from source to executable, with a cache."""

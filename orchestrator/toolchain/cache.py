@@ -23,11 +23,14 @@ from orchestrator.system.operation import once_an_operation
 Make = Callable[[Path], Iterable[Path] | None]
 """Fills an empty folder. It returns the files it read or looked for, such as headers."""
 UNKNOWN_FILE = Path("?")
-"""Among those, one whose name cannot be told. Such a step is made anew each time."""
+"""Stands for a file whose name cannot be told. A step that reads one is made anew each time."""
 
 
 class RefusedError(BuildError):
-    """A tool's verdict on its inputs. A `Make` that fills in `read` has it kept like an output."""
+    """A tool rejected its inputs, and would again.
+
+    If a `Make` fills in `read`, the error is cached like an output.
+    """
 
     read: Iterable[Path] = (UNKNOWN_FILE,)
 
@@ -49,12 +52,15 @@ _steps_built = 0
 
 
 def steps_built() -> int:
-    """How many steps this process did not find in the cache, and built."""
+    """Returns how many steps this process did not find in the cache, and built."""
     return _steps_built
 
 
 def cached(kind: str, key: object, make: Make) -> Path:
-    """The folder of the step with this JSON-like key. Its path is a hash of its contents."""
+    """Returns the folder of the step with this JSON-like key, and makes it if need be.
+
+    The folder's path is a hash of its contents.
+    """
     step = _step_folder(kind, key)
     entry = _find(step) or _build(step, partial(_keeping_refusal, make))
     if (refusal := entry / _REFUSAL).exists():
@@ -63,7 +69,7 @@ def cached(kind: str, key: object, make: Make) -> Path:
 
 
 def cached_text(name: str, text: str) -> Path:
-    """A file with this text, for what takes a path."""
+    """Returns a file with this text, for what takes a path."""
 
     def write(folder: Path) -> None:
         (folder / name).write_text(text, encoding="utf-8", errors="surrogateescape")
@@ -72,7 +78,7 @@ def cached_text(name: str, text: str) -> Path:
 
 
 def cached_copy(file: File) -> Path:
-    """It stays as it was planned, whatever becomes of the user's own."""
+    """Returns a copy of the file as it was planned, whatever becomes of the user's own."""
 
     def copy(folder: Path) -> None:
         copy_checked(file, folder / "file")
@@ -81,6 +87,7 @@ def cached_copy(file: File) -> Path:
 
 
 def copy_checked(file: File, to: Path) -> None:
+    """Copies the file, and raises if its contents are no longer those that were planned."""
     with suppress(FileNotFoundError, PermissionError):
         shutil.copy(file.path, to)
     if not to.is_file() or sha256_of(to) != file.sha256:
@@ -105,7 +112,7 @@ def hash_of(value: object) -> str:
 
 
 def digest(path: Path) -> str:
-    """The SHA-256 of a file's contents. Large ones are read again only when they change."""
+    """Returns the SHA-256 of a file. Large ones are read again only when they change."""
     return _digest(str(path), path.stat())
 
 
@@ -133,7 +140,7 @@ def _stamp(status: os.stat_result) -> _Stamp:
 
 
 def _state(name: str) -> str | None:
-    """A file's digest. None for one that a tool would not find."""
+    """Returns a file's digest, or None if a tool would not find the file."""
     try:
         status = os.stat(name)  # noqa: PTH116 (making a Path costs more than the call)
         return _digest(name, status) if stat.S_ISREG(status.st_mode) else None
@@ -146,11 +153,14 @@ def _find(step: Path) -> Path | None:
         return None
     read, made = json.loads(record)
     entry = step / hash_of(made)[:12]
-    return entry if _is_current(read) and _holds(entry, made) else None
+    return entry if _is_current(read) and _is_intact(entry, made) else None
 
 
 def _is_current(read: Mapping[str, str | None]) -> bool:
-    """Nearly every step reads the same installed headers, so an operation looks at each once."""
+    """Whether each file is still as the step read it.
+
+    Nearly every step reads the same installed headers, so an operation looks at each once.
+    """
     seen = _installed_headers_seen(None)
     for name, state in read.items():
         if name in seen and seen[name] == state:
@@ -173,8 +183,11 @@ def is_installed_header(name: str) -> bool:
     return bool(re.search(rf"{own}|/toolchain/runtime/include/", name))
 
 
-def _holds(entry: Path, made: Mapping[str, str]) -> bool:
-    """By contents alone: a power cut can leave zeros under a file's old size and times."""
+def _is_intact(entry: Path, made: Mapping[str, str]) -> bool:
+    """Whether the entry still holds the files that were made.
+
+    It goes by contents alone: a power cut can leave zeros under a file's old size and times.
+    """
     try:
         return entry.is_dir() and all(sha256_of(entry / name) == made[name] for name in made)
     except OSError:
@@ -218,10 +231,10 @@ def _make_entry(step: Path, make: Make) -> Path:
     global _steps_built
     scratch = step / "partial"
     try:
-        read = _make_steadily(scratch, make)
+        read = _make_without_races(scratch, make)
         made = {file.name: sha256_of(file) for file in scratch.iterdir() if file.is_file()}
         entry, record = step / hash_of(made)[:12], step / _RECORD
-        if not _holds(entry, made):
+        if not _is_intact(entry, made):
             shutil.rmtree(entry, ignore_errors=True)
             scratch.rename(entry)
         if read is not None:
@@ -233,11 +246,11 @@ def _make_entry(step: Path, make: Make) -> Path:
     return entry
 
 
-def _make_steadily(scratch: Path, make: Make) -> dict[str, str | None] | None:
-    """The state of each file as the step saw it. None if that cannot be known.
+def _make_without_races(scratch: Path, make: Make) -> dict[str, str | None] | None:
+    """Runs `make`, and returns the state of each file that it read, or None if that is unknown.
 
-    Which files it reads shows only afterwards. So if one may have been edited meanwhile, the
-    step is made again, between two looks at them.
+    Which files it reads shows only afterwards. So if one may have been edited meanwhile, the step
+    is made again, between two looks at them.
     """
     before = None
     for _ in range(3):
@@ -277,13 +290,16 @@ _HASH = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}")
 
 
 def mark_used(entry: Path) -> None:
-    """Call it before looking into the entry, so that another process's sweep leaves it alone."""
+    """Marks an entry as used. Call it before reading, so that no other process evicts it."""
     with suppress(OSError):
         os.utime(entry)
 
 
 def evict_unused() -> None:
-    """Takes a second at the most. Once it has come to the end, it rests for a day."""
+    """Removes entries that have not been used for KEPT_S.
+
+    It takes a second at the most. Once it has come to the end, it does nothing for a day.
+    """
     cache = cache_dir()
     stamp, give_up = cache / "swept", time.monotonic() + _SWEEP_S
     with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Choosing the `-mcpu`, which llc would not refuse: it only warns of one it does not know."""
+"""Chooses the `-mcpu`. llc would not refuse a wrong one, but only warn."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -13,7 +13,7 @@ from orchestrator.toolchain.zig import MACOS
 from orchestrator.workspace.features import ARM_FEATURES, X86_FEATURE
 
 # Newest first. Each runs the code of those after it.
-_LINES = (
+_FAMILIES = (
     "apple-m5 apple-m4 apple-m3 apple-m2 apple-m1",
     "cortex-a520 cortex-a510 cortex-a55",
     "cortex-a725 cortex-a720 cortex-a715 cortex-a710 cortex-a78",
@@ -39,7 +39,7 @@ def x86_level(has: Collection[str]) -> str:
 
 
 def with_required(target: Target, requires: Sequence[str]) -> Target:
-    """With those features switched on, which the CPU's name alone may not do."""
+    """Returns the target with these features switched on, or raises if its CPU lacks one."""
     is_arm = target.arch == "aarch64"
     for name in requires:
         is_foreign = (
@@ -70,7 +70,7 @@ def triple_of(target: Target) -> str:
 
 
 def known_cpus(llvm: Llvm, target: Target) -> frozenset[str]:
-    """Empty if this LLVM was built without the target's back end."""
+    """Returns the CPUs that this LLVM knows, and none if it lacks the target's back end."""
     return _known_cpus(llvm, target.arch)
 
 
@@ -84,7 +84,7 @@ def _known_cpus(llvm: Llvm, arch: str) -> frozenset[str]:
 
 
 def settle_cpu(target: Target, llvms: Sequence[Llvm], exactly: bool = False) -> Target:
-    """The target with one CPU: the nearest to its first that every toolchain knows."""
+    """Returns the target with one CPU: the nearest to its first that every toolchain knows."""
     lists = {llvm.info.name: cpus for llvm in llvms if (cpus := known_cpus(llvm, target))}
     if not lists:
         return target  # Its builds are skipped, which must not stop other devices' builds.
@@ -99,13 +99,13 @@ def settle_cpu(target: Target, llvms: Sequence[Llvm], exactly: bool = False) -> 
             f"'{', '.join(target.cpus)}'. {suggest(''.join(target.cpus[:1]), known)}"
         )
     hidden = host.hidden_features() if "native" in target.cpus else ()
-    note = target.note if cpu == wanted[0] else _substitution(wanted[0], cpu, lists)
+    note = target.note if cpu == wanted[0] else _substitution_note(wanted[0], cpu, lists)
     features = (*hidden, *target.features)
     return target.model_copy(update={"cpus": (cpu,), "features": features, "note": note})
 
 
 def with_cpu(target: Target, cpu: str | None, llvm: Llvm, exactly: bool = False) -> Target:
-    """The target settled for one build, by default for its own CPU. An unknown one fails it."""
+    """Returns the target of one build, for `cpu` or else its own. An unknown CPU fails it."""
     asked = target.model_copy(update={"cpus": (cpu,), "note": None}) if cpu else target
     try:
         return settle_cpu(asked, [llvm], exactly)
@@ -114,10 +114,13 @@ def with_cpu(target: Target, cpu: str | None, llvm: Llvm, exactly: bool = False)
 
 
 def and_older(cpu: str) -> list[str]:
-    return next((line[line.index(cpu) :] for line in map(str.split, _LINES) if cpu in line), [cpu])
+    """Returns the CPU, and then the older ones of its family, whose code it runs."""
+    return next(
+        (line[line.index(cpu) :] for line in map(str.split, _FAMILIES) if cpu in line), [cpu]
+    )
 
 
-def _substitution(asked: str, cpu: str, lists: Mapping[str, frozenset[str]]) -> str:
+def _substitution_note(asked: str, cpu: str, lists: Mapping[str, frozenset[str]]) -> str:
     lacking = [name for name, known in lists.items() if asked not in known]
     if len(lacking) < len(lists):
         advice = "All toolchains of a run get the same CPU."
@@ -128,7 +131,10 @@ def _substitution(asked: str, cpu: str, lists: Mapping[str, frozenset[str]]) -> 
 
 
 def _host_cpus(llvms: Sequence[Llvm]) -> list[str]:
-    """Best first. Of a CPU that is newer than itself, LLVM says nothing, or guesses far off."""
+    """Returns names for the controller's CPU, the best first.
+
+    Of a CPU that is newer than itself, LLVM says nothing, or guesses far off.
+    """
     newest_first = sorted(llvms, key=lambda llvm: -llvm.major)
     answers = "".join(
         llvm.ask("llc", "--version", depends_on=host.cpu_identity()) for llvm in newest_first

@@ -40,8 +40,12 @@ class Emulation(NamedTuple):
 
 
 def emulation_of(cpu: str | None, vector_bits: int | None, listen: Listener) -> Emulation:
-    """Only qemu's fullest CPU has every length, so that runs it, with the features of `cpu`."""
-    own = _asked(qemu_launcher(cpu, listen))
+    """Returns how qemu is to run this CPU, and which features it then has.
+
+    Only qemu's fullest CPU has every vector length. So with `vector_bits` that one runs, and is
+    said to have the features of `cpu`.
+    """
+    own = _probe_features(qemu_launcher(cpu, listen))
     if "svebf16" in own.has and "bf16" not in own.has:
         # The architecture has no such CPU: qemu's Neoverse V1 leaves out what the real one has.
         own, vector_bits = own._replace(has=(*own.has, "bf16")), vector_bits or own.vector_bits
@@ -57,7 +61,8 @@ def emulation_of(cpu: str | None, vector_bits: int | None, listen: Listener) -> 
     return Emulation((qemu, option, model, *rest), own.has, vector_bits)
 
 
-def _asked(launcher: tuple[str, ...]) -> Emulation:
+def _probe_features(launcher: tuple[str, ...]) -> Emulation:
+    """Runs a program under the launcher that reports the features and the vector length."""
     guest = Target(os="linux", arch="aarch64", libc="glibc")
     program, qemu = build_program([_PLUGIN.with_name("features.c")], guest), Path(launcher[0])
     answer = ask(qemu, [*launcher[1:], str(program)], digest(qemu))
@@ -72,7 +77,7 @@ def _asked(launcher: tuple[str, ...]) -> Emulation:
 
 
 def qemu_launcher(cpu: str | None, listen: Listener = ignore) -> tuple[str, ...]:
-    """The words to put before an executable. For a CPU it lacks, qemu offers every feature."""
+    """Returns the words to put before an executable. A CPU that qemu lacks gets every feature."""
     if sys.platform != "linux":
         raise ToolchainError(
             "qemu runs Linux programs only on Linux. Use a real device, or a Linux controller."
@@ -90,7 +95,7 @@ def qemu_launcher(cpu: str | None, listen: Listener = ignore) -> tuple[str, ...]
 
 
 def counting_options(controller: Target) -> tuple[str, ...]:
-    """After `qemu_launcher`'s words, these have the harness report a call's exact instructions."""
+    """Returns the options for qemu that let the harness report a call's exact instructions."""
     # qemu is linked with glibc, whatever else the controller has.
     host = Target(os="linux", arch=controller.arch, libc="glibc")
     plugin = build_program([_PLUGIN], host, flags=["-std=c23", "-shared"])

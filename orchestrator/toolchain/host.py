@@ -14,26 +14,26 @@ _INTEL_MODELS = {
 
 
 def cpu_identity() -> list[str]:
-    """Differs between unlike machines that share a cache, as CI runners do."""
+    """Returns what tells apart unlike machines that share a cache, as CI runners do."""
     fields = _cpuinfo()
     names = ("model name", "model", "flags", "CPU part", "Features")
     return [fields.get(name, "") for name in names] if fields else [platform.node()]
 
 
 def intel_model() -> str | None:
-    """LLVM's name for it, if it is recent."""
-    vendor, family, model = _numbers()
+    """Returns LLVM's name for this CPU, if it is an Intel that came after LLVM 17."""
+    vendor, family, model = _vendor_family_model()
     return _INTEL_MODELS.get(model) if (vendor, family) == ("GenuineIntel", 6) else None
 
 
 def zen_generation() -> str | None:
-    """LLVM's name for the first core of its family, all of whose code it runs."""
-    vendor, family, _ = _numbers()
+    """Returns LLVM's name for the first core of this AMD CPU's family, whose code it runs."""
+    vendor, family, _ = _vendor_family_model()
     first_cores = {23: "znver1", 25: "znver3", 26: "znver5"}
     return first_cores.get(min(family, max(first_cores))) if vendor == "AuthenticAMD" else None
 
 
-def _numbers() -> tuple[str | None, int, int]:
+def _vendor_family_model() -> tuple[str | None, int, int]:
     fields = _cpuinfo()
     texts = (fields.get(name, "") for name in ("cpu family", "model"))
     family, model = (int(text) if text.isdigit() else 0 for text in texts)
@@ -41,7 +41,7 @@ def _numbers() -> tuple[str | None, int, int]:
 
 
 def hidden_features() -> tuple[str, ...]:
-    """`-mattr` entries for what this CPU lacks: a hypervisor can hide what its name promises."""
+    """Returns `-mattr` entries for what this CPU lacks, which a hypervisor may have hidden."""
     present = (_cpuinfo().get("flags") or _cpuinfo().get("Features", "")).split()
     suspects = _OFTEN_HIDDEN.get(platform.machine(), ()) if present else ()
     return tuple(f"-{feature}" for feature in suspects if feature not in present)

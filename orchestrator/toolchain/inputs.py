@@ -11,7 +11,7 @@ from orchestrator.toolchain.cache import UNKNOWN_FILE
 
 _DEPFILE = "headers.d"
 LIST_HEADERS = ("-MD", "-MF", _DEPFILE, "-Xclang", "-v")
-"""Has clang tell what `headers` needs."""
+"""The flags that make clang write what `headers` reads."""
 GCC_LIST_HEADERS = ("-MD", "-MF", _DEPFILE, "-Wp,-v")
 SEARCH_LIST = re.compile(
     r'^(clang -cc1 version |ignoring \w+ directory|#include "\.\.\." search).*?'
@@ -28,7 +28,10 @@ _WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\\.|\S)+""")
 
 
 def headers(folder: Path, printed: str, flags: Sequence[str]) -> Iterator[Path]:
-    """After clang has run in `folder` with LIST_HEADERS, and printed this."""
+    """Yields the headers that the compiler read, and the paths where it looked in vain.
+
+    It must have run in `folder` with LIST_HEADERS, and `printed` is its output.
+    """
     listing = SEARCH_LIST.search(printed)
     if not (listing and (folder / _DEPFILE).exists()) or "\ufffd" in listing[0]:
         yield UNKNOWN_FILE
@@ -48,8 +51,10 @@ def headers(folder: Path, printed: str, flags: Sequence[str]) -> Iterator[Path]:
     for file in read:
         beside, text = os.path.dirname(file) or ".", _code_in(folder / file)  # noqa: PTH120
         for found in _INCLUDE.finditer(text):
+            if found["angled"]:
+                continue
             # Behind a macro may be any name that was found.
-            sought = [] if found["angled"] else [found["quoted"]] if found["quoted"] else names
+            sought = [found["quoted"]] if found["quoted"] else names
             paths.update(os.path.join(beside, name) for name in sought)  # noqa: PTH118
         for found in _TEST.finditer(f"{text} {' '.join(flags)}"):
             if name := found["quoted"] or found["angled"]:
@@ -60,13 +65,14 @@ def headers(folder: Path, printed: str, flags: Sequence[str]) -> Iterator[Path]:
 
 
 def list_missing_headers(clang: Sequence[str | Path], folder: Path) -> None:
-    """After a failure, for `headers`: clang takes its list back if a header was not found."""
+    """Writes the depfile for `headers` after a failure. clang deletes it if a header is missing."""
     depfile = folder / _DEPFILE
     if not depfile.exists() and run_tool([*clang, "-M", "-MG"], folder).status not in (0, 1):
         depfile.unlink(missing_ok=True)
 
 
 def inline_assembly(ir: str) -> str:
+    """Returns the text of all the inline assembly in LLVM IR."""
     if "asm " not in ir:  # The search below is slow, and most kernels have none.
         return ""
     lines = "\n".join(re.findall(r'\basm [a-z ]*"([^"]*)"', ir))
@@ -74,7 +80,7 @@ def inline_assembly(ir: str) -> str:
 
 
 def assembled(assembly: str, flags: Sequence[str]) -> Iterator[Path]:
-    """What it takes in by `.incbin` and `.include`."""
+    """Yields the files that the assembly may take in by `.incbin` and `.include`."""
     if not _DIRECTIVE.search(assembly):
         return
     words = (re.sub(r"^--?(I=?|iquote|isystem)", "", word) for word in _expanded(flags))
@@ -95,7 +101,7 @@ def assembled(assembly: str, flags: Sequence[str]) -> Iterator[Path]:
 
 
 def named_in(flags: Sequence[str]) -> Iterator[Path]:
-    """The response files, pass plugins, profiles and the like that flags name."""
+    """Yields the response files, pass plugins, profiles and the like that flags name."""
     for flag in _expanded(flags):
         value = flag.partition("=")[2]
         words = {flag.removeprefix("@"), value, *re.findall(r"/[^\s,={}()\"']+", flag)}
@@ -107,7 +113,7 @@ def named_in(flags: Sequence[str]) -> Iterator[Path]:
 
 
 def _expanded(flags: Sequence[str], within: Sequence[Path] = ()) -> Iterator[str]:
-    """The flags, and after each response or configuration file the flags in it."""
+    """Yields the flags, and after each response or configuration file the flags in it."""
     for before, flag in zip(["", *flags], flags, strict=False):
         named = re.fullmatch(r"(?:@|--config=)(.+)", f"@{flag}" if before == "--config" else flag)
         path = named and Path(within[-1].parent if within else "", named[1])
@@ -126,14 +132,14 @@ def _read_depfile(path: Path) -> list[str]:
 
 
 def _names_of(header: str, searched: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """Each way in which the search can have led to it: the folder's place, and the name."""
+    """Yields each way that the search can have led to a header: a folder's place, and a name."""
     for place, folder in enumerate(searched):
         if header.startswith(prefix := f"{folder.rstrip('/')}/"):
             yield place, header.removeprefix(prefix).lstrip("/")
 
 
 def _outside(folder: Path, paths: Iterable[Path]) -> Iterator[Path]:
-    """The step's own files are in its key."""
+    """Yields the paths outside the step's folder. Its own files are in its key already."""
     return (path for path in paths if path.is_absolute() and folder not in path.parents)
 
 

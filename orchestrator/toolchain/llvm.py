@@ -31,7 +31,7 @@ class Llvm:
         return int(self.info.version.split(".")[0])
 
     def tool(self, name: str) -> Path:
-        """One of TOOLS, or any other program beside them."""
+        """Returns the path of one of TOOLS, or of any other program beside them."""
         llc = self.paths["llc"]
         path = self.paths.get(name) or llc.with_name(name + llc.name.removeprefix("llc"))
         if not _is_program(path):
@@ -42,15 +42,15 @@ class Llvm:
         return path
 
     def ask(self, tool: str, *arguments: str, depends_on: object = None) -> str:
-        """A tool's answer to a question about itself, asked once and then remembered."""
+        """Returns a tool's answer to a question about itself, which is cached."""
         return ask(self.tool(tool), arguments, [self.info.digest, tool, depends_on])
 
 
 def open_llvm(spec: str | None, listen: Listener = ignore) -> Llvm:
-    """`spec` is `[NAME=]VERSION`, `[NAME=]DIR` or `[NAME=]system`."""
+    """Finds or downloads the LLVM named by `[NAME=]VERSION`, `[NAME=]DIR` or `[NAME=]system`."""
     name, where = _split(spec)
     if _VERSION.fullmatch(where):
-        prefix = conda.install(*_download(where), listen)
+        prefix = conda.install(*_conda_request(where), listen)
         paths = _tools_in(prefix / "bin")
         if not paths:
             raise ToolchainError(f"{prefix} has lost its opt or llc. Delete it to download anew.")
@@ -78,7 +78,7 @@ def open_llvms(specs: Sequence[str] | None, listen: Listener = ignore) -> tuple[
 
 
 def specs_for(specs: Sequence[str], needed: str | None) -> Sequence[str]:
-    """Those that the user named, or else the default unless a kernel needs a newer one."""
+    """Returns the LLVMs that the user named, or else the default or the newer one `needed`."""
     is_newer = needed and not is_at_least(DEFAULT_VERSION, needed)
     return specs or [str(needed).partition(".")[0] if is_newer else DEFAULT_VERSION]
 
@@ -89,24 +89,24 @@ def is_at_least(version: str, needed: str) -> bool:
 
 
 def name_without_download(spec: str | None) -> str:
-    """What a toolchain will be called, as far as that is known before it is fetched."""
+    """Returns what a toolchain will be called, as far as that is known before it is fetched."""
     name, where = _split(spec)
     return (name or where) if _VERSION.fullmatch(where) else open_llvm(spec).info.name
 
 
 def version_to_download(spec: str | None) -> str | None:
-    """The version that opening `spec` would have to download first, if any."""
+    """Returns the version that opening `spec` would have to download first, if any."""
     where = _split(spec)[1]
-    is_missing = _VERSION.fullmatch(where) and not conda.prefix_of(*_download(where)).is_dir()
+    is_missing = _VERSION.fullmatch(where) and not conda.prefix_of(*_conda_request(where)).is_dir()
     return where if is_missing else None
 
 
 def downloaded_llvms() -> list[str]:
-    """Their folders, as `open_llvm` takes them."""
+    """Returns the folders of the downloaded LLVMs, as `open_llvm` takes them."""
     return sorted(str(tool.parents[1]) for tool in tools_dir().glob("llvm-*/bin/mlir-opt"))
 
 
-def _download(version: str) -> tuple[str, list[str]]:
+def _conda_request(version: str) -> tuple[str, list[str]]:
     return f"llvm-{version}", [f"{name}={version}" for name in ("mlir", "llvm-tools", "clang")]
 
 
@@ -148,7 +148,11 @@ def _system_tools() -> dict[str, Path]:
 
 
 def _tools_in(folder: Path) -> dict[str, Path]:
-    """Of `opt`, `opt-19` and so on: the fullest set, then the plain names, then the newest."""
+    """Returns a folder's tools by name, or none if it lacks opt or llc.
+
+    Among `opt`, `opt-19` and so on it prefers the fullest set, then the plain names, then the
+    newest.
+    """
     found = (re.fullmatch(r"llc(-\d+)?", name) for name in _names_in(folder))
     suffixes = sorted((m[1] or "" for m in found if m), key=lambda s: (s != "", int(s or 0)))
     sets = [

@@ -1,4 +1,4 @@
-"""One run of a compiler or linker, and its failure in words a user can act on."""
+"""Runs a compiler or linker, and puts its failure in words that a user can act on."""
 
 import errno
 import os
@@ -17,7 +17,7 @@ _MESSAGE_LINES = 12
 _LINE_WIDTH = 300
 _DIAGNOSTIC = re.compile(r"\berror:|Unknown command line argument|unknown (\w+ )?pass")
 # A driver reports its child's death, and any tool a refusal by the system, with status 1 too.
-_MISHAP = re.compile(
+_SYSTEM_ERROR = re.compile(
     "|".join(re.escape(os.strerror(number)) for number in errno.errorcode)
     + "|out of memory|OutOfMemory|bad_alloc|IO failure|unable to execute|PLEASE submit",
     re.IGNORECASE,
@@ -33,19 +33,21 @@ def run_stage(
     deadline_s: float = process.DEADLINE_S,
     statuses: Sequence[int] = (0,),
 ) -> str:
-    """What the tool printed, if it succeeded."""
+    """Runs a tool and returns what it printed. It raises a BuildError if the tool fails."""
     finished = process.run_tool(command, cwd, env=env, deadline_s=deadline_s)
     if finished.status in statuses:
         return finished.output
     if re.search("No space left on device|NoSpaceLeft", finished.output):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    message = _gist(SEARCH_LIST.sub("", finished.output).replace(f"{command[0]}: ", ""))
+    message = _error_excerpt(SEARCH_LIST.sub("", finished.output).replace(f"{command[0]}: ", ""))
     if finished.status < 0:
         cause = signal.strsignal(-finished.status)
         raise BuildError(f"{stage} crashed ({cause}){': ' if message else '.'}{message}")
     message = f"{stage} failed: {message or f'exit status {finished.status}'}"
-    is_verdict = _DIAGNOSTIC.search(finished.output) and not _MISHAP.search(finished.output)
-    if finished.status == 1 and is_verdict:
+    is_about_inputs = _DIAGNOSTIC.search(finished.output) and not _SYSTEM_ERROR.search(
+        finished.output
+    )
+    if finished.status == 1 and is_about_inputs:
         raise RefusedError(message, finished.output)
     raise BuildError(message)
 
@@ -53,7 +55,7 @@ def run_stage(
 def ask(
     program: Path, arguments: Sequence[str], key: object, statuses: Sequence[int] = (0,)
 ) -> str:
-    """What a program prints of itself. `key` stands for the program's contents."""
+    """Returns what a program prints of itself, cached. `key` stands for its contents."""
 
     def make(folder: Path) -> None:
         answer = run_stage(program.name, [program, *arguments], folder, statuses=statuses)
@@ -63,7 +65,7 @@ def ask(
 
 
 def warnings_in(printed: str) -> list[str]:
-    """A line for each, the same whichever tool gave it, so that it can be shown once."""
+    """Returns a line for each warning, worded alike for every tool so that it is shown once."""
     features = re.findall(r"'(\S+)' is not a recognized feature", printed)
     cpus = re.findall(r"'(\S+)' is not a recognized processor", printed)
     # Lines that quote the source are indented.
@@ -75,8 +77,8 @@ def warnings_in(printed: str) -> list[str]:
     ]
 
 
-def _gist(output: str) -> str:
-    """From the first error on, without the back trace of a crash or a dump of the whole IR."""
+def _error_excerpt(output: str) -> str:
+    """Returns the output from the first error on, without a back trace or a dump of the IR."""
     output = re.split(r"PLEASE submit a bug report|[^\n]*note: see current operation", output)[0]
     if unknown := re.search(r"Unknown command line argument ('.*?')\.  Try", output):
         if re.match(r"'--?mllvm\b", unknown[1]):
@@ -103,4 +105,4 @@ def _gist(output: str) -> str:
 
 
 def _cut(line: str) -> str:
-    return line[:_LINE_WIDTH] + "…" * (len(line) > _LINE_WIDTH)
+    return f"{line[:_LINE_WIDTH]}…" if len(line) > _LINE_WIDTH else line

@@ -22,7 +22,10 @@ _TAGS = {
 
 
 def fetch_wheel(requirement: str, listen: Listener, platform: str | None = None) -> Path:
-    """The folder that it is unpacked in. With no `platform` it is for this Python's PYTHONPATH."""
+    """Downloads a wheel if need be, and returns the folder that it is unpacked in.
+
+    With no `platform`, it is for this Python's PYTHONPATH.
+    """
     own = f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}"
     folder = tools_dir() / f"{requirement.replace('==', '-')}-{platform or own}"
     if folder.is_dir():

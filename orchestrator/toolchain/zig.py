@@ -20,7 +20,7 @@ from orchestrator.toolchain.stages import run_stage
 GLIBC = (2, 28)
 MACOS = "11.0"
 LINK_REMARKS = "remarks.yaml"
-"""Beside what `link_alone` made of an object compiled with -flto."""
+"""The vectoriser's remarks, beside what `link_alone` made of an object compiled with -flto."""
 
 _C_FLAGS = ("-O2", "-Wall", "-Wextra", "-Werror", "-g0", "-fno-sanitize=all", "-fPIC")
 # The first link for a target builds its libc, which takes minutes on a small controller.
@@ -35,7 +35,7 @@ def zig_version() -> str:
 def build_program(
     sources: Sequence[Path], target: Target, *, flags: Sequence[str] = (), cpu: str | None = None
 ) -> Path:
-    """A stripped executable from C and object files. `cpu` is a name that LLVM would take."""
+    """Builds a stripped executable from C and object files. `cpu` is LLVM's name for one."""
     link_only = ("-l", "-L", "-Wl,", "-shared")
     c_flags = [flag for flag in flags if not flag.startswith(link_only)]
     objects = [
@@ -70,7 +70,7 @@ def link_options(target: Target) -> list[str]:
 
 
 def joined(objects: Sequence[Path], target: Target) -> Path:
-    """One object with all of these, and with what they need of the archives among them."""
+    """Links the objects into one, with what they need of the archives among them."""
     options = [*_target_flags(target, None), "-O2", "-r", "-nostdlib"]
 
     def link(folder: Path) -> None:
@@ -80,7 +80,7 @@ def joined(objects: Sequence[Path], target: Target) -> Path:
 
 
 def link_alone(kernel_object: Path, triple: str, entry: str) -> Path:
-    """The code that `build_program` makes of this object, with its names, to be read and not run.
+    """Returns the code that `build_program` makes of this object, with its names, for reading.
 
     It is linked with no library, so it is quick even for a target whose libc is not built yet.
     """
@@ -115,12 +115,12 @@ def compile_c(
     flags: Sequence[str] = (),
     headers: Mapping[str, str] = MappingProxyType({}),
 ) -> Path:
-    """An object for the target's baseline CPU. `headers` are generated ones, name to text."""
+    """Compiles for the target's baseline CPU. `headers` are generated ones, name to text."""
     return _compile(source, target, None, flags, headers)
 
 
 def libc_flags(target: Target) -> list[str]:
-    """Where the headers are of the libc that zig links against. The compiler's must be off."""
+    """Returns the flags that find the headers of zig's libc. The compiler's own must be off."""
     macros = []
     if target.os == "macos":
         folders = ["any-darwin-any"]

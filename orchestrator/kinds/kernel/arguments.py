@@ -175,7 +175,7 @@ def _init(node: Node, dtype: DType, scope: Scope) -> Init:
 
 
 def _element(node: Node, dtype: DType, scope: Scope) -> int | float:
-    """A number that `dtype` can hold."""
+    """Reads a number, and raises unless `dtype` can hold it."""
     number = scope.number(node)
     if is_float(dtype):
         if abs(number) > (largest := _LARGEST_FLOATS[dtype]):

@@ -50,7 +50,7 @@ class MlirFile:
         try:
             parsed = normalise(source, (), None)
         except BuildError as error:
-            raise _refusal(source, str(error)) from None
+            raise _parse_error(source, str(error)) from None
         written = _entry_point(read(parsed.normal), path)
         at = Node("", path, written.line, f"@{written.symbol}")
         functions = generalised(parsed, written.symbol)
@@ -75,14 +75,17 @@ class MlirFile:
         return ()
 
     def at(self, params: Params, dtype: DType | None, threads: int) -> Kernel:
-        """On one thread its loops are plain ones, unless they are OpenMP's as written."""
+        """Returns the kernel for so many threads.
+
+        On one thread its loops are plain ones, unless they are OpenMP's as written.
+        """
         if threads == 1 and "omp.parallel" not in self._kernel.source.text:
             return self._kernel
         threaded = {"threads": threads, "flags": Flags(threading="openmp")}
         return self._kernel.model_copy(update=threaded)
 
 
-def _refusal(source: Source, complaint: str) -> InputError:
+def _parse_error(source: Source, complaint: str) -> InputError:
     found = re.search(rf"{re.escape(source.path)}:(\d+):\d+: (?:error: )?", complaint)
     at = Node("", Path(source.path), int(found[1]) if found else 1)
     if "${" in complaint:
@@ -118,7 +121,7 @@ def _signature(function: Op, functions: Functions, names: list[str], at: Node) -
     args: list[Buffer | Scalar] = []
     for argument, value in zip(function.arguments, names, strict=True):
         kind = argument.kind
-        name = _free_name(value.removeprefix("%"), f"arg{argument.index}", args)
+        name = _unused_name(value.removeprefix("%"), f"arg{argument.index}", args)
         if kind in _DTYPES and is_float(_DTYPES[kind]):
             args.append(Scalar(name=name, dtype=_DTYPES[kind], value=FLOAT_ARGUMENT))
         elif kind in _DTYPES or kind == "index":
@@ -133,7 +136,7 @@ def _signature(function: Op, functions: Functions, names: list[str], at: Node) -
         raise at.error("a kernel can return one scalar, after its tensors. Change the results.")
     for index, kind in enumerate(buffers):
         name = "result" if len(buffers) == 1 else f"result{index}"
-        args.append(_buffer(_free_name(name, name, args), kind, "result", at))
+        args.append(_buffer(_unused_name(name, name, args), kind, "result", at))
         check_limits(args, at)
     signature = Signature(
         function=check_identifier(function.symbol, at),
@@ -146,7 +149,7 @@ def _signature(function: Op, functions: Functions, names: list[str], at: Node) -
 
 
 def _result_types(function: Op) -> list[str]:
-    """With the sizes that a cast has hidden."""
+    """Returns the function's result types, with the sizes that a cast has hidden."""
     kinds = types_of(function)[1]
     for index, value in enumerate(returned_by(function)):
         with suppress(UnknownError, ZeroDivisionError):
@@ -156,7 +159,7 @@ def _result_types(function: Op) -> list[str]:
     return kinds
 
 
-def _free_name(name: str, fallback: str, args: list[Buffer | Scalar]) -> str:
+def _unused_name(name: str, fallback: str, args: list[Buffer | Scalar]) -> str:
     name = name if name.isascii() and name.isidentifier() else fallback
     while name in (RETURNED, *(arg.name for arg in args)):
         name += "_"
@@ -180,7 +183,10 @@ def _buffer(name: str, kind: str, role: Role, at: Node) -> Buffer:
 
 
 def _layout_fits(layout: str, shape: list[int], role: Role) -> bool:
-    """A result may have any strides. An argument's must allow for a dense buffer."""
+    """Whether the harness can pass or read a memref of this layout.
+
+    A result may have any strides. An argument's must allow for a dense buffer.
+    """
     if not layout.startswith("strided<"):
         return False
     strides, *offset = split(layout.removeprefix("strided<")[:-1])

@@ -1,4 +1,4 @@
-"""One kernel, one variant, one target: from its sources to one object file."""
+"""Compiles one kernel in one variant for one target, from its sources to one object file."""
 
 import re
 from collections.abc import Sequence
@@ -24,21 +24,21 @@ from orchestrator.toolchain.llvm import Llvm
 
 @dataclass(frozen=True)
 class Compiled:
-    """Files in the cache, to be read and not changed."""
+    """A kernel's compiled code. The files are in the cache, and must not be changed."""
 
     object: Path
     assembly: Path
     ir: Path | None
-    """Of the source that has the function, if LLVM compiled it."""
+    """The IR of the source that has the function, if LLVM compiled it."""
     build: Build
     signature: Signature
-    """With the symbols that the harness is to call."""
+    """The kernel's signature, with the symbols that the harness is to call."""
 
 
 def compile_kernel(
     llvm: Llvm, kernel: Kernel, variant: Variant, target: Target, with_lines: bool = False
 ) -> Compiled:
-    """Thread-safe."""
+    """Compiles and joins the kernel's sources. It is thread-safe."""
     named, kernel = kernel.signature.function, kernel.way_of(variant)
     kernel = kernel.form_for(() if variant.cpu else target.has or ())
     setting = replace(setting_of(llvm, kernel, variant, target), with_lines=with_lines)
@@ -70,7 +70,7 @@ def compile_kernel(
 
 
 def sources_of(kernel: Kernel, variant: Variant) -> list[Source]:
-    """As their steps are numbered."""
+    """Returns the sources that the variant compiles, in the order that numbers their steps."""
     first = kernel.source
     if variant.skips_opt and (kernel.c_source or not first.is_c_family):
         if kernel.c_source is None:
@@ -83,7 +83,7 @@ def sources_of(kernel: Kernel, variant: Variant) -> list[Source]:
 
 
 def _convention(unit: Unit, signature: Signature) -> Convention:
-    """Only IR says what a function takes."""
+    """Returns the function's calling convention. Without IR to tell, it takes plain pointers."""
     if not llvm_ir.has_function(unit.ir_text, signature.function):
         return "pointer"
     return llvm_ir.convention_of(unit.ir_text, signature, unit.steps.source.path)
@@ -98,12 +98,12 @@ class _Sources:
         self.own = self._all[: 1 + len(kernel.more_sources)]
         self._compiled = cache(self._compile)
         self._added = dict.fromkeys(self._all, "")
-        self._homes: list[Source] = []
+        self._defining: list[Source] = []
         self._lowered: list[Unit] = []
         self._spare = self._unreplaced(kernel.spare_sources)
 
     def export(self, function: str, is_setup: bool) -> str:
-        """Its symbol."""
+        """Makes the function callable from the harness, and returns its symbol."""
         # A variant's code that none of the kernel's calls must hold the function itself.
         may_be_spare = is_setup or any(self._calls(each, self.own) for each in self._spare)
         groups = [self.own, self._spare if may_be_spare else []]
@@ -113,7 +113,7 @@ class _Sources:
                     if re.search(rf"@{function}\b", source.text):
                         return self._lower_setup(source, function)
                 elif source.language != "c++" and self._unit(source).defines(function):
-                    self._homes.append(source)
+                    self._defining.append(source)
                     return function
             for source in (each for each in group if each.is_c_family):
                 if entries.is_defined_in(function, source):
@@ -124,11 +124,11 @@ class _Sources:
             with suppress(_UndeclaredError):
                 return self._add_entry(source, function, is_setup)
             self._added = before
-        raise self._missing(function, is_setup)
+        raise self._missing_function_error(function, is_setup)
 
     def needed(self) -> list[Unit]:
-        """That of the function first."""
-        chosen = list(dict.fromkeys([*self._homes, *self.own]))
+        """Returns the units to link, starting with the one that has the kernel's function."""
+        chosen = list(dict.fromkeys([*self._defining, *self.own]))
         while more := [
             spare
             for spare in self._spare
@@ -174,13 +174,13 @@ class _Sources:
         try:
             unit = self._unit(source)
         except BuildError as error:
-            raise self._about_entry(str(error), source, function, is_setup) from None
+            raise self._entry_error(str(error), source, function, is_setup) from None
         if source.language == "c" and unit.ir and not llvm_ir.has_function(unit.ir_text, symbol):
-            raise _UndeclaredError(str(self._missing(function, is_setup)))
-        self._homes.append(source)
+            raise _UndeclaredError(str(self._missing_function_error(function, is_setup)))
+        self._defining.append(source)
         return symbol
 
-    def _about_entry(
+    def _entry_error(
         self, message: str, source: Source, function: str, is_setup: bool
     ) -> BuildError:
         first = message.partition("\n")[0]
@@ -189,7 +189,7 @@ class _Sources:
         if re.search(
             "undeclared|no (member|template) named|not (been )?declared|not a member", first
         ):
-            return _UndeclaredError(str(self._missing(function, is_setup)))
+            return _UndeclaredError(str(self._missing_function_error(function, is_setup)))
         reasons = (line for line in message.splitlines() if re.match(r"/.*: note: ", line))
         return BuildError(
             "\n".join(
@@ -203,8 +203,10 @@ class _Sources:
         )
 
     def _unreplaced(self, spare: Sequence[Source]) -> list[Source]:
-        """A variant's sources replace those that define the same names. One that does not build
-        fails the kernel's own variants, and is no fault of this one."""
+        """Returns the kernel's sources that define none of the names that the variant's do.
+
+        One that does not build fails the kernel's own variants, and is no fault of this one.
+        """
         own = {name for s in self.own for name in self._unit(s).symbols.unique} if spare else set()
         kept = []
         for source in spare:
@@ -217,7 +219,7 @@ class _Sources:
         wanted = self._unit(caller).symbols.undefined
         return any(wanted & self._unit(other).symbols.defined for other in others)
 
-    def _missing(self, function: str, is_setup: bool) -> BuildError:
+    def _missing_function_error(self, function: str, is_setup: bool) -> BuildError:
         names = {
             name.removeprefix(llvm_ir.C_INTERFACE)
             for source in self.own
@@ -226,8 +228,9 @@ class _Sources:
         paths = " and ".join(source.path for source in self.own)
         replaced = [each.path for each in self._kernel.spare_sources if each not in self._spare]
         aside = f" It takes the place of {' and '.join(replaced)}." if replaced else ""
+        verb = "defines" if len(self.own) == 1 else "define"
         return BuildError(
-            f"{paths} define{'s' * (len(self.own) == 1)} no function '{function}' that others can "
+            f"{paths} {verb} no function '{function}' that others can "
             f"call.{aside} Set `{'setup' if is_setup else 'function'}` in kernel.yaml. "
             f"{suggest(function, names - {'main', llvm_ir.OTHER_MAIN})}"
         )

@@ -22,17 +22,20 @@ template <class orch_T> static ORCH_INLINE orch_any orch_loose(orch_T *orch_x) {
 
 
 def plain_name(function: str) -> str:
-    """`gemm` of `blas::gemm<float, 4>`."""
+    """Returns the name without namespace and template arguments: `gemm` of `blas::gemm<float>`."""
     return re.sub(r"\s*<.*>", "", function).rpartition("::")[2]
 
 
 def is_defined_in(function: str, source: Source) -> bool:
-    """As far as its own text tells."""
+    """Whether the source's own text, without its headers, seems to define the function."""
     return bool(re.search(rf"\b{plain_name(function)}\s*\([^;{{}}]*\)[^;{{}}()]*\{{", source.text))
 
 
 def exported(function: str) -> str:
-    """For C's `static` and `inline`. With its address taken, it keeps the usual convention."""
+    """Returns C that exports a `static` or `inline` function.
+
+    It takes the function's address, so that the usual calling convention is kept.
+    """
     return f"""
 #line 1 "{MARK}"
 extern __typeof__({function}) {function};
@@ -44,8 +47,11 @@ __asm__(".globl " ORCH_PREFIX(__USER_LABEL_PREFIX__) "{function}");
 
 
 def wrapped(function: str, symbol: str, signature: Signature, is_setup: bool) -> str:
-    """For C++. Buffers go as pointers to their dtypes, which picks an overload or a template's
-    types, or failing that as pointers to whatever the function takes."""
+    """Returns a C wrapper, called `symbol`, for a C++ function.
+
+    Buffers go as pointers to their dtypes, which picks an overload or a template's types, or
+    failing that as pointers to whatever the function takes.
+    """
     scalar = C_TYPES[signature.returns] if signature.returns else "void"
     returned = "void *" if signature.results else scalar
     returned = "void" if is_setup else returned
@@ -69,4 +75,4 @@ def _is_null(arg: Buffer | Scalar) -> bool:
 
 
 def _c_type(arg: Buffer | Scalar) -> str:
-    return C_TYPES[arg.dtype] + " *" * isinstance(arg, Buffer)
+    return f"{C_TYPES[arg.dtype]} *" if isinstance(arg, Buffer) else C_TYPES[arg.dtype]

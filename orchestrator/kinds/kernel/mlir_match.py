@@ -25,6 +25,7 @@ from orchestrator.workspace.yaml.node import Node, quote
 
 
 def matched_to_function(kernel: Kernel, normalise: Normalise, name: Node, args: Node) -> Kernel:
+    """Checks the kernel's `args` against its MLIR function, and fills in work and aliases."""
     signature = kernel.signature
     flags = [f"--{entry.strip().lstrip('-')}" for entry in kernel.mlir_passes]
     plugins = [flag for flag in flags if flag.startswith("--load-")]
@@ -48,7 +49,10 @@ def matched_to_function(kernel: Kernel, normalise: Normalise, name: Node, args: 
 
 
 def generalised(parsed: Parsed, function: str) -> Functions:
-    """Those that `function` needs, with each linalg op as generics, whose maps can be read."""
+    """Returns the functions that `function` needs, with each linalg op as generics.
+
+    The indexing maps of those can be read.
+    """
     normal = without_unused(parsed.normal, function)
     with suppress(BuildError):
         text, passes = decomposed(with_destinations_kept(normal))
@@ -98,6 +102,7 @@ def _check(signature: Signature, function: Op, functions: Functions, at: str, ar
 
 
 def _is_passed_back(value: Value, signature: Signature) -> bool:
+    """Whether a returned value is just one of the function's arguments."""
     home = home_of(value)
     if home.owner.name != "func.func" or home not in home.owner.arguments:
         return False
@@ -107,7 +112,10 @@ def _is_passed_back(value: Value, signature: Signature) -> bool:
 
 
 def _fits(arg: Buffer | Scalar, kind: str) -> bool:
-    """A type of which no dtype says anything, such as a pointer or a vector, passes."""
+    """Whether the argument has this MLIR type.
+
+    A type of which no dtype says anything, such as a pointer or a vector, passes.
+    """
     sizes, element, _ = shaped(kind)
     if sizes == ["*"] or not re.fullmatch(r"[su]?i\d+|b?f\d+|index", element):
         return True

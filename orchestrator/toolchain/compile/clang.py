@@ -27,20 +27,24 @@ _SUFFIXES: dict[Language, str] = {"c": ".c", "c++": ".cc", "asm": ".S"}
 
 
 def compiler_flags(setting: Setting, language: Language) -> list[str]:
-    """The flags that decide the code, the variant's last."""
-    flags, variant, other = setting.flags, setting.variant, _other(setting, language)
-    machine = cpu_flags(other, setting.target)[1] if other else _clangs_machine(setting, language)
+    """Returns the flags that decide the code, with the variant's last."""
+    flags, variant, cc = setting.flags, setting.variant, _own_cc(setting, language)
+    machine = cpu_flags(cc, setting.target)[1] if cc else _clang_target_flags(setting, language)
     macros = [f"-D{name}={value}" for name, value in setting.macros.items()]
     if language == "asm":
         given = (*flags.clang, *flags.cflags, *(variant.clang or ()), *variant.cflags)
         return [*machine, *macros, *(f for f in given if re.match(r"-([DUI].|Wa,|march=)", f))]
-    level = () if other else FRONT_END_ONLY if variant.clang is None else variant.clang
-    own = [*(() if other else flags.clang), *flags.cflags, *level, *variant.cflags]
+    if cc:
+        own = [*flags.cflags, *variant.cflags]
+    else:
+        level = FRONT_END_ONLY if variant.clang is None else variant.clang
+        own = [*flags.clang, *flags.cflags, *level, *variant.cflags]
+    openmp = ["-fopenmp"] if flags.threading == "openmp" else []
     return [
         *machine,
         # Distributions differ on the stack protector, and MLIR's code has none.
         *("-fPIC", "-fno-semantic-interposition", "-fno-stack-protector"),
-        *["-fopenmp"] * (flags.threading == "openmp"),
+        *openmp,
         *macros,
         # One list of flags serves both languages.
         *(f for f in own if not f.startswith("-std=") or ("++" in f) == (language == "c++")),
@@ -48,19 +52,21 @@ def compiler_flags(setting: Setting, language: Language) -> list[str]:
 
 
 def header_flags(setting: Setting, language: Language) -> list[str]:
-    """They take the place of the compiler's own libraries, so that every compiler has the same."""
-    other = _other(setting, language)
+    """Returns the flags that replace the compiler's own headers, so that all have the same."""
+    cc = _own_cc(setting, language)
     flags = [f"-I{folder}" for folder in setting.flags.include_dirs]
     if language == "c++":
         flags += ["-nostdinc++", f"-isystem{_cxx_headers()}"]
-        flags += ["-D_LIBCPP_HAS_MUSL_LIBC"] * (setting.target.libc == "musl")
+        if setting.target.libc == "musl":
+            flags.append("-D_LIBCPP_HAS_MUSL_LIBC")
     flags.append(f"-isystem{OPENMP_HEADERS}")
-    if other and not other.is_clang:
-        flags += ["-nostdinc", f"-isystem{other.ask('-print-file-name=include')}"]
+    if cc and not cc.is_clang:
+        flags += ["-nostdinc", f"-isystem{cc.ask('-print-file-name=include')}"]
         flags += ["-U_FORTIFY_SOURCE", "-fdiagnostics-color=never"]
     else:
         flags += ["-nostdlibinc", "-fno-color-diagnostics", "-fdebug-compilation-dir=."]
-        flags += ["--no-default-config"] * (not other and setting.llvm.major >= 16)
+        if not cc and setting.llvm.major >= 16:
+            flags.append("--no-default-config")
         if language == "c++" and setting.target.os == "macos":
             # Under C++20, Apple's math.h would ask float.h for INFINITY, which clang 17's lacks.
             flags += ["-Xclang", "-fno-cxx-modules"]
@@ -68,7 +74,8 @@ def header_flags(setting: Setting, language: Language) -> list[str]:
 
 
 def runnable(setting: Setting, flags: Sequence[str]) -> list[str]:
-    """Mach-O has no interposition, and clang would warn the user of a flag that is ours."""
+    """Drops a flag of ours that means nothing on the target, lest clang warn the user of it."""
+    # Mach-O has no interposition.
     unwanted = "-fno-semantic-interposition" if setting.target.os == "macos" else None
     return [flag for flag in flags if flag != unwanted]
 
@@ -76,24 +83,24 @@ def runnable(setting: Setting, flags: Sequence[str]) -> list[str]:
 def run_compiler(steps: Steps, setting: Setting, flags: Sequence[str], output: str) -> Path:
     """Makes IR, assembly or an object, by the suffix of `output`."""
     source, path = steps.source, Path(steps.source.path)
-    other = _other(setting, source.language)
+    cc = _own_cc(setting, source.language)
     form = {".ll": ["-S", "-emit-llvm"], ".s": ["-S"], ".o": ["-c"]}[Path(output).suffix]
     setup = header_flags(setting, source.language)
     if source.language == "asm":
         form = ["-E", "-Qunused-arguments"]
-    elif not other:
+    elif not cc:
         setup.append("-fno-discard-value-names")
     if not setting.is_program and re.search(r"\bmain\s*\(", source.text):
         setup.append(f"-Dmain={OTHER_MAIN}")
     if path.name != source.path or path.exists():
         folder = path.absolute().parent
         setup += [f"-iquote{folder}", f"-ffile-prefix-map={folder}=."]
-    setup += GCC_LIST_HEADERS if other and not other.is_clang else LIST_HEADERS
+    setup += GCC_LIST_HEADERS if cc and not cc.is_clang else LIST_HEADERS
     name = steps.stem + _SUFFIXES[source.language]
-    files = _shielded(name, source.text, setting, flags)
+    files = _with_macros_hidden(name, source.text, setting, flags)
     try:
         words = [*runnable(setting, flags), *setup, *form]
-        return steps.run(other.path.name if other else "clang", words, files, output, other)
+        return steps.run(cc.path.name if cc else "clang", words, files, output, cc)
     except BuildError as error:
         raise type(error)(with_macro_advice(str(error), setting)) from None
 
@@ -108,7 +115,10 @@ def assemble(steps: Steps, setting: Setting, text: str) -> Path:
 
 
 def with_macro_advice(message: str, setting: Setting) -> str:
-    """The compiler names a macro from its command line only where that is to blame."""
+    """Adds advice to an error that one of the params, as a macro, has caused.
+
+    The compiler names a macro from its command line only where that is to blame.
+    """
     quoted = re.findall(r"<command.line>.*\n.*#define (\w+)", message)
     if "<command-line>" in message:
         quoted += re.findall(r"in expansion of macro .(\w+)", message)
@@ -121,11 +131,12 @@ def with_macro_advice(message: str, setting: Setting) -> str:
     )
 
 
-def _other(setting: Setting, language: Language) -> Compiler | None:
+def _own_cc(setting: Setting, language: Language) -> Compiler | None:
+    """Returns the variant's `cc`, if it has one. Assembly always goes through clang."""
     return None if language == "asm" else setting.compiler
 
 
-def _clangs_machine(setting: Setting, language: Language) -> list[str]:
+def _clang_target_flags(setting: Setting, language: Language) -> list[str]:
     target = setting.target
     flags, cpu = [f"--target={triple_of(target)}"], target.cpus[0]
     if target.arch == "aarch64":
@@ -145,11 +156,13 @@ def _cxx_headers() -> Path:
         raise BuildError(f"C++ needs the standard library's headers. {error}") from None
 
 
-def _shielded(name: str, text: str, setting: Setting, flags: Sequence[str]) -> dict[str, str]:
-    """The source, with a parameter such as `n` or `T` hidden from each system header."""
+def _with_macros_hidden(
+    name: str, text: str, setting: Setting, flags: Sequence[str]
+) -> dict[str, str]:
+    """Returns the source and wrapper headers that hide a param such as `n` from system headers."""
     headers: dict[str, str] = {}
 
-    def shield(include: re.Match[str]) -> str:
+    def wrap(include: re.Match[str]) -> str:
         if any(os.path.isfile(Path(each, include[1])) for each in setting.flags.include_dirs):
             return include[0]
         own = f"orch-include-{len(headers)}.h"
@@ -160,4 +173,4 @@ def _shielded(name: str, text: str, setting: Setting, flags: Sequence[str]) -> d
 
     # Under -I, a header in angle brackets may be the user's own, and need the macros.
     is_needed = setting.macros and not any(flag.startswith("-I") for flag in flags)
-    return {name: _SYSTEM_INCLUDE.sub(shield, text) if is_needed else text, **headers}
+    return {name: _SYSTEM_INCLUDE.sub(wrap, text) if is_needed else text, **headers}

@@ -15,7 +15,7 @@ from orchestrator.toolchain.cpus import and_older, triple_of, x86_level
 from orchestrator.toolchain.stages import ask
 
 ENGLISH = {"LANGUAGE": "C"}
-"""Or gcc would translate the messages that are read here."""
+"""The environment that keeps gcc from translating the messages that are read here."""
 
 _EXTENSIONS = {
     "+fullfp16": "+fp16", "+complxnum": "", "+neon": "", "+rdm": "+rdma", "-sve": "+nosve",
@@ -28,7 +28,7 @@ class Compiler:
     path: Path
     digest: str
     version: str
-    """Its first line."""
+    """The first line of `--version`."""
 
     @property
     def is_clang(self) -> bool:
@@ -54,8 +54,8 @@ def compiler_for(variant: Variant, target: Target) -> Compiler:
 
 
 def cpu_flags(compiler: Compiler, target: Target) -> tuple[str, list[str]]:
-    """The nearest CPU that it knows, and the flags that choose it with the target's features."""
-    triple = [f"--target={triple_of(target)}"] * compiler.is_clang
+    """Returns the nearest CPU that the compiler knows, and the flags for it and its features."""
+    triple = [f"--target={triple_of(target)}"] if compiler.is_clang else []
     answer = ""
     for cpu, flags in _candidates(target):
         answer = compiler.ask(*triple, *flags, "-fsyntax-only", "-x", "c", "/dev/null")
@@ -93,7 +93,7 @@ def _open(name: str) -> Compiler:
         parts = (
             ask(path, [f"-print-prog-name={each}"], key).strip() for each in ("cc1", "cc1plus")
         )
-        proper = [digest(Path(part)) for part in parts if part.startswith("/")]
+        back_ends = [digest(Path(part)) for part in parts if part.startswith("/")]
     except (BuildError, ToolchainError, OSError) as error:
         raise BuildError(f"{name} does not answer as gcc or clang do. {error}") from None
-    return Compiler(path, hash_of([key, version, proper]), version)
+    return Compiler(path, hash_of([key, version, back_ends]), version)

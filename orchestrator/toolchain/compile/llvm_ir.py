@@ -26,7 +26,7 @@ _UNOPTIMISED = re.compile(r"^(?:attributes|define)\b.* optnone\b.*$", re.MULTILI
 
 
 def portable(ir: str) -> tuple[str, list[str]]:
-    """The IR without what would overrule the target or the variant, and a note on each."""
+    """Returns the IR without what would overrule the target or variant, and a note on each."""
     notes = []
     ir, lines = _TARGET_LINE.subn("", ir)
     # An attribute group may not be empty, so each leaves a harmless attribute in its place.
@@ -44,7 +44,7 @@ def portable(ir: str) -> tuple[str, list[str]]:
 
 
 def exported(ir: str) -> set[str]:
-    """The functions that other objects can call."""
+    """Returns the functions that other objects can call."""
     return {name for name, found in _definitions(ir).items() if not _PRIVATE.search(found[1])}
 
 
@@ -53,7 +53,7 @@ def has_function(ir: str, function: str) -> bool:
 
 
 def with_exported(ir: str, functions: Collection[str | None]) -> str:
-    """But for one that an optimiser has given a calling convention of its own."""
+    """Exports these functions, but for one that an optimiser has given its own convention."""
 
     def export(found: re.Match[str]) -> str:
         is_wanted = (found[2] or found[3]) in functions and "fastcc" not in found[1]
@@ -68,7 +68,7 @@ def _definitions(ir: str) -> dict[str, re.Match[str]]:
 
 
 def convention_of(ir: str, signature: Signature, path: str) -> Convention:
-    """How to call a function that the IR has. It fails if the call would not fit."""
+    """Returns how to call a function that the IR has, or raises if the call would not fit."""
     defined, function = _definitions(ir), signature.function
     entry = defined.get(C_INTERFACE + function) or defined[function]
     convention: Convention = "memref" if C_INTERFACE + function in defined else "pointer"
@@ -76,9 +76,10 @@ def convention_of(ir: str, signature: Signature, path: str) -> Convention:
     # An LLVM tool printed this line, with the brackets that MLIR has.
     parameters = items(split(entry[4], " ")[0])
     # MLIR hands results back through one more pointer, and so does C for a large struct.
-    allowed = (
-        {passed + bool(results)} if convention == "memref" else {passed, passed + (results > 1)}
-    )
+    if convention == "memref":
+        allowed = {passed + 1} if results else {passed}
+    else:
+        allowed = {passed, passed + 1} if results > 1 else {passed}
     if len(parameters) not in allowed:
         raise BuildError(
             f"{path}: '{function}' does not take the {passed} arguments, and return the "
@@ -90,13 +91,13 @@ def convention_of(ir: str, signature: Signature, path: str) -> Convention:
 
 
 def without_main(ir: str, function: str) -> str:
-    """The harness has the one `main`. Exported models, and files with a test, have another."""
+    """Renames a `main`, as exported models and files with a test have. The harness has its own."""
     is_called = function == "main" and f"@{C_INTERFACE}main(" not in ir
     return ir if is_called else re.sub(r"@main(?![\w.$-])", f"@{OTHER_MAIN}", ir)
 
 
 def written_by(ir: str) -> int | None:
-    """The major version of the clang that wrote this IR, if it says. Apple's count differently."""
+    """Returns the major version of the clang that wrote this IR, unless it is Apple's."""
     found = re.search(r'!"(?!Apple)[^"]*clang version (\d+)', ir)
     return int(found[1]) if found else None
 
@@ -106,7 +107,10 @@ def _is_number(arg: Buffer | Scalar) -> bool:
 
 
 def _check_types(head: str, parameters: list[str], signature: Signature, path: str) -> None:
-    """A float read as a double is garbage, and the same garbage in every variant."""
+    """Raises if the function's types differ from the manifest's.
+
+    A float read as a double is garbage, and the same garbage in every variant.
+    """
     passed = signature.passed
     # A pointer for the results comes first.
     own = parameters[len(parameters) - len(passed) :]

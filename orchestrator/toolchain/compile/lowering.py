@@ -64,7 +64,7 @@ _FOR_OPENMP = {
     "--arith-expand": ("--arith-expand", "--convert-scf-to-openmp"),
     "--convert-ub-to-llvm": ("--convert-ub-to-llvm", "--convert-openmp-to-llvm"),
 }
-"""What takes a pass's place."""
+"""The passes that take the place of each of these, in a kernel with OpenMP."""
 _NOT_TRANSLATED = {
     "affine", "arith", "bufferization", "linalg", "math", "memref", "scf", "tensor", "tosa",
     "vector",
@@ -77,7 +77,7 @@ _RUNTIME_CALL = re.compile(rf"(?m)^declare.*@({RUNTIME_FUNCTION})\(")
 
 
 def normaliser(specs: Sequence[str], listen: Listener = ignore, fetch: bool = True) -> Normalise:
-    """The toolchains are opened, or downloaded, only when it is first called.
+    """Returns a function that parses MLIR, and opens or downloads LLVM only when first called.
 
     Without `fetch`, one that a manifest asks for is not downloaded.
     """
@@ -100,6 +100,7 @@ def normaliser(specs: Sequence[str], listen: Listener = ignore, fetch: bool = Tr
 
 
 def lower(steps: Steps, kernel: Kernel, variant: Variant) -> str:
+    """Returns the LLVM IR of the kernel's MLIR source."""
     llvm = steps.llvm
     own = [_as_flag(entry) for entry in (*kernel.mlir_passes, *variant.mlir_passes)]
     if "--transform-interpreter" in {_name(flag) for flag in own} - _options(llvm):
@@ -116,9 +117,9 @@ def lower(steps: Steps, kernel: Kernel, variant: Variant) -> str:
         steps.notes.append("The transform script did not run: add the pass transform-interpreter.")
     passes = [flag for flag in own if flag not in plugins]
     text = _to_buffers(steps, kernel, text, written, passes, plugins)
-    text, freeing = _with_freeing(steps, kernel, text, written, plugins)
+    text, deallocation = _with_deallocation(steps, kernel, text, written, plugins)
     lowering = _threaded(_LOWERING) if kernel.flags.threading == "openmp" else _LOWERING
-    flags = [*plugins, *freeing, *_offered(llvm, lowering)]
+    flags = [*plugins, *deallocation, *_supported(llvm, lowering)]
     ir = _to_llvm_ir(steps, flags, edits.lowerable(text))
     if call := _RUNTIME_CALL.search(ir):
         raise BuildError(
@@ -156,7 +157,7 @@ def _to_buffers(
     function = functions_in(written[0]).get(signature.function)
     if function and function.name == "func.func":
         text = edits.with_entry(text, function, signature)
-        if len(_buffers_given(function)) > len(signature.results) and _DROP_RESULTS not in late:
+        if len(_returned_buffers(function)) > len(signature.results) and _DROP_RESULTS not in late:
             late.append(_DROP_RESULTS)
     else:
         early.insert(0, "--llvm-request-c-wrappers")
@@ -168,10 +169,10 @@ def _to_buffers(
     return edits.without_unused(text, signature.function)
 
 
-def _with_freeing(
+def _with_deallocation(
     steps: Steps, kernel: Kernel, text: str, written: list[Op], plugins: list[str]
 ) -> tuple[str, list[str]]:
-    """The text, and the passes that are still to free its temporaries."""
+    """Returns the text, and the passes that are still to free its temporaries."""
     module, name = read(text), kernel.signature.function
     function, borrowed = functions_in(module).get(name), []
     if function and function.name == "func.func":
@@ -179,23 +180,25 @@ def _with_freeing(
         borrowed = edits.borrowed_results(function)
     if _frees(written) or not any(op.name == "memref.alloc" for op in walk([module])):
         return text, []
-    freeing = _offered(steps.llvm, ["--buffer-deallocation-pipeline"]) or ["--buffer-deallocation"]
+    deallocation = _supported(steps.llvm, ["--buffer-deallocation-pipeline"]) or [
+        "--buffer-deallocation"
+    ]
     if not borrowed:
-        return text, freeing
-    return edits.without_clones(_run(steps, [*plugins, *freeing], text), name, borrowed), []
+        return text, deallocation
+    return edits.without_clones(_run(steps, [*plugins, *deallocation], text), name, borrowed), []
 
 
 def _frees(written: list[Op]) -> bool:
     return any(op.name == "memref.dealloc" for op in written)
 
 
-def _buffers_given(function: Op) -> list[str]:
+def _returned_buffers(function: Op) -> list[str]:
     return [kind for kind in types_of(function)[1] if shaped(kind)[0] is not None]
 
 
 def _check_results(function: Op, kernel: Kernel) -> None:
-    """The harness would misread the descriptors."""
-    given, listed = _buffers_given(function), kernel.signature.results
+    """Raises if the results differ from the manifest's, which the harness would misread."""
+    given, listed = _returned_buffers(function), kernel.signature.results
     subject = f"{kernel.source.path}:{function.line}: @{function.symbol} returns"
     if len(given) != len(listed):
         raise BuildError(
@@ -240,7 +243,7 @@ def _to_llvm_ir(steps: Steps, flags: Sequence[str], text: str) -> str:
 
 
 def _mlir_opt(steps: Steps, flags: Sequence[str], stage: str | None = None) -> str:
-    """The normal form of the source, or of this later stage of it, after `flags`."""
+    """Returns the normal form of the source, or of this later stage of it, after `flags`."""
     # Beside a later stage, the source lets an error quote the user's line.
     files = {f"{SOURCE_STEM}.mlir": without_locations(steps.source.text)}
     if stage is None:
@@ -252,7 +255,7 @@ def _mlir_opt(steps: Steps, flags: Sequence[str], stage: str | None = None) -> s
 
 
 def _as_flag(entry: str) -> str:
-    """Takes `--cse`, `affine-loop-tile{tile-size=8}` and `func.func(cse,canonicalize)` alike."""
+    """Makes a flag of `--cse`, `affine-loop-tile{tile-size=8}` or `func.func(cse,canonicalize)`."""
     entry = entry.strip()
     if entry.startswith("-"):
         return f"--{entry.lstrip('-')}"
@@ -265,7 +268,7 @@ def _as_flag(entry: str) -> str:
 
 
 def _invocations(flags: Sequence[str]) -> list[list[str]]:
-    """mlir-opt takes one pipeline or any number of single passes, but not both."""
+    """Splits flags into runs of mlir-opt, which takes a pipeline or single passes, not both."""
     runs: list[list[str]] = []
     for is_pipeline, group in groupby(flags, lambda flag: _name(flag) == "--pass-pipeline"):
         alike = list(group)
@@ -293,7 +296,7 @@ def _bufferization(llvm: Llvm, kernel: Kernel, written: list[Op]) -> list[str]:
     ]
 
 
-def _offered(llvm: Llvm, flags: Sequence[str]) -> list[str]:
+def _supported(llvm: Llvm, flags: Sequence[str]) -> list[str]:
     return [flag for flag in flags if _name(flag) in _options(llvm)]
 
 

@@ -28,7 +28,7 @@ class Setting:
     llvm: Llvm
     variant: Variant
     target: Target
-    """With the one CPU that this build is for, be it named in `cpu` or in a flag."""
+    """It has the one CPU that this build is for, be it named in `cpu` or in a flag."""
     flags: Flags
     macros: dict[str, str]
     compiler: Compiler | None
@@ -37,11 +37,15 @@ class Setting:
     with_lines: bool = False
 
     def staged_flags(self, tool: str) -> list[str]:
-        """For opt or llc. LLVM adds up several `-mattr`, and the last word on a feature wins."""
+        """Returns the flags for opt or llc.
+
+        LLVM adds up several `-mattr`, and the last word on a feature wins.
+        """
         target = self.target
         flags = [f"-mtriple={triple_of(target)}", f"-mcpu={target.cpus[0]}"]
         flags += [f"-mattr={','.join(target.features)}"] if target.features else []
-        flags += ["-relocation-model=pic"] * (tool == "llc")
+        if tool == "llc":
+            flags.append("-relocation-model=pic")
         return [*flags, *getattr(self.flags, tool), *getattr(self.variant, tool)]
 
 
@@ -57,7 +61,7 @@ def setting_of(llvm: Llvm, subject: Subject, variant: Variant, target: Target) -
 
 
 def suited(subject: Subject, variant: Variant, target: Target) -> Target:
-    """Raises UnsupportedBuildError if the CPU lacks what either `requires`."""
+    """Returns the target with the features that either `requires`, or raises if it lacks one."""
     return with_required(target, (*subject.flags.requires, *variant.requires))
 
 

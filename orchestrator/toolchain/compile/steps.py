@@ -16,7 +16,7 @@ from orchestrator.toolchain.stages import run_stage, warnings_in
 
 # The user's source goes by this name, so that no path of theirs gets into an object.
 SOURCE_STEM = "orch-source"
-_MOST_WARNINGS = 8
+_MAX_WARNINGS = 8
 _FOLDER_OPTIONS = {"-I", "-isystem", "-iquote", "-idirafter"}
 
 
@@ -34,13 +34,13 @@ class Steps:
     included: set[str] = field(default_factory=set)
     """The digests of the user's other files that were read."""
     assembly: str = ""
-    """Once it is known, inline or whole. It may have the later steps read files."""
+    """The source's assembly, inline or whole, once it is known. It may name files to be read."""
     number: int = 0
-    """Of the source, among its kernel's."""
+    """The source's position among its kernel's."""
 
     @property
     def stem(self) -> str:
-        return SOURCE_STEM + f"-{self.number}" * bool(self.number)
+        return f"{SOURCE_STEM}-{self.number}" if self.number else SOURCE_STEM
 
     def record(self, tool: str, flags: Sequence[str]) -> None:
         self.flags[tool] = (*self.flags.get(tool, ()), *flags)
@@ -51,12 +51,13 @@ class Steps:
         flags: Sequence[str],
         files: Mapping[str, str],
         output: str,
-        other: Compiler | None = None,
+        cc: Compiler | None = None,
     ) -> Path:
         """Runs `tool` on the first of `files`, name to text, with the others beside it."""
-        program, lists_headers = other.path if other else self.llvm.tool(tool), "-MD" in flags
+        program, lists_headers = cc.path if cc else self.llvm.tool(tool), "-MD" in flags
         flags = [
-            self._anchored(flag, before) for before, flag in zip(["", *flags], flags, strict=False)
+            self._with_absolute_path(flag, before)
+            for before, flag in zip(["", *flags], flags, strict=False)
         ]
 
         if tool == "llc" and re.search(r"\.(incbin|include)\b", self.assembly, re.IGNORECASE):
@@ -88,9 +89,9 @@ class Steps:
             (folder / "included.txt").write_text("\n".join(sorted(own)))
             return [program, *read]
 
-        key = [other.digest if other else self.llvm.info.digest, flags, dict(files), output]
+        key = [cc.digest if cc else self.llvm.info.digest, flags, dict(files), output]
         try:
-            folder = cached("cc" if other else tool, key, make)
+            folder = cached("cc" if cc else tool, key, make)
         except BuildError as error:
             raise BuildError(self._with_own_name(str(error))) from None
         self.warnings += map(self._with_own_name, warnings_in(read_text(folder / "printed.txt")))
@@ -98,17 +99,20 @@ class Steps:
         return folder / output
 
     def all_notes(self) -> tuple[str, ...]:
-        """Our notes, then the tools' first few warnings."""
+        """Returns our notes, and then the tools' first few warnings."""
         warnings = list(dict.fromkeys(self.warnings))
-        if (more := len(warnings) - _MOST_WARNINGS) > 1:
-            warnings[_MOST_WARNINGS:] = [f"The compilers gave {more} more warnings."]
+        if (more := len(warnings) - _MAX_WARNINGS) > 1:
+            warnings[_MAX_WARNINGS:] = [f"The compilers gave {more} more warnings."]
         return (*dict.fromkeys(self.notes), *warnings)
 
     def _with_own_name(self, text: str) -> str:
         return re.sub(rf"(\./)?{self.stem}\.\w+", lambda _: self.source.path, text)
 
-    def _anchored(self, flag: str, before: str) -> str:
-        """Tools run elsewhere, so a relative path is sought beside the source, then from here."""
+    def _with_absolute_path(self, flag: str, before: str) -> str:
+        """Makes a relative path in a flag absolute, since tools run in another folder.
+
+        The path is sought beside the source, and then in the current folder.
+        """
         prefix = re.match(r"-I=?|-isystem|-iquote|-idirafter|-.*=|@", flag)
         option = prefix[0] if prefix else ""
         name = flag.removeprefix(option)

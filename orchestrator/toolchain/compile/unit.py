@@ -41,7 +41,7 @@ class Unit:
     object: Path
     assembly: Path
     ir: Path | None
-    """As the back end got it: after opt, or after clang's optimiser."""
+    """The IR as the back end got it: after opt, or after clang's optimiser."""
     is_apple: bool
 
     @cached_property
@@ -52,7 +52,8 @@ class Unit:
     def symbols(self) -> Symbols:
         nm, key = self.steps.llvm.tool("llvm-nm"), digest(self.object)
         listing = ask(nm, ["--extern-only", "--format=posix", str(self.object)], key)
-        kinds = dict(re.findall(rf"^{'_' * self.is_apple}(\S+) (\w)\b", listing, re.MULTILINE))
+        prefix = "_" if self.is_apple else ""
+        kinds = dict(re.findall(rf"^{prefix}(\S+) (\w)\b", listing, re.MULTILINE))
         undefined = frozenset(name for name, kind in kinds.items() if kind in "Uvw")
         unique = frozenset(name for name, kind in kinds.items() if kind in "TDBRS")
         return Symbols(frozenset(kinds) - undefined, unique, undefined)
@@ -66,7 +67,7 @@ class Unit:
 def compile_unit(
     setting: Setting, source: Source, number: int, to_ir: Callable[[Steps], str] | None = None
 ) -> Unit:
-    """`to_ir` serves for MLIR and LLVM IR."""
+    """Compiles one source to an object. `to_ir` makes the IR of an MLIR or LLVM IR source."""
     steps = Steps(setting.llvm, source, with_lines=setting.with_lines, number=number)
     is_apple = setting.target.os == "macos"
     if source.language == "asm":
@@ -88,7 +89,7 @@ def compile_unit(
     optimised = read_text(ir)
     steps.assembly = inline_assembly(optimised)
     if source.language != "mlir" and len(llvm_ir.exported(optimised)) > 1:
-        flags += [f"-{'f' * by_clang}{each}" for each in _SECTIONS]
+        flags += [f"-f{each}" if by_clang else f"-{each}" for each in _SECTIONS]
     steps.record("clang" if by_clang else "llc", flags)
 
     def emit(output: str, *own: str) -> Path:
@@ -104,7 +105,7 @@ def compile_unit(
 
 
 def join(units: Sequence[Unit], setting: Setting) -> Path:
-    """With what they need of the manifest's archives."""
+    """Links the units into one object, with what they need of the manifest's archives."""
     archives = [*map(Path, setting.target.own(setting.flags.archives))]
     objects = [unit.object for unit in units] + archives
     return joined(objects, setting.target) if len(objects) > 1 else objects[0]
@@ -113,7 +114,10 @@ def join(units: Sequence[Unit], setting: Setting) -> Path:
 def record_of(
     units: Sequence[Unit], code: Path, source: Source, setting: Setting, convention: Convention
 ) -> Build:
-    """The flags are the first unit's. `source` is the first as it was written."""
+    """Returns the record of a build, with the first unit's flags.
+
+    `source` is that unit's source as it was written.
+    """
     first, target = units[0], setting.target
     cpu = _cpu_in(first.ir_text, setting) or target.cpus[0]
     notes = [note for unit in units for note in unit.steps.all_notes()]
@@ -140,6 +144,7 @@ def record_of(
 
 
 def built_for(setting: Setting) -> str:
+    """Returns the CPU that the code is for. A variant's `cc` may know only an older one."""
     compiler, target = setting.compiler, setting.target
     return cpu_flags(compiler, target)[0] if compiler else target.cpus[0]
 
@@ -170,7 +175,7 @@ def _from_assembly(steps: Steps, setting: Setting) -> tuple[Path, Path]:
 
 
 def _cpu_in(ir: str, setting: Setting) -> str | None:
-    """The one that the user's flags for clang or opt put into the IR, where it outranks llc's."""
+    """Returns the CPU that the user's flags put into the IR, where it outranks llc's."""
     own, variant = setting.flags, setting.variant
     flags = (
         *own.clang,
@@ -214,12 +219,18 @@ def _optimise(steps: Steps, setting: Setting, to_ir: Callable[[Steps], str] | No
 
 @lru_cache(maxsize=1024)
 def _lacks_operands(assembly: Path) -> bool:
-    """In Apple's syntax, LLVM 17 prints dot products as bare names. The object is right."""
+    """Whether the listing has instructions with no operands.
+
+    In Apple's syntax, LLVM 17 prints dot products as bare names. The object is right.
+    """
     return bool(re.search(r"^\t\w*(dot|mmla|ml[as]l[2bt]?)$", read_text(assembly), re.MULTILINE))
 
 
 def _with_layout(llvm: Llvm, ir: str, target: Target) -> str:
-    """Before LLVM 18, opt does not infer the data layout, and would lay out structs unlike llc."""
+    """Adds the target's data layout to IR that has none.
+
+    Before LLVM 18, opt does not infer the data layout, and would lay out structs unlike llc.
+    """
     if llvm.major >= 18 or "target datalayout" in ir:
         return ir
     empty = llvm.ask("llc", f"-mtriple={triple_of(target)}", "-stop-after=finalize-isel", "-o", "-")

@@ -29,13 +29,13 @@ class NotOfferedError(ToolchainError):
 
 
 def prefix_of(name: str, specs: Sequence[str]) -> Path:
-    """Where `install` puts these packages. The folder exists only once it is whole."""
+    """Returns where `install` puts these packages. The folder exists only once it is whole."""
     request = json.dumps([sorted(specs), sys.platform, platform.machine()])
     return tools_dir() / f"{name}-{hashlib.sha256(request.encode()).hexdigest()[:8]}"
 
 
 def install(name: str, specs: Sequence[str], listen: Listener = ignore) -> Path:
-    """The prefix that holds `specs`. It uses the network only if they are not there yet."""
+    """Returns the prefix that holds `specs`, and downloads them if they are not there yet."""
     prefix = prefix_of(name, specs)
     if prefix.is_dir():
         return prefix

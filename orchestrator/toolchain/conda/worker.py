@@ -31,7 +31,7 @@ class Reporter(InstallerReporter):
         self.names = [record.name.normalized for record in records]
         self.sizes = [record.size or 0 for record in records]
         self.received = [0] * len(records)
-        self.last_said = 0.0
+        self.last_printed = 0.0
         self.lock = threading.Lock()
 
     def on_populate_cache_start(self, operation: int, package_name: str) -> int:
@@ -42,22 +42,22 @@ class Reporter(InstallerReporter):
 
     def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
         self.received[download_idx] = min(progress, self.sizes[download_idx])
-        if time.monotonic() - self.last_said > 0.2:
-            self._say()
+        if time.monotonic() - self.last_printed > 0.2:
+            self._print_progress()
 
     def on_populate_cache_complete(self, cache_entry: int) -> None:
         self.received[cache_entry] = self.sizes[cache_entry]
-        self._say()
+        self._print_progress()
 
-    def _say(self) -> None:
+    def _print_progress(self) -> None:
         with self.lock:
-            self.last_said = time.monotonic()
+            self.last_printed = time.monotonic()
             done, total = (-(-sum(sizes) // 10**6) for sizes in (self.received, self.sizes))
             print(f"progress {done} {total} downloading {total} MB", flush=True)
 
 
 def needed(records: list[rattler.RepoDataRecord], specs: list[str]) -> list[rattler.RepoDataRecord]:
-    """What was asked for, and what it depends on other than through a needless package."""
+    """Returns what was asked for, and its dependencies other than through a needless package."""
     by_name = {record.name.normalized: record for record in records}
     kept: dict[str, rattler.RepoDataRecord] = {}
     pending = [_name(spec) for spec in specs]

@@ -22,7 +22,10 @@ _VECTOR_MATH = re.compile(rb"(_ZGV[bcdens][NM][\dx]+[vlu][vlu\d]*_\w+)\0")
 
 
 def link_with_runtime(first: Sequence[Path], code: Path, target: Target) -> Path:
-    """`first` are our own objects, which need the C library alone."""
+    """Links an executable from `first`, `code` and the libraries that `code` calls.
+
+    `first` are our own objects, which need the C library alone.
+    """
     content = code.read_bytes()
     after = [
         *(openmp_objects(target) if _OPENMP.search(content) else ()),
@@ -63,7 +66,7 @@ def builtins_object(target: Target) -> Path:
 
 
 def _vector_math(names: Iterable[str], target: Target) -> Path:
-    """A stand-in for the linker. zig has none for libmvec, which is part of the device's glibc."""
+    """Returns a stub of libmvec for the linker. zig has none, and the device's glibc has it."""
     if target.libc != "glibc":
         raise UnsupportedBuildError(
             "It calls libmvec, which only glibc has. Leave out -fveclib for this device."

@@ -23,7 +23,9 @@ API void GOMP_sections_end_nowait(void) {}
 /* Bounds leave out their end. */
 static struct loop loop_of(bool is_up, bool is_empty, uint64_t start, uint64_t end, uint64_t step,
                            uint64_t chunk, bool is_guided) {
-  uint64_t count = is_empty ? 0 : 1 + (is_up ? (end - start - 1) / step : (start - end - 1) / -step);
+  uint64_t count = 0;
+  if (!is_empty)
+    count = 1 + (is_up ? (end - start - 1) / step : (start - end - 1) / -step);
   return (struct loop){start, step, count, chunk, is_guided};
 }
 

@@ -86,9 +86,10 @@ API void __kmpc_end_reduce_nowait(CALLER, int *lock) { orch_unlock(lock); }
 API void __kmpc_end_reduce(CALLER, int *lock) { orch_unlock(lock), orch_barrier(); }
 
 /* Bounds include their end. */
-#define ITERATIONS(low, high, step)                                                         \
-  ((step) > 0 ? (high) < (low) ? 0 : ((uint64_t)(high) - (uint64_t)(low)) / (uint64_t)(step) + 1 \
-   : (low) < (high) ? 0 : ((uint64_t)(low) - (uint64_t)(high)) / -(uint64_t)(step) + 1)
+#define STEPS_UP(from, to, size) \
+  ((to) < (from) ? 0 : ((uint64_t)(to) - (uint64_t)(from)) / (size) + 1)
+#define ITERATIONS(low, high, step) \
+  ((step) > 0 ? STEPS_UP(low, high, (uint64_t)(step)) : STEPS_UP(high, low, -(uint64_t)(step)))
 
 /* This thread's first stretch of a static loop, and the distance to its next. */
 struct share {
