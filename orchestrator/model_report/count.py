@@ -21,7 +21,10 @@ def count_model(
     request: Request,
     listen: Listener,
 ) -> tuple[Count, dict[str, str]]:
-    """Also returns the failures, by device. No device is visited until the model has been read."""
+    """Returns the model's counts, and the devices' failures by name.
+
+    No device is visited until the model has been read.
+    """
     machines = [profile_machine(profile) for profile in dict.fromkeys(profiles)]
     network = network_for(source, what_if, request, listen)
     failures: dict[str, str] = {}
@@ -35,7 +38,7 @@ def count_model(
 
 
 def network_for(source: str, what_if: WhatIf, request: Request, listen: Listener) -> Network:
-    """With inputs, a real run gives the shapes that depend on their values."""
+    """Loads the network. With inputs, a real run gives the shapes that depend on their values."""
     if not request.inputs:
         return load_network(source, what_if)
     from orchestrator.kinds.model.prepare.model import prepare
@@ -55,7 +58,7 @@ def machines_of(run: Run) -> list[Machine]:
 def counted_on(
     network: Network, convention: Convention, machines: Sequence[Machine], listen: Listener
 ) -> Count:
-    counted = count(network, convention, _named_apart(machines))
+    counted = count(network, convention, _with_unique_names(machines))
     if missed := counted.not_counted:
         listen(
             Notice(
@@ -66,8 +69,11 @@ def counted_on(
     return counted
 
 
-def _named_apart(machines: Sequence[Machine]) -> list[Machine]:
-    """A device may bear its profile's name, and a user's profile that of a bundled one."""
+def _with_unique_names(machines: Sequence[Machine]) -> list[Machine]:
+    """Adds a suffix to each name that is taken.
+
+    A device may bear its profile's name, and a user's profile that of a bundled one.
+    """
     by_name: dict[str, Machine] = {}
     for machine in machines:
         while machine.name in by_name:

@@ -37,7 +37,7 @@ def measure_model(
     machines = [profile_machine(profile) for profile in dict.fromkeys(profiles)]
     network = network_for(source, what_if, request, listen)
     folders = layer_kernels(network, convention)
-    kernels = _distinct(source, folders, listen)
+    kernels = _distinct_kernels(source, folders, listen)
     request = request.model_copy(update={"kernels": kernels, "subject": "layers"})
     if request.resume:
         _check_same_layers(source, request)
@@ -53,7 +53,10 @@ def measure_model(
 
 
 def layer_kernels(network: Network, convention: Convention = "fused") -> Folders:
-    """Of the counted layers, the pools unless `conv-fc` says no, and those not understood."""
+    """Writes a kernel for each layer that is to be measured, and returns their folders.
+
+    Those are the counted layers, the pools unless `conv-fc` says no, and those not understood.
+    """
     also = ("unknown",) if convention == "conv-fc" else ("unknown", "pool")
     folders: Folders = []
     for layer in network.layers:
@@ -65,7 +68,7 @@ def layer_kernels(network: Network, convention: Convention = "fused") -> Folders
     return folders
 
 
-def _distinct(source: str, folders: Folders, listen: Listener) -> tuple[str, ...]:
+def _distinct_kernels(source: str, folders: Folders, listen: Listener) -> tuple[str, ...]:
     paths = tuple(dict.fromkeys(str(each) for _, each in folders if isinstance(each, Path)))
     reasons = Counter(each for _, each in folders if isinstance(each, str))
     if not paths:

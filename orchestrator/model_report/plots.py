@@ -20,7 +20,7 @@ _Times = list[tuple[CountedLayer, float]]
 
 
 def network_figure(count: Count, measurement: Measurement | None = None) -> Figure:
-    """Every panel in one figure, for a file."""
+    """Returns one figure with every panel, for a file."""
     return style.figure_of([partial(_draw_traffic, count), *_roofline_panels(count, measurement)])
 
 
@@ -29,12 +29,12 @@ def traffic_figure(count: Count) -> Figure:
 
 
 def roofline_figures(count: Count, measurement: Measurement | None = None) -> list[Figure]:
-    """One for each machine and each type that the network computes in."""
+    """Returns a figure for each machine and each type that the network computes in."""
     return [style.figure_of([panel]) for panel in _roofline_panels(count, measurement)]
 
 
 def _roofline_panels(count: Count, measurement: Measurement | None) -> list[style.Panel]:
-    """A device's layers stand where they were measured; the others, where they are predicted."""
+    """Returns the panels, with layers at their measured rates if any, or else as predicted."""
     panels = []
     for machine in count.machines:
         predicted = [

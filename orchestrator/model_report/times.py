@@ -13,7 +13,7 @@ from orchestrator.schema.roofline import Prediction
 
 class PlannedLayer(CountedLayer):
     is_counted: bool
-    """Pools are measured even under a convention that does not count them."""
+    """False for a pool under a convention that does not count pools. It is still measured."""
     kernel: str | None
     reason: str | None = None
     """Why it has no kernel."""
@@ -21,16 +21,16 @@ class PlannedLayer(CountedLayer):
 
 class LayerTime(Model):
     row: Row
-    """Of its kernel, which equal layers share."""
+    """The row of its kernel, which equal layers share."""
     roof: Prediction | None
-    """For the layer as it is counted, with no padding. None on an emulated device."""
+    """The roof of the layer as it is counted, with no padding. None on an emulated device."""
     efficiency: float | None = None
     gain_ns: float | None = None
     """The time above the roof."""
 
 
 class TimeSum(Model):
-    """Over the layers that have a time, each measured alone. It is no end-to-end latency."""
+    """The sum over the layers that have a time, each measured alone. It is not a latency."""
 
     layers: int
     sum_ns: float | None
@@ -62,14 +62,19 @@ def measurement_of(layers: Sequence[PlannedLayer], run: Run) -> Measurement:
     columns: dict[tuple[str, str, str], dict[str | None, Row]] = defaultdict(dict)
     for row in rows_of([run]):
         columns[row.device, row.variant, row.llvm][row.kernel] = row
-    varies = [len(set(names)) > 1 for names in zip(*columns, strict=True)]
+    has_several_variants = len({variant for _, variant, _ in columns}) > 1
+    has_several_llvms = len({llvm for _, _, llvm in columns}) > 1
     timings = []
     for (device, variant, llvm), rows in columns.items():
         times = tuple(_time(layer, rows.get(layer.kernel)) for layer in layers)
-        label = [device, variant * varies[1], f"LLVM {llvm}" * varies[2]]
+        label = [device]
+        if has_several_variants:
+            label.append(variant)
+        if has_several_llvms:
+            label.append(f"LLVM {llvm}")
         timings.append(
             Timing(
-                label=", ".join(filter(None, label)),
+                label=", ".join(label),
                 device=device,
                 variant=variant,
                 llvm=llvm,
@@ -95,7 +100,7 @@ def summed(times: Sequence[LayerTime | None]) -> TimeSum:
 
 
 def by_gain(timing: Timing) -> list[list[int]]:
-    """The places of layers that share a kernel, and so a fix, with the most time to gain first."""
+    """Returns the layers' positions in groups that share a kernel, by the most time to gain."""
     kernels = {at: t.row.kernel for at, t in enumerate(timing.times) if t and t.gain_ns is not None}
     sharing = grouped(kernels, kernels.__getitem__)
 

@@ -52,13 +52,15 @@ class StepTime(Model):
 
 @dataclass(frozen=True)
 class Whole:
+    """The results of running a whole model under each engine."""
+
     count: Count
     run: Run
     rows: tuple[Row, ...]
     predicted_ns: dict[tuple[str, int], float]
-    """By device and number of threads, where the count is complete."""
+    """The roofline's time by device and number of threads, where the count is complete."""
     steps: list[StepTime]
-    """With the most time to gain first."""
+    """The `mlir` engine's steps, with the most time to gain first."""
 
 
 @operation()

@@ -22,7 +22,7 @@ class Engine:
     """A model, built for one target."""
 
     files: Mapping[str, Path]
-    """By name, with EXECUTABLE and without the inputs."""
+    """The files to upload, by name. EXECUTABLE is among them, and the inputs are not."""
     cpu: str
     flags: dict[str, tuple[str, ...]]
     argv: tuple[str, ...] = (f"../{REPORT}", f"../{OUTPUTS}")
@@ -32,6 +32,7 @@ class Engine:
 
 
 def driver_object(inputs: Sequence[Tensor], outputs: Sequence[Tensor], target: Target) -> Path:
+    """Compiles c/driver.c for a model with these inputs and outputs."""
     header = "".join(
         f"static struct tensor {name}[] = {{\n{''.join(map(_entry, tensors))}  {{0}},\n}};\n"
         for name, tensors in (("inputs", inputs), ("outputs", outputs))
@@ -40,6 +41,7 @@ def driver_object(inputs: Sequence[Tensor], outputs: Sequence[Tensor], target: T
 
 
 def c_string(content: bytes) -> str:
+    """Returns the bytes as a C string literal."""
     return (
         '"'
         + "".join(chr(c) if chr(c).isalnum() and c < 128 else f"\\{c:03o}" for c in content)

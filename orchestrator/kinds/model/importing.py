@@ -10,7 +10,10 @@ from orchestrator.schema.errors import BuildError
 
 
 def with_weights_as_inputs(model: ModelProto) -> list[Place]:
-    """So that they never become text. Gives their places, in the order of the inputs added."""
+    """Turns the model's weights into inputs, so that an importer never prints them as text.
+
+    Returns their places in the weights' file, in the order of the inputs added.
+    """
     graph, places = model.graph, []
     kept: list[TensorProto] = []
     for tensor in graph.initializer:
@@ -26,8 +29,8 @@ def with_weights_as_inputs(model: ModelProto) -> list[Place]:
     return places
 
 
-def refusal(engine: str, error: BuildError, suspects: Iterable[str] = ()) -> BuildError:
-    """Names the operator, or else those that it may be."""
+def unsupported_error(engine: str, error: BuildError, suspects: Iterable[str] = ()) -> BuildError:
+    """Returns an error that names the operator to blame, or else those that it may be."""
     said = str(error)
     named = re.search(r'"onnx\.(\w+)"|No Op registered for (\w+)|op_type: ?"?(\w+)', said)
     ops = [named[1] or named[2] or named[3]] if named else [*dict.fromkeys(suspects)]

@@ -9,7 +9,7 @@ from onnx import helper, shape_inference
 
 from orchestrator.kinds.model import packages
 from orchestrator.kinds.model.driver import EXECUTABLE, Engine
-from orchestrator.kinds.model.importing import refusal, with_weights_as_inputs
+from orchestrator.kinds.model.importing import unsupported_error, with_weights_as_inputs
 from orchestrator.kinds.model.prepare.model import MODEL, WEIGHTS, Prepared, importable
 from orchestrator.kinds.model.prepare.weights import Place
 from orchestrator.kinds.model.tensors import OUTPUTS, Tensor
@@ -74,7 +74,7 @@ def build_iree(model: Prepared, target: Target, threads: int) -> Engine:
             module, notes = compiled(flags), [_UNTILED]
     except BuildError as error:
         foreign = (node.op_type for node in model.model().graph.node if not is_standard(node))
-        raise refusal("IREE", error, foreign) from None
+        raise unsupported_error("IREE", error, foreign) from None
     files = {
         EXECUTABLE: runtime / "iree/_runtime_libs/iree-benchmark-module",
         _MODULE: module / _MODULE,
@@ -88,6 +88,8 @@ def build_iree(model: Prepared, target: Target, threads: int) -> Engine:
 
 
 def _imported(model: Prepared, compiler: Path) -> Path:
+    """Returns the model as MLIR of the torch dialect, from IREE's importer."""
+
     def make(folder: Path) -> None:
         proto = importable(model.model())
         places, proto.graph.name = with_weights_as_inputs(proto), "main"
@@ -118,7 +120,7 @@ def _imported(model: Prepared, compiler: Path) -> Path:
 
 
 def _with_parameters(text: str, inputs: int, places: Sequence[Place]) -> str:
-    """The weights become constants in a file, from which IREE may derive others as it loads."""
+    """Makes the weights constants in a file, from which IREE may derive others as it loads."""
     found = re.search(r"^ *func\.func @main\((.*?)\)( -> .*\{)$", text, re.MULTILINE)
     assert found
     arguments, stored, loads = [*_ARGUMENT.finditer(found[1])], [], []
@@ -144,7 +146,7 @@ def _arguments(model: Prepared, threads: int) -> tuple[str, ...]:
         f"--parameters=model={WEIGHTS}",
         "--function=main",
         *(
-            f"--input={_spelt(each)}=@{file}"
+            f"--input={_type_text(each)}=@{file}"
             for each, file in zip(model.inputs, model.input_files, strict=True)
         ),
         *(workers if threads > 1 else ("--device=local-sync",)),
@@ -156,7 +158,7 @@ def _arguments(model: Prepared, threads: int) -> tuple[str, ...]:
     )
 
 
-def _spelt(tensor: Tensor) -> str:
+def _type_text(tensor: Tensor) -> str:
     kind = np.dtype(tensor.type)
     element = "i1" if kind.kind == "b" else f"{kind.kind.replace('u', 'i')}{8 * kind.itemsize}"
     return "x".join([*map(str, tensor.shape), element])

@@ -25,7 +25,10 @@ def build_onnx_runtime(model: Prepared, target: Target) -> Engine:
 
 
 def _with_open_sizes(model: Prepared) -> Path:
-    """As its users run it. Fixed sizes bring other rewrites, with which MiniLM is 14% slower."""
+    """Returns the model with its symbolic sizes restored, which is how its users run it.
+
+    Fixed sizes bring other rewrites, with which MiniLM is 14% slower.
+    """
 
     def make(folder: Path) -> None:
         proto = model.model()

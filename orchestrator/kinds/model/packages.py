@@ -30,7 +30,7 @@ def run_python(stage: str, package: Path, arguments: Sequence[str | Path], folde
 
 
 def for_a_build(requirement: str, listen: Listener, platform: str | None = None) -> Path:
-    """A download that fails costs only the engine that needs it."""
+    """Fetches a wheel. A failure is a BuildError, and so costs only the engine that needs it."""
     try:
         return fetch_wheel(requirement, listen, platform)
     except ToolchainError as error:
@@ -38,7 +38,7 @@ def for_a_build(requirement: str, listen: Listener, platform: str | None = None)
 
 
 def cxx_runtime(target: Target, listen: Listener) -> dict[str, Path]:
-    """What the makers' builds need beyond the C library, by name. macOS has it."""
+    """Returns the C++ libraries that the engines' builds need, by name. macOS has its own."""
     if target.os == "macos":
         return {}
     if target.libc != "glibc":

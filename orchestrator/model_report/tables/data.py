@@ -42,7 +42,7 @@ def count_json(
 
 
 def count_csv(count: Count, measurement: Measurement | None = None) -> str:
-    """A row a layer and none for the total, so that columns can be summed."""
+    """Returns a row for each layer and none for the total, so that columns can be summed."""
     headers = ["name", "kind", "op", "dtype", *Traffic.model_fields]
     headers += [f"{machine.name}.{key}" for machine in count.machines for key in _FLOOR_KEYS]
     if measurement is None:
@@ -76,7 +76,10 @@ def _measured_record(measurement: Measurement, place: int) -> dict[str, tables.C
 
 
 def _measured_keys(measurement: Measurement) -> dict[str, object]:
-    """`layers` stays the counted layers, so that they still add up to `total`."""
+    """Returns the JSON keys that `--measure` adds or replaces.
+
+    `layers` stays the counted layers, so that they still add up to `total`.
+    """
 
     def entry(place: int, row: PlannedLayer) -> dict[str, object]:
         times = [

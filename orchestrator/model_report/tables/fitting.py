@@ -18,7 +18,7 @@ class Table(NamedTuple):
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
     right: Sequence[int]
-    spare: Sequence[str] = ()
+    droppable: Sequence[str] = ()
     """The columns that a terminal gives up, in this order, rather than cut names short."""
 
 
@@ -28,17 +28,18 @@ def bound_text(roof: Prediction) -> str:
 
 
 def fitted(table: Table) -> Table:
+    """Returns the table narrowed to a terminal, by dropping columns and shortening names."""
     names, *others = tables.column_widths([table.headers, *table.rows])
     room = tables.WIDTH - sum(others) - tables.GAP * len(others)
-    if table.spare and room < min(names, _ROOMY_NAME):
-        return fitted(_without_first_spare(table))
+    if table.droppable and room < min(names, _ROOMY_NAME):
+        return fitted(_without_first_droppable(table))
     room = max(room, _NARROWEST_NAME)
-    short = _told_apart([row[0] for row in table.rows], room)
+    short = _distinct_short_names([row[0] for row in table.rows], room)
     return table._replace(rows=[[short[name], *rest] for name, *rest in table.rows])
 
 
-def _told_apart(names: Sequence[str], room: int) -> dict[str, str]:
-    """Names that would be shortened alike show where they differ, or else are numbered."""
+def _distinct_short_names(names: Sequence[str], room: int) -> dict[str, str]:
+    """Shortens each name. Those that would be alike show where they differ, or are numbered."""
     short: dict[str, str] = {}
     for own, alike in grouped(dict.fromkeys(names), lambda name: _shortened(name, room)).items():
         shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*alike, strict=False))
@@ -51,15 +52,18 @@ def _told_apart(names: Sequence[str], room: int) -> dict[str, str]:
     return short
 
 
-def _without_first_spare(table: Table) -> Table:
-    at = table.headers.index(table.spare[0])
+def _without_first_droppable(table: Table) -> Table:
+    at = table.headers.index(table.droppable[0])
     headers, *rows = ([*row[:at], *row[at + 1 :]] for row in (table.headers, *table.rows))
-    right = [column - (column > at) for column in table.right if column != at]
-    return Table(table.title, headers, rows, right, table.spare[1:])
+    right = [column - 1 if column > at else column for column in table.right if column != at]
+    return Table(table.title, headers, rows, right, table.droppable[1:])
 
 
 def _shortened(name: str, room: int) -> str:
-    """Exporters write long paths as names. Their numbered parts and ends tell them apart."""
+    """Shortens a name to `room` columns.
+
+    Exporters write long paths as names. Their numbered parts and ends tell them apart.
+    """
     parts = name.strip("/").split("/")
     for at in range(len(parts) - 2):
         if tables.width_of(name) > room and not re.search(r"\d", parts[at]):

@@ -15,7 +15,7 @@ from orchestrator.schema.roofline import Machine
 _TRAFFIC_HEADERS = ("MACs", "Weights", "Input", "Output", "Traffic", "Reuse", "MAC/B")
 _HEADERS = ("Layer", "MACs", "Traffic", "MAC/B", "Bound", "Predicted", "DRAM only", "Its bound")
 _RIGHT = (1, 2, 3, 5, 6)
-_SPARE = ("Its bound", "Traffic", "MAC/B")
+_DROPPABLE = ("Its bound", "Traffic", "MAC/B")
 
 
 def render_count(
@@ -43,7 +43,7 @@ def render_count(
 
 
 def tables_of(count: Count, measurement: Measurement | None) -> Iterator[Table]:
-    """From detail to summary, so that the totals are what stays on the screen."""
+    """Yields the tables from detail to summary, so that the totals stay on the screen."""
     yield _layer_traffic(count)
     yield from _machine_tables(count, measurement)
     yield _kind_traffic(count)
@@ -101,10 +101,12 @@ def _share(part: float, whole: float) -> str:
 
 
 def _machine_tables(count: Count, measurement: Measurement | None) -> Iterator[Table]:
-    """A device that timed no layer has only its predictions here; the notes say why."""
+    """Yields a table of layers for each machine. One that timed none has only predictions."""
     for machine in _only_predicted(count, measurement):
         rows = _rows(count.layers, machine.name, total_of(count))
-        yield Table(f"Predicted for one core of {machine.title}", _HEADERS, rows, _RIGHT, _SPARE)
+        yield Table(
+            f"Predicted for one core of {machine.title}", _HEADERS, rows, _RIGHT, _DROPPABLE
+        )
     if measurement:
         yield from (_measured(measurement, t) for t in measurement.timings if t.total.layers)
 
@@ -128,7 +130,7 @@ def _measured(measurement: Measurement, timing: Timing) -> Table:
         (*_HEADERS, how, "Of roof"),
         [left + right for left, right in zip(counts, times, strict=True)],
         (*_RIGHT, len(_HEADERS), len(_HEADERS) + 1),
-        _SPARE,
+        _DROPPABLE,
     )
 
 

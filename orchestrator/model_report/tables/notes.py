@@ -1,4 +1,4 @@
-"""What a network's tables need said: the findings, the convention, and all that was left out."""
+"""The text around a network's tables: the findings, the convention, and what was left out."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -88,8 +88,9 @@ def _predicted(count: Count, machine: str) -> str:
     floor = count.total.floors[machine]
     by_kind = {kind: part.floors[machine].predicted_ns for kind, part in count.kinds.items()}
     kind = max(by_kind, key=by_kind.__getitem__)
+    scope = "the counted part alone is " if count.not_counted else ""
     return (
-        f"{machine}: {'the counted part alone is ' * bool(count.not_counted)}"
+        f"{machine}: {scope}"
         f"predicted to take at least {units.duration(floor.predicted_ns)} on one core, "
         f"or {units.duration(floor.dram_only_ns)} from DRAM only. The largest part, "
         f"{units.duration(by_kind[kind])}, is in {kind} layers."

@@ -48,7 +48,7 @@ def measured_notes(measurement: Measurement) -> Iterator[str]:
             names = units.listed([row.layer.name for row in rows])
             yield f"Not measured, because {reason}: {names}."
     for timing in measurement.timings:
-        yield from _troubles(measurement, timing)
+        yield from _warnings(measurement, timing)
 
 
 def _ranking(measurement: Measurement, timing: Timing) -> Table:
@@ -97,7 +97,7 @@ def _label(timing: Timing) -> str:
     return f"{timing.label} (emulated)" if timing.emulated else timing.label
 
 
-def _troubles(measurement: Measurement, timing: Timing) -> Iterator[str]:
+def _warnings(measurement: Measurement, timing: Timing) -> Iterator[str]:
     names = defaultdict(list)
     for layer, time in zip(measurement.layers, timing.times, strict=True):
         if time is None:

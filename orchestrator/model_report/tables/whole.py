@@ -50,7 +50,7 @@ def engine_tables(whole: Whole, notes: tables.Footnotes) -> Iterator[Table]:
             rows += [_cells(row, predicted_ns, several_llvms, notes) for row in alike]
             if predicted_ns:
                 rows.append(["roofline", str(threads), units.duration(predicted_ns), *[""] * 4])
-        emulated = " (EMULATED)" * any(row.emulated for row in own)
+        emulated = " (EMULATED)" if any(row.emulated for row in own) else ""
         yield Table(f"{title_of(whole.count)}, on {device}{emulated}", _HEADERS, rows, range(1, 7))
 
 
@@ -67,7 +67,7 @@ def step_tables(whole: Whole) -> Iterator[Table]:
 
 
 def legend_of(whole: Whole) -> str:
-    left_out = ", left out since the count is incomplete" * bool(whole.count.not_counted)
+    left_out = ", left out since the count is incomplete" if whole.count.not_counted else ""
     return (
         "Latency: the median for one whole inference; ± bounds its 95% interval. Speed-up: over "
         f"{whole.run.info.request.baseline}, paired by round. Max error: the most that an output "
@@ -96,7 +96,11 @@ def _cells(
     )
     marks = notes.marks([*said, *row.notes])
     name = row.variant if engine_of(row) != MLIR else f"{MLIR} {row.variant}"
-    head = [name + f", LLVM {row.llvm}" * name_llvm + (marks and f" ({marks})"), str(row.threads)]
+    if name_llvm:
+        name += f", LLVM {row.llvm}"
+    if marks:
+        name += f" ({marks})"
+    head = [name, str(row.threads)]
     error = units.MISSING if row.max_error is None else f"{row.max_error:.2g}"
     if row.status != "ok" or row.emulated:
         state = row.output if row.status == "ok" else row.status.replace("_", " ")

@@ -12,7 +12,7 @@ from onnx import TensorProto
 from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.kinds.model import packages
 from orchestrator.kinds.model.driver import C_FOLDER, EXECUTABLE, Engine, driver_object
-from orchestrator.kinds.model.importing import refusal
+from orchestrator.kinds.model.importing import unsupported_error
 from orchestrator.kinds.model.mlir import glue
 from orchestrator.kinds.model.mlir.layers import draft_of
 from orchestrator.kinds.model.mlir.layout import channels_last
@@ -70,7 +70,7 @@ class Code(NamedTuple):
 def build_mlir(
     model: Prepared, target: Target, variant: Variant, llvm: Llvm, tuned: Mapping[str, Params]
 ) -> Engine:
-    """`tuned` are layers' params, by their titles."""
+    """Builds the model with the `mlir` engine. `tuned` are layers' params, by their titles."""
     importer, folder = packages.for_a_build(packages.TORCH_MLIR, model.listen), _simplified(model)
     simple, files = read(folder / MODEL), {WEIGHTS: model.weights, DERIVED: folder / DERIVED}
     try:
@@ -101,7 +101,7 @@ def build_mlir(
         try:
             code = _compile(kernel, target, variant, llvm, reader)
         except BuildError as error:
-            raise refusal("MLIR", error, steps[at].ops) from None
+            raise unsupported_error("MLIR", error, steps[at].ops) from None
         return code._replace(stages={".torch.mlir": imported / "torch.mlir", **code.stages})
 
     firsts = [*map(keys.index, dict.fromkeys(keys))]
@@ -149,30 +149,37 @@ def _notes(steps: Sequence[Layer | Glue], is_narrow: bool) -> list[str]:
     )
     if plain:
         return [f"The mlir engine runs {' and '.join(plain)} here as plain loops, which is slow."]
-    return [_WIDENED] * is_narrow
+    return [_WIDENED] if is_narrow else []
 
 
 def _simplified(model: Prepared) -> Path:
-    """With constants and batch norms folded. Weights that this changes go into DERIVED."""
+    """Returns a folder with the model after constants and batch norms have been folded.
+
+    Weights that this changes go into DERIVED.
+    """
 
     def make(folder: Path) -> None:
         home, simple = model.weights.parent, importable(model.model())
         places = json.loads((home / "places.json").read_text())
         known = {sha256: weights.Place(*place) for sha256, place in places.items()}
         (folder / "given.onnx").write_bytes(simple.SerializeToString())
-        model.ask(folder, folder / "given.onnx", home, "simplify", "simple.onnx")
+        model.run_worker(folder, folder / "given.onnx", home, "simplify", "simple.onnx")
         # ONNX Runtime widens FP16 last, and folds those casts only if it is asked again.
         if any(node.op_type == "Cast" for node in read(folder / "simple.onnx").graph.node):
             (folder / "again").mkdir()
             (folder / WEIGHTS).symlink_to(model.weights)
-            model.ask(folder, folder / "simple.onnx", folder, "simplify", "again/simple.onnx")
+            model.run_worker(
+                folder, folder / "simple.onnx", folder, "simplify", "again/simple.onnx"
+            )
         last = folder / "again" if (folder / "again").is_dir() else folder
         simple = read(last / "simple.onnx")
         reader = partial(weights.read_external, folders=[last, folder, home], model=model.source)
         weights.move_out(simple, reader, folder / DERIVED, known)
         for path in sorted(folder.rglob("*"), reverse=True):
-            if path.name != DERIVED:
-                path.rmdir() if path.is_dir() else path.unlink()
+            if path.is_dir():
+                path.rmdir()
+            elif path.name != DERIVED:
+                path.unlink()
         (folder / MODEL).write_bytes(simple.SerializeToString())
 
     return model.step("simplified", make, 1)
@@ -195,7 +202,7 @@ def _layer_kernel(
 
 
 def _compile(kernel: Kernel, target: Target, variant: Variant, llvm: Llvm, reader: Llvm) -> Code:
-    """`reader` lowers the MLIR, and `llvm` compiles the IR."""
+    """Compiles one step. `reader` lowers the MLIR, and `llvm` compiles the IR."""
     symbol = f"step_{hash_of(kernel.source.text)[:12]}"
     steps = Steps(reader, kernel.source)
     ir = _as_step(lowering.lower(steps, kernel, variant), symbol, is_for_older=reader is not llvm)
@@ -211,7 +218,10 @@ def _compile(kernel: Kernel, target: Target, variant: Variant, llvm: Llvm, reade
 
 
 def _as_step(ir: str, symbol: str, is_for_older: bool) -> str:
-    """Only its entry is seen from outside, no buffers overlap, and temporaries are scratch."""
+    """Edits the IR so that it exports only `symbol`, and takes temporaries from scratch memory.
+
+    Its buffers are also marked as not overlapping.
+    """
 
     def definition(found: re.Match[str]) -> str:
         line = found[0]

@@ -8,7 +8,7 @@ import numpy as np
 from onnx import ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from orchestrator.kinds.model import packages
-from orchestrator.kinds.model.importing import refusal
+from orchestrator.kinds.model.importing import unsupported_error
 from orchestrator.kinds.model.mlir.partition import Glue, Partition
 from orchestrator.networks.graph.operators import is_standard
 from orchestrator.schema.errors import BuildError
@@ -49,11 +49,14 @@ BARE = Kernel(
     mlir_passes=_PASSES,
     flags=Flags(llc=("-fp-contract=fast",)),
 )
-"""All of such a kernel but its code."""
+"""The kernel of a run of operators, with no code yet."""
 
 
 def as_model(glue: Glue, partition: Partition, opset: int) -> ModelProto:
-    """With names of its own, so that equal runs are equal models and are compiled once."""
+    """Returns a run of operators as a model of its own.
+
+    Its values get new names, so that equal runs are equal models and are compiled once.
+    """
     if foreign := next((node for node in glue.nodes if not is_standard(node)), None):
         raise BuildError(f"MLIR cannot take the operator {foreign.op_type} of {foreign.domain}.")
     values, graph = partition.flow.values, helper.make_graph([], "layer", [], [])
@@ -94,7 +97,7 @@ def as_model(glue: Glue, partition: Partition, opset: int) -> ModelProto:
 
 
 def imported(model: ModelProto, importer: Path) -> Path:
-    """A folder with `torch.mlir` and `linalg.mlir`."""
+    """Imports the model with torch-mlir, and returns a folder with torch.mlir and linalg.mlir."""
     content = model.SerializeToString()
 
     def make(folder: Path) -> None:
@@ -107,7 +110,9 @@ def imported(model: ModelProto, importer: Path) -> Path:
     try:
         return cached("import", [packages.TORCH_MLIR, _TO_LINALG, content.hex()], make)
     except BuildError as error:
-        raise refusal("MLIR", error, (node.op_type for node in model.graph.node)) from None
+        raise unsupported_error(
+            "MLIR", error, (node.op_type for node in model.graph.node)
+        ) from None
 
 
 def kernel_of(linalg: Path, inputs: int) -> Kernel:

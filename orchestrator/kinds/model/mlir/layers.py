@@ -62,7 +62,7 @@ def draft_of(layer: Layer, partition: Partition) -> Draft:
 
 
 def batches_of(layer: Layer) -> int:
-    """How often it is called: once for each matrix on the right of a product."""
+    """Returns how often the layer is called: once for each matrix on the right of a product."""
     return prod(layer.geometry.b_shape[:-2]) if isinstance(layer.geometry, MatMulGeometry) else 1
 
 

@@ -26,12 +26,13 @@ class Flow:
     values: dict[str, Value]
     nodes: list[NodeProto] = field(default_factory=list)
     geometries: dict[str, Geometry] = field(default_factory=dict)
-    """By the output's name."""
+    """Each generated layer's geometry, by the name of its output."""
 
     def shape(self, name: str) -> Shape:
         return self.values[name].shape or ()
 
     def derive(self, op: str, source: str, name: str, shape: Shape, **attributes: object) -> str:
+        """Adds an operator that makes the value `name` from `source`, and returns that name."""
         self.values[name] = replace(self.values[source], shape=shape, data=None)
         self.nodes.append(helper.make_node(op, [source], [name], name, **attributes))  # type: ignore[arg-type]
         return name
@@ -43,14 +44,14 @@ def channels_last(graph: Graph) -> Flow:
         if any(name and graph.values[name].data is None for name in node.outputs):
             layout.add(node)
     for name in graph.outputs:
-        layout.plain(name)
+        layout.channels_first(name)
     return layout.flow
 
 
 class _Layout:
     def __init__(self, graph: Graph) -> None:
         self._graph, self.flow = graph, Flow(dict(graph.values))
-        self._twins: dict[str, str] = {}
+        self._last_names: dict[str, str] = {}
         self._only_last: set[str] = set()
 
     def add(self, node: Node) -> None:
@@ -67,38 +68,52 @@ class _Layout:
             )
         found = _geometry(node, self._graph)
         if isinstance(found, ConvGeometry | PoolGeometry):
-            proto.input[:] = [self._last(proto.input[0]), *map(self.plain, proto.input[1:])]
+            proto.input[:] = [
+                self._channels_last(proto.input[0]),
+                *map(self.channels_first, proto.input[1:]),
+            ]
             proto.output[:] = [self._made_last(proto.output[0], found.output_shape)]
-        elif self._is_indifferent(node):
-            self._turn(proto, node)
+        elif self._is_layout_agnostic(node):
+            self._make_channels_last(proto, node)
         else:
-            proto.input[:] = [*map(self.plain, proto.input)]
+            proto.input[:] = [*map(self.channels_first, proto.input)]
             if proto.op_type in VIEWS and is_standard(proto):
                 proto = helper.make_node(VIEW, proto.input[:1], proto.output[:1], node.name)
         if found:
             self.flow.geometries[proto.output[0]] = found
         self.flow.nodes.append(proto)
 
-    def plain(self, name: str) -> str:
+    def channels_first(self, name: str) -> str:
+        """Returns the value's name, after adding a transpose if it exists only channels-last."""
         if name in self._only_last:
             self._only_last.remove(name)
-            twin = self._twins[name]
-            rank = len(self.flow.shape(twin))
-            self._permute(twin, name, (0, rank - 1, *range(1, rank - 1)), self.flow.shape(name))
+            last_name = self._last_names[name]
+            rank = len(self.flow.shape(last_name))
+            self._permute(
+                last_name, name, (0, rank - 1, *range(1, rank - 1)), self.flow.shape(name)
+            )
         return name
 
-    def _last(self, name: str) -> str:
-        if name not in self._twins:
+    def _channels_last(self, name: str) -> str:
+        """Returns the name of the value's channels-last form, and adds a transpose if need be."""
+        if name not in self._last_names:
             shape = self.flow.shape(name)
-            self._twins[name] = f"{name} (channels last)"
-            self._permute(name, self._twins[name], (0, *range(2, len(shape)), 1), _turned(shape))
-        return self._twins[name]
+            self._last_names[name] = f"{name} (channels last)"
+            self._permute(
+                name,
+                self._last_names[name],
+                (0, *range(2, len(shape)), 1),
+                _channels_last_shape(shape),
+            )
+        return self._last_names[name]
 
     def _made_last(self, name: str, shape: Shape) -> str:
-        twin = self._twins[name] = f"{name} (channels last)"
+        last_name = self._last_names[name] = f"{name} (channels last)"
         self._only_last.add(name)
-        self.flow.values[twin] = replace(self.flow.values[name], shape=_turned(shape))
-        return twin
+        self.flow.values[last_name] = replace(
+            self.flow.values[name], shape=_channels_last_shape(shape)
+        )
+        return last_name
 
     def _permute(self, source: str, name: str, order: tuple[int, ...], shape: Shape) -> None:
         moved = [axis for axis in order if self.flow.shape(source)[axis] > 1]
@@ -107,12 +122,14 @@ class _Layout:
         else:
             self.flow.derive("Transpose", source, name, shape, perm=order)
 
-    def _is_indifferent(self, node: Node) -> bool:
+    def _is_layout_agnostic(self, node: Node) -> bool:
         """Whether it works as well on an operand that is channels-last already."""
         proto, shape = node.exported, self._graph.values[node.outputs[0]].shape or ()
-        turned = [name for name in proto.input if name in self._only_last]
+        only_last = [name for name in proto.input if name in self._only_last]
         ranks = {
-            len(self.flow.shape(each)) for name in turned for each in (name, self._twins[name])
+            len(self.flow.shape(each))
+            for name in only_last
+            for each in (name, self._last_names[name])
         }
         if ranks != {len(shape)} or not is_standard(proto) or proto.op_type in NOISE:
             return False
@@ -121,7 +138,7 @@ class _Layout:
         is_elementwise = KINDS.get(proto.op_type) == "elementwise" and "Rotary" not in proto.op_type
         return is_elementwise or proto.op_type in ("Cast", "Concat")
 
-    def _turn(self, proto: NodeProto, node: Node) -> None:
+    def _make_channels_last(self, proto: NodeProto, node: Node) -> None:
         shape = self.flow.shape(proto.output[0])
         proto.input[:] = [*self._operands(proto, len(shape))]
         proto.output[0] = self._made_last(proto.output[0], shape)
@@ -134,20 +151,20 @@ class _Layout:
             if prod(shape) == 1 and name not in self._only_last:
                 yield name
             elif len(shape) == rank:
-                yield self._last(name)
+                yield self._channels_last(name)
             else:
                 whole = f"{name} (rank {rank})"
                 if whole not in self.flow.values:
                     self.flow.derive(VIEW, name, whole, (1,) * (rank - len(shape)) + shape)
-                yield self._last(whole)
+                yield self._channels_last(whole)
 
 
-def _turned(shape: Shape) -> Shape:
+def _channels_last_shape(shape: Shape) -> Shape:
     return shape[0], *shape[2:], shape[1]
 
 
 def _geometry(node: Node, graph: Graph) -> Geometry | None:
-    """Of an operator that a generated layer can do."""
+    """Returns the operator's geometry if a generated layer can do it, and else None."""
     proto, values = node.exported, graph.values
     if not (is_standard(proto) and proto.op_type == node.op and node.inputs):
         return None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 ALIGNMENT = 64
 
 
-class Life(NamedTuple):
+class LiveRange(NamedTuple):
     first: int
     last: int
     """The steps that write it and last read it."""
@@ -17,15 +17,15 @@ def aligned(size_bytes: int) -> int:
     return -(-size_bytes // ALIGNMENT) * ALIGNMENT
 
 
-def planned(lives: Mapping[str, Life]) -> tuple[dict[str, int], int]:
-    """The offsets, and the arena's size. The largest go first, each into the lowest gap."""
+def planned(ranges: Mapping[str, LiveRange]) -> tuple[dict[str, int], int]:
+    """Returns the offsets and the arena's size. The largest go first, each in the lowest gap."""
     offsets: dict[str, int] = {}
-    for name in sorted(lives, key=lambda name: -lives[name].size_bytes):
-        own, start = lives[name], 0
+    for name in sorted(ranges, key=lambda name: -ranges[name].size_bytes):
+        own, start = ranges[name], 0
         taken = sorted(
-            (offset, offset + aligned(lives[other].size_bytes))
+            (offset, offset + aligned(ranges[other].size_bytes))
             for other, offset in offsets.items()
-            if lives[other].first <= own.last and own.first <= lives[other].last
+            if ranges[other].first <= own.last and own.first <= ranges[other].last
         )
         for begin, end in taken:
             if begin - start >= own.size_bytes:
@@ -33,5 +33,5 @@ def planned(lives: Mapping[str, Life]) -> tuple[dict[str, int], int]:
             start = max(start, end)
         offsets[name] = start
     return offsets, max(
-        (offsets[name] + aligned(life.size_bytes) for name, life in lives.items()), default=0
+        (offsets[name] + aligned(each.size_bytes) for name, each in ranges.items()), default=0
     )

@@ -19,6 +19,8 @@ NO_BORDER: Border = (0, 0, 0, 0)
 
 @dataclass
 class Layer:
+    """A convolution, product or pool that orch generates, with what is fused into it."""
+
     name: str
     geometry: Geometry
     ops: list[str]
@@ -41,7 +43,7 @@ class Layer:
 
     @property
     def pads(self) -> Border:
-        """Those that it reads, if it is a convolution of images."""
+        """The padding that it reads around its image, if it is a convolution."""
         if not isinstance(self.geometry, ConvGeometry) or self.is_padded:
             return NO_BORDER
         (top, left), (bottom, right) = (
@@ -53,6 +55,8 @@ class Layer:
 
 @dataclass
 class Glue:
+    """A run of other operators between layers, which torch-mlir imports."""
+
     nodes: list[NodeProto]
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
@@ -70,7 +74,7 @@ class Partition:
     def __init__(self, flow: Flow, results: tuple[str, ...]) -> None:
         self.flow, self.results = flow, results
         self.borders: dict[str, Border] = {}
-        """Of images that their maker writes inside a frame of zeros, which its readers need."""
+        """The border of zeros that each image's producer leaves as its readers' padding."""
         self._roots: dict[str, str] = {}
         for node in flow.nodes:
             if node.op_type == VIEW:
@@ -84,7 +88,7 @@ class Partition:
         self.steps = self._grouped(self._padded(self._fused()))
 
     def root(self, name: str) -> str:
-        """The value whose bytes it is."""
+        """Returns the value whose bytes this one is a view of, or else its own name."""
         return self._roots.get(name, name)
 
     def _is_result(self, root: str) -> bool:
@@ -95,7 +99,8 @@ class Partition:
         absorbed: set[int] = set()
         for at, node in enumerate(self._nodes):
             if not (geometry := self.flow.geometries.get(node.output[0])):
-                parts += [node] * (at not in absorbed)
+                if at not in absorbed:
+                    parts.append(node)
                 continue
             is_pool = isinstance(geometry, PoolGeometry)
             image, weights, bias = [*node.input[: 1 if is_pool else 3], "", ""][:3]
@@ -114,7 +119,7 @@ class Partition:
         return parts
 
     def _absorb(self, layer: Layer, at: int) -> int | None:
-        """Takes the only reader of its output into the layer, if that can be done."""
+        """Fuses the only reader of the layer's output into it, if it can. Returns its position."""
         readers = self._readers[layer.output]
         if len(readers) != 1 or self._is_result(layer.output) or layer.limits != (None, None):
             return None
@@ -163,14 +168,14 @@ class Partition:
         return low, high
 
     def _padded(self, parts: list[Layer | NodeProto]) -> list[Layer | NodeProto]:
-        """A layer's padding is a border that its image's maker leaves, or else a copy."""
+        """Gives each layer its padding: a border that its image's producer leaves, or a copy."""
         layers = [part for part in parts if isinstance(part, Layer)]
-        for maker in layers:
-            readers = [each for each in layers if maker.output in (each.image, each.residual)]
-            if readers and self._can_have_border(maker, readers):
-                pads = (each.pads for each in readers if each.image == maker.output)
+        for producer in layers:
+            readers = [each for each in layers if producer.output in (each.image, each.residual)]
+            if readers and self._can_have_border(producer, readers):
+                pads = (each.pads for each in readers if each.image == producer.output)
                 top, left, bottom, right = map(max, zip(NO_BORDER, *pads, strict=True))
-                self.borders[maker.output] = top, left, bottom, right
+                self.borders[producer.output] = top, left, bottom, right
         padded: list[Layer | NodeProto] = []
         for part in parts:
             if isinstance(part, Layer) and any(part.pads) and part.image not in self.borders:
@@ -178,7 +183,7 @@ class Partition:
             padded.append(part)
         return padded
 
-    def _can_have_border(self, maker: Layer, readers: list[Layer]) -> bool:
+    def _can_have_border(self, producer: Layer, readers: list[Layer]) -> bool:
         def is_image_of(layer: Layer) -> bool:
             whole = layer.geometry.output_shape
             return len(whole) == 4 and self.flow.shape(layer.output) == (
@@ -187,13 +192,13 @@ class Partition:
                 whole[1],
             )
 
-        uses = sum((each.image, each.residual).count(maker.output) for each in readers)
+        uses = sum((each.image, each.residual).count(producer.output) for each in readers)
         return (
-            not isinstance(maker.geometry, MatMulGeometry)
+            not isinstance(producer.geometry, MatMulGeometry)
             and all(isinstance(each.geometry, ConvGeometry) for each in readers)
-            and all(map(is_image_of, (maker, *readers)))
-            and uses == len(self._readers[maker.output])
-            and not self._is_result(maker.output)
+            and all(map(is_image_of, (producer, *readers)))
+            and uses == len(self._readers[producer.output])
+            and not self._is_result(producer.output)
         )
 
     def _pad(self, layer: Layer) -> NodeProto:

@@ -7,7 +7,7 @@ from onnx import helper
 
 from orchestrator.kinds.model.driver import c_string
 from orchestrator.kinds.model.mlir import layers
-from orchestrator.kinds.model.mlir.memory import Life, aligned, planned
+from orchestrator.kinds.model.mlir.memory import LiveRange, aligned, planned
 from orchestrator.kinds.model.mlir.partition import NO_BORDER, Border, Glue, Layer, Partition
 from orchestrator.kinds.model.prepare.model import DERIVED, WEIGHTS
 from orchestrator.kinds.model.prepare.weights import Place
@@ -21,6 +21,8 @@ _LEAST_SCRATCH_BYTES = 256 << 20
 
 
 class Program:
+    """Lays out the model's values, and writes the C that calls its steps."""
+
     def __init__(
         self,
         partition: Partition,
@@ -28,22 +30,22 @@ class Program:
         inputs: Sequence[str],
         stored: Mapping[str, Place],
     ) -> None:
-        """`drafts` are by the number of their step."""
+        """Plans the memory. `drafts` are by the number of their step."""
         self._partition, self._drafts, self._stored = partition, drafts, stored
         self._values, self._packed_bytes = partition.flow.values, 0
-        self._homes = {name: f"in[{at}].data" for at, name in enumerate(inputs)}
+        self._addresses = {name: f"in[{at}].data" for at, name in enumerate(inputs)}
         self._declarations: list[str] = []
         self._loading: list[str] = []
         self.files: set[str] = set()
-        lives = self._lives()
+        ranges = self._live_ranges()
         for at, name in enumerate(partition.results):
-            if lives.pop(root := partition.root(name), None):
-                self._homes[root] = f"out[{at}].data"
-        offsets, self._arena_bytes = planned(lives)
-        self._homes |= {name: f"arena + {offset}" for name, offset in offsets.items()}
+            if ranges.pop(root := partition.root(name), None):
+                self._addresses[root] = f"out[{at}].data"
+        offsets, self._arena_bytes = planned(ranges)
+        self._addresses |= {name: f"arena + {offset}" for name, offset in offsets.items()}
 
     def header(self, symbols: Sequence[str]) -> str:
-        """`symbols` are the steps' functions."""
+        """Returns the text of steps.h. `symbols` are the steps' functions."""
         body: list[str] = []
         for at, (step, symbol) in enumerate(zip(self._partition.steps, symbols, strict=True)):
             body += (
@@ -53,8 +55,8 @@ class Program:
             )
             body.append(f"end_step(thread, ends_ns + {at});")
         for at, name in enumerate(self._partition.results):
-            if (home := self._address(name)) != f"out[{at}].data":
-                body.append(f"if (!thread) memcpy(out[{at}].data, {home}, out[{at}].bytes);")
+            if (address := self._address(name)) != f"out[{at}].data":
+                body.append(f"if (!thread) memcpy(out[{at}].data, {address}, out[{at}].bytes);")
         mapping = [
             f'files[{at}] = map_file("{name}", file_bytes + {at});'
             for at, name in enumerate(_FILES)
@@ -88,18 +90,20 @@ class Program:
             name = step.name.removesuffix(" (channels last)").removesuffix("/MatMulAddFusion")
             yield Step(name=name, ops=tuple(step.ops), workload=workload)
 
-    def _lives(self) -> dict[str, Life]:
-        lives: dict[str, Life] = {}
+    def _live_ranges(self) -> dict[str, LiveRange]:
+        ranges: dict[str, LiveRange] = {}
         for at, step in enumerate(self._partition.steps):
             for name in map(self._partition.root, step.inputs):
-                if name in lives:
-                    lives[name] = lives[name]._replace(last=at)
+                if name in ranges:
+                    ranges[name] = ranges[name]._replace(last=at)
             for name in step.outputs:
-                lives[name] = Life(at, at, prod(self._stored_shape(name)) * self._item_bytes(name))
+                ranges[name] = LiveRange(
+                    at, at, prod(self._stored_shape(name)) * self._item_bytes(name)
+                )
             if isinstance(step, Layer) and step.weights and not self._is_constant(step.weights):
                 size_bytes = layers.packing_of(step, self._drafts[at]).size_bytes
-                lives[f"{step.output} (packed)"] = Life(at, at, size_bytes)
-        return lives
+                ranges[f"{step.output} (packed)"] = LiveRange(at, at, size_bytes)
+        return ranges
 
     def _glue(self, glue: Glue, symbol: str) -> list[str]:
         addresses = [*map(self._address, (*glue.inputs, *glue.outputs))]
@@ -122,39 +126,48 @@ class Program:
             addresses["bias"] = self._address(layer.bias)
         if layer.residual:
             addresses["residual"] = self._inside(layer.residual)
-        ordered = [
-            addresses[name] + f" + batch * {buffer.size_bytes}" * (batches > 1 and name != "bias")
-            for name, buffer in draft.buffers.items()
-        ]
+        for name, buffer in draft.buffers.items():
+            if batches > 1 and name != "bias":
+                addresses[name] += f" + batch * {buffer.size_bytes}"
         is_shared = draft.template != "pool"
-        head = f"for (long batch = 0; batch < {batches}; batch++) " * (batches > 1)
-        yield "if (!thread) " * (not is_shared) + head + self._call(symbol, ordered, is_shared)
+        statement = self._call(symbol, [addresses[name] for name in draft.buffers], is_shared)
+        if batches > 1:
+            statement = f"for (long batch = 0; batch < {batches}; batch++) {statement}"
+        yield statement if is_shared else f"if (!thread) {statement}"
 
     def _packed(self, layer: Layer, draft: Draft) -> tuple[str, list[str]]:
-        """Weights are packed once, as the model is loaded, and an activation in every run."""
+        """Returns the address of the layer's packed weights, and the statements that pack them.
+
+        Weights are packed once, as the model is loaded, and an activation in every run.
+        """
         assert layer.weights
         packing, is_constant = layers.packing_of(layer, draft), self._is_constant(layer.weights)
-        home = (
+        address = (
             f"packed + {self._packed_bytes}"
             if is_constant
-            else self._homes[f"{layer.output} (packed)"]
+            else self._addresses[f"{layer.output} (packed)"]
         )
         sizes, steps = (", ".join(map(str, each)) for each in (packing[:-1], packing.steps))
-        call = f"pack({home}, {self._address(layer.weights)}, {sizes}, (struct steps){{{steps}}});"
+        call = (
+            f"pack({address}, {self._address(layer.weights)}, {sizes}, (struct steps){{{steps}}});"
+        )
         if not is_constant:
-            return home, [f"if (!thread) {call}", "meet();"]
+            return address, [f"if (!thread) {call}", "meet();"]
         self._packed_bytes += aligned(packing.size_bytes)
         self._loading += [call, "forget_files();"]
-        return home, []
+        return address, []
 
     def _call(self, symbol: str, addresses: Sequence[str], is_shared: bool) -> str:
-        types = ["struct memref *"] * len(addresses) + ["long", "long"] * is_shared
+        types = ["struct memref *"] * len(addresses)
+        arguments = [f"AT({each})" for each in addresses]
+        if is_shared:
+            types += ["long", "long"]
+            arguments += ["thread", "threads"]
         self._declarations.append(f"void {symbol}({', '.join(types)});")
-        arguments = [*(f"AT({each})" for each in addresses), *["thread", "threads"] * is_shared]
         return f"{symbol}({', '.join(arguments)});"
 
     def _inside(self, name: str, pads: Border = NO_BORDER) -> str:
-        """The address of its first pixel, less the padding that the reader expects before that."""
+        """Returns the address of an image's first pixel, less the padding that is expected."""
         if not any(border := self._partition.borders.get(name, NO_BORDER)):
             return self._address(name)
         *_, width, channels = self._stored_shape(name)
@@ -166,15 +179,15 @@ class Program:
         if place := self._stored.get(root):
             self.files.add(place.file)
             return f"files[{_FILES.index(place.file)}] + {place.offset}"
-        if root not in self._homes:
+        if root not in self._addresses:
             if (data := self._values[root].data) is None:
                 raise BuildError(f"MLIR cannot take '{root}', which is no plain tensor.")
-            self._homes[root] = f"small{len(self._homes)}"
+            self._addresses[root] = f"small{len(self._addresses)}"
             text = c_string(data.tobytes())
             self._declarations.append(
-                f"static _Alignas(64) const char {self._homes[root]}[] = {text};"
+                f"static _Alignas(64) const char {self._addresses[root]}[] = {text};"
             )
-        return self._homes[root]
+        return self._addresses[root]
 
     def _is_constant(self, name: str) -> bool:
         root = self._partition.root(name)
@@ -194,7 +207,10 @@ class Program:
         return prod(self._partition.flow.shape(name)) * self._item_bytes(name)
 
     def _temporaries(self, step: Layer | Glue) -> int:
-        """A generous bound: an operator may take several, and of indices for bytes."""
+        """Returns a generous bound on a step's scratch bytes.
+
+        An operator may take several temporaries, and of 8-byte indices for 1-byte elements.
+        """
         nodes = step.nodes if isinstance(step, Glue) else []
         names = (name for node in nodes for name in (*node.input, *node.output) if name)
         return sum(32 * prod(self._partition.flow.shape(name)) for name in names)

@@ -18,7 +18,7 @@ Feeds = dict[str, NDArray[Any]]
 
 
 def feeds_for(source: str, graph: GraphProto, what_if: WhatIf, path: Path | None) -> Feeds:
-    """In the graph's order. An input that the file lacks is seeded."""
+    """Returns the inputs in the graph's order. One that the file lacks is seeded."""
     stored = {tensor.name for tensor in graph.initializer}
     inputs = {value.name: value for value in graph.input if value.name not in stored}
     declared: dict[str, Dims] = {}
@@ -31,7 +31,7 @@ def feeds_for(source: str, graph: GraphProto, what_if: WhatIf, path: Path | None
     given = _read(path, source, list(inputs)) if path else {}
     sizes = dict(what_if.dims)
     for name, array in given.items():
-        if not _takes(declared[name], array.shape, sizes):
+        if not _fits(declared[name], array.shape, sizes):
             wanted = " × ".join(str(sizes.get(str(dim), dim)) for dim in declared[name])
             raise InputError(
                 f"{path}: '{name}' has the shape {list(array.shape)}, and {source} takes "
@@ -67,8 +67,8 @@ def _read(path: Path, source: str, names: list[str]) -> Feeds:
     return given
 
 
-def _takes(dims: Dims, shape: Shape, sizes: dict[str, int]) -> bool:
-    """Notes the symbols' sizes."""
+def _fits(dims: Dims, shape: Shape, sizes: dict[str, int]) -> bool:
+    """Whether the shape fits the declared dimensions. It enters each symbol's size in `sizes`."""
     return len(dims) == len(shape) and all(
         size == (sizes.setdefault(dim, size) if isinstance(dim, str) else dim)
         for dim, size in zip(dims, shape, strict=True)
@@ -88,7 +88,7 @@ def _seeded(name: str, shape: Shape, kind: np.dtype[Any], graph: GraphProto) -> 
 
 
 def _rows_for(name: str, graph: GraphProto) -> int:
-    """Of the smallest table that an integer input looks up. Any other is 0 or 1."""
+    """Returns the rows of the smallest table that an integer input looks up, or else 2."""
     tables, same, rows = {t.name: t.dims for t in graph.initializer}, {name}, []
     for node in graph.node:
         if node.op_type in (*VIEWS, "Cast") and node.input[0] in same:

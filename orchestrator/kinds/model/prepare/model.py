@@ -35,7 +35,7 @@ WEIGHTS, DERIVED = "weights.safetensors", "derived.safetensors"
 MODEL, FEEDS = "model.onnx", "feeds.npz"
 IMPORTERS_OPSET = 17
 
-# Of an output's largest element. Sums of FP32 in another order differ by about 1e-6 of it.
+# Shares of an output's largest element. FP32 sums in another order differ by about 1e-6 of it.
 _MARGIN, _COARSE_MARGIN = 2e-4, 3e-2
 _COARSE_TYPES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 _HERE = Path(__file__).parent
@@ -46,7 +46,7 @@ _TENSORS = TypeAdapter(tuple[Tensor, ...])
 class Prepared:
     source: str
     folder: Path
-    """With MODEL, whose weights are in `weights`; FEEDS, and a raw file for each input."""
+    """It holds MODEL, whose weights are in `weights`, FEEDS, and a raw file for each input."""
     weights: Path
     inputs: tuple[Tensor, ...]
     listen: Listener
@@ -66,14 +66,17 @@ class Prepared:
         return read(self.folder / MODEL)
 
     def expected(self) -> tuple[Outputs, Path]:
-        """A margin widens where ONNX Runtime's own optimisations move the output by more."""
+        """Returns the right outputs' shapes and margins, and the file with their values.
+
+        A margin widens where ONNX Runtime's own optimisations move the output by more.
+        """
 
         def make(folder: Path) -> None:
             self.listen(Progress(Path(self.source).name, "finding the right outputs"))
             levels = ("DISABLE_ALL", "a.npz", "ENABLE_ALL", "b.npz")
             model = self.model()
             try:
-                self.ask(folder, self.folder / MODEL, self.weights.parent, "run", *levels)
+                self.run_worker(folder, self.folder / MODEL, self.weights.parent, "run", *levels)
                 plain, optimised = (_arrays(folder / name) for name in levels[1::2])
             except (BuildError, ValueError) as error:
                 raise InputError(
@@ -97,12 +100,15 @@ class Prepared:
                 raise InputError(f"{self.source}: {error}\nCheck --inputs.") from None
 
     def peak_bytes(self) -> int:
-        """The most activations that must be live at once."""
+        """Returns the most bytes of activations that must be live at once."""
         peak = count(self.network(WhatIf())).peak
         return peak.size_bytes if peak else 0
 
     def graph(self, path: Path, beside: Sequence[Path]) -> Graph:
-        """Of this model or a simplified one. A real run gives the shapes that nothing else does."""
+        """Returns the graph of this model or a simplified one, with its shapes resolved.
+
+        A real run gives the shapes that nothing else does.
+        """
         model, shapes = read(path), {each.name: each.shape for each in self.inputs}
         graph = resolve(model, shapes, {})
         lost = [
@@ -111,15 +117,23 @@ class Prepared:
             for name in node.outputs
             if name and graph.values[name].shape is None and "Sequence" not in node.op
         ]
-        return resolve(model, shapes, {}, seen=self._seen(path, lost, beside)) if lost else graph
+        return (
+            resolve(model, shapes, {}, seen=self._observed_shapes(path, lost, beside))
+            if lost
+            else graph
+        )
 
     def step(self, name: str, make: Callable[[Path], None], *key: object) -> Path:
+        """Returns the folder of a cached step that depends on this model and on `key`."""
         method = [packages.ONNX_RUNTIME, onnx.__version__, *map(digest, sorted(_HERE.glob("*.py")))]
         return cached("model", [name, self.digest, method, key], make)
 
-    def ask(self, folder: Path, model: Path, weights_folder: Path, job: str, *rest: str) -> None:
+    def run_worker(
+        self, folder: Path, model: Path, weights_folder: Path, job: str, *rest: str
+    ) -> None:
+        """Runs ONNX Runtime on the controller, through worker.py."""
         package = fetch_wheel(packages.ONNX_RUNTIME, self.listen)
-        feeds = [self.folder / FEEDS] * (job == "run")
+        feeds = [self.folder / FEEDS] if job == "run" else []
         arguments: list[str | Path] = [
             _HERE / "worker.py",
             model,
@@ -130,13 +144,15 @@ class Prepared:
         ]
         packages.run_python("ONNX Runtime", package, arguments, folder)
 
-    def _seen(self, path: Path, names: list[str], beside: Sequence[Path]) -> Inferred:
+    def _observed_shapes(self, path: Path, names: list[str], beside: Sequence[Path]) -> Inferred:
+        """Runs the model, and returns the type and the shape of each of these values."""
+
         def make(folder: Path) -> None:
             onnx.save(_with_probes(read(path), names), folder / MODEL)
             for each in beside:
                 (folder / each.name).write_bytes(each.read_bytes())
             home = folder if beside else self.weights.parent
-            self.ask(folder, folder / MODEL, home, "run", "DISABLE_ALL", "out.npz")
+            self.run_worker(folder, folder / MODEL, home, "run", "DISABLE_ALL", "out.npz")
             found = _arrays(folder / "out.npz")
             types = (helper.np_dtype_to_tensor_dtype(each.dtype) for each in found[1::2])
             shapes = (each.tolist() for each in found[::2])
@@ -195,7 +211,7 @@ def opset_of(model: ModelProto) -> int:
 
 
 def importable(model: ModelProto) -> ModelProto:
-    """The importers know no old opsets."""
+    """Returns the model converted to an opset that the importers know, if its own is older."""
     if opset_of(model) >= IMPORTERS_OPSET:
         return model
     try:
@@ -231,7 +247,7 @@ def _at_sizes(model: ModelProto, feeds: dict[str, NDArray[Any]]) -> ModelProto:
 
 
 def _with_probes(model: ModelProto, names: list[str]) -> ModelProto:
-    """Its outputs become each value's shape, and none of its elements, which tells its type."""
+    """Makes the model output each value's shape, and an empty tensor that tells its type."""
     graph = model.graph
     graph.ClearField("output")
     constants = {"orch.flat": np.array([-1]), "orch.none": np.zeros(0, np.int64)}

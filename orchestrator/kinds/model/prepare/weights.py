@@ -43,7 +43,7 @@ def external_tensors(model: ModelProto) -> list[TensorProto]:
 
 
 def external_file(place: Place, folders: Sequence[Path], model: str) -> Path:
-    """As ONNX demands, a model may not name a file outside its folder."""
+    """Returns the file that holds a tensor. As ONNX demands, it must be in the model's folder."""
     if Path(place.file).is_absolute() or ".." in Path(place.file).parts:
         raise InputError(
             f"{model}: its weights are in {place.file}, outside its folder. Move them."
@@ -71,9 +71,10 @@ def move_out(
     path: Path,
     elsewhere: Mapping[str, Place],
 ) -> dict[str, Place]:
-    """Returns the places by hash. What is `elsewhere` is not written again; what is small stays.
+    """Moves the large tensors into the file at `path`, and returns their places by hash.
 
-    `read` gives the bytes of a tensor that is external now.
+    What is `elsewhere` already is not written again. `read` gives the bytes of a tensor that is
+    external now.
     """
     large = [
         tensor
