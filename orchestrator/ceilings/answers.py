@@ -55,8 +55,10 @@ def probe_commands(
 ) -> tuple[tuple[str, ...], ...]:
     """The arguments for one core, and for each larger number. Each list starts with that number."""
     one_ms, team_ms = (150, 100) if calibration_is_quick() else (4000, 2500)
-    counts = sorted({1, *teams, *[facts.cores] * all_cores})
-    return tuple(_command(facts, cores, team_ms if cores > 1 else one_ms) for cores in counts)
+    counts = {1, *teams}
+    if all_cores:
+        counts.add(facts.cores)
+    return tuple(_command(facts, n, team_ms if n > 1 else one_ms) for n in sorted(counts))
 
 
 def ceilings_from(outputs: Sequence[str], facts: DeviceFacts) -> tuple[Ceilings, ...]:

@@ -156,6 +156,10 @@ def _bytes_by_use(buffers: list[Buffer]) -> Counter[str]:
     use = Counter[str]()
     for low, high in pairwise(sorted({edge for span in spans for edge in span[:2]})):
         if roles := {role for start, end, role in spans if start <= low < end}:
-            is_read, is_written = bool(roles & {"in", "inout"}), roles != {"in"}
-            use["read" if not is_written else "update" if is_read else "write"] += high - low
+            if roles == {"in"}:
+                use["read"] += high - low
+            elif roles & {"in", "inout"}:
+                use["update"] += high - low
+            else:
+                use["write"] += high - low
     return use

@@ -34,8 +34,11 @@ def render_ceilings(by_device: ByDevice, failures: Mapping[str, str], format: st
         for part in _section(device, ceilings, format)
     ]
     levels = [level for each in by_device.values() for c in each for level in c.levels]
-    notes = _MIXES + _ORDINARY * any(level.ordinary_bytes_per_s for level in levels)
-    notes += _UNKNOWN_LEVEL * any("?" in level.name for level in levels)
+    notes = _MIXES
+    if any(level.ordinary_bytes_per_s for level in levels):
+        notes += _ORDINARY
+    if any("?" in level.name for level in levels):
+        notes += _UNKNOWN_LEVEL
     return "\n\n".join([*parts, tables.render_text(notes, format)] if parts else [])
 
 

@@ -95,10 +95,14 @@ def printable(text: str) -> str:
     """One line that cannot drive a terminal or turn the direction of what follows it."""
     if text.isprintable():
         return text
-    return "".join(
-        c if c.isprintable() else " " if c in "\n\t" or unicodedata.category(c) == "Zs" else "?"
-        for c in text
-    )
+    return "".join(map(_printable_character, text))
+
+
+def _printable_character(character: str) -> str:
+    if character.isprintable():
+        return character
+    is_space = character in "\n\t" or unicodedata.category(character) == "Zs"
+    return " " if is_space else "?"
 
 
 def wrapped(text: str, width: int = WIDTH, indent: str = "") -> str:

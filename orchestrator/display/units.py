@@ -71,7 +71,12 @@ def percent(share: float | None, signed: bool = False) -> str:
     if share is None:
         return MISSING
     value = 100 * share
-    decimals = 0 if abs(value) >= 9.95 or value == 0 else 1 if abs(value) >= 0.095 else 2
+    if abs(value) >= 9.95 or value == 0:
+        decimals = 0
+    elif abs(value) >= 0.095:
+        decimals = 1
+    else:
+        decimals = 2
     return f"{value:{'+' if signed else ''},.{decimals}f}%"
 
 
@@ -90,7 +95,8 @@ def whole_margin(value: float | None, low: float | None, high: float | None) -> 
 
 
 def counted(count: int, noun: str, separator: str = ",") -> str:
-    return f"{count:{separator}} {noun}{'s' * (count != 1)}"
+    ending = "" if count == 1 else "s"
+    return f"{count:{separator}} {noun}{ending}"
 
 
 def listed(names: Sequence[str], most: int = 3) -> str:

@@ -194,8 +194,10 @@ def _in_flags(build: Build) -> _Finding | None:
     if off := _last(r"(--?vectorize-loops=(?:false|0)|-fno-(?:tree-)?vectorize)", flags):
         return Reason(text=f"The loop vectoriser is switched off, by {off}."), ()
     if level in ("0", "1") and not _last("(--?passes=.*|@.*)", flags):
-        aside = " llc only maps vectors that it is given to SIMD instructions." * (tool == "opt")
-        return Reason(text=f"{tool} does not vectorise at -O{level}.{aside}"), (remedies.optimise,)
+        text = f"{tool} does not vectorise at -O{level}."
+        if tool == "opt":
+            text += " llc only maps vectors that it is given to SIMD instructions."
+        return Reason(text=text), (remedies.optimise,)
     return None
 
 

@@ -61,7 +61,7 @@ def _summary(group: Sequence[Explanation], name: _Name, format: str) -> Iterator
         own_cpu = each.build and build and each.build.cpu != build.cpu
         cpu = [f"Built for {each.build.cpu}."] if each.build and own_cpu else []
         for text in dict.fromkeys(filter(None, [each.message, *_reasons(each), *each.notes, *cpu])):
-            said.setdefault(text, []).append("LLVM " * bool(variant) + name(each))
+            said.setdefault(text, []).append(f"LLVM {name(each)}" if variant else name(each))
     yield tables.render_notes(
         (f"{', '.join(names)}: {text}" for text, names in said.items()), format
     )
@@ -103,7 +103,8 @@ def _place(loop: Loop) -> str | None:
 def _vector(loop: HotLoop) -> str:
     if loop.vector_bits is None:
         return "scalar"
-    return f"{loop.lanes}{'+' * loop.scalable} × {loop.vector_bits // loop.lanes} bit"
+    lanes = f"{loop.lanes}+" if loop.scalable else str(loop.lanes)
+    return f"{lanes} × {loop.vector_bits // loop.lanes} bit"
 
 
 def _legend(group: Sequence[Explanation]) -> str:
@@ -170,7 +171,7 @@ def _diff_section(left: Explanation, right: Explanation, format: str) -> Iterato
         return each.case.llvm if by_llvm else each.case.variant
 
     yield from _summary([left, right], name, format)
-    labels = ["LLVM " * by_llvm + name(each) for each in (left, right)]
+    labels = [f"LLVM {name(each)}" if by_llvm else name(each) for each in (left, right)]
     for pair in partners(left, right):
         lines = list(side_by_side(*pair))
         titles = [

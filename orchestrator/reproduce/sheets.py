@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Literal
 
 from orchestrator.ceilings.roofs import is_compute_bound, predict, workload_of
 from orchestrator.networks.models import Layer, Network
@@ -170,8 +171,16 @@ def recount(published: PublishedCount, network: Network) -> Recount:
         bound=bound,
         contrast_layers=None if contrast is None else len(contrast),
         contrast_intensity=traffic_of(contrast or []).intensity,
-        verdict="not measured" if intensity is None else "agrees" if agrees else "differs",
+        verdict=_count_verdict(intensity, agrees),
     )
+
+
+def _count_verdict(
+    intensity: float | None, agrees: bool
+) -> Literal["not measured", "agrees", "differs"]:
+    if intensity is None:
+        return "not measured"
+    return "agrees" if agrees else "differs"
 
 
 def _layers(network: Network, counting: Counting) -> list[Layer]:

@@ -106,8 +106,8 @@ def _variant(name: str, node: Node, fill: Callable[[Node], str]) -> Variant:
     flags = dict.fromkeys(("opt", "llc", "clang", "mlir_passes", "cflags"), words)
     keys = read_keys(node, **flags, cpu=text_of, cc=_compilers, requires=read_requires)
     staged: list[str] = [key for key in ("opt", "llc", "mlir_passes") if key in keys]
-    if "cc" in keys and (unused := staged or ["clang"] * ("clang" in keys)):
-        raise node.find(unused[0]).error(
+    if "cc" in keys and (staged or "clang" in keys):
+        raise node.find(staged[0] if staged else "clang").error(
             "with 'cc', that compiler alone builds the variant. Give its flags as 'cflags'."
         )
     if "clang" in keys and staged:
@@ -115,7 +115,13 @@ def _variant(name: str, node: Node, fill: Callable[[Node], str]) -> Variant:
             "with 'clang', clang alone builds the variant. Remove one of the two, or give the "
             "front end's flags as 'cflags'."
         )
-    for tool in ["cflags"] if "cc" in keys else ["clang"] if "clang" in keys else ["opt", "llc"]:
+    if "cc" in keys:
+        with_level = ["cflags"]
+    elif "clang" in keys:
+        with_level = ["clang"]
+    else:
+        with_level = ["opt", "llc"]
+    for tool in with_level:
         keys[tool] = _with_level(keys.get(tool, ()))
     return Variant(name=name, **keys)
 

@@ -88,8 +88,11 @@ def pool_geometry(node: Node, graph: Graph) -> PoolGeometry:
     is_global = "kernel_shape" not in node.attributes
     result = (*data[:2], *(1 for _ in data[2:])) if is_global else graph.shape(node.outputs[0])
     kernel = data[2:] if is_global else tuple(node.attributes["kernel_shape"])
-    pool: Literal["max", "average", "lp"]
-    pool = "max" if "Max" in node.op else "lp" if "Lp" in node.op else "average"
+    pool: Literal["max", "average", "lp"] = "average"
+    if "Max" in node.op:
+        pool = "max"
+    elif "Lp" in node.op:
+        pool = "lp"
     return PoolGeometry(
         pool=pool,
         input_shape=data,

@@ -35,7 +35,7 @@ def fused(draft: Draft, fit: Fit) -> Draft:
             last = f"%not_{name}"
     values = {
         "MORE": "".join(f", %{name}: {buffer}" for name, buffer in more.items()),
-        "THREADS": ", %thread: index, %threads: index" * fit.is_shared,
+        "THREADS": ", %thread: index, %threads: index" if fit.is_shared else "",
         "SHARE": template("share" if fit.is_shared else "alone", {}).strip(),
         "FUSED": "".join(f"{line}\n      " for line in lines),
         "LAST": last,

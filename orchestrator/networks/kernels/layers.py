@@ -119,7 +119,7 @@ def _product_title(groups: int, rows: int, depth: int, columns: int) -> str:
 
 def _dense(conv: _Conv, types: Types, title: str) -> Draft:
     lanes, is_bytes = tiles.panel_lanes(conv.filters, types.sum), types.given == "i8"
-    depth = (_DOT_BYTES,) * is_bytes
+    depth = (_DOT_BYTES,) if is_bytes else ()
     steps = -(-conv.channels // prod(depth))
     panel = (*conv.window.kernel, steps)
     image = Memref((conv.batch, *conv.image, conv.groups, steps, *depth), types.given)

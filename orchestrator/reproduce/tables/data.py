@@ -90,12 +90,13 @@ def _time_records(timed: Timed) -> Iterator[dict[str, Cell]]:
             }
     for claim in timed.claims:
         for evidence in claim.evidence:
+            where = " on other hardware" if evidence.other_hardware else ""
             yield {
                 "table": timed.table.name,
                 "kind": "claim",
                 "device": evidence.where,
                 "item": claim.check,
-                "verdict": evidence.verdict + " on other hardware" * evidence.other_hardware,
+                "verdict": evidence.verdict + where,
                 "detail": evidence.text,
             }
 

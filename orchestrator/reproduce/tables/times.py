@@ -143,10 +143,10 @@ def _claim(number: int, claim: Claim, format: str) -> str:
         verdict += " where tested"
     # Targets that show the same share a line.
     alike = grouped(claim.evidence, lambda each: f"{each.verdict}: {each.text}")
-    evidence = [
-        ", ".join(e.where + " (other hardware)" * e.other_hardware for e in own) + f": {finding}"
-        for finding, own in alike.items()
-    ]
+    evidence = []
+    for finding, own in alike.items():
+        targets = (f"{e.where} (other hardware)" if e.other_hardware else e.where for e in own)
+        evidence.append(f"{', '.join(targets)}: {finding}")
     statement = tables.render_notes([f"Claim {number}: {verdict}. {claim.text}"], format)
     if format == "markdown":
         return f"{statement}\n{indent(tables.render_notes(evidence, format), '  ')}"

@@ -204,7 +204,7 @@ def _panel(rows: list[Row], baseline: str, footnotes: Footnotes, name_llvm: bool
 
 
 def _columns(rows: list[Row], emulated: bool) -> dict[str, list[str]]:
-    simd = ["-" if row.vectorized is None else "yes" if row.vectorized else "no" for row in rows]
+    simd = [{None: "-", True: "yes", False: "no"}[row.vectorized] for row in rows]
     if not emulated:
         shares = [units.percent(row.roofline.efficiency if row.roofline else None) for row in rows]
         return {"SIMD": simd, **_times(rows), "of roof": shares}

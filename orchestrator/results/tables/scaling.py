@@ -34,8 +34,11 @@ def _panel(column: list[Row], name_llvm: bool) -> Panel:
         share = units.percent(row.roofline.efficiency if row.roofline else None)
         return [f"{units.ratio(row.scaling)} {margin}", share][: len(headers)]
 
+    name = f"{first.device}, {first.threads} threads"
+    if name_llvm:
+        name += f", LLVM {first.llvm}"
     return Panel(
-        name=f"{first.device}, {first.threads} threads" + f", LLVM {first.llvm}" * name_llvm,
+        name=name,
         subtitle="",
         headers=headers,
         rows={row.variant: cells(row) for row in column},

@@ -16,14 +16,17 @@ def render_summary(rows: Sequence[Row], format: str) -> list[str]:
     baseline, name_llvm = usual_baseline(rows), len({row.llvm for row in rows}) > 1
     skipped = sum(row.status == "skipped" for row in rows)
     wins, losses, failures = extremes_of(rows)
-    counts = f"{len(failures):,} failed" + f", {skipped:,} skipped" * bool(skipped)
+    counts = f"{len(failures):,} failed"
+    if skipped:
+        counts += f", {skipped:,} skipped"
     parts = [render_heading(f"Summary of {units.counted(len(rows), 'case')}: {counts}", format)]
     columns = grouped(summary_of(rows), lambda each: (each.device, each.llvm)).values()
     if panels := [_panel(column, baseline, name_llvm) for column in columns]:
         parts += render_panels("variant", panels, format)
 
     def case(row: Row) -> list[str]:
-        return [row.device, row.kernel_label, row.variant + f" ({row.llvm})" * name_llvm]
+        variant = f"{row.variant} ({row.llvm})" if name_llvm else row.variant
+        return [row.device, row.kernel_label, variant]
 
     ranked = [("win", row) for row in wins] + [("loss", row) for row in losses]
     if lines := [[word, *case(row), _speedup(row)] for word, row in ranked]:
@@ -42,8 +45,9 @@ def _panel(column: list[Summary], baseline: str, name_llvm: bool) -> Panel:
         mean = units.ratio(each.geomean_speedup)
         return [mean, "" if each.variant == baseline else margin, f"{each.cases:,}"]
 
+    first = column[0]
     return Panel(
-        name=column[0].device + f", LLVM {column[0].llvm}" * name_llvm,
+        name=f"{first.device}, LLVM {first.llvm}" if name_llvm else first.device,
         subtitle=f"geometric mean, over {baseline}",
         headers=("speed-up", "", "cases"),
         rows={each.variant: cells(each) for each in column},

@@ -94,7 +94,7 @@ def _title(best: Best) -> str:
     swept = _swept(best)
     fixed = {name: value for name, value in best.params.items() if name not in swept}
     goal = "Fastest" if best.by == "time" else "Best rate"
-    kind = best.dtype + f", {best.threads} threads" * (best.threads > 1)
+    kind = f"{best.dtype}, {best.threads} threads" if best.threads > 1 else best.dtype
     return f"{goal} of {with_params(best.kernel, fixed)} ({kind}) over {', '.join(swept)}"
 
 

@@ -34,7 +34,9 @@ class Node:
     @property
     def items(self) -> "tuple[Node, ...]":
         """One value can stand for a list of one."""
-        return self.value if isinstance(self.value, tuple) else () if self.is_null else (self,)
+        if isinstance(self.value, tuple):
+            return self.value
+        return () if self.is_null else (self,)
 
     @property
     def entries(self) -> "dict[str, Node]":
