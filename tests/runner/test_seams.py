@@ -1,51 +1,79 @@
-"""A kind of benchmark that is no kernel goes through a run by supplying `Benchmark` alone."""
+"""A new kind takes one folder, and a new metric two files. Each is added to a copy of the package."""
 
-import json
+import csv
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
-from orchestrator.devices.jobs import Contender, Outcome, Sampling
-from orchestrator.kinds.benchmark import Benchmark, Built, Recipe
-from orchestrator.results.rows import rows_of
-from orchestrator.runner.plan import Plan
-from orchestrator.runner.run import run_plan
-from orchestrator.schema.errors import BuildError
-from orchestrator.schema.events import ignore
-from orchestrator.schema.inventory import THIS_MACHINE
-from orchestrator.schema.request import Request
-from orchestrator.schema.results import Launch
-from orchestrator.schema.variant import STANDARD_VARIANTS
-from tests.support import synthetic
+import pytest
 
-SCRIPT = """#!/bin/sh
-echo '{"format_version":1,"calls":1,"batch_ns":['$(cat synthetic-time-$1)']}'
-"""
+import orchestrator
+from tests.support.command import Outcome
+from tests.support.kernels import write_kernel
+
+PACKAGE = Path(orchestrator.__file__).parent
 
 
-def read(record, token):
-    batch_ns = tuple(json.loads(record)["batch_ns"])
-    return Outcome("ok", launches=(Launch(round=0, calls=1, batch_ns=batch_ns),))
+@pytest.fixture
+def package(tmp_path):
+    (tmp_path / "copy").mkdir()
+    (tmp_path / "copy/kernels").symlink_to(PACKAGE.parent / "kernels")
+    return shutil.copytree(PACKAGE, tmp_path / "copy/orchestrator")
 
 
-def test_its_files_arguments_and_reader_are_used(tmp_path):
-    (script := tmp_path / "script").write_text(SCRIPT)
-    script.chmod(0o755)
-    times = {"opt0_llc0": "800", "opt0_llc3": "200"}
+@pytest.fixture
+def orch(package, tmp_path):
+    def run(*words, status=0):
+        done = subprocess.run(
+            [sys.executable, "-m", "orchestrator", *map(str, words)],
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONPATH": str(package.parent)},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == status, done.stderr
+        return Outcome(done.returncode, done.stdout, done.stderr)
 
-    class Script(Benchmark):
-        def build(self, target, variant, llvm):
-            if not (ns := times.get(variant.name)):
-                raise BuildError("no such script")
-            (data := tmp_path / ns).write_text(ns)
-            contender = Contender(script, read, (ns,), {f"synthetic-time-{ns}": data})
-            return Built(Recipe(self, variant, llvm), contender, synthetic.build(), {})
+    return run
 
-        def keep(self, built, results):
-            return None
 
-    benchmark = Script("s", {}, "f32", STANDARD_VARIANTS[:3], "s", b"", synthetic.workload(), 0)
-    plan = Plan(Request(results=tmp_path / "results"), THIS_MACHINE, (benchmark,), Sampling(0.01))
-    rows = rows_of([run_plan(plan, ignore)])
-    assert [(row.status, row.median_ns, row.speedup) for row in rows] == [
-        ("ok", 800, 1),
-        ("ok", 200, 4),
-        ("build_failed", None, None),
-    ]
+def test_a_new_kind_is_found_run_rerun_and_pruned_from_one_folder(package, orch, tmp_path):
+    shutil.copytree(Path(__file__).with_name("new_kind"), package / "kinds/canned")
+    (tmp_path / "suite/tin").mkdir(parents=True)
+    (tmp_path / "lab.yaml").write_text("devices: {here: {transport: local}}\nkernels: [./suite]")
+    night = ("nightly", "--hosts", "lab.yaml", "--budget", "0.001")
+    (tmp_path / "suite/tin/canned.yaml").write_text("ns: 800")
+    orch(*night, "--no-page")
+    orch("prune", "--keep", "0")
+    (tmp_path / "suite/tin/canned.yaml").write_text("ns: 1600")
+    (row,) = orch(*night, "--format", "json", status=3).rows
+    assert (row["kind"], row["basis"], row["ratio"]) == ("canned", "rerun", 2)
+    assert "tin" in (tmp_path / "results/index.html").read_text()
+    assert "tin (canned" in orch("report").stdout
+    assert "--param does not apply to a canned" in orch(*night, "--param", "N=1", status=2).stderr
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert text.count(old) == 1
+    path.write_text(text.replace(old, new))
+
+
+def test_a_new_metric_reaches_the_store_and_the_rows_from_two_files(package, orch, tmp_path):
+    edit(
+        package / "schema/metrics.py",
+        "for metric in (TIME, ",
+        'for metric in (Metric("batches", "batches", "batches"), TIME, ',
+    )
+    edit(
+        package / "harness/c/main.c", '\\"clock_step_ns\\":', '\\"batches\\":5,\\"clock_step_ns\\":'
+    )
+    kernel = write_kernel(tmp_path, "double_it")
+    measured = orch(
+        "run", "-k", kernel, "--variant", "opt3_llc3", "--budget", "0.001", "--format", "json"
+    )
+    assert measured.rows[0]["metrics"]["batches"] == 5
+    (row,) = csv.DictReader(orch("report", "--format", "csv").stdout.splitlines())
+    assert float(row["batches"]) == 5

@@ -83,10 +83,12 @@ def settle(visit: Visit, reruns: Sequence[Rerun], cases: int, rules: Rules) -> N
         if not rerun.is_decided:  # Another board of its pool may have begun it.
             rerun.evidence, rerun.member = {}, visit.device.member
     for number, share in enumerate(_BATCHES, 1):
+        if not (undecided := [rerun for rerun in reruns if rerun.is_open]):
+            return
         rounds = verdicts.fewest_rounds(cases) if number == 1 else number
         sampling = Sampling(share * rules.budget_s, rounds, quiet_rounds=0)
         weigh = partial(_weigh_times, cases, rules.threshold, number == len(_BATCHES))
-        visit.conduct([_series(each, sampling, weigh) for each in reruns if each.is_open])
+        visit.conduct([_series(each, sampling, weigh) for each in undecided])
 
 
 def settle_by_count(visit: Visit, rerun: Rerun, rules: Rules) -> None:
