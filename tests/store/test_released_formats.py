@@ -9,6 +9,7 @@ import pytest
 
 from orchestrator.harness.link import link_kernel
 from orchestrator.kinds.kernel.record import Record
+from orchestrator.results.rows import rows_of
 from orchestrator.results.store.documents import read_document
 from orchestrator.results.store.objects import object_path
 from orchestrator.results.store.runs import list_runs, read_run
@@ -17,7 +18,8 @@ from orchestrator.schema.layout import Layout, file_name
 from tests.support import synthetic
 from tests.support.command import need_qemu
 
-VERSIONS = sorted(path for path in (Path(__file__).parent / "fixtures").iterdir() if path.is_dir())
+FIXTURES = Path(__file__).parent / "fixtures"
+VERSIONS = sorted(FIXTURES.glob("v[0-9]"))
 # Wording may improve; every other key of a row is a promise.
 WORDING = ("warnings", "cautions")
 
@@ -37,6 +39,9 @@ def assert_holds(now, then):
         assert now == (pytest.approx(then) if isinstance(then, float) else then)
 
 
+@pytest.mark.parametrize(
+    "stored", [*VERSIONS, FIXTURES / "v2_programs"], indirect=True, ids=lambda path: path.name
+)
 def test_the_report_is_what_it_was(stored, orch):
     then = json.loads((stored / "report.json").read_text())
     now = orch("report", "--format", "json").json
@@ -84,3 +89,46 @@ def test_a_stored_case_continues_its_history_on_one_thread(stored, orch):
     chosen = ("-k", one.case.kernel, "--variant", one.case.variant)
     rows = orch("history", *chosen, "--format", "json").rows
     assert [(row["threads"], len(row["median_ns"])) for row in rows] == [(1, 2), (2, 1)]
+
+
+def test_a_stored_baseline_judges_the_next_night_and_its_history_goes_on(stored, orch):
+    need_qemu()
+    (old,) = map(read_run, list_runs(stored / "results"))
+    case = next(r for r in old.results if r.status == "ok" and r.emulated)
+    kernel = Kernel.model_validate_json(object_path(old.home, case.artifacts.kernel).read_bytes())
+    orch("init")
+    assert (stored / "kernels/my_kernel/my_kernel.c").read_text() == kernel.source.text
+    chosen = ("-d", "a76-emulated", "-k", "my_kernel", "--variant", "opt3_llc3")
+    night = ("nightly", "--hosts", "inventory/lab.yaml", *chosen, "--param", "N=64", "--no-page")
+    (first,) = orch(*night, "--format", "json").rows
+    (second,) = orch(*night, "--format", "json").rows
+    (history,) = orch("history", *chosen, "--format", "json").rows
+    if rows_of([old])[old.results.index(case)].instructions:
+        assert first["old_run_id"] == second["old_run_id"] == old.info.run_id
+        assert old.info.run_id in json.dumps(history)
+    else:  # Format 1 had no counts, so the first night with one is the baseline.
+        assert second["old_run_id"] == first["new_run_id"]
+    assert second["verdict"] == "unchanged" and second["new_run_id"] in json.dumps(history)
+
+
+def test_a_baseline_of_format_2_holds_the_answer_the_tile_size_and_the_job(tmp_path, orch):
+    need_qemu()
+    shutil.copytree(FIXTURES / "v2_programs", tmp_path, dirs_exist_ok=True)
+    (old,) = list_runs(tmp_path / "results")
+    source, manifest = (tmp_path / "kernels/noref" / name for name in ("noref.c", "kernel.yaml"))
+
+    def night(path, before, after, status):
+        text = path.read_text()
+        path.write_text(text.replace(before, after))
+        rows = orch(
+            *("nightly", "--hosts", "inventory/lab.yaml", "-d", "a76-emulated", "-k", "noref"),
+            *("--variant", "opt3_llc3", "--threads", "1,2", "--no-page", "--format", "json"),
+            status=status,
+        ).rows
+        path.write_text(text)
+        return next(row for row in rows if row["old_run_id"] == old.name)
+
+    assert night(source, "+ 1", "+ 2", 1)["outputs_differ"]
+    retiled = night(manifest, "UNROLL: 2", "UNROLL: 1", None)
+    assert retiled["basis"] == "instructions" and retiled["tunables"] == ["UNROLL"]
+    assert night(manifest, "N: 64", "N: 32", 1)["presence"] == "gone"

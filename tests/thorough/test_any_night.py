@@ -15,7 +15,7 @@ KERNELS, PROGRAMS = ("plain", "team", "tuned"), ("script",)
 MISHAPS = ("crash", "hang", "answer", "slowdown", "rename")
 SEQUENCES = [
     *product(MISHAPS, (*KERNELS, *PROGRAMS)),
-    *product(["lost device"], ("spare", "rack", "unplugged")),
+    *product(["lost device"], ("unset", "unplugged", "rack")),
 ]
 SEED = int(os.environ.get("ORCH_TEST_SEED", "0"))
 
@@ -95,15 +95,17 @@ class Lab:
             case "rename":
                 self.project.remove(victim)
                 self.keys[f"{victim}_2"] = self.keys.pop(victim)
-            case "lost device" if victim == "spare":
-                self.monkeypatch.delenv("SPARE_SHELL")
-            case "lost device" if victim == "unplugged":
-                self.monkeypatch.setenv("SPARE_SHELL", "false")
-                return "spare"
             case "lost device":
-                for board in "ab":
-                    (self.project.folder / f"{board}.dead").touch()
+                return self._lose(victim)
         return victim
+
+    def _lose(self, how):
+        if how == "rack":
+            for board in "ab":
+                (self.project.folder / f"{board}.dead").touch()
+            return "rack"
+        self.monkeypatch.setenv("SPARE_SHELL", "false" if how == "unplugged" else "")
+        return "spare"
 
 
 @pytest.mark.parametrize(("mishap", "victim"), SEQUENCES)

@@ -1,4 +1,4 @@
-"""A new kind takes one folder, and a new metric two files. Each is added to a copy of the package."""
+"""A new kind takes one folder, and a new metric two files, in a copy of the package."""
 
 import csv
 import os
