@@ -28,7 +28,7 @@ def launcher_of(device: Device, listen: Listener) -> tuple[str, ...]:
 
 
 def departs_from(profile: Profile, device: Device) -> bool:
-    """Whether qemu emulates another CPU than the profile's, whose ceilings then do not hold."""
+    """Tells whether qemu emulates another CPU than the one that the profile describes."""
     return device.transport == "qemu" and _model(device, profile) != profile.qemu_cpu
 
 

@@ -14,12 +14,12 @@ Difference = tuple[str, str, str]
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> tuple[Difference, ...]:
-    """What one side does not know is no difference."""
+    """Lists the keys whose values differ. What one side does not know is no difference."""
     return tuple((key, old[key], new[key]) for key in new if key in old and old[key] != new[key])
 
 
 def hardware_of(record: DeviceRecord) -> Description:
-    """What must agree for two devices' results to be comparable."""
+    """Returns what must agree for two devices' results to be comparable."""
     facts = record.facts
     emulation = (record.profile or record.target.arch) if record.emulated else "none"
     machine = {
@@ -40,7 +40,10 @@ def hardware_of(record: DeviceRecord) -> Description:
 
 
 def _finer_points(facts: DeviceFacts) -> Description:
-    """Only features that code is built for count, as a newer Linux lists more of the rest."""
+    """Describes the clock, the caches and the features that code is built for.
+
+    The other features are left out, as a newer Linux lists more of them.
+    """
     features = " ".join(name for name in ARM_FEATURES if name in facts.cpu_features)
     known = {
         "top clock": f"{facts.max_mhz:.0f} MHz" if facts.max_mhz else "",
@@ -51,7 +54,7 @@ def _finer_points(facts: DeviceFacts) -> Description:
 
 
 def kind_among(kinds: list[Description], hardware: Description) -> int:
-    """Its place in the list, to which it is added if it is like none there."""
+    """Returns the hardware's index among the kinds, and adds it if it is like none."""
     for number, kind in enumerate(kinds):
         if not differences(kind, hardware):
             kind |= hardware
@@ -61,17 +64,17 @@ def kind_among(kinds: list[Description], hardware: Description) -> int:
 
 
 def set_against(own: Description, others: Description) -> str:
-    """`cores 8, not 4`."""
+    """Writes the differences as `cores 8, not 4`."""
     return "; ".join("{} {}, not {}".format(*each) for each in differences(own, others))
 
 
 def unlike_hardware(old: Mapping[str, str], new: Mapping[str, str]) -> str:
-    """Each key that differs, with both values. Empty for the same hardware."""
+    """Writes the differences as `cores was 4 and is 8`, and nothing for like hardware."""
     return "; ".join("{} was {} and is {}".format(*each) for each in differences(old, new))
 
 
 def told_apart(kinds: Sequence[Description]) -> str:
-    """`(1) has cores 4; (2) has cores 8`."""
+    """Writes what tells the kinds apart, as `(1) has cores 4; (2) has cores 8`."""
     differing = dict.fromkeys(key for a in kinds for b in kinds for key, _, _ in differences(a, b))
     return "; ".join(
         f"({number}) has " + ", ".join(f"{key} {each[key]}" for key in each if key in differing)

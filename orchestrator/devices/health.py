@@ -56,7 +56,7 @@ def was_throttled(readings: Iterable[Health]) -> bool:
 
 
 def why_no_counters(facts: DeviceFacts) -> str:
-    """For a device whose launches came back without cycles."""
+    """Explains why a device's launches came back without cycles."""
     if facts.os == "macos":
         return "macOS does not give them there."
     if not facts.has_pmu:

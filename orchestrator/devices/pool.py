@@ -16,14 +16,14 @@ _TICK_S = 0.1
 
 
 def usual_kind(hardware: Mapping[str, Description]) -> tuple[Description, int]:
-    """The one that most members are of, or else the first's; and how many are."""
+    """Returns the hardware that most members have, and how many do. A tie goes to the first."""
     kinds: list[Description] = []
     ((number, count),) = Counter(kind_among(kinds, h) for h in hardware.values()).most_common(1)
     return kinds[number], count
 
 
 def failure_of(failures: Mapping[str, Outcome]) -> Outcome:
-    """Of a pool that left work undone, from its members'."""
+    """Combines its members' failures into that of a pool that left work undone."""
     statuses = {each.status for each in failures.values()}
     lines = [f"{member}: {each.message}" for member, each in failures.items()]
     message = "\n".join(["no board of the pool could do it.", *lines])
@@ -48,14 +48,14 @@ class Pool:
         self._knows_all = self._is_given_up = self.is_over = False
 
     def join(self, member: str, stop: Callable[[], None]) -> None:
-        """`stop` is called if the work ends before this member is ready for any."""
+        """Adds a member. `stop` is called if the work ends before it is ready for any."""
         with self._change:
             self._stops[member] = stop
             if self.is_over:
                 raise StoppedError("Not needed.")
 
     def admit(self, member: str, hardware: Description, stop: threading.Event) -> None:
-        """Raises if it is unlike most of the others."""
+        """Waits until the pool's usual hardware is known, and raises if this member's differs."""
         give_up = time.monotonic() + self._patience_s
         with self._change:
             self._hardware[member] = hardware
@@ -74,8 +74,10 @@ class Pool:
             raise DeviceError(f"it is unlike the rest: {unlike}. List it as a device.")
 
     def offer(self, member: str, series: Iterable[str], is_all: bool = True) -> None:
-        """What this member could do, now that it holds its lock. If that is not all, as on a full
-        disk, a later member may still bring more."""
+        """Adds the series that a member could do, now that it holds its lock.
+
+        If those are not all, as on a full disk, a later member may still bring more.
+        """
         with self._change:
             self._knows_all |= is_all
             self._stops.pop(member)
@@ -85,8 +87,11 @@ class Pool:
                     self._waiting[name] = None
 
     def take(self, member: str, able: Mapping[str, object]) -> str | None:
-        """Ends its last series. It gets its own first, so that most stay on one board from night
-        to night, and then the last of whoever has the most left."""
+        """Ends a member's last series, and returns its next if there is one.
+
+        It gets its own first, so that most stay on one board from night to night, and then the last
+        of whoever has the most left.
+        """
         with self._change:
             self._running.pop(member, None)
             if not (possible := [name for name in self._waiting if name in able]):
@@ -99,7 +104,7 @@ class Pool:
             return name
 
     def stand_by(self, able: Mapping[str, object], stop: threading.Event) -> bool:
-        """Until a series that another member dropped is there to take, or none can be."""
+        """Waits for a series that another member drops, and returns whether there is one."""
         with self._change:
             while not any(name in able for name in self._waiting):
                 if not self._running:
@@ -115,7 +120,7 @@ class Pool:
         return False
 
     def leave(self, member: str, failure: Outcome | None) -> Outcome | None:
-        """To the last one it returns the pool's failure, if work is left undone."""
+        """Removes a member. The last one gets the pool's failure, if work is left undone."""
         with self._change:
             self._left[member] = failure
             self._stops.pop(member, None)

@@ -122,7 +122,10 @@ class Session:
 
     @contextmanager
     def _lease_checked(self) -> Iterator[None]:
-        """A scheduler that takes its device back looks like a lost link, or a killed process."""
+        """Asks after a failure whether a scheduler took the device back.
+
+        That looks like a lost link, or a killed process.
+        """
         try:
             yield
         except DeviceError:
@@ -183,7 +186,7 @@ class Session:
         self._used |= sizes
 
     def _distrust(self, kept: Sequence[str], ending: Completed) -> None:
-        """The next attempt uploads what the device named. It may have had no way to say which."""
+        """Has the next attempt upload the files that the device named, or all if it named none."""
         named = set(ending.stderr.decode(errors="replace").split()) & set(kept) or set(kept)
         for name in named:
             self._used.pop(name, None)

@@ -25,7 +25,7 @@ _ARM_EXTENSIONS = {"asimd": "+neon", "asimdhp": "+fullfp16", "asimddp": "+dotpro
 
 
 def target_for_profile(name: str | None) -> tuple[Target, Profile | None]:
-    """With no name, this machine's."""
+    """Returns a profile's target and the profile or, with no name, this machine's."""
     if name:
         profile = load_profile(name)
         return profile.target, profile
@@ -43,7 +43,7 @@ def is_this_machine(facts: DeviceFacts) -> bool:
 
 
 def identify(device: Device, facts: DeviceFacts, listen: Listener = ignore) -> DeviceRecord:
-    """The record's ceilings are the profile's, until measured ones take their place."""
+    """Makes a device's record. Its ceilings are the profile's, until some are measured."""
     named = load_profile(device.profile) if device.profile else None
     native = native_target(facts, device.libc)
     # A machine that is itself an emulator runs its own programs, so the probe holds for it.
@@ -80,7 +80,7 @@ def identify(device: Device, facts: DeviceFacts, listen: Listener = ignore) -> D
 
 
 def native_target(facts: DeviceFacts, libc: Libc | None = None) -> Target:
-    """What runs on the device with no emulator."""
+    """Returns the target whose code runs on the device with no emulator."""
     if facts.word_bits != 64:
         raise DeviceError(
             f"it runs a {facts.word_bits}-bit system. Install a 64-bit one, such as "
@@ -117,7 +117,7 @@ def _runs_through_an_emulator(device: Device, native: Target, named: Profile | N
 def _real_profile(
     device: Device, facts: DeviceFacts, named: Profile | None, listen: Listener
 ) -> Profile | None:
-    """The probe outranks the inventory: a Pi 4 must not be judged as a Pi 5."""
+    """Picks the profile. The probe outranks the inventory: a Pi 4 is not judged as a Pi 5."""
     found = match_profile(facts)
     if named is None:
         return found
@@ -136,7 +136,10 @@ def _real_profile(
 
 
 def _usable_libc(facts: DeviceFacts) -> Libc:
-    """A static musl executable runs anywhere, but its malloc is not the device's own."""
+    """Picks the device's glibc if it is new enough, and else a static musl.
+
+    musl runs anywhere, but its malloc is not the device's own.
+    """
     version = tuple(map(int, re.findall(r"\d+", facts.libc_version or "")[:2]))
     return "glibc" if facts.libc == "glibc" and version >= GLIBC else "musl"
 

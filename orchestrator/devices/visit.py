@@ -91,7 +91,7 @@ class Visit:
             self.session.conduct(conductor, (*self._launcher, *counting), jobs)
 
     def share(self, jobs: Sequence[Job], is_all: bool) -> None:
-        """As `conduct`, but in a pool each series goes to one of the boards that are given it.
+        """Runs jobs as `conduct` does, but in a pool each series goes to only one board.
 
         `is_all` is false if another board might have room for more.
         """

@@ -9,7 +9,7 @@ _MACH_O_MACHINES = {b"\x0c\x00\x00\x01": "aarch64-macos", b"\x07\x00\x00\x01": "
 
 
 def platform_of(path: Path) -> str | None:
-    """`ANY_PLATFORM` for a script, and None for what no device could run."""
+    """Returns a file's platform: `ANY_PLATFORM` for a script, None if no device runs it."""
     try:
         with path.open("rb") as file:
             head = file.read(20)

@@ -21,33 +21,33 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def cache_dir() -> Path:
-    """Builds, test data and remembered ceilings. Safe to delete."""
+    """Returns the folder of builds, test data and remembered ceilings. It is safe to delete."""
     return _from_environment("ORCH_CACHE_DIR") or user_cache_path("orch")
 
 
 def tools_dir() -> Path:
-    """Downloaded toolchains: slow to replace, so they can be kept apart from the cache."""
+    """Returns the folder of downloads, which are slow to replace and may be kept apart."""
     return _from_environment("ORCH_TOOLS_DIR") or cache_dir() / "tools"
 
 
 def state_dir() -> Path:
-    """What must outlast a deleted cache."""
+    """Returns the folder for what must outlast a deleted cache."""
     return user_state_path("orch")
 
 
 def machine_lock() -> str:
-    """The lock of a device that names none. On the controller, compilers share it too."""
+    """Returns the lock of a device that names none. The controller's compilers share it."""
     return os.environ.get("ORCH_LOCK") or "/tmp/orch.lock"
 
 
 def bundled(relative_path: str) -> Path:
-    """A shipped file or folder, such as `kernels`: inside the wheel, or in the checkout."""
+    """Finds a shipped file or folder, such as `kernels`, in the wheel or the checkout."""
     in_wheel = _PACKAGE / "bundled"
     return (in_wheel if in_wheel.is_dir() else _PACKAGE.parent) / relative_path
 
 
 def write_atomically(path: Path, content: bytes | BinaryIO) -> None:
-    """Readers see the old file or the whole new one, even after a crash or on a full disk."""
+    """Writes a file so that readers see the old one or all of the new, even after a crash."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
@@ -70,13 +70,13 @@ def sha256_of(path: Path) -> str:
 
 
 def sealed(path: Path, content: bytes) -> bytes:
-    """JSON with its checksum, for a file of the cache, so that `read_sealed` notices any damage."""
+    """Wraps JSON with its checksum, so that `read_sealed` notices damage to a cache's file."""
     place = os.fsencode(f"{path.parent.name}/{path.name}\n")
     return b'["%s",\n%s]' % (hashlib.sha256(place + content).hexdigest().encode(), content)
 
 
 def read_sealed(path: Path) -> bytes | None:
-    """None unless the file holds just what was sealed for it."""
+    """Returns a sealed file's content, or None if it is missing or damaged."""
     try:
         whole = path.read_bytes()
     except OSError:
@@ -91,7 +91,7 @@ def _from_environment(variable: str) -> Path | None:
 
 
 def check_output_path(path: Path, subject: str, what: str, example: str) -> None:
-    """For use before long work, so that a mistyped name costs nothing."""
+    """Raises if a file could not be written, so that a mistyped name costs no long work."""
     if path.is_dir():
         raise InputError(
             f"{subject}: this is a folder. Give {what} a file's name, as in {example}."
@@ -120,7 +120,7 @@ def explained(error: OrchError | OSError) -> str:
 
 
 def storable(name: str) -> str:
-    """Runs are JSON, which has no way to hold a name that is not text."""
+    """Returns a name, or raises if it is not UTF-8: runs are JSON, which could not hold it."""
     try:
         name.encode()
     except UnicodeEncodeError:

@@ -35,7 +35,7 @@ def git(folder: Path, *arguments: str, timeout_s: float | None = None, **variabl
 
 
 def git_or_nothing(folder: Path, *arguments: str) -> str:
-    """Empty outside a repository, and where git is missing or hangs."""
+    """Returns git's answer, or nothing outside a repository or if git is missing or hangs."""
     try:
         return git(folder, *arguments, timeout_s=20)
     except (InputError, OSError, subprocess.TimeoutExpired):

@@ -25,7 +25,7 @@ _PROTECTED = (
 
 
 def release() -> int | None:
-    """Its major number. None on another system."""
+    """Returns macOS's major version, or None on another system."""
     with suppress(OSError, ValueError, subprocess.SubprocessError):
         answer = subprocess.check_output(["sw_vers", "-productVersion"], text=True, timeout=10)
         return int(answer.partition(".")[0])
@@ -47,12 +47,12 @@ def staying_awake() -> Iterator[None]:
 
 
 def own_places() -> list[Path]:
-    """What any run reads: orch, its Python, and its caches."""
+    """Lists what any run reads: orch, its Python, and its caches."""
     return [Path(__file__).parents[1], Path(sys.prefix), cache_dir(), tools_dir()]
 
 
 def protected_folders(paths: Iterable[Path]) -> str | None:
-    """The fact and the fix, if launchd's jobs are kept out of any of these."""
+    """Returns the fact and the fix, if launchd's jobs are kept out of any of these paths."""
     barred = {}
     for path in (Path(os.path.realpath(each)) for each in paths):
         for name in _PROTECTED:
@@ -71,7 +71,7 @@ def protected_folders(paths: Iterable[Path]) -> str | None:
 
 
 def installed_job(folder: Path) -> list[Path] | None:
-    """The paths that the nightly job in one of launchd's folders names. None if there is none."""
+    """Returns the paths that the nightly job in a launchd folder names, if there is one."""
     with suppress(OSError, ValueError, ExpatError, LookupError, TypeError):
         job = plistlib.loads((folder / f"{LAUNCHD_LABEL}.plist").read_bytes())
         return named_paths([job["WorkingDirectory"], *job["ProgramArguments"]])
@@ -79,6 +79,6 @@ def installed_job(folder: Path) -> list[Path] | None:
 
 
 def named_paths(words: Iterable[str]) -> list[Path]:
-    """Those of a command's words, or of its options' values, that are absolute paths."""
+    """Picks the absolute paths among a command's words and its options' values."""
     values = (word.partition("=")[2] if word.startswith("--") else word for word in words)
     return [Path(value) for value in values if value.startswith("/")]

@@ -35,7 +35,7 @@ class Operation:
 
     @contextmanager
     def stopping(self, stop: Callable[[], None]) -> Iterator[None]:
-        """`stop` is called when the block ends, and as soon as the operation is cancelled."""
+        """Calls `stop` when the block ends, and as soon as the operation is cancelled."""
         try:
             with self._lock:
                 self._on_cancel.add(stop)
@@ -56,7 +56,7 @@ def current() -> Operation:
 
 @contextmanager
 def operation(joining: Operation | None = None) -> Iterator[Operation]:
-    """Begins one, unless one is under way. It also serves as a decorator."""
+    """Begins an operation, unless one is under way. It also serves as a decorator."""
     own = joining or current()
     token = _current.set(own)
     try:
@@ -67,7 +67,10 @@ def operation(joining: Operation | None = None) -> Iterator[Operation]:
 
 @contextmanager
 def workers(count: int | None = None) -> Iterator[ThreadPoolExecutor]:
-    """Threads of this operation, by default one for each core. An interrupt cancels it."""
+    """Yields a pool of this operation's threads, one for each core by default.
+
+    An interrupt cancels the operation.
+    """
     with operation() as own:
         pool = ThreadPoolExecutor(count or os.cpu_count(), "orch", _current.set, (own,))
         try:
@@ -80,7 +83,7 @@ def workers(count: int | None = None) -> Iterator[ThreadPoolExecutor]:
 
 
 def once_each(work: Callable[[K], V]) -> Callable[[K], V]:
-    """As `functools.cache`, which lets all the threads that come early do the work too."""
+    """Memoises a function. Unlike with `functools.cache`, threads that come early wait."""
     locks: dict[K, threading.Lock] = {}
     done: dict[K, V] = {}
 
@@ -94,5 +97,5 @@ def once_each(work: Callable[[K], V]) -> Callable[[K], V]:
 
 
 def once_an_operation(work: Callable[[K], V]) -> Callable[[K], V]:
-    """For paths in the cache, which may be deleted between two calls."""
+    """Memoises a function for one operation: the cache may be deleted before the next."""
     return lambda key: cast(V, current().memos.setdefault(work, once_each(work))(key))

@@ -72,7 +72,7 @@ def run_tool(
 def ask(
     command: Sequence[str], timeout_s: float, if_missing: str
 ) -> "subprocess.CompletedProcess[bytes]":
-    """A short request to one of a lab's own programs, which Ctrl-C does not reach."""
+    """Makes a short request to one of a lab's own programs, which Ctrl-C does not reach."""
     try:
         return subprocess.run(
             command,
@@ -96,7 +96,7 @@ def started(
     output: IO[bytes] | int,
     env: Mapping[str, str] | None = None,
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    """A child that dies, with its own children, when the block, operation or process ends."""
+    """Starts a child that dies, with its own, when the block, operation or process ends."""
     current().raise_if_cancelled()
     inherited = {name: value for name, value in os.environ.items() if name not in _HIDDEN_INPUTS}
     with guarded_group("KILL") as group:
@@ -121,7 +121,7 @@ def started(
 
 @contextmanager
 def guarded_group(signal_name: str) -> Iterator[int]:
-    """A process group that gets this signal when the block or this process ends."""
+    """Yields a process group that gets this signal when the block or this process ends."""
     # The guard leads the group and waits on a pipe that only we hold,
     # so it notices even a SIGKILL, on macOS as well as on Linux.
     with subprocess.Popen(

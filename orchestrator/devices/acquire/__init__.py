@@ -9,7 +9,10 @@ from orchestrator.schema.inventory import Device
 
 
 def acquire(device: Device, wait: Wait, board: str | None = None) -> AbstractContextManager[Lease]:
-    """`board` asks for one node or place, among those that the device stands for."""
+    """Waits for a board, yields how to reach it, and gives it back.
+
+    `board` asks for one node or place, among those that the device stands for.
+    """
     if device.transport == "slurm":
         return allocated(device, wait, board)
     return reserved(device, wait, board) if device.labgrid else nullcontext(Lease(device))

@@ -54,7 +54,7 @@ class Coordinator:
         ]
 
     def reservations(self) -> dict[str, str]:
-        """Their owners, by token."""
+        """Returns each reservation's owner, by its token."""
         answer = self._call("GetReservations", messages.GetReservationsRequest())
         return {each.token: each.owner for each in answer.reservations}
 
@@ -64,7 +64,7 @@ class Coordinator:
         return str(self._call("CreateReservation", request).reservation.token)
 
     def allocation(self, token: str) -> str | None:
-        """The place, once there is one. Asking keeps the reservation from expiring."""
+        """Returns the reserved place, once there is one. Asking keeps a reservation alive."""
         answer = self._call("PollReservation", messages.PollReservationRequest(token=token))
         reservation = Reservation.from_pb2(answer.reservation)
         if reservation.state.name in ("expired", "invalid"):
@@ -78,7 +78,7 @@ class Coordinator:
         self._call("AcquirePlace", messages.AcquirePlaceRequest(placename=place))
 
     def release(self, place: str, holder: str) -> None:
-        """It does nothing if another holds the place."""
+        """Releases a place, unless another holds it."""
         self._call("ReleasePlace", messages.ReleasePlaceRequest(placename=place, fromuser=holder))
 
     def services(self, place: str) -> list[Service]:
@@ -103,7 +103,7 @@ class Coordinator:
 
     @contextmanager
     def _session(self, *subscriptions: Any) -> Iterator[tuple[Any, list[Any]]]:
-        """The coordinator learns who calls from a stream that is open on the same connection."""
+        """Opens a connection, and the stream on it from which the coordinator learns who calls."""
         hello = messages.StartupDone(version=labgrid_version(), name=self._owner)
         opening = [
             messages.ClientInMessage(startup=hello),

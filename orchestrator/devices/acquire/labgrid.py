@@ -54,8 +54,11 @@ def reserved(device: Device, wait: Wait, place: str | None) -> Iterator[Lease]:
 
 @contextmanager
 def _claim() -> Iterator[Path]:
-    """A file that is locked while its run lives. The name under which it holds a place ends in
-    the file's, and the file names the coordinator."""
+    """Yields a file that stays locked while this run lives.
+
+    The name under which the run holds a place ends in the file's, and the file names the
+    coordinator.
+    """
     (folder := state_dir() / "labgrid").mkdir(parents=True, exist_ok=True)
     path = folder / f"orch-{secrets.token_hex(6)}"
     with path.open("x") as file:
@@ -76,7 +79,10 @@ def _free_dead_runs(coordinator: "Coordinator") -> None:
 
 
 def _free(coordinator: "Coordinator", claim: Path) -> None:
-    """All that is held in its name. The reservation goes first, or it would get the place again."""
+    """Gives up all that is held under a claim's name.
+
+    The reservation goes first, or it would get the place again.
+    """
     is_here = False
     for token, owner in coordinator.reservations().items():
         if owner.endswith(claim.name):
@@ -92,7 +98,7 @@ def _free(coordinator: "Coordinator", claim: Path) -> None:
 
 
 def _check(coordinator: "Coordinator", place: str, owner: str) -> None:
-    """A coordinator that does not answer has given the place to nobody else."""
+    """Raises if the place was taken away. A silent coordinator has given it to nobody else."""
     with suppress(LinkError):
         if (place, owner) not in [(each.name, each.holder) for each in coordinator.places()]:
             raise RevokedError(f"labgrid's place {place} was taken away from this run.")
@@ -103,7 +109,10 @@ def _fitting(tags: dict[str, str], places: list["PlaceInfo"]) -> list["PlaceInfo
 
 
 def _settled(tags: dict[str, str], places: list["PlaceInfo"]) -> dict[str, str]:
-    """With a name for an alias. labgrid would let a reservation that nothing fits wait for ever."""
+    """Returns the tags with an alias resolved, and raises if no place has them.
+
+    labgrid would let a reservation that nothing fits wait for ever.
+    """
     names = {alias: each.name for each in places for alias in each.aliases}
     names |= {each.name: each.name for each in places}
     if name := tags.get("name"):
@@ -138,7 +147,7 @@ def _wait_for(coordinator: "Coordinator", tags: dict[str, str], wait: Wait) -> s
 
 
 def _refusal(coordinator: "Coordinator", place: str) -> str | None:
-    """As when another place that shares one of its resources is in use."""
+    """Acquires a place, or returns why not, as when one that shares its resources is in use."""
     try:
         coordinator.acquire(place)
     except AccessError as error:
@@ -147,7 +156,7 @@ def _refusal(coordinator: "Coordinator", place: str) -> str | None:
 
 
 def _address(device: Device, coordinator: "Coordinator", place: str) -> SshAddress:
-    """The inventory's user and port go before the place's own."""
+    """Returns the place's SSH address. The inventory's user and port overrule its own."""
     assert device.ssh
     if not (services := coordinator.services(place)):
         raise DeviceError(

@@ -31,7 +31,10 @@ class Wait:
     began: float = field(default_factory=time.monotonic)
 
     def pause(self, seconds: float, what_for: str | None) -> None:
-        """`what_for` completes "waiting ...", and is None until a queue has been seen."""
+        """Sleeps, and raises if the wait is too long or was stopped.
+
+        `what_for` completes "waiting ...", and is None until a queue has been seen.
+        """
         if what_for:
             self.tell(f"waiting {what_for}")
             if self.limit_s and time.monotonic() - self.began > self.limit_s:

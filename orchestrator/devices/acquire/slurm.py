@@ -68,7 +68,7 @@ def allocated(device: Device, wait: Wait, node: str | None) -> Iterator[Lease]:
 
 
 def _request(device: Device, node: str | None) -> list[str]:
-    """Of an option that is given twice, the last holds."""
+    """Returns salloc's options. Of an option that is given twice, the last holds."""
     names_memory = any(re.match(r"--mem($|=|-per)", word) for word in device.slurm_args)
     return [
         f"--job-name=orch-{device.name}",
@@ -92,7 +92,7 @@ def _without_stray_options() -> list[str]:
 def _granted(
     salloc: "subprocess.Popen[bytes]", said: Callable[[], bytes], wait: Wait
 ) -> tuple[str, str]:
-    """The job's id, and its node."""
+    """Waits for the allocation, and returns the job's id and its node."""
     what_for, next_poll = None, wait.began + _AT_ONCE_S
     while True:
         has_ended, text = salloc.poll() is not None, said()
@@ -116,7 +116,7 @@ def _stage(job: str, timeout_s: float) -> str:
 
 
 def _state(job: str, timeout_s: float) -> tuple[str, str]:
-    """And its reason. Both are empty if Slurm does not say."""
+    """Returns a job's state and the reason for it. Both are empty if Slurm does not say."""
     answer = _squeue(timeout_s, "--states=all", f"--jobs={job}", "--format=%T %r")
     state, _, reason = answer.partition(" ")
     return state, reason

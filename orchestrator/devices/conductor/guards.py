@@ -12,7 +12,7 @@ VCGENCMD_FIX = "Install vcgencmd (raspi-utils), and add the user to the group `v
 
 
 def cores_to_try(device: Device, facts: DeviceFacts) -> list[int]:
-    """The last fast core first: core 0 serves most interrupts."""
+    """Lists the cores to pin to, the last fast one first: core 0 serves most interrupts."""
     if facts.os == "macos":
         return []
     if isinstance(device.pin, bool):
@@ -51,7 +51,7 @@ def hot_start(device: Device, health: Sequence[Health]) -> Iterator[str]:
 def slowdowns(
     device: Device, facts: DeviceFacts, started: Started, health: Sequence[Health]
 ) -> tuple[str, ...]:
-    """The states in which the device was below its best."""
+    """Names the states in which the device was below its best."""
     states = {
         "throttled": was_throttled(health),
         "under thermal pressure": any(each.thermal_pressure for each in health),
@@ -65,7 +65,7 @@ def slowdowns(
 
 
 def blind_spots(device: Device, facts: DeviceFacts, health: Sequence[Health]) -> Iterator[str]:
-    """Guards that had nothing to go by."""
+    """Names the guards that had no reading to go by."""
     if device.max_temp_c is not None and all(each.temp_c is None for each in health):
         yield "no temperature, so max_temp_c does nothing."
     if facts.is_raspberry_pi and all(each.throttle_flags is None for each in health):

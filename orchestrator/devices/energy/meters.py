@@ -69,7 +69,7 @@ def chosen_meter(device: Device, meters: Sequence[Meter]) -> Meter | None:
 
 
 def meters_in(sections: Mapping[str, str]) -> tuple[Meter, ...]:
-    """From the probe's answer, the best first."""
+    """Returns the meters in the probe's answer, the best first."""
     classes: dict[str, dict[str, dict[str, str]]] = {
         "powercap": {},
         "hwmon": {},
@@ -95,7 +95,7 @@ def meters_in(sections: Mapping[str, str]) -> tuple[Meter, ...]:
 
 
 def _summed(alike: list[Meter]) -> Meter:
-    """One for each socket, as a rule."""
+    """Makes one meter of several alike, which as a rule are one for each socket."""
     sources = [source for each in alike for source in each.sources]
     return replace(
         alike[0],
@@ -119,7 +119,7 @@ def _pmic(answer: str) -> Iterator[Meter]:
 
 
 def _powercap(zones: Mapping[str, Mapping[str, str]]) -> Iterator[Meter]:
-    """Other zones than these two kinds repeat them, or give a model's figure and no meter's."""
+    """Yields the RAPL and SCMI zones. Others repeat them, or give a model's figure."""
     for folder, files in zones.items():
         if (
             not (driver := re.search(r"/(intel-rapl|arm-scmi):[^/]+$", folder))
@@ -156,7 +156,7 @@ def _hwmon(chips: Mapping[str, Mapping[str, str]]) -> Iterator[Meter]:
 
 
 def _what_it_meters(chip: str, label: str | None, place: str) -> tuple[str, str, bool]:
-    """A channel's name, what it covers, and whether that is the CPU.
+    """Returns a channel's name, what it covers, and whether that is the CPU.
 
     Two with no label need not be of one thing, so they go by their places and are not added up.
     """
@@ -187,7 +187,10 @@ def _channels(files: Mapping[str, str]) -> Iterator[tuple[str, Kind, tuple[str, 
 
 
 def _batteries(supplies: Mapping[str, Mapping[str, str]]) -> Iterator[Meter]:
-    """Its files: the status, whether each charger is online, then the power or its factors."""
+    """Yields the battery's meter, if there is just one battery.
+
+    Its files are the status, whether each charger is online, and then the power or its factors.
+    """
     own = {folder: files for folder, files in supplies.items() if files.get("scope") != "Device"}
     batteries = [folder for folder, files in own.items() if files.get("type") == "Battery"]
     chargers = [

@@ -64,7 +64,7 @@ def energy_of(meter: Meter, event: Metered) -> Energy:
 
 
 def _counted(meter: Meter, readings: Sequence[Reading]) -> float:
-    """A counter moves in steps, so each is taken from its first step to its last."""
+    """Returns the watts that counters show, each from its first step to its last."""
     watts = 0.0
     columns = zip(*(map(int, lines) for _, lines in readings), strict=True)
     for counts, limit in zip(columns, meter.ranges, strict=True):
@@ -96,7 +96,7 @@ def _watts(meter: Meter, lines: list[str]) -> float:
 
 
 def _drain(files: dict[str, str]) -> float:
-    """Drivers disagree on the current's sign."""
+    """Returns the watts that a battery gives. Drivers disagree on the current's sign."""
     status, *rest = files.items()
     if status[1] != "Discharging" or any(v != "0" for f, v in rest if f.endswith("/online")):
         raise NoEnergyError("a battery shows what the device takes only while it is unplugged.")

@@ -38,7 +38,7 @@ _SLOWEST_FIRST = list(_NAMES.values())
 
 
 def core_name(implementer: int, part: int) -> str:
-    """In lower case, a known core's name is also LLVM's."""
+    """Names a core by its ids. In lower case, a known core's name is also LLVM's."""
     return _NAMES.get((implementer, part), f"ARM core {implementer:#04x}:{part:#05x}")
 
 
@@ -47,5 +47,5 @@ def is_known_core(name: str) -> bool:
 
 
 def speed_rank(name: str) -> int:
-    """An unknown core is taken to be newer, and so faster, than the known ones beside it."""
+    """Ranks a core by its speed. An unknown one is taken to be newer, and so faster."""
     return _SLOWEST_FIRST.index(name) if is_known_core(name) else len(_SLOWEST_FIRST)

@@ -31,12 +31,12 @@ class Probe:
     meters: tuple[Meter, ...] = ()
 
     def expanded(self, word: str) -> str:
-        """A word of a launcher, in which `~/` is the device's home folder."""
+        """Replaces a leading `~/` in a launcher's word with the device's home folder."""
         return posixpath.join(self.home, _from_home(word)) if word.startswith("~/") else word
 
 
 def probe(device: Device, run: Callable[[str], Completed]) -> Probe:
-    """On a device, a relative path starts from the home folder, as `~/` does."""
+    """Runs the probe on a device. A relative path starts from its home folder, as `~/` does."""
     default = str(cache_dir() / "uploads") if device.is_on_controller else _DEFAULT_WORKDIR
     workdir = device.workdir or os.environ.get("ORCH_WORKDIR") or default
     answer = run(shell_script("probe", workdir=_from_home(workdir)))

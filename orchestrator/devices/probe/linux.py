@@ -14,7 +14,7 @@ _SAME_CLUSTER = 0.9
 
 
 def linux_facts(sections: dict[str, str], pinned: int | Cluster | None = None) -> DeviceFacts:
-    """They describe the fast cores, unless the device is pinned to one of another type."""
+    """Describes the fast cores, unless the device is pinned to one of another type."""
     lscpu = _fields(sections.get("lscpu", ""))
     cpuinfo = _fields(sections.get("cpuinfo", ""))
     files = _fields(sections.get("cpu_files", ""))
@@ -70,7 +70,7 @@ def _number(text: str) -> int | None:
 
 
 def _cpu_list(text: str) -> list[int]:
-    """`0-2,5` as numbers."""
+    """Reads a list such as `0-2,5`."""
     spans = re.findall(r"(\d+)(?:-(\d+))?", text)
     return [n for first, last in spans for n in range(int(first), int(last or first) + 1)]
 
@@ -92,7 +92,7 @@ def _name(core: dict[str, str]) -> str:
 
 
 def _clusters(names: dict[int, str], files: dict[str, str]) -> list[tuple[int, ...]]:
-    """Like cores, the fastest first."""
+    """Groups like cores, the fastest first."""
     if not names:
         return []
     fast = _fastest(names, files)
@@ -109,7 +109,7 @@ def _chosen(clusters: list[tuple[int, ...]], pinned: int | Cluster | None) -> tu
 
 
 def _fastest(names: dict[int, str], files: dict[str, str]) -> tuple[int, ...]:
-    """On an RK3588 cpu0 is a little core, so no core is taken on trust."""
+    """Finds the fastest cluster. Its numbers say nothing: an RK3588's cpu0 is a little core."""
 
     def read(number: int, file: str) -> int:
         return _number(files.get(f"cpu{number}/{file}", "")) or 0
@@ -134,7 +134,7 @@ def _fastest(names: dict[int, str], files: dict[str, str]) -> tuple[int, ...]:
 def _apart_first(
     cores: tuple[int, ...], first: int | None, files: dict[str, str]
 ) -> tuple[int, ...]:
-    """From the last down. Hardware threads of one core share its L1, and come after all others."""
+    """Orders cores from the last down, with further hardware threads of a core at the end."""
     taken: Counter[object] = Counter()
     turns = {}
     for number in sorted(cores, key=lambda number: (number != first, -number)):
@@ -150,7 +150,7 @@ def _word_bits(sections: dict[str, str]) -> int:
 
 
 def _libc(sections: dict[str, str]) -> tuple[Libc | None, str | None]:
-    """A glibc counts only if its loader is where executables look for it."""
+    """Returns the libc and its version. glibc counts only with its loader in the usual place."""
     loaders = sections.get("loaders", "")
     glibc = re.fullmatch(r"glibc (\S+)", sections.get("glibc", ""))
     if glibc and "/ld-linux" in loaders:
@@ -166,13 +166,13 @@ def _size_bytes(text: str) -> int:
 
 
 def _if_whole(caches: dict[int, Cache | None]) -> tuple[Cache, ...]:
-    """A level that is left out would get the next one's roof, so then all are left to measuring."""
+    """Returns the caches, or none if a level is missing: that would get the next one's roof."""
     levels = [caches.get(level) for level in range(1, max(caches, default=0) + 1)]
     return tuple(filter(None, levels)) if all(levels) else ()
 
 
 def _sysfs_caches(files: dict[str, str], core_folder: str) -> dict[int, Cache | None]:
-    """By level. None for a cache that is listed without its size."""
+    """Returns the caches by level, with None for one that is listed without its size."""
     keys = [key for key in files if re.fullmatch(rf"{core_folder}/cache/\w+/level", key)]
     caches = {}
     for index in (key.removesuffix("/level") for key in keys):
@@ -188,7 +188,7 @@ def _sysfs_caches(files: dict[str, str], core_folder: str) -> dict[int, Cache | 
 def _lscpu_caches(
     lscpu: dict[str, str], cores: dict[int, dict[str, str]]
 ) -> dict[int, Cache | None]:
-    """lscpu sums over all cores, which says nothing about one core where they differ."""
+    """Returns the caches by level, or none where cores differ: lscpu sums over all cores."""
     if len({_name(core) for core in cores.values()}) > 1:
         return {}
     caches: dict[int, Cache | None] = {}

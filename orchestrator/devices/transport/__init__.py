@@ -9,7 +9,7 @@ from orchestrator.schema.inventory import Device
 
 
 def transport_for(device: Device) -> ShellTransport:
-    """Of an acquired device; not yet connected. `qemu` is this machine, with a launcher."""
+    """Makes an acquired device's transport, not yet connected. `qemu` has the local one."""
     if device.is_on_controller:
         return LocalTransport()
     if device.transport == "adb":

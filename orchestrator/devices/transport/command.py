@@ -36,7 +36,7 @@ _TICK_S = 0.1
 
 class CommandTransport(ShellTransport):
     def __init__(self, command: Sequence[str], advice: str = _ADVICE, name: str = "") -> None:
-        """The last two are for the message if it gives no shell."""
+        """`advice` and `name` go into the message if the command gives no shell."""
         super().__init__()
         self._command, self._advice, self._name = command, advice, name
 
@@ -61,7 +61,7 @@ class CommandTransport(ShellTransport):
         return shell
 
     def _greet(self, shell: Shell, deadline: float) -> bool:
-        """Whether its stderr arrives apart from its stdout."""
+        """Waits for the shell, and returns whether its stderr arrives apart from its stdout."""
         mark, stdout, stderr = f"orch-{secrets.token_hex(8)}-", b"", b""
         ready, terminal, of_stderr = (
             f"{mark}{w}".encode() for w in ("ready", "terminal", "stderr")
@@ -98,5 +98,5 @@ class CommandTransport(ShellTransport):
 
 class _GivenShell(ProcessShell):
     def exit_status(self) -> int:
-        """The status is the command's, such as ssh's 255, and no script's."""
+        """Always raises: the status is the command's, such as ssh's 255, and no script's."""
         raise ConnectionLostError

@@ -25,16 +25,16 @@ class Shell(Protocol):
     """A /bin/sh started with `framing.BOOTSTRAP`. One thread sends while another receives."""
 
     def send(self, data: memoryview) -> int:
-        """Write what fits within a moment, and say how much that was."""
+        """Writes what fits within a moment, and returns how much that was."""
 
     def delivered_bytes(self) -> int:
-        """A count that grows as the other side takes in what was sent."""
+        """Returns a count that grows as the other side takes in what was sent."""
 
     def receive(self, wait_s: float) -> tuple[bytes, bytes] | None:
-        """New stdout and stderr, or None after the last of them."""
+        """Returns new stdout and stderr, or None after the last of them."""
 
     def exit_status(self) -> int:
-        """Once the output has ended. Raises ConnectionLostError if the link ended it."""
+        """Returns it after the last output. Raises ConnectionLostError if the link ended that."""
 
     def close(self) -> None: ...
 
@@ -81,7 +81,10 @@ class Channel:
         self.is_spent = False
 
     def perform(self, request: Request, check: Callable[[float], None]) -> Completed:
-        """`check` is told the current deadline at every turn, and may raise."""
+        """Sends a request and waits for its answer.
+
+        `check` is told the current deadline at every turn, and may raise.
+        """
         self._begin(request)
         out, err, delivered_bytes = self._out, self._err, 0
         deadline = (now := time.monotonic()) + request.limit_s

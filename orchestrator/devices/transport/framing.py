@@ -21,14 +21,14 @@ _SHORTEST_SECRET = 6
 
 
 def shell_script(name: str, **variables: object) -> str:
-    """A file of `SCRIPTS` after its variables, and with no comments: `read` is slow."""
+    """Returns a file of `SCRIPTS` after its variables. `read` is slow, so comments go."""
     lines = map(str.strip, (SCRIPTS / f"{name}.sh").read_text().splitlines())
     assignments = (f"{key}={shlex.quote(str(value))}" for key, value in variables.items())
     return "\n".join([*assignments, *(line for line in lines if not line.startswith("#"))])
 
 
 def one_line(script: str) -> bytes:
-    """What makes `BOOTSTRAP` run a script of any length, and only if all of it arrives."""
+    """Encodes a script so that `BOOTSTRAP` runs it, and only if all of it arrives."""
     quoted = shlex.quote(script).replace("\n", """'"$nl"'""")
     # A newline is the third character of IFS. Asking printf for one would cost a fork.
     return os.fsencode(f"nl=${{IFS#??}}; eval {quoted}\n")
@@ -68,14 +68,17 @@ class Frame:
 
 
 def last_words(output: bytes | bytearray, lines: int = 3) -> str:
-    """The end of a program's output, made fit for one line of a message."""
+    """Returns the end of a program's output, made fit for one line of a message."""
     kept = [line.strip() for line in output[-2000:].decode(errors="replace").splitlines()]
     text = "; ".join([line for line in kept if line][-lines:])
     return "".join(c if c.isprintable() else "?" for c in text)[-400:].rstrip(".")
 
 
 def without_arguments(text: str, command: Sequence[str]) -> str:
-    """A command's arguments may hold a token, and a program that refuses one tends to quote it."""
+    """Hides a command's arguments in a text.
+
+    They may hold a token, and a program that refuses one tends to quote it.
+    """
     parts = {part for word in command[1:] for part in (word, word.partition("=")[2])}
     for part in sorted(parts, key=len, reverse=True):
         if len(part) < _SHORTEST_SECRET:

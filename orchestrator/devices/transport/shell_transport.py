@@ -35,11 +35,11 @@ class ShellTransport(ABC):
     def _start_shell(self, deadline: float) -> Shell: ...
 
     def _link_answers(self) -> bool:
-        """Asked when a deadline has passed, to tell a slow device from a frozen link."""
+        """Tells a slow device from a frozen link, when a deadline has passed."""
         return True
 
     def _link_froze(self) -> bool:
-        """Asked when the link has ended: whether it was given up because it took no more bytes."""
+        """Tells whether a link that has ended was given up because it took no more bytes."""
         return False
 
     def _check(self, deadline: float) -> None:
@@ -50,16 +50,16 @@ class ShellTransport(ABC):
             raise StoppedError("Stopped.") from None
 
     def connect(self, timeout_s: float) -> None:
-        """Open the link, retrying with back-off what may pass, within the deadline."""
+        """Opens the link within the deadline, and retries with back-off what may pass."""
         self._raise_if_closed()
 
     def close(self) -> None:
-        """Drop the link. From another thread, this makes a call under way raise StoppedError."""
+        """Drops the link. From another thread, this makes a call under way raise StoppedError."""
         self._closed.set()
         self._hang_up()
 
     def run(self, script: str, timeout_s: float) -> Completed:
-        """Run a short script with no input. Nothing of it outlives the deadline or the link."""
+        """Runs a short script with no input. Nothing of it outlives the deadline or the link."""
         # The device's own timer is the later one, so that a timeout is reported as a timeout.
         guarded = shell_script("run", script=script, seconds=math.ceil(timeout_s) + 1)
         return self._perform(Request("running a script", guarded, timeout_s))
@@ -67,7 +67,7 @@ class ShellTransport(ABC):
     def upload(
         self, files: Mapping[str, Path], folder: str, timeout_s: float, then: str = ""
     ) -> None:
-        """Put executable files into an absolute folder, made if need be, under plain names.
+        """Puts executable files into an absolute folder, made if need be, under plain names.
 
         A name appears only once its file is whole. The deadline is for making no progress.
         `then` is a script that starts at once, with no round trip. `stream` goes on with it.
@@ -94,7 +94,7 @@ class ShellTransport(ABC):
         silence_s: float,
         data: Sequence[Part] = (),
     ) -> Completed:
-        """Run a long script, handing over each line of its output and keeping none.
+        """Runs a long script, handing over each line of its output and keeping none.
 
         Its input is `data` and then a lifeline: a newline each second, and the end of file when
         the controller leaves. The script must watch that and end itself. It must also print

@@ -45,7 +45,7 @@ Part = bytes | Content
 
 
 def pieces_of(parts: Iterable[Part]) -> Iterator[memoryview]:
-    """Small parts are joined, so that they share packets."""
+    """Yields the bytes to send. Small parts are joined, so that they share packets."""
     piece = bytearray()
     for data in chain.from_iterable([part] if isinstance(part, bytes) else part for part in parts):
         piece += data
@@ -56,7 +56,7 @@ def pieces_of(parts: Iterable[Part]) -> Iterator[memoryview]:
 
 
 def archive_of(files: Mapping[str, Path]) -> list[Part]:
-    """A tar of `files/NAME` for each, then an empty `complete`, as scripts/upload.sh expects."""
+    """Makes the tar that scripts/upload.sh expects: each `files/NAME`, then `complete`."""
     parts: list[Part] = []
     for name, path in files.items():
         if name in ("", ".", "..") or "/" in name or "\0" in name:

@@ -35,7 +35,7 @@ class Settings:
         self.endpoint = f"{self.host} port {self.port}"
 
     def __getitem__(self, keyword: str) -> str:
-        """By its lower-case name. Empty if it is not set, or set to `none`."""
+        """Returns an option by its lower-case name. It is empty if not set, or set to `none`."""
         value = self._options.get(keyword, ["none"])[0]
         return "" if value == "none" else value
 
@@ -74,7 +74,7 @@ class Settings:
         return re.sub("%(.)", lambda match: tokens.get(match[1], match[0]), text)
 
     def command(self, *options: str) -> str:
-        """What the user would type to reach the same account."""
+        """Returns what the user would type to reach the same account."""
         words = ["ssh", *options, *flags_of(self.address)]
         if self.address.known_hosts:
             path = self.address.known_hosts.replace("%", "%%")

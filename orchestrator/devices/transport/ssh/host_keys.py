@@ -55,7 +55,7 @@ class HostKeyPolicy(paramiko.MissingHostKeyPolicy):
         self._revoked = [entry for entry in entries if entry.marker == "@revoked"]
 
     def rank(self, algorithm: str) -> int:
-        """Lowest for the key types that can be checked: a server shows only one of its keys."""
+        """Ranks first the key types that can be checked: a server shows only one of its keys."""
         if "-cert-" in algorithm:
             return 0 if self._authorities else 3
         key_type = "ssh-rsa" if "rsa" in algorithm else algorithm
@@ -127,7 +127,7 @@ class HostKeyPolicy(paramiko.MissingHostKeyPolicy):
 
 
 def _entries(name: str, file: Path) -> Iterator[_Entry]:
-    """`name` is a host, or `[host]:port`. As in OpenSSH, a malformed line is passed over."""
+    """Yields a file's entries for a host or `[host]:port`, and skips malformed lines."""
     try:
         text = file.read_text(errors="replace")
     except (FileNotFoundError, NotADirectoryError):
@@ -157,7 +157,7 @@ def _fits(name: str, pattern: str) -> bool:
 
 
 def _revokes(file: Path, key: bytes) -> bool:
-    """A `RevokedHostKeys` file is a list of keys, or a binary revocation list."""
+    """Looks for a key in a `RevokedHostKeys` file: a list of keys, or a binary one."""
     try:
         content = file.read_bytes()
         if not content.startswith(b"SSHKRL"):

@@ -13,7 +13,7 @@ from orchestrator.system.process import started
 
 @contextmanager
 def keychain_agent(budget: Budget) -> Iterator[str | None]:
-    """The socket of an agent that holds them for one login. None if it could not be had.
+    """Yields the socket of an agent that holds those keys for one login, or None.
 
     The user's own agent will not do: a scheduled job may have none, and it may be forwarded.
     """

@@ -35,7 +35,7 @@ def certificate_in(blob: bytes) -> formats.SSHCertificate | None:
 
 
 def read_public(path: Path) -> bytes:
-    """From a `.pub` file, or an OpenSSH private key, whose public half is never encrypted."""
+    """Reads a `.pub` file, or the public half of an OpenSSH key, which is never encrypted."""
     with suppress(OSError, ValueError, IndexError):
         text = path.read_bytes().strip()
         if not text.startswith(b"-----"):

@@ -48,7 +48,7 @@ class Wire(socket.socket):
             self.shutdown(socket.SHUT_RDWR)
 
     def failure(self) -> DeviceError | None:
-        """Why the link ended before the login, where more is known than that it did."""
+        """Says why the link ended before the login, where more is known than that it did."""
         return None
 
     @contextmanager
