@@ -9,8 +9,8 @@ from markupsafe import Markup
 from orchestrator.page.shell import inline_figure, render_template, save_page
 from orchestrator.schema.base import Params, Value, grouped, params_text
 from orchestrator.tune.journal import Journal
-from orchestrator.tune.models import Lane, Result
-from orchestrator.tune.verdict import known_of, result_of
+from orchestrator.tune.models import Result, TrialResult
+from orchestrator.tune.result import result_of, times_of
 
 _MOST_ROWS, _MOST_VALUES = 10, 16
 
@@ -30,7 +30,7 @@ class Shown(NamedTuple):
     figure: Markup | None
     effects: list[Effect]
     fastest: list[tuple[Params, float]]
-    failures: list[tuple[Params, Lane]]
+    failures: list[tuple[Params, TrialResult]]
 
 
 def write_tuning_page(path: Path, rows: Sequence[Result], journals: Sequence[Journal]) -> None:
@@ -43,7 +43,7 @@ def write_tuning_page(path: Path, rows: Sequence[Result], journals: Sequence[Jou
 
 
 def searches_of(journals: Iterable[Journal]) -> list[Shown]:
-    return [_shown(journal) for journal in journals if journal.standings.trials]
+    return [_shown(journal) for journal in journals if journal.state.trials]
 
 
 def _shown(journal: Journal) -> Shown:
@@ -52,24 +52,24 @@ def _shown(journal: Journal) -> Shown:
     from orchestrator.tune.proposals import importances
     from orchestrator.tune.table import notes_of, title_of
 
-    standings, axes, row = journal.standings, journal.start.axes, result_of(journal)
-    timed = sorted(((v, ns) for v, ns in known_of(standings) if ns), key=lambda each: each[1])
+    state, axes, row = journal.state, journal.start.axes, result_of(journal)
+    timed = sorted(((v, ns) for v, ns in times_of(state) if ns), key=lambda each: each[1])
     shares = importances(timed, axes)
     effects = [
         Effect(name, shares.get(name), _losses(name, axes[name], timed))
         for name in dict.fromkeys([*shares, *axes])
     ]
     failures = [
-        (trial.values, lane)
-        for number, trial in enumerate(standings.trials)
-        if (lane := standings.failure_of(number))
+        (trial.values, failure)
+        for number, trial in enumerate(state.trials)
+        if (failure := state.failure_of(number))
     ]
     return Shown(
         f"{row.device} / {title_of(row)}",
         row,
         [*notes_of(row, None)],
         journal.start.defaults,
-        inline_figure(progress_figure(standings)) if timed else None,
+        inline_figure(progress_figure(state)) if timed else None,
         effects,
         timed[:_MOST_ROWS],
         failures,

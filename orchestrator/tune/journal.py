@@ -13,15 +13,15 @@ from orchestrator.results.store.migrations import migrate_search
 from orchestrator.schema.errors import StoreError, first_problem
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.system.files import SEARCHES, write_atomically
-from orchestrator.tune.models import End, Entry, Heat, Start, Trial
-from orchestrator.tune.standings import Standings
+from orchestrator.tune.models import End, Entry, Start, TimedSeries, Trial
+from orchestrator.tune.state import SearchState
 
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
 
 
 class Journal:
     def __init__(self, path: Path, start: Start) -> None:
-        self.path, self.start, self.standings = path, start, Standings()
+        self.path, self.start, self.state = path, start, SearchState()
 
     @classmethod
     def create(cls, results: Path, start: Start) -> "Journal":
@@ -40,7 +40,7 @@ class Journal:
             journal = cls(path, start)
             for entry in entries:
                 if not isinstance(entry, Start):
-                    journal.standings.add(entry)
+                    journal.state.add(entry)
         except OSError as error:
             raise StoreError(f"{path}: cannot read it ({error.strerror}).") from error
         except (ValueError, LookupError) as error:
@@ -50,11 +50,11 @@ class Journal:
             raise StoreError(f"{path}: damaged ({cause[:200]}).") from None
         return journal
 
-    def add(self, *entries: Trial | Heat | End) -> None:
+    def add(self, *entries: Trial | TimedSeries | End) -> None:
         with storing(self.path), self.path.open("ab") as file:
             file.write(b"".join(map(_line, entries)))
         for entry in entries:
-            self.standings.add(entry)
+            self.state.add(entry)
 
     def drop_torn_line(self) -> None:
         with storing(self.path):
@@ -80,7 +80,7 @@ def finished_journals(results: Path, kernels: set[str]) -> Iterator[Journal]:
                 continue
             case = start.case
             is_wanted = case.kernel in kernels and case.key not in seen
-            if is_wanted and (journal := Journal.read(path)).standings.end:
+            if is_wanted and (journal := Journal.read(path)).state.end:
                 seen.add(case.key)
                 yield journal
 

@@ -1,4 +1,4 @@
-"""What a search stores, a line at a time. Launches are the record; standings are derived."""
+"""What a search stores, a line at a time. Launches are the record; state are derived."""
 
 from typing import Annotated, Literal
 
@@ -39,7 +39,7 @@ class Trial(Model):
     message: str | None = None
 
 
-class Lane(Model):
+class TrialResult(Model):
     trial: NonNegativeInt
     status: Status
     message: str | None = None
@@ -47,15 +47,15 @@ class Lane(Model):
     is_checked: bool = True
 
 
-class Heat(Model):
+class TimedSeries(Model):
     """One series of paired rounds. The others are measured against its first lane."""
 
-    kind: Literal["heat"] = "heat"
+    kind: Literal["series"] = "series"
     at_s: NonNegativeFloat
     stage: Stage
     seconds: NonNegativeFloat
     """That the device spent on it."""
-    lanes: tuple[Lane, ...] = Field(min_length=1)
+    results: tuple[TrialResult, ...] = Field(min_length=1)
 
 
 class End(Model):
@@ -65,7 +65,7 @@ class End(Model):
     is_exhaustive: bool
 
 
-Entry = Annotated[Start | Trial | Heat | End, Field(discriminator="kind")]
+Entry = Annotated[Start | Trial | TimedSeries | End, Field(discriminator="kind")]
 
 
 class Result(Case):

@@ -6,27 +6,25 @@ from matplotlib.ticker import LogLocator
 
 from orchestrator.display import units
 from orchestrator.display.plots.style import ROOF_COLOUR, add_legend, figure_of, label_ticks, looks
-from orchestrator.tune.standings import DEFAULTS, Standings
+from orchestrator.tune.state import DEFAULTS, SearchState
 
 
-def progress_figure(standings: Standings) -> Figure:
+def progress_figure(state: SearchState) -> Figure:
     def draw(axes: Axes) -> None:
         look = looks(["best", "trial"])
-        timed = [
-            (at_s, ns) for at_s, number in standings.screened if (ns := standings.ns_of(number))
-        ]
-        leads = [(at_s, ns) for at_s, number in standings.leads if (ns := standings.ns_of(number))]
-        leads.append((standings.at_s, leads[-1][1]))
+        timed = [(at_s, ns) for at_s, number in state.screened if (ns := state.ns_of(number))]
+        leads = [(at_s, ns) for at_s, number in state.leads if (ns := state.ns_of(number))]
+        leads.append((state.at_s, leads[-1][1]))
         lines = {
             "a trial": axes.plot(*zip(*timed, strict=True), linestyle="", **look["trial"])[0],
             "best so far": axes.step(
                 *zip(*leads, strict=True), where="post", color=look["best"]["color"], linewidth=2
             )[0],
         }
-        if defaults := standings.ns_of(DEFAULTS):
+        if defaults := state.ns_of(DEFAULTS):
             lines["the defaults"] = axes.axhline(defaults, color=ROOF_COLOUR, linestyle=":")
-        if standings.end and standings.end.roof_ns:
-            lines["the roof"] = axes.axhline(standings.end.roof_ns, color=ROOF_COLOUR)
+        if state.end and state.end.roof_ns:
+            lines["the roof"] = axes.axhline(state.end.roof_ns, color=ROOF_COLOUR)
         axes.set(xlabel="seconds of search", ylabel="time of a call", yscale="log", xlim=(0, None))
         low, high = axes.get_ylim()
         if high < 3 * low:

@@ -18,10 +18,10 @@ from orchestrator.schema.events import Listener, Progress
 from orchestrator.system.operation import workers
 from orchestrator.tune.candidates import Task, code_of
 from orchestrator.tune.journal import Journal
-from orchestrator.tune.models import End, Heat, Lane, Stage, Trial
+from orchestrator.tune.models import End, Stage, TimedSeries, Trial, TrialResult
 from orchestrator.tune.proposals import Known, Proposer
-from orchestrator.tune.standings import DEFAULTS
-from orchestrator.tune.verdict import challenger_of, known_of
+from orchestrator.tune.result import challenger_of, times_of
+from orchestrator.tune.state import DEFAULTS
 
 _BATCH = 4
 _FINALISTS = 5
@@ -35,7 +35,7 @@ Batch = list[tuple[Params, Built | Outcome]]
 
 
 @dataclass(frozen=True)
-class Allowance:
+class SearchOptions:
     budget_s: float | None
     trials: int | None
     seed: int
@@ -47,36 +47,36 @@ class Search:
     visit: Visit
     target: Target
     journal: Journal
-    allowance: Allowance
+    options: SearchOptions
     roof_ns: float | None
     builders: Executor
     listen: Listener
 
     def __post_init__(self) -> None:
-        self._standings = self.journal.standings
-        self._origin = time.monotonic() - self._standings.at_s
+        self._state = self.journal.state
+        self._origin = time.monotonic() - self._state.at_s
         self._proposer = Proposer(
-            self.task.axes, self.task.admits, self.allowance.seed, self.allowance.trials
+            self.task.axes, self.task.admits, self.options.seed, self.options.trials
         )
-        self._asked = len(self._standings.trials)
+        self._asked = len(self._state.trials)
         self._builds: dict[object, Built] = {}
 
     def run(self, hints: Iterable[Params]) -> None:
         """`hints` are tried first, if the space has them."""
-        standings = self._standings
-        for values in (self.task.defaults, *(trial.values for trial in standings.trials)):
+        state = self._state
+        for values in (self.task.defaults, *(trial.values for trial in state.trials)):
             self._proposer.take(values)
-        if not standings.trials:
+        if not state.trials:
             self._asked = 1
             self._record([(self.task.defaults, self._attempt(self.task.defaults))])
         self._step()
-        if not standings.last("final"):
+        if not state.last("final"):
             self._explore(list(hints))
             self._finish_waiting()
             self._final()
-        if not standings.last("fresh"):
+        if not state.last("fresh"):
             self._fresh()
-        is_exhaustive = self._proposer.is_exhausted and self._asked == len(standings.trials)
+        is_exhaustive = self._proposer.is_exhausted and self._asked == len(state.trials)
         self.journal.add(End(at_s=self._now(), roof_ns=self.roof_ns, is_exhaustive=is_exhaustive))
 
     def _explore(self, hints: list[Params]) -> None:
@@ -85,7 +85,7 @@ class Search:
         with workers(1) as ahead:
 
             def prepare() -> Future[Batch]:
-                return ahead.submit(self._prepare, hints, known_of(self._standings))
+                return ahead.submit(self._prepare, hints, times_of(self._state))
 
             coming = prepare() if self._has_time() else None
             while coming and (batch := coming.result()):
@@ -96,7 +96,7 @@ class Search:
                     coming = prepare()
 
     def _prepare(self, hints: list[Params], known: Known) -> Batch:
-        room = min(_BATCH, (self.allowance.trials or self._asked + _BATCH) - self._asked)
+        room = min(_BATCH, (self.options.trials or self._asked + _BATCH) - self._asked)
         points: list[Params] = []
         while hints and len(points) < room:
             if self._proposer.offers(hint := hints.pop(0)):
@@ -133,34 +133,34 @@ class Search:
 
     def _step(self) -> None:
         """The last batch's best are raced and the new one is screened, in one round trip."""
-        standings = self._standings
-        leader = [] if standings.leader is None else [standings.leader]
+        state = self._state
+        leader = [] if state.leader is None else [state.leader]
         heats: dict[Stage, list[int]] = {
-            "race": standings.promising[: 2 * _BATCH],
-            "screen": standings.waiting,
+            "race": state.promising[: 2 * _BATCH],
+            "screen": state.waiting,
         }
         self._conduct([(s, [*leader, *own], _ROUNDS[s]) for s, own in heats.items() if own])
 
     def _finish_waiting(self) -> None:
-        if self._standings.promising or self._standings.waiting:
+        if self._state.promising or self._state.waiting:
             self._step()
 
     def _final(self) -> None:
-        finalists = self._standings.ranking[:_FINALISTS]
+        finalists = self._state.ranking[:_FINALISTS]
         if len(finalists) > 1:
             self._conduct([("final", finalists, self._last_rounds("final"))])
 
     def _fresh(self) -> None:
         """The search chose its winner for being lucky too, so its times cannot be reported."""
-        while (winner := challenger_of(self._standings)) is not None:
-            rivals = [] if DEFAULTS in self._standings.failures else [DEFAULTS]
+        while (winner := challenger_of(self._state)) is not None:
+            rivals = [] if DEFAULTS in self._state.failures else [DEFAULTS]
             lanes = list(dict.fromkeys([*rivals, winner]))
             self._conduct([("fresh", lanes, self._last_rounds("fresh"))])
-            if winner not in self._standings.failures:
+            if winner not in self._state.failures:
                 return
 
     def _conduct(self, heats: Sequence[tuple[Stage, list[int], int]]) -> None:
-        trials, jobs = self._standings.trials, []
+        trials, jobs = self._state.trials, []
         for stage, numbers, rounds in heats:
             builds = [self._built(trials[number].values) for number in numbers]
             contenders = (
@@ -174,7 +174,9 @@ class Search:
 
     def _deliver(self, stage: Stage, numbers: list[int], result: SeriesResult) -> None:
         lanes = tuple(map(_lane, numbers, result.outcomes))
-        self.journal.add(Heat(at_s=self._now(), stage=stage, seconds=result.seconds, lanes=lanes))
+        self.journal.add(
+            TimedSeries(at_s=self._now(), stage=stage, seconds=result.seconds, results=lanes)
+        )
 
     def _now(self) -> float:
         return time.monotonic() - self._origin
@@ -182,49 +184,49 @@ class Search:
     def _launch_s(self) -> float:
         """What a launch of the leader costs the device, at most."""
         costs = (
-            heat.seconds / sum(1 + len(lane.launches) for lane in heat.lanes)
-            for heat in self._standings.heats
+            heat.seconds / sum(1 + len(lane.launches) for lane in heat.results)
+            for heat in self._state.series
         )
         return min(costs, default=0.0) or 1e-3
 
     def _last_rounds(self, stage: Stage) -> int:
-        budget_s = self.allowance.budget_s
+        budget_s = self.options.budget_s
         full_s = self._launch_s() * (_FINALISTS * _ROUNDS["final"] + 2 * _ROUNDS["fresh"])
         share = min(1.0, _LAST_HEATS_SHARE * budget_s / full_s) if budget_s else 1.0
         return max(MIN_ROUNDS + 2 * (stage == "fresh"), round(share * _ROUNDS[stage]))
 
     def _has_time(self) -> bool:
         launches = _FINALISTS * self._last_rounds("final") + 2 * self._last_rounds("fresh")
-        batch_s = self._now() * _BATCH / max(len(self._standings.trials), _BATCH)
+        batch_s = self._now() * _BATCH / max(len(self._state.trials), _BATCH)
         needed_s = self._now() + 1.3 * launches * self._launch_s() + batch_s
-        is_first = len(self._standings.trials) == 1
-        return is_first or not self.allowance.budget_s or needed_s < self.allowance.budget_s
+        is_first = len(self._state.trials) == 1
+        return is_first or not self.options.budget_s or needed_s < self.options.budget_s
 
     def _timeout_s(self) -> float | None:
-        first = next(iter(self._standings.heats), None)
-        is_sound = first and all(lane.status == "ok" for lane in first.lanes)
+        first = next(iter(self._state.series), None)
+        is_sound = first and all(lane.status == "ok" for lane in first.results)
         return max(_LEAST_TIMEOUT_S, _PATIENCE * first.seconds) if first and is_sound else None
 
     def _tell(self) -> None:
-        standings, budget_s = self._standings, self.allowance.budget_s
+        state, budget_s = self._state, self.options.budget_s
         stage = f"tuning {self.task.label}"
-        if standings.leader is not None and (ns := standings.ns_of(standings.leader)):
+        if state.leader is not None and (ns := state.ns_of(state.leader)):
             roof = f", {units.percent(self.roof_ns / ns)} of roof" if self.roof_ns else ""
-            values = params_text(standings.trials[standings.leader].values)
+            values = params_text(state.trials[state.leader].values)
             stage = f"best so far {units.duration(ns)}{roof}: {values}"
-        done, total = len(standings.trials), self.allowance.trials or self._proposer.size
+        done, total = len(state.trials), self.options.trials or self._proposer.size
         if budget_s and not (total and done / total > self._now() / budget_s):
             done, total = round(min(self._now(), budget_s)), round(budget_s)
         self.listen(Progress(self.visit.device.label, stage, min(done, total or done), total))
 
 
-def _lane(number: int, outcome: Outcome) -> Lane:
+def _lane(number: int, outcome: Outcome) -> TrialResult:
     if len(parts := dict.fromkeys(launch.part for launch in outcome.launches)) > 1:
         raise InputError(
             f"It reports several benchmarks: {units.listed([*map(str, parts)])}. "
             "Tune one of them, with -k FOLDER/NAME."
         )
-    return Lane(
+    return TrialResult(
         trial=number,
         status=outcome.status,
         message=outcome.message,

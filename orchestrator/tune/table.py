@@ -13,9 +13,9 @@ from orchestrator.display.tables import (
 )
 from orchestrator.schema.base import grouped, params_text, with_params
 from orchestrator.tune.journal import Journal
-from orchestrator.tune.lab import Tuned
 from orchestrator.tune.models import Result
-from orchestrator.tune.verdict import failures_of
+from orchestrator.tune.result import failures_of
+from orchestrator.tune.run import Tuned
 
 _HEADERS = ("device", "best", "time", "speed-up", "of roof", "trials")
 _COLUMNS = [*(name for name in Result.model_fields if name not in ("kind", "tunables")), "kind"]
@@ -54,7 +54,7 @@ def notes_of(row: Result, journal: Journal | None) -> Iterator[str]:
         yield row.message
     if row.checked is False:
         yield "Not checked: a wrong answer could have won. `orch run` says why, and what to add."
-    for count, values, lane in failures_of(journal.standings) if journal else ():
+    for count, values, lane in failures_of(journal.state) if journal else ():
         gist = (lane.message or "").partition("\n")[0]
         trials = units.counted(count, "trial")
         yield f"{lane.status}: {trials}, such as {params_text(values)}: {gist}"

@@ -13,11 +13,11 @@ from orchestrator.schema.events import ignore
 from orchestrator.schema.request import Request
 from orchestrator.schema.results import Launch
 from orchestrator.tune.journal import Journal
-from orchestrator.tune.lab import tune
-from orchestrator.tune.models import End, Heat, Lane, Start, Trial
+from orchestrator.tune.models import End, Start, TimedSeries, Trial, TrialResult
 from orchestrator.tune.proposals import Proposer, importances
-from orchestrator.tune.search import Allowance
-from orchestrator.tune.verdict import result_of
+from orchestrator.tune.result import result_of
+from orchestrator.tune.run import tune
+from orchestrator.tune.search import SearchOptions
 from orchestrator.workspace.winners import Winner, read_winners, save_winner
 from tests.support import synthetic
 from tests.support.kernels import write_kernel
@@ -49,13 +49,13 @@ def searched(tmp_path, *heats):
     journal.add(*(Trial(at_s=0, values={"A": at}, code=f"code {at}") for at in (0, 1)))
     for stage, times, spread in heats:
         lanes = (
-            Lane(trial=at, status="ok", launches=tuple(
+            TrialResult(trial=at, status="ok", launches=tuple(
                 Launch(round=n, calls=1, batch_ns=(round(ns * noise.uniform(1, 1 + spread)),))
                 for n in range(20)
             ))
             for at, ns in enumerate(times)
         )  # fmt: skip
-        journal.add(Heat(at_s=1, stage=stage, seconds=1, lanes=tuple(lanes)))
+        journal.add(TimedSeries(at_s=1, stage=stage, seconds=1, results=tuple(lanes)))
     journal.add(End(at_s=2, roof_ns=None, is_exhaustive=True))
     return result_of(Journal.read(journal.path))
 
@@ -124,7 +124,7 @@ def test_a_space_that_cannot_be_searched_is_refused_at_once(tmp_path, keys, word
     usual = {"params": {"N": 1000, "TILE": 4, "ORDER": "nm"}, "space": {"TILE": [2, 4]}}
     request = Request(kernels=(str(write_kernel(tmp_path, "k", **usual | keys)),), results=tmp_path)
     with pytest.raises(InputError, match=rf"kernel.yaml:\d+: .*{words}"):
-        tune(request, Allowance(None, 1, 0), tmp_path / "tuned.yaml", False, ignore)
+        tune(request, SearchOptions(None, 1, 0), tmp_path / "tuned.yaml", False, ignore)
 
 
 def test_winners_come_back_as_they_were_saved(tmp_path):

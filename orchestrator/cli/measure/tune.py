@@ -52,8 +52,8 @@ def tune(
     format: options.FormatOption = "table",
 ) -> None:
     """Find the fastest values of a kernel's params on each device, and save them for --tuned."""
-    from orchestrator.tune.lab import tune as search
-    from orchestrator.tune.search import Allowance
+    from orchestrator.tune.run import tune as search
+    from orchestrator.tune.search import SearchOptions
     from orchestrator.tune.table import render_tuned
 
     chosen = (hosts, devices, kernels, variants, params, dtypes, llvms, threads)
@@ -61,7 +61,7 @@ def tune(
     winners = tuned_file or Path(TUNED_FILE)
     options.check_files(html=html)
     with watching() as listen:
-        tuned = search(request, Allowance(budget, trials, seed), winners, afresh, listen)
+        tuned = search(request, SearchOptions(budget, trials, seed), winners, afresh, listen)
     show(render_tuned(tuned, format))
     if any(row.best is not None for row in tuned.rows):
         say(f"Saved in {winners}. To build with them, give run, nightly or build --tuned.")

@@ -38,8 +38,7 @@ def migrate_search(lines: list[Json]) -> None:
     if lines[0].get("format_version") == 2:
         migrate("Start", lines[0])
         for line in lines[1:]:
-            for lane in line.get("lanes", ()):
-                _launches_to_3(lane.get("launches", ()))
+            _search_line_to_3(line)
 
 
 def _unchanged(document: Json) -> None:
@@ -114,6 +113,14 @@ def _night_to_3(night: Json) -> None:
 
 def _search_to_3(start: Json) -> None:
     _case_to_3(start["case"])
+
+
+def _search_line_to_3(line: Json) -> None:
+    """A series was called a heat, and its results were lanes."""
+    if line.get("kind") == "heat":
+        line["kind"], line["results"] = "series", line.pop("lanes", [])
+        for result in line["results"]:
+            _launches_to_3(result.get("launches", ()))
 
 
 _STEPS: dict[tuple[str, int], Callable[[Json], None]] = {

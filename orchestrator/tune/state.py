@@ -3,7 +3,7 @@
 from bisect import insort
 
 from orchestrator.results.statistics import paired_ratio, time_of
-from orchestrator.tune.models import End, Heat, Lane, Trial
+from orchestrator.tune.models import End, TimedSeries, Trial, TrialResult
 
 DEFAULTS = 0
 """Their trial's number."""
@@ -11,7 +11,7 @@ CLEAR_LOSS = 1.15
 """A candidate that is this much slower than the leader in its first rounds gets no more."""
 
 
-class Standings:
+class SearchState:
     """A device's speed drifts during a search, so the launches' own times cannot be compared.
 
     A trial's cost is its paired ratio to the leader, times the leader's cost. Its estimated time is
@@ -20,10 +20,10 @@ class Standings:
 
     def __init__(self) -> None:
         self.trials: list[Trial] = []
-        self.heats: list[Heat] = []
+        self.series: list[TimedSeries] = []
         self.end: End | None = None
         self.at_s = 0.0
-        self.failures: dict[int, Lane] = {}
+        self.failures: dict[int, TrialResult] = {}
         self.leader: int | None = None
         self.leads: list[tuple[float, int]] = []
         """When the lead changed, and to which trial."""
@@ -34,11 +34,11 @@ class Standings:
         self._raced: set[int] = set()
         self._first_with: dict[str, int] = {}
 
-    def add(self, entry: Trial | Heat | End) -> None:
+    def add(self, entry: Trial | TimedSeries | End) -> None:
         self.at_s = entry.at_s
         if isinstance(entry, End):
             self.end = entry
-        elif isinstance(entry, Heat):
+        elif isinstance(entry, TimedSeries):
             self._add_heat(entry)
         else:
             number = len(self.trials)
@@ -46,7 +46,7 @@ class Standings:
             if entry.code:
                 self._first_with.setdefault(entry.code, number)
             else:
-                self.failures[number] = Lane(
+                self.failures[number] = TrialResult(
                     trial=number, status=entry.status, message=entry.message
                 )
 
@@ -58,7 +58,7 @@ class Standings:
         cost = self._costs.get(self.original(number))
         return cost and cost * self._scales_ns[(len(self._scales_ns) - 1) // 2]
 
-    def failure_of(self, number: int) -> Lane | None:
+    def failure_of(self, number: int) -> TrialResult | None:
         return self.failures.get(self.original(number))
 
     @property
@@ -80,18 +80,18 @@ class Standings:
         limit = CLEAR_LOSS * self._costs[self.leader]
         return [n for n in self.ranking if n not in self._raced and self._costs[n] < limit]
 
-    def last(self, stage: str) -> Heat | None:
-        return next((heat for heat in reversed(self.heats) if heat.stage == stage), None)
+    def last(self, stage: str) -> TimedSeries | None:
+        return next((heat for heat in reversed(self.series) if heat.stage == stage), None)
 
-    def _add_heat(self, heat: Heat) -> None:
-        self.heats.append(heat)
-        for lane in heat.lanes:
+    def _add_heat(self, heat: TimedSeries) -> None:
+        self.series.append(heat)
+        for lane in heat.results:
             if lane.trial >= len(self.trials):
                 raise LookupError(lane.trial)
             if lane.status != "ok":
                 self.failures[lane.trial] = lane
                 self._costs.pop(lane.trial, None)
-        good = [lane for lane in heat.lanes if lane.trial not in self.failures and lane.launches]
+        good = [lane for lane in heat.results if lane.trial not in self.failures and lane.launches]
         if good and heat.stage in ("screen", "race"):
             self._rate(good, heat)
         if self._costs:
@@ -102,7 +102,7 @@ class Standings:
                 self.leads.append((heat.at_s, leader))
         self.leader = leader if self._costs else None
 
-    def _rate(self, lanes: list[Lane], heat: Heat) -> None:
+    def _rate(self, lanes: list[TrialResult], heat: TimedSeries) -> None:
         anchor, *others = lanes
         self.screened += [
             (heat.at_s, each.trial) for each in lanes if each.trial not in self._costs
@@ -123,5 +123,5 @@ class Standings:
                 self._costs[lane.trial] = cost * _least(lane) / _least(anchor)
 
 
-def _least(lane: Lane) -> float:
+def _least(lane: TrialResult) -> float:
     return min(launch.call_ns for launch in lane.launches)

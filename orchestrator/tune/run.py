@@ -30,8 +30,8 @@ from orchestrator.tune.candidates import Task, tasks_of
 from orchestrator.tune.journal import Journal, last_journal
 from orchestrator.tune.models import Result, Start
 from orchestrator.tune.proposals import Proposer
-from orchestrator.tune.search import Allowance, Search
-from orchestrator.tune.verdict import result_of
+from orchestrator.tune.result import result_of
+from orchestrator.tune.search import Search, SearchOptions
 from orchestrator.workspace.inventory.load import inventory_of
 from orchestrator.workspace.winners import Winner, known_winners, save_winner
 
@@ -52,9 +52,9 @@ class Tuned(NamedTuple):
 
 @operation()
 def tune(
-    request: Request, allowance: Allowance, winners: Path, afresh: bool, listen: Listener
+    request: Request, options: SearchOptions, winners: Path, afresh: bool, listen: Listener
 ) -> Tuned:
-    """The allowance's budget is for each device, and its trials are for each search."""
+    """The options's budget is for each device, and its trials are for each search."""
     inventory = inventory_of(request)
     check_output_path(winners, str(winners), "the winners", "tuned.yaml")
     known_winners(winners)
@@ -68,15 +68,15 @@ def tune(
         listen(Notice(f"{name}: skipped: {reason}"))
     if not inventory.devices:
         raise InputError(f"{inventory.path}: every chosen device was skipped. Configure one.")
-    if not (allowance.budget_s or allowance.trials):
-        allowance = replace(allowance, budget_s=DEFAULT_BUDGET_S)
+    if not (options.budget_s or options.trials):
+        options = replace(options, budget_s=DEFAULT_BUDGET_S)
     real = [each for each in inventory.devices if each.transport != "qemu"]
     failures, interrupted = (
         {each.name: _EMULATED for each in inventory.devices if each not in real},
         False,
     )
     with workers() as builders:
-        lab = _Lab(tasks, request.results, allowance, winners, afresh, builders, listen)
+        lab = _Lab(tasks, request.results, options, winners, afresh, builders, listen)
         try:
             limits = Limits.from_timeout(request.timeout_s)
             visit_all(real, lab.attend, lab.search_id, limits, lab.hear, failures.__setitem__)
@@ -93,7 +93,7 @@ def tune(
 class _Lab:
     tasks: Sequence[Task]
     results: Path
-    allowance: Allowance
+    options: SearchOptions
     winners: Path
     afresh: bool
     builders: Executor
@@ -120,12 +120,12 @@ class _Lab:
         self._open_journals(record, tasks)
         self.searching.add(record.label)
         for at, task in enumerate(tasks):
-            if not self.journals[name, task].standings.end:
+            if not self.journals[name, task].state.end:
                 try:
                     self._search(visit, record, task, tasks[:at], len(tasks) - at)
                 except (BuildError, InputError) as error:
                     self.refusals[name, task] = outcome_of_error(error)
-                    if not (journal := self.journals.pop((name, task))).standings.heats:
+                    if not (journal := self.journals.pop((name, task))).state.series:
                         journal.path.unlink()
 
     def row(self, device: str, task: Task, failure: Outcome | None) -> Result:
@@ -143,15 +143,13 @@ class _Lab:
     def _search(
         self, visit: Visit, record: DeviceRecord, task: Task, earlier: Sequence[Task], left: int
     ) -> None:
-        journal, allowance = self.journals[record.name, task], self.allowance
-        if allowance.budget_s:
+        journal, options = self.journals[record.name, task], self.options
+        if options.budget_s:
             others = filter(None, (self.journals.get((record.name, each)) for each in earlier))
-            unspent_s = allowance.budget_s - sum(each.standings.at_s for each in others)
-            allowance = replace(allowance, budget_s=max(unspent_s / left, 1e-3))
+            unspent_s = options.budget_s - sum(each.state.at_s for each in others)
+            options = replace(options, budget_s=max(unspent_s / left, 1e-3))
         target, roof_ns = settle_cpu(record.target, [task.llvm]), _roof_ns(record, task)
-        search = Search(
-            task, visit, target, journal, allowance, roof_ns, self.builders, self.listen
-        )
+        search = Search(task, visit, target, journal, options, roof_ns, self.builders, self.listen)
         search.run(self._hints(record.name, task))
         if (row := result_of(journal)).best is not None:
             winner = Winner(
@@ -186,13 +184,11 @@ class _Lab:
             task: None if self.afresh else last_journal(self.results, start.identity, self.listen)
             for task, start in starts.items()
         }
-        unfinished = {
-            each.start.search_id for each in last.values() if each and not each.standings.end
-        }
+        unfinished = {each.start.search_id for each in last.values() if each and not each.state.end}
         for task, journal in last.items():
             if journal and journal.start.search_id in unfinished:
                 journal.drop_torn_line()
-                if trials := len(journal.standings.trials):
+                if trials := len(journal.state.trials):
                     done = counted(trials, "trial")
                     self.listen(Notice(f"{record.name}: resuming {task.label} after {done}."))
             else:
