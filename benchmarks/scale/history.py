@@ -20,7 +20,7 @@ from tests.support import synthetic
 MOST_RATIO = 12
 MOST_MEGABYTES = 500
 _VARIANTS = ("opt0_llc0", "opt0_llc3", "opt3_llc0", "opt3_llc3", "opt3_novec")
-_DRAWS = 12
+_DEVICES, _KERNELS, _DRAWS = sized((2, 5, 12), tiny=(1, 1, 2))
 
 
 def main(runs: int, rounds: int) -> bool:
@@ -47,8 +47,8 @@ def _store_runs(results: Path, runs: int, rounds: int) -> list[Path]:
     """Each night draws every case from a few made beforehand. Every fifth case has one step."""
     cases = [
         {"device": f"board{device}", "kernel": f"kernel{kernel}", "variant": variant}
-        for device in range(2)
-        for kernel in range(5)
+        for device in range(_DEVICES)
+        for kernel in range(_KERNELS)
         for variant in _VARIANTS
     ]
     draw = random.Random(0)
