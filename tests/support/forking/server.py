@@ -6,6 +6,7 @@ A request is two descriptors, for stdout and stderr, and a line of JSON. The ans
 the command's process id, and later one with its exit status. The server ends with its own input.
 """
 
+import atexit
 import gc
 import importlib
 import json
@@ -98,7 +99,29 @@ def _redirected(stream, descriptor):
     return os.fdopen(number, stream.mode, buffering, stream.encoding, stream.errors, closefd=False)
 
 
+def _run_command(statuses):
+    try:
+        runpy.run_module("orchestrator", run_name="__main__", alter_sys=True)
+    except SystemExit as stop:
+        statuses.append(stop.code)
+        raise
+
+
+def _skip_teardown(statuses):
+    """Exits at once, since freeing all the modules would take longer than most commands do.
+
+    It runs after Python has waited for the threads and called every other exit handler. An
+    ending that is out of the ordinary is left to Python.
+    """
+    if statuses and isinstance(statuses[0], int):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(statuses[0])
+
+
 if __name__ == "__main__":
+    exit_statuses = []
+    atexit.register(_skip_teardown, exit_statuses)
     with socket.socket(fileno=int(sys.argv[1])) as listener, _serve(listener) as client:
         _become_command(client)
-    runpy.run_module("orchestrator", run_name="__main__", alter_sys=True)
+    _run_command(exit_statuses)
