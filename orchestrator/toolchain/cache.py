@@ -262,7 +262,8 @@ def _make_without_races(scratch: Path, make: Make) -> dict[str, str | None] | No
             return None
         read = {str(path): _state(str(path)) for path in paths}
         # A rename or a removal shows only in a folder's stamp.
-        folders = {folder for path in paths for folder in path.parents}
+        parents = {path.parent for path in paths}
+        folders = parents.union(*(parent.parents for parent in parents))
         stamps = _stamps(paths)
         if stamps == before or not _changed_since(began_ns, [*stamps, *_stamps(folders)]):
             return read

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from orchestrator.system.process import run_tool
@@ -140,11 +141,18 @@ def _names_of(header: str, searched: Sequence[str]) -> Iterator[tuple[int, str]]
 
 def _outside(folder: Path, paths: Iterable[Path]) -> Iterator[Path]:
     """Yields the paths outside the step's folder. Its own files are in its key already."""
-    return (path for path in paths if path.is_absolute() and folder not in path.parents)
+    inside = f"{folder}/"
+    return (path for path in paths if path.is_absolute() and not str(path).startswith(inside))
 
 
 def _code_in(path: Path) -> str:
-    return _COMMENT.sub(lambda found: found[1] or " ", _text_of(path).replace("\\\n", ""))
+    return _without_comments(_text_of(path))
+
+
+@lru_cache(maxsize=256)
+def _without_comments(text: str) -> str:
+    """Most steps of a run read the same headers, so the answers are kept."""
+    return _COMMENT.sub(lambda found: found[1] or " ", text.replace("\\\n", ""))
 
 
 def _text_of(path: Path, encoding: str = "utf-8") -> str:
