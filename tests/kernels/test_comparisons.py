@@ -20,7 +20,8 @@ def _stored(folder):
 
 
 def test_a_sweep_of_tile_sizes_builds_different_code_and_names_the_fastest(orch, tmp_path):
-    done = orch("run", "-k", "matmul_tiled", "--param=TILE_N=4,24,64", *BRIEFLY, "--format=json")
+    sizes = ("--param=M=4", "--param=K=4", "--param=TILE_N=4,24,64")
+    done = orch("run", "-k", "matmul_tiled", *sizes, *BRIEFLY, "--format=json")
     times = {row["params"]["TILE_N"]: row["median_ns"] for row in done.rows}
     fastest = min(times, key=times.get)
     (best,) = done.json["best"]
