@@ -142,5 +142,10 @@ def test_more_devices_than_open_files_are_all_visited(user):
     assert len(user.good()) == 120
 
 
-def test_every_command(user):
+def test_every_command_in_a_fresh_interpreter(user):
+    """Most tests fork a command with every module loaded, which would hide a cycle of imports."""
+    user.wants_fresh_interpreters = True
     assert user.try_every_command("pi")["member"] == "a"
+    build = ("build", "-k", "steady", "--variant=opt3_llc3")
+    for words in (["history"], ["accept"], ["prune"], ["schedule", "cron"], ["init"], build):
+        user.orch(*words, hosts=False)

@@ -42,7 +42,7 @@ def test_a_second_build_compiles_nothing_until_the_source_changes(orch, tmp_path
     source = write_kernel(tmp_path, "cached") / "kernel.c"
     arguments = ("build", "-k", "cached", "--variant", "opt3_llc3")
     assert "Nothing to compile" not in orch(*arguments).stderr
-    assert "Nothing to compile" in orch(*arguments).stderr
+    assert "Nothing to compile" in orch(*arguments, fresh=True).stderr
     source.write_text(source.read_text().replace("2 * a[i]", "a[i] + a[i]"))
     assert "Nothing to compile" not in orch(*arguments).stderr
 

@@ -27,6 +27,7 @@ class User(ExitStack):
     def __init__(self, folder, environment=None):
         super().__init__()
         self.folder, self.environment = folder, environment or {}
+        self.wants_fresh_interpreters = False
         write_kernel(folder, "steady")
         write_kernel(folder, "moody", text=MOODY)
 
@@ -35,7 +36,8 @@ class User(ExitStack):
 
     def orch(self, *words, status=0, hosts=True):
         words = (*words, *(["--hosts=lab.yaml"] if hosts else []))
-        return run_orch(*words, cwd=self.folder, env=self.environment, status=status)
+        fresh = self.wants_fresh_interpreters
+        return run_orch(*words, cwd=self.folder, env=self.environment, status=status, fresh=fresh)
 
     def json(self, *words, **options):
         return self.orch(*words, "--format=json", **options)
