@@ -4,6 +4,8 @@
 PYTHON ?= $(shell for p in python3.14 python3.13 python3.12 python3.11 python3; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
+# With it, each of the tests' many Python processes would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test thorough model-test lab-test board board-test demo bench bench-check lint
 
@@ -26,7 +28,7 @@ model-test: .venv/has-test ## Run ONNX models, by layer and whole under each eng
 lab-test: .venv/has-test ## Take the commands through Slurm, labgrid, adb and pools. It needs root.
 	$(BIN)/python -m tests.support.prefetch
 	$(BIN)/python -m tests.support.labs.android
-	tests/support/labs/isolated.sh $(BIN)/python -m pytest -n 2 --dist loadfile tests/labs $(ARGS)
+	tests/support/labs/isolated.sh $(BIN)/python -m pytest -n 4 --dist loadfile tests/labs $(ARGS)
 
 board: .venv/has-run ## Boot an arm64 Linux under qemu, and write build/board/lab.yaml for it.
 	$(BIN)/python -m tests.support.booted build/board

@@ -26,8 +26,10 @@ def pytest_configure(config):
         stack.enter_context(fork_server())
 
 
-def pytest_collection_finish():
-    gc.freeze()
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a deadline or a slow link, so one worker a core would leave some idle."""
+    return (yield) + 2
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,6 +8,7 @@ from orchestrator.devices.targets import target_for_profile
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import OrchError
 from orchestrator.schema.events import Notice, Progress
+from orchestrator.system.operation import workers
 from orchestrator.toolchain.llvm import open_llvms
 from tests.support.emulator import why_no_qemu
 from tests.support.ssh.sshd import openssh
@@ -19,18 +20,26 @@ CROSS_TARGETS = (
 )
 
 
+def download(listen):
+    open_llvms(["17.0.6", "21"], listen)
+    openssh(listen)
+    if cause := why_no_qemu(listen):
+        listen(Notice(f"The tests that need qemu will skip: {cause}"))
+
+
+def build_c_libraries(listen):
+    """zig builds a target's C library when it first links for it."""
+    own = target_for_profile(None)[0]
+    static = [own.model_copy(update={"libc": "musl"})] if own.os == "linux" else []
+    for target in (own, *static, *CROSS_TARGETS):
+        listen(Progress("zig", f"linking for {target.arch} {target.libc or target.os}"))
+        build_conductor(target)
+
+
 def main():
-    with watching() as listen:
-        open_llvms(["17.0.6", "21"], listen)
-        openssh(listen)
-        if cause := why_no_qemu(listen):
-            listen(Notice(f"The tests that need qemu will skip: {cause}"))
-        # zig builds a target's C library when it first links for it.
-        own = target_for_profile(None)[0]
-        static = [own.model_copy(update={"libc": "musl"})] if own.os == "linux" else []
-        for target in (own, *static, *CROSS_TARGETS):
-            listen(Progress("zig", f"linking for {target.arch} {target.libc or target.os}"))
-            build_conductor(target)
+    with watching() as listen, workers(2) as pool:
+        for job in [pool.submit(download, listen), pool.submit(build_c_libraries, listen)]:
+            job.result()
 
 
 if __name__ == "__main__":
