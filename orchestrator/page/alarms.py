@@ -17,7 +17,7 @@ FIRST_SCREEN = 4
 
 _GRAVEST_FIRST: tuple[Category, ...] = get_args(Category)
 _DOUBTS = ("undecided", "slower")
-_HEADLINE_WORDS: dict[Category, tuple[str, str]] = {
+HEADLINE_WORDS: dict[Category, tuple[str, str]] = {
     "device down": ("device down", "devices down"),
     "regression": ("regression", "regressions"),
     "changed answer": ("changed answer", "changed answers"),
@@ -28,6 +28,7 @@ _HEADLINE_WORDS: dict[Category, tuple[str, str]] = {
     "undecided": ("undecided", "undecided"),
     "slower": ("case slower", "cases slower"),
 }
+"""What the headline calls one of each category, and several."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def headline_of(alarms: Sequence[Alarm]) -> list[Count]:
             number = len({alarm.device for alarm in own})
         else:
             number = sum(len(alarm.findings) + len(alarm.boards) for alarm in own)
-        singular, plural = _HEADLINE_WORDS[category]
+        singular, plural = HEADLINE_WORDS[category]
         text = f"{number:,} {singular if number == 1 else plural}"
         counts.append(Count(text, tone_of(category), category_address(category)))
     return counts

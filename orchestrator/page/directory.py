@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from orchestrator.page.alarms import HEADLINE_WORDS
 from orchestrator.page.findings import Finding
 from orchestrator.schema.case import Case
 
@@ -47,5 +48,6 @@ class Directory:
     def _words(self, case: Case) -> list[str]:
         words = [self.label(case), self.outcomes.get(case.key, "")]
         if finding := self.finding(case):
-            words += [finding.label, finding.category]
+            _, plural = HEADLINE_WORDS[finding.category]
+            words += [finding.label, finding.category, plural, finding.quantity, finding.figure]
         return list(dict.fromkeys(filter(None, words)))

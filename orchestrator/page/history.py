@@ -20,6 +20,8 @@ _MOST_COLUMNS = 120
 _MOST_DOTS = 45
 _LEAST_RANGE = 1.10
 """The height spans at least this factor, so that a steady case looks flat."""
+_FOOT = 93
+"""Where a failed run is drawn, below every value."""
 _LABEL_WIDTH = 36
 """The room that a date takes above a phone's chart, in percent."""
 
@@ -158,7 +160,7 @@ def _reading(column: Sequence[Point], metric: Metric, axes: _Axes) -> Reading:
 
 def _failure_reading(failed: FailedRun, axes: _Axes) -> Reading:
     text = f"{_minute(failed.started_at)} · {failed.status.replace('_', ' ')}"
-    return Reading(axes.x(failed.run_id), 100, text)
+    return Reading(axes.x(failed.run_id), _FOOT, text)
 
 
 def _minute(moment: datetime) -> str:

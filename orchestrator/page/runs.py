@@ -8,7 +8,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from orchestrator.display.plots.style import figure_of
+from orchestrator.display.plots.style import figure_of, narrow_figure
 from orchestrator.page.addresses import case_address, kernel_address
 from orchestrator.page.alarms import alarms_of, category_address, headline_of, other_notices
 from orchestrator.page.cautions import caution_groups
@@ -19,7 +19,7 @@ from orchestrator.page.health import health_of
 from orchestrator.page.history import Chart, charts_of
 from orchestrator.page.loops import Listing, Loops, diff_stretches, listings_of, loops_of
 from orchestrator.page.past import Past, read_past
-from orchestrator.page.shell import inline_figure, render_template, save_page
+from orchestrator.page.shell import inline_figure, inline_narrow_figure, render_template, save_page
 from orchestrator.page.tuning import Shown, searches_of
 from orchestrator.results.merge import lined_up
 from orchestrator.results.models import Row
@@ -39,6 +39,8 @@ from orchestrator.tune.journal import finished_journals
 
 NIGHT_RUNS = 90
 """The runs in a night's history, so that it costs no more in the tenth year than in the first."""
+_DEVICES_DRAWN_WIDE = 6
+"""A second layout doubles a figure's cost, so in a large lab the rest get the narrow one alone."""
 
 
 def write_report_page(
@@ -192,7 +194,10 @@ def _blocks(rows: Sequence[Row], directory: Directory) -> dict[str, list[list[Ro
 def _rooflines(runs: Sequence[Run], listen: Listener) -> Iterator[tuple[str, list[Markup]]]:
     by_device = {device: panels for device, panels in panels_of(runs).items() if panels}
     for done, (device, panels) in enumerate(by_device.items(), 1):
-        yield device, [inline_figure(figure_of([panel])) for panel in panels]
+        if done <= _DEVICES_DRAWN_WIDE:
+            yield device, [inline_figure(figure_of([panel])) for panel in panels]
+        else:
+            yield device, [inline_narrow_figure(narrow_figure(panel)) for panel in panels]
         if len(by_device) > 10:
             total = len(by_device)
             listen(Progress("page", "drawing rooflines", done, total, done == total))

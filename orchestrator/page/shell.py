@@ -47,6 +47,11 @@ def inline_figure(figure: "Figure") -> Markup:
     )
 
 
+def inline_narrow_figure(figure: "Figure") -> Markup:
+    """Returns a narrow figure for the `figure` macro, to be shown on every screen."""
+    return Markup('<div class="narrow">{}</div>').format(_svg(figure))
+
+
 def _svg(figure: "Figure") -> Markup:
     """Matplotlib escapes the text. Its groups' ids are dropped, as they would repeat in a page."""
     figure.set_layout_engine("none")  # It is laid out already, which is most of the cost.

@@ -164,10 +164,12 @@ def test_the_filter_is_in_the_address_and_outlasts_a_link(visit, ninety):
 def test_words_in_any_order_and_an_alarms_own_label_keep_the_alarm(visit, ninety, dead):
     tab = visit(ninety)
     subject = "pi5 / broken N=1024 / opt0_llc0, opt3_llc3"
-    for words in ("broken opt3_llc3", "opt3_llc3 broken", "crashed", "failing", subject):
+    for words in ("broken opt3_llc3", "opt3_llc3 broken", "crashed", "failures", subject):
         tab.fill("#filter", words)
         assert shown(tab, ".alarm h3") == [subject], words
         assert shown(tab, "#history h3") == ["pi5 / broken N=1024 (f32, LLVM 17.0.6)"], words
+    tab.fill("#filter", "qemu / smooth N=1024 / opt3_llc3: regression, instructions +600%")
+    assert shown(tab, ".alarm h3") == ["qemu / smooth N=1024 / opt3_llc3"]
     tab.fill("#filter", "broken qemu")
     assert shown(tab, "#filter-note") == ["Nothing matches “broken qemu”. Show all"]
 

@@ -229,6 +229,14 @@ def test_with_many_kernels_each_is_still_on_the_page(tmp_path):
         assert len(set(re.findall(r"kernel\d+", page[id]))) == 30
 
 
+def test_in_a_large_lab_later_rooflines_are_drawn_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("orchestrator.page.runs._DEVICES_DRAWN_WIDE", 1)
+    run = synthetic.run([synthetic.result(device=name) for name in ("first", "second")])
+    rooflines = page_of(tmp_path, [run])["rooflines"]
+    assert rooflines.count("first (Synthetic-A1)") == 2
+    assert rooflines.count("second (Synthetic-A1)") == 1
+
+
 def test_a_folder_is_no_place_for_the_page(tmp_path):
     with pytest.raises(InputError, match="this is a folder"):
         write_page(tmp_path, tmp_path, [synthetic.run()], (), ignore)

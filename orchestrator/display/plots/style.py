@@ -72,6 +72,15 @@ def figure_of(panels: Sequence[Panel]) -> Figure:
     return figure
 
 
+def narrow_figure(panel: Panel) -> Figure:
+    """Draws one panel for a phone, without the cost of a wide layout first."""
+    with house_style():
+        figure = Figure()
+        panel(figure.add_subplot())
+    make_narrow(figure)
+    return figure
+
+
 def make_narrow(figure: Figure) -> None:
     """Lays a figure of one panel out again for a phone, with its legend below and its type kept."""
     (axes,) = figure.axes

@@ -14,7 +14,7 @@ function termsOf(text) {
     .toLowerCase()
     .replace(/\s*,\s*/g, ",")
     .split(/\s+/)
-    .map((term) => term.split(",").map((word) => word.replace(/^[/·]+|[/:]+$/g, "")).filter(Boolean))
+    .map((term) => term.split(",").map((word) => word.replace(/^[/·(]+|[/:)]+$/g, "")).filter(Boolean))
     .filter((words) => words.length);
 }
 
@@ -86,7 +86,7 @@ document.addEventListener("click", (event) => {
   const target = document.getElementById(place);
   const keepsFilter = target && !target.closest("[hidden]");
   const address = addressOf(place, keepsFilter ? filter.value : "");
-  if (address !== location.hash) history.pushState(null, "", address);
+  if (address !== location.hash) location.hash = address;
   followAddress();
 });
 
