@@ -135,7 +135,7 @@ def _chart(case: Case, history: History, finding: Finding | None) -> Chart:
         band=" ".join([*upper, *reversed(lower)]),
         dots=_dots(dotted),
         failures=_dots(failures),
-        levels=_levels(history, axes),
+        levels=_levels(history, axes) if history.change_points else "",
         readings=sorted([*readings, *failures], key=lambda reading: reading.x),
         marks=_marks(history, finding, axes),
         other_figure=_other_figure(history, finding),

@@ -71,11 +71,12 @@ def _draw(
         alike = {name: roof for name, roof in roofs.items() if roof.value == value}
         roof = next(iter(alike.values()))
         _roof(axes, (left, top / value), (value * left, top), roof)
-        name, end = ", ".join(alike), (top / value / 1.2, top / 1.2)
-        _slanted_label(axes, _caption(name, roof, "B"), *end).set(label=style.WIDE_ONLY)
-        _slanted_label(axes, style.shortened(name), end[0] / 2, end[1] / 2).set(
-            label=style.NARROW_ONLY, visible=False
-        )
+        name = ", ".join(alike)
+        caption = _caption(name, roof, "B")
+        _slanted_label(axes, caption, top / value / 1.2, top / 1.2).set(label=style.WIDE_ONLY)
+        # No point lies this far left.
+        brief = _slanted_label(axes, style.shortened(name), left * 1.3, value * left * 1.3)
+        brief.set(label=style.NARROW_ONLY, visible=False, horizontalalignment="left")
     if peak:
         _roof(axes, (min(ridges), right), (top, top), peak)
         caption = _caption(f"{dtype} peak", peak, "MAC")
