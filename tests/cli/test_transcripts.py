@@ -45,7 +45,7 @@ def store_synthetic_nights(folder):
 def words_of_page(html):
     """Without the figures, whose paths vary with matplotlib, and without the style."""
     bare = re.sub(r"<(svg|style|script)\b.*?</\1>", "", html, flags=re.DOTALL)
-    lines = (" ".join(re.sub(r"<[^>]*>", " ", line).split()) for line in bare.splitlines())
+    lines = (" ".join(line.split()) for line in re.sub(r"<[^>]*>", " ", bare).splitlines())
     return "".join(f"{line}\n" for line in lines if line)
 
 

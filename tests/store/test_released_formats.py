@@ -86,7 +86,7 @@ def test_a_stored_case_continues_its_history_on_one_thread(stored, orch):
     one = next(r for r in old.results if r.status == "ok" and not r.emulated)
     two = one.model_copy(update={"case": one.case.model_copy(update={"threads": 2})})
     synthetic.save(stored / "results", synthetic.run([one, two], old.devices.values(), day=9999))
-    chosen = ("-k", one.case.kernel, "--variant", one.case.variant)
+    chosen = ("-d", one.case.device, "-k", one.case.kernel, "--variant", one.case.variant)
     rows = orch("history", *chosen, "--format", "json").rows
     assert [(row["threads"], len(row["median_ns"])) for row in rows] == [(1, 2), (2, 1)]
 
