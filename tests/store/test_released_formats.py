@@ -129,6 +129,6 @@ def test_a_baseline_of_format_2_holds_the_answer_the_tile_size_and_the_job(tmp_p
         return next(row for row in rows if row["old_run_id"] == old.name)
 
     assert night(source, "+ 1", "+ 2", 1)["outputs_differ"]
+    assert night(manifest, "N: 64", "N: 32", 1)["presence"] == "gone"
     retiled = night(manifest, "UNROLL: 2", "UNROLL: 1", None)
     assert retiled["basis"] == "instructions" and retiled["tunables"] == ["UNROLL"]
-    assert night(manifest, "N: 64", "N: 32", 1)["presence"] == "gone"
