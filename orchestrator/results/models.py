@@ -2,6 +2,7 @@
 
 from orchestrator.schema.base import Model
 from orchestrator.schema.case import Case
+from orchestrator.schema.metrics import TIME
 from orchestrator.schema.results import Status
 from orchestrator.schema.roofline import Prediction
 
@@ -98,10 +99,17 @@ class Row(Case):
     """For one call: all that `meter` saw meanwhile, the idle power too."""
     meter: str | None = None
     """Its name, and what it covers."""
+    metric: str | None = None
+    """The name of the one that verdicts and histories go by, if it has one."""
     metrics: dict[str, float] = {}
     """Every metric that the device gave, by name, for one call."""
     cautions: tuple[Caution, ...] = ()
     """`warnings` in parts. Left out of the JSON."""
+
+    @property
+    def has_real_time(self) -> bool:
+        """Whether it was timed on real hardware. An emulator's times say nothing of a device."""
+        return self.metric == TIME.name
 
     @property
     def has_workload(self) -> bool:

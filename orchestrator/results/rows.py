@@ -6,17 +6,18 @@ from typing import Any
 
 from orchestrator.ceilings.roofs import ordinary_stores_ns, predict
 from orchestrator.results import warnings
-from orchestrator.results.checks import check_of
 from orchestrator.results.merge import lined_up
 from orchestrator.results.models import Caution, Roofline, Row
 from orchestrator.results.statistics import (
     exact_count,
     figures_of,
+    judged_metric,
     paired_launches,
     paired_ratio,
     time_of,
     usable,
 )
+from orchestrator.results.store.format_1 import unrecorded_check
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.results import CaseResult, Check, DeviceRecord, Launch, Run, not_before
@@ -62,18 +63,21 @@ class _RunRows:
 
     def _row(self, result: CaseResult) -> Row:
         device = self._run.device_of(result)
-        emulated = result.emulated or bool(device and device.emulated)
+        if device and device.emulated:
+            result = result.model_copy(update={"emulated": True})
+        metric = judged_metric(result)
         twin = self._first_with_code[_code_of(result)]
-        check = check_of(result, self._run.home)
+        check = result.check or _unrecorded(result, self._run)
         row = Row(
             **dict(result.case),
             run_id=self._run.info.run_id,
             status=result.status,
             message=result.message,
-            emulated=emulated,
+            emulated=result.emulated,
+            metric=metric.name if metric else None,
             vectorized=result.build.vectorized if result.build else None,
             baseline=self._baseline,
-            cpu=_cpu(device, emulated),
+            cpu=_cpu(device, result.emulated),
             checked=_was_checked(result, check),
             max_error=check.max_error if check else None,
             same_code_as=None if twin == result.case.variant else twin,
@@ -95,36 +99,36 @@ class _RunRows:
         base_launches = self._baseline_launches(result, base)
         speedup = paired_ratio(base_launches, result.launches)
         workload, ceilings = result.workload, device.ceilings_for(row.threads) if device else None
-        roofline = _roofline(workload, ceilings, None if row.emulated else time.value)
+        roofline = _roofline(workload, ceilings, time.value if row.has_real_time else None)
 
         pairs = paired_launches(base_launches, result.launches)
         paired = [each for pair in pairs for each in pair]
         cautions = [*warnings.spoiled(result.launches, paired), *warnings.roof(roofline)]
-        if row.emulated:  # an emulator's times say nothing of a device, steady or not
-            cautions += warnings.varying_count(result.launches)
-        else:
+        if row.has_real_time:
             cautions += warnings.never_quiet(launches, pairs)
             cautions += warnings.noise(launches, time, speedup)
             cautions += warnings.health(result, device.facts.cores if device else None)
+        else:
+            cautions += warnings.varying_count(result.launches)
         if base and not (speedup or _count_ratio(result, base)):
             cautions.append(warnings.unpaired(base))
 
-        figures = figures_of(result.model_copy(update={"emulated": row.emulated}))
+        figures = figures_of(result)
         numbers = {
             **dict(zip(("median_ns", "low_ns", "high_ns"), time, strict=True)),
             **_ratio_fields("speedup", speedup),
             **self._over_first_llvm(result),
-            **({} if row.emulated else self._scaling(result)),
             "roofline": roofline,
             "rounds": len(launches),
             "spoiled_rounds": sum(each.spoiled is not None for each in result.launches),
-            "busy_rounds": None if row.emulated else _busy_rounds(result.launches),
             "metrics": figures,
             **{name: value for name, value in figures.items() if name in Row.model_fields},
             "instructions_ratio": _count_ratio(result, base),
         }
-        if result.energy and device and not row.emulated:
-            numbers |= {"joules": result.energy.call_joules, "meter": device.meter}
+        if row.has_real_time:
+            numbers |= {"busy_rounds": _busy_rounds(result.launches), **self._scaling(result)}
+            if result.energy and device:
+                numbers |= {"joules": result.energy.call_joules, "meter": device.meter}
         if count := exact_count(result.launches):
             numbers["instructions"] = float(count)
         if workload:
@@ -183,6 +187,10 @@ def _count_ratio(result: CaseResult, other: CaseResult | None) -> float | None:
     """Returns one exact count over another. Unlike times, they need no pairing."""
     own, others = exact_count(result.launches), exact_count(other.launches) if other else None
     return own / others if own and others else None
+
+
+def _unrecorded(result: CaseResult, run: Run) -> Check | None:
+    return Check() if result.status == "wrong_answer" else unrecorded_check(result, run.home)
 
 
 def _was_checked(result: CaseResult, check: Check | None) -> bool | None:

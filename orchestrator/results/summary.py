@@ -62,7 +62,7 @@ def usual_baseline(rows: Sequence[Row]) -> str:
 
 def _compared(rows: Sequence[Row]) -> list[Row]:
     baseline = usual_baseline(rows) if rows else None
-    return [row for row in rows if row.speedup and not row.emulated and row.baseline == baseline]
+    return [row for row in rows if row.speedup and row.has_real_time and row.baseline == baseline]
 
 
 def _mean(rows: Sequence[Row]) -> Summary:

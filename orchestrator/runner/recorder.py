@@ -7,9 +7,10 @@ from typing import Any
 
 from orchestrator.devices.jobs import Outcome
 from orchestrator.kinds.benchmark import Recipe
-from orchestrator.results.statistics import time_of
+from orchestrator.results.statistics import judged_metric, time_of
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.runner.resume import Backlog
+from orchestrator.schema.metrics import TIME
 from orchestrator.schema.results import CaseResult, DeviceRecord
 from orchestrator.schema.roofline import Workload
 
@@ -79,6 +80,6 @@ class Recorder:
     def save(self, recipe: Recipe, outcome: Outcome, **measured: Any) -> None:
         result = self._ledger.save(recipe, outcome, self.record, **measured)
         self.awaited.discard(recipe)
-        if result.is_timed and not result.emulated and result.workload:
+        if result.workload and judged_metric(result) == TIME:
             time_ns = time_of(result.launches).value
             self.times_ns.append((result.workload, result.case.threads, time_ns))

@@ -24,11 +24,9 @@ def export_runs(runs: Sequence[Run], format: str, listen: Listener = ignore) -> 
     rows = rows_of(runs)
     if format == "junit":
         return junit(rows)
-    timed = [row for row in rows if row.status == "ok" and not row.emulated]
+    timed = [row for row in rows if row.has_real_time]
     omitted = Counter(
-        "emulated" if row.status == "ok" else row.status
-        for row in rows
-        if row.status != "ok" or row.emulated
+        "emulated" if row.status == "ok" else row.status for row in rows if not row.has_real_time
     )
     if omitted:
         counts = ", ".join(f"{count} {reason}" for reason, count in omitted.items())

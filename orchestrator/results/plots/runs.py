@@ -76,7 +76,7 @@ def _timed(runs: Sequence[Run]) -> Iterator[_Timed]:
         device = by_id[row.run_id].record_of(row.device, row.member)
         workload = workloads.get((row.run_id, row.key))
         ceilings = device and device.ceilings_for(row.threads)
-        if row.median_ns and not row.emulated and workload and ceilings:
+        if row.median_ns and row.has_real_time and workload and ceilings:
             series = f"{row.variant}, {row.llvm}" if several_toolchains else row.variant
             if workload.moved_bytes:
                 yield _Timed(row, series, row.median_ns / 1e9, workload, ceilings)

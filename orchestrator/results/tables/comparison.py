@@ -28,7 +28,7 @@ _LAST = (
     "message", "warnings", "same_code_as", "built_for", "notes", "checked", "max_error",
     "instructions_ratio", "llvm_instructions_ratio", "ordinary_stores_ns", "busy_rounds",
     "threads", "scaling", "scaling_low", "scaling_high", "scaling_baseline", "cpu_ns",
-    "peak_rss_bytes", "member", "joules", "meter", "kind",
+    "peak_rss_bytes", "member", "joules", "meter", "kind", "metric",
 )  # fmt: skip
 _NO_COLUMN = ("cautions", "roofline", "tunables", "metrics")
 _FIRST = [name for name in Row.model_fields if name not in (*_NO_COLUMN, *_LAST)]
@@ -76,14 +76,14 @@ def _legend(rows: Sequence[Row], baseline: str, format: str) -> list[str]:
     timed = [row for row in rows if row.median_ns]
     run_ids = sorted({row.run_id for row in rows})
     lines = []
-    if any(not (row.emulated or row.has_workload) for row in timed):
+    if any(row.has_real_time and not row.has_workload for row in timed):
         lines.append(
             "A program's time: the median over launches, of its wall time or of what it reports; "
             f"± bounds its 95% interval. Speed-up: over {baseline}, paired by round."
         )
     lines += energy_legend(timed)
     timed = [row for row in timed if row.has_workload]
-    if any(not row.emulated for row in timed):
+    if any(row.has_real_time for row in timed):
         lines.append(
             "Time: the median for one call; ± bounds its 95% interval. Speed-up: over "
             f"{baseline}, paired by round. Of roof: the roofline's predicted time over the "

@@ -34,7 +34,7 @@ class Best(Model):
 
 def best_of(rows: Sequence[Row]) -> tuple[Best, ...]:
     """Emulated times pick no winner, nor do a program's, whose work at each size is unknown."""
-    real = (row for row in rows if row.median_ns and row.dtype and not row.emulated)
+    real = (row for row in rows if row.has_real_time and row.has_workload)
     sweeps = grouped(real, lambda r: (r.device, r.kernel, r.dtype, r.variant, r.llvm, r.threads))
     return tuple(best for sweep in sweeps.values() for best in _winners(sweep))
 

@@ -27,6 +27,9 @@ _CULPRITS = {
     "device": "The rerun failed on the device",
     "files": "It cannot be rerun",
 }
+_NOT_COMPARED = (
+    "It has no reference, and only its device can compare its outputs with the old ones."
+)
 
 
 @dataclass(frozen=True)
@@ -74,12 +77,17 @@ def compare_matches(
     }
     differences = {index: answers.stored_answer_change(pair) for index, pair in pairs.items()}
     changed = {index: pair for index, pair in pairs.items() if not pair.is_identical}
-    work = [each for each in _work_for(changed, differences) if each.device in devices]
+    wanted = _work_for(changed, differences)
+    work = [each for each in wanted if each.device in devices]
     cases = sum(timed_pair(matches[index]) is not None for index in changed)
     failures, refusals = _carry_out(work, devices, cases, rules, listen)
     for each in work:
         for index in each.pairs:
             changes[index] = _after_work(changes[index], index, each, failures.get(each.device))
+    for each in wanted:
+        if each.check and each.device not in devices:
+            for index in each.pairs:
+                changes[index] = changes[index].with_reason(_NOT_COMPARED)
     for index, (old, new) in enumerate(matches):
         change = changes[index]
         if difference := differences.get(index):

@@ -1,4 +1,4 @@
-"""What a result's check was worth. Format 1 did not record it, so it is read from what was kept."""
+"""The one migration that needs a run's objects: format 1 did not record what a check was worth."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -13,12 +13,10 @@ from orchestrator.schema.layout import Layout
 from orchestrator.schema.results import CaseResult, Check
 
 
-def check_of(result: CaseResult, results: Path) -> Check | None:
-    """None if none was made, or if there is no telling."""
-    if result.status == "wrong_answer":
-        return result.check or Check()
-    if result.check or result.status != "ok" or not (result.build and result.artifacts):
-        return result.check
+def unrecorded_check(result: CaseResult, results: Path) -> Check | None:
+    """Returns what the check of a result with none on record was, if that can be told."""
+    if result.status != "ok" or not (result.build and result.artifacts):
+        return None
     if oracle := result.artifacts.oracle:
         # What the others were compared with stayed on the device, and may have been all NaN.
         is_oracle = oracle.object_sha256 == result.build.object_sha256
