@@ -137,11 +137,22 @@ def test_a_change_to_what_the_linker_reads_is_linked_and_shown(project, inputs):
     for value in (1, 2):
         library = f'$CC -DVALUE={value} -c "$LIB/value.c" -o "$LIB/value.o"'
         library += '; $AR rcs "$LIB/libvalue.a" "$LIB/value.o"'
-        (note,) = project.build(f'{library}; $CC "$LIB/main.c" "$LIB/value.o" {LINK}').build.notes[
-            -1:
-        ]
-        assert "libvalue.a, outside its folder" in note
+        built = project.build(f'{library}; $CC "$LIB/main.c" "$LIB/value.o" {LINK}')
+        assert "libvalue.a, outside its folder" in built.build.notes[-1]
         outcomes.append(project.outcome(f'$CC "$LIB/main.c" {inputs} {LINK}'))
+    (old_value, old_included), (new_value, new_included) = outcomes
+    assert (old_value, new_value) == (1, 2)
+    assert old_included != new_included
+
+
+@pytest.mark.skipif(HOST.os == "macos", reason="needs a linker that reads scripts")
+def test_a_change_to_a_linker_script_is_linked_and_shown(project):
+    script = "answer = {}; SECTIONS {{ .more : {{ *(.more) }} }} INSERT AFTER .text;"
+    project.write({"value.c": "extern char answer[];\nint value(void) { return (long)answer; }"})
+    outcomes = []
+    for value in (1, 2):
+        project.write({"link.ld": script.format(value)})
+        outcomes.append(project.outcome(f'$CC {BOTH} -T "$LIB/link.ld" {LINK}'))
     (old_value, old_included), (new_value, new_included) = outcomes
     assert (old_value, new_value) == (1, 2)
     assert old_included != new_included
