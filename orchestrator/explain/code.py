@@ -9,13 +9,13 @@ from orchestrator.explain.models import Code, CycleEstimate, Loop
 from orchestrator.explain.reasons import reasons_for
 from orchestrator.explain.trace import Setup, origins_of
 from orchestrator.machine_code.models import HotLoop
-from orchestrator.machine_code.overlap import checks_overlap
 from orchestrator.machine_code.reading import all_loops, significant_loops
 from orchestrator.schema.base import grouped
 from orchestrator.schema.build import Build, Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import Variant
+from orchestrator.toolchain.compile.overlap import checks_overlap
 from orchestrator.toolchain.compile.steps import read_text
 from orchestrator.toolchain.llvm import Llvm
 
@@ -45,7 +45,8 @@ def explain_build(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target) 
         guarded: bool | None = False
         if each.code.vectorized:
             ir = read_text(compiled.ir)
-            guarded = None if is_linked_late else checks_overlap(ir, each.code, origin.ir_blocks)
+            function = each.code.function
+            guarded = None if is_linked_late else checks_overlap(ir, function, origin.ir_blocks)
         reasons = reasons_for(setup, compiled.build, origin, each.estimate)
         known = {"file": origin.file, "line": origin.line, "overlap_check": guarded}
         loops.append(each.model_copy(update={**known, "reasons": reasons}))

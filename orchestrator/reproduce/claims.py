@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from orchestrator.kinds.kernel.compile import compile_kernel
 from orchestrator.machine_code.models import HotLoop
-from orchestrator.machine_code.overlap import checks_overlap
 from orchestrator.machine_code.reading import hot_loop
 from orchestrator.reproduce.load import bundled_kernel
 from orchestrator.reproduce.models import Check, Claim, Column, Evidence, Holding, Sheet
@@ -14,6 +13,7 @@ from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
+from orchestrator.toolchain.compile.overlap import checks_overlap
 from orchestrator.toolchain.compile.steps import read_text
 from orchestrator.toolchain.llvm import Llvm
 
@@ -115,7 +115,7 @@ class Bench:
         loop = hot_loop(compiled.object, compiled.build, kernel.signature)
         if loop is None:
             raise BuildError(f"{kernel.name} has no loop in {name}.")
-        guarded = loop.vectorized and checks_overlap(ir, loop)
+        guarded = loop.vectorized and checks_overlap(ir, loop.function)
         return _Code(ir, loop, bool(compiled.build.vectorized), guarded)
 
 

@@ -3,20 +3,18 @@
 import re
 from collections.abc import Sequence
 
-from orchestrator.machine_code.models import HotLoop
-
 # The block's name is lost when it is merged into another, but its values keep theirs.
 _CHECK = re.compile(r"vector\.memcheck|%(found\.conflict|diff\.check)")
 _BLOCK = re.compile(r"^([\w.$-]+):(.*)\n((?:  .*\n)*)", re.MULTILINE)
 _VALUE = re.compile(r"%[\w.$-]+")
 
 
-def checks_overlap(ir: str, loop: HotLoop, blocks: Sequence[str] = ()) -> bool:
-    """Whether the loop runs only after a test that its arrays do not overlap.
+def checks_overlap(ir: str, function: str, blocks: Sequence[str] = ()) -> bool:
+    """Whether the function's vector loop runs only after a test that its arrays do not overlap.
 
     `blocks` may hold the name of the loop's header, to tell it from other vector loops.
     """
-    name = re.escape(loop.function)
+    name = re.escape(function)
     found = re.search(rf'^define [^@]*@"?{name}"?\(.*?^}}', ir, re.MULTILINE | re.DOTALL)
     body = found[0] if found else ir
     header = next((block for block in blocks if block.startswith("vector.body")), "")
