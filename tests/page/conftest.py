@@ -1,11 +1,14 @@
 """One real browser for all the page's tests."""
 
+import itertools
+
 import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.support.command import need
 
 SCREENS = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 844}}
+_VISITS = itertools.count()
 
 
 @pytest.fixture(scope="module")
@@ -13,7 +16,7 @@ def tabs():
     """A tab for each screen, of which the phone's takes touches."""
     chromium = need("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
         yield {
             name: browser.new_page(viewport=size, has_touch=name == "phone")
             for name, size in SCREENS.items()
@@ -37,8 +40,8 @@ def visit(tabs):
     }
 
     def open_page(path, screen="desktop", fragment=""):
-        tabs[screen].goto("about:blank")
-        tabs[screen].goto(path.as_uri() + fragment)
+        # With no new query, a browser would only scroll within a page that it already shows.
+        tabs[screen].goto(f"{path.as_uri()}?{next(_VISITS)}{fragment}")
         return tabs[screen]
 
     for tab in tabs.values():

@@ -228,8 +228,9 @@ def test_a_point_shows_its_date_and_value_and_a_step_its_night(visit, ninety, sc
 
 
 def test_counts_failures_and_cases_that_are_gone_have_histories_too(visit, ninety):
+    tab = visit(ninety, "phone")
+
     def history_of(words):
-        tab = visit(ninety, "phone")
         tab.click(f".alarm:has-text('{words}') >> text=History")
         return shown(tab, "#history .chosen")[0]
 

@@ -48,12 +48,15 @@ def regression(**fields):
 
 def test_a_real_run_fills_every_section_and_outlives_its_objects(orch, tmp_path):
     variants = "--variant", "opt0_llc0", "--variant", "opt3_llc3"
-    orch("run", *variants, "--budget", "0.01", "--results", "elsewhere")
+    boards = "{name: dead, transport: command, command: ['false']}, {name: here, transport: local}"
+    (tmp_path / "lab.yaml").write_text(f"devices: {{farm: {{pool: [{boards}]}}}}")
+    orch("run", "--hosts", "lab.yaml", *variants, "--budget", "0.01", "--results", "elsewhere")
     (folder,) = tmp_path.glob("elsewhere/2*")
     orch("report", folder, "--html", "new/page.html")
     page = sections_of(tmp_path / "new/page.html")
     assert list(page)[-len(SECTIONS) :] == SECTIONS
-    assert "All is well" in page["top"] and "Nothing was compared" in page["top"]
+    assert "1 pool board down" in page["top"] and "Nothing was compared" in page["top"]
+    assert "Dropped out 1 board new in this run farm/dead" in page["alarms"]
     assert "opt3_llc3" in page["speedups"]
     assert "GMAC/s" in page["rooflines"]
     assert re.search("opt0_llc0 vec_add N=1024 scalar .*Loop:.*add", page["loops"])
