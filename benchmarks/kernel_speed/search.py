@@ -22,8 +22,7 @@ from orchestrator.schema.events import ignore
 from orchestrator.schema.request import Request
 from orchestrator.system.operation import workers
 from orchestrator.toolchain.cpus import settle_cpu
-from orchestrator.tune.candidates import tasks_of
-from orchestrator.workspace.inventory.load import inventory_of
+from orchestrator.tune.candidates import plan_searches
 from tests.support.kernels import write_kernel
 from tests.support.ssh.sshd import Sshd
 
@@ -81,7 +80,7 @@ def main() -> bool:
 
 def _in_full(bench: LocalBench, request: Request) -> dict[Point, float]:
     """Returns each point's time over the best's. The nearer it is, the more rounds it gets."""
-    (task,) = tasks_of(request, inventory_of(request), ignore)
+    _, (task,) = plan_searches(request, ignore)
     every = (dict(zip(task.axes, point, strict=True)) for point in product(*task.axes.values()))
     points, target = [*filter(task.admits, every)], settle_cpu(bench.native, [task.llvm])
     with workers() as pool:

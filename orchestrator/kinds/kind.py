@@ -20,7 +20,7 @@ from orchestrator.schema.results import Artifacts, CaseResult, Run
 from orchestrator.workspace.kernels.lookup import Found
 from orchestrator.workspace.kernels.sources import Normalise
 from orchestrator.workspace.params.space import Space
-from orchestrator.workspace.winners import Winner
+from orchestrator.workspace.winners import Entry
 
 if TYPE_CHECKING:
     from orchestrator.kinds.benchmark import Benchmark
@@ -102,6 +102,8 @@ class Kind(ABC):
     """Those that are built when the user names none. Empty stands for all."""
     runs_alone: str | None = None
     """Why it cannot share a run with other kinds, if it cannot."""
+    untunable: str | None = None
+    """What to do in place of `orch tune`, if it can have no space to search."""
     command = "orch run"
     """What to suggest to a user who gave it to a command that takes only kernels."""
 
@@ -113,8 +115,11 @@ class Kind(ABC):
     def define(self, found: Found, reading: Reading) -> Definition:
         """Reads the user's file. Raises InputError if it is wrong."""
 
-    def tuned_parts(self, winners: Sequence[Winner]) -> dict[str, Params]:
-        """Picks out of a device's winners the values for parts that the kind generates itself."""
+    def tuned_parts(self, entries: Sequence[Entry]) -> dict[str, Params]:
+        """Picks out of a device's entries the values for parts that the kind generates itself.
+
+        Raises InputError for a mistake in one of those entries.
+        """
         return {}
 
     @abstractmethod

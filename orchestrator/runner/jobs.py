@@ -2,21 +2,21 @@
 
 import shlex
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 
-from orchestrator.ceilings.calibrate import Measured, calibration, ceilings_at_hand, teams_at_hand
-from orchestrator.ceilings.roofs import ROOF_LIMIT, predict
+from orchestrator.ceilings.calibrate import Measured
 from orchestrator.devices.health import why_no_counters
 from orchestrator.devices.jobs import Job, Outcome, Sampling, Series, SeriesResult, outcome_of_error
 from orchestrator.display.units import counted
 from orchestrator.kinds.benchmark import Benchmark, Built, Recipe
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.results.store.runs import read_info
+from orchestrator.runner.calibration import NeededCeilings, jobs_if_beaten
 from orchestrator.runner.plan import Plan
 from orchestrator.runner.recorder import Ledger, Recorder
 from orchestrator.runner.resume import Backlog
@@ -24,7 +24,7 @@ from orchestrator.runner.series import series_of
 from orchestrator.schema.base import grouped, kernel_label
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError, OrchError
-from orchestrator.schema.events import Listener, Notice, Progress
+from orchestrator.schema.events import Listener, Progress
 from orchestrator.schema.metrics import CYCLES
 from orchestrator.schema.results import Artifacts, DeviceRecord
 from orchestrator.schema.variant import Variant
@@ -76,13 +76,10 @@ class OpenRun:
 
         `sampling` and `retarget` are for a published method that departs from the plan's.
         """
-        at_hand, probed = ceilings_at_hand(record), record.target
+        probed = record.target
         target = self._settled(probed, self.plan.benchmarks[0])
-        with_roofs = {b.threads for b in self.plan.benchmarks if b.kind.needs_ceilings}
-        teams = {count for count in with_roofs if 1 < count <= len(record.facts.like_cores)}
-        known = teams_at_hand(record, teams)
-        changes = {"target": target, "ceilings": at_hand or record.ceilings, "team_ceilings": known}
-        record = record.model_copy(update=changes)
+        needed = NeededCeilings(record.model_copy(update={"target": target}), self.plan.benchmarks)
+        record = needed.record
         recorder = self._recorders[record.label] = Recorder(self._ledger(record.name), record)
         sampling = sampling or replace(self.plan.sampling, with_energy=True)
 
@@ -96,14 +93,9 @@ class OpenRun:
             for group in self._with_room(self._finish_builds(started, record.label), record)
             if any(built.recipe in recorder.awaited for built in group)
         ]
-        if (
-            jobs
-            and with_roofs
-            and not record.emulated
-            and not (at_hand and len(known) == len(teams))
-        ):
-            jobs.insert(0, self._calibration(record, teams, (at_hand, *known) if at_hand else ()))
-        return jobs
+        if not jobs:
+            return []
+        return [*needed.jobs(partial(_keep_ceilings, recorder), self.listen), *jobs]
 
     def start_builds(self, device: str, guess: Target) -> Iterator[Future[Built]]:
         """Starts a device's builds one by one, for a target that its probe may yet overrule."""
@@ -117,14 +109,8 @@ class OpenRun:
     def closing_jobs(self, board: str) -> list[Job]:
         """Returns a calibration if a kernel has beaten the board's ceilings, and else nothing."""
         recorder = self._recorders[board]
-        if not (record := recorder.record).ceilings:
-            return []
-        for workload, threads, ns in recorder.times_ns:
-            roof = (ceilings := record.ceilings_for(threads)) and predict(workload, ceilings)
-            if roof and roof.origin == "measured" and roof.predicted_ns > ROOF_LIMIT * ns:
-                teams = [each.cores for each in record.team_ceilings]
-                return [self._calibration(record, teams, (record.ceilings, *record.team_ceilings))]
-        return []
+        keep = partial(_keep_ceilings, recorder)
+        return jobs_if_beaten(recorder.record, recorder.times_ns, keep, self.listen)
 
     def give_up(self, device: str, failure: Outcome) -> None:
         if failure.status == "interrupted":
@@ -201,26 +187,6 @@ class OpenRun:
 
         return [[*filter(fits, group)] for group in groups]
 
-    def _calibration(self, record: DeviceRecord, teams: Collection[int], before: Measured) -> Job:
-        instead = "its profile's roofline" if record.ceilings else "no roofline"
-        instead = "the roofline from before" if before else instead
-
-        def keep(measured: Measured) -> None:
-            self._recorders[record.label].update_device(
-                ceilings=measured[0], team_ceilings=measured[1:]
-            )
-
-        return calibration(
-            record,
-            keep,
-            self.listen,
-            teams=teams,
-            at_least=before,
-            on_failure=lambda error: self.listen(
-                Notice(f"{record.label}: {error} It gets {instead}.")
-            ),
-        )
-
     def _series(self, builds: list[Built], record: DeviceRecord, sampling: Sampling) -> Series:
         def note_counters(result: SeriesResult) -> None:
             benchmark = builds[0].recipe.benchmark
@@ -237,6 +203,10 @@ class OpenRun:
         quick = [launch for launch in launches if len(launch.batch_ns) > 1]
         if quick and not record.emulated and all(CYCLES.name not in each.metrics for each in quick):
             self.without_counters[record.name] = why_no_counters(record.facts)
+
+
+def _keep_ceilings(recorder: Recorder, measured: Measured) -> None:
+    recorder.update_device(ceilings=measured[0], team_ceilings=measured[1:])
 
 
 def too_large(benchmark: Benchmark, record: DeviceRecord) -> str | None:

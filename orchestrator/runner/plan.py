@@ -10,14 +10,14 @@ from orchestrator.devices.targets import target_for_profile
 from orchestrator.display.units import listed
 from orchestrator.kinds.benchmark import Benchmark
 from orchestrator.kinds.kind import Reading
-from orchestrator.kinds.points import MOST_NAMED, find_named, load_points
+from orchestrator.kinds.points import MOST_NAMED, Point, find_named, load_points
 from orchestrator.runner.tuned import Tuning, with_winners
 from orchestrator.schema.base import grouped
 from orchestrator.schema.build import Target
 from orchestrator.schema.case import Case
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice, ignore
-from orchestrator.schema.inventory import Inventory
+from orchestrator.schema.inventory import Device, Inventory
 from orchestrator.schema.kernel import DEFAULT_KERNEL
 from orchestrator.schema.request import Request
 from orchestrator.schema.variant import BASELINE, STANDARD_VARIANTS
@@ -97,12 +97,27 @@ def make_plan(
 ) -> Plan:
     """`stand_in` is the profile whose tuned values are wanted, where there is no device."""
     inventory = inventory_of(request)
-    paths = {"hosts": request.hosts, "tuned": request.tuned, "inputs": request.inputs}
-    absolute = {key: storable(str(Path(path).absolute())) for key, path in paths.items() if path}
-    request = request.model_copy(update=absolute)
-    names = request.kernels or inventory.kernels or (DEFAULT_KERNEL,)
-    reading = Reading(request, normaliser(request.llvm, listen, fetch), match, listen)
-    points = load_points(find_named(names), reading, keep_unreadable=True)
+    files = find_named(names_in(request, inventory) or (DEFAULT_KERNEL,))
+    reading = Reading(
+        _with_absolute_paths(request), normaliser(request.llvm, listen, fetch), match, listen
+    )
+    points = load_points(files, reading, keep_unreadable=True)
+    return plan_points(points, reading.request, inventory, listen, stand_in)
+
+
+def names_in(request: Request, inventory: Inventory) -> tuple[str, ...]:
+    """Returns what `-k` names, or else the inventory's kernels."""
+    return request.kernels or inventory.kernels
+
+
+def plan_points(
+    points: Sequence[Point],
+    request: Request,
+    inventory: Inventory,
+    listen: Listener,
+    stand_in: str | None = None,
+) -> Plan:
+    """Returns the plan that measures these points, each with its variants and its toolchain."""
     tunings = with_winners(points, request, inventory, stand_in)
     benchmarks = _with_variants([each.benchmark for each in tunings], request, inventory, listen)
     _check_size(benchmarks, request, inventory)
@@ -111,6 +126,7 @@ def make_plan(
         benchmark.prepare()
         benchmark.tunables = tuple(name for name in benchmark.tunables if name not in swept)
         benchmark.llvm = None if request.llvm else specs_for((), benchmark.oldest_llvm)[0]
+    names = names_in(request, inventory)
     origins = dict.fromkeys(names if ALL in names else (t.benchmark.origin for t in tunings))
     return Plan(
         request.model_copy(update={"kernels": tuple(origins)}),
@@ -120,6 +136,21 @@ def make_plan(
         tuple(tunings),
         named=tuple(lasting_name(name, Path()) for name in request.kernels),
     )
+
+
+def check_some_device(devices: Sequence[Device], inventory: Inventory) -> None:
+    """Raises InputError if none of the inventory's devices is left to visit."""
+    if not devices:
+        raise InputError(
+            f"{inventory.path}: every chosen device was skipped. Configure one, or add "
+            "`this-machine: {transport: local}`."
+        )
+
+
+def _with_absolute_paths(request: Request) -> Request:
+    paths = {"hosts": request.hosts, "tuned": request.tuned, "inputs": request.inputs}
+    absolute = {key: storable(str(Path(path).absolute())) for key, path in paths.items() if path}
+    return request.model_copy(update=absolute)
 
 
 def _with_variants(

@@ -19,10 +19,10 @@ from orchestrator.kinds.benchmark import building
 from orchestrator.results.store.folder import RunFolder
 from orchestrator.results.store.runs import create_run, find_run, next_run_id, read_info, read_run
 from orchestrator.runner.jobs import OpenRun
-from orchestrator.runner.plan import Plan, make_plan
+from orchestrator.runner.plan import Plan, check_some_device, make_plan
 from orchestrator.runner.resume import Backlog, backlog_of, missing_cases, resumed_request
 from orchestrator.schema.base import grouped
-from orchestrator.schema.errors import InputError, StoreError
+from orchestrator.schema.errors import StoreError
 from orchestrator.schema.events import Listener, Notice, ignore
 from orchestrator.schema.inventory import Device
 from orchestrator.schema.request import Request
@@ -139,11 +139,7 @@ def _resume(given: Request, listen: Listener) -> Run:
 
 def _devices(plan: Plan, listen: Listener) -> tuple[tuple[Device, ...], list[str]]:
     devices, notices = ready_devices(plan.inventory, listen)
-    if not devices:
-        raise InputError(
-            f"{plan.inventory.path}: every chosen device was skipped. Configure one, or add "
-            "`this-machine: {transport: local}`."
-        )
+    check_some_device(devices, plan.inventory)
     return devices, notices
 
 

@@ -20,6 +20,8 @@ _ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
 
 
 class Journal:
+    """A search's file, and the state that its lines give."""
+
     def __init__(self, path: Path, start: Start) -> None:
         self.path, self.start, self.state = path, start, SearchState()
 
@@ -32,7 +34,7 @@ class Journal:
 
     @classmethod
     def read(cls, path: Path) -> "Journal":
-        """A last line that a crash cut short is left out."""
+        """Reads a journal, without a last line that a crash cut short. Raises StoreError."""
         try:
             start, *entries = _entries(path.read_bytes().split(b"\n")[:-1])
             if not isinstance(start, Start):
@@ -57,11 +59,13 @@ class Journal:
             self.state.add(entry)
 
     def drop_torn_line(self) -> None:
+        """Removes a last line that a crash cut short, so that more can be added."""
         with storing(self.path):
             os.truncate(self.path, self.path.read_bytes().rindex(b"\n") + 1)
 
 
 def last_journal(results: Path, identity: str, listen: Listener) -> Journal | None:
+    """Returns the newest journal of the search with this identity, if it can be read."""
     paths = sorted((results / SEARCHES).glob(f"*-{identity}.jsonl"))
     try:
         return Journal.read(paths[-1]) if paths else None
@@ -71,7 +75,7 @@ def last_journal(results: Path, identity: str, listen: Listener) -> Journal | No
 
 
 def finished_journals(results: Path, kernels: set[str]) -> Iterator[Journal]:
-    """For each case of these kernels, the newest that can be read."""
+    """Yields, for each case of these kernels, the newest finished journal that can be read."""
     seen = set()
     for path in sorted((results / SEARCHES).glob("*.jsonl"), reverse=True):
         with suppress(OSError, ValueError, LookupError, StoreError), path.open("rb") as file:

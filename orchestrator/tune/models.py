@@ -1,17 +1,21 @@
-"""What a search stores, a line at a time. Launches are the record; state are derived."""
+"""What a search stores, a line at a time. Launches are the record, and the rest is derived."""
 
 from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, NonNegativeFloat, NonNegativeInt
 
-from orchestrator.schema.base import Model, Params, Value
+from orchestrator.schema.base import Model, Params, Value, unless_given
+from orchestrator.schema.build import Code
 from orchestrator.schema.case import Case
 from orchestrator.schema.results import Launch, Status
 
 Stage = Literal["screen", "race", "final", "fresh"]
+"""New trials are screened, good ones raced, the best few meet in a final, and one is run afresh."""
 
 
 class Start(Model):
+    """A journal's first line, which says what is searched."""
+
     format_version: Literal[3] = 3
     kind: Literal["start"] = "start"
     search_id: str
@@ -23,23 +27,25 @@ class Start(Model):
     axes: dict[str, tuple[Value, ...]]
     cpu: str
     identity: str
-    """Of all that decides its times. A search is resumed only while this is the same."""
+    """A digest of all that decides its times. It is resumed only while this is the same."""
 
 
 class Trial(Model):
-    """A point of the space that was built, or was not. Trials are numbered in order, from 0."""
+    """A point that was built, or failed to build. Trials are numbered in order, from 0."""
 
     kind: Literal["trial"] = "trial"
     at_s: NonNegativeFloat
     """Since the search began, less any time that it was interrupted."""
     values: Params
-    code: str | None = None
-    """Equal for trials that run the same bytes on the same data."""
+    code: Code | None = None
+    """It is None if the build failed."""
     status: Status = "ok"
     message: str | None = None
 
 
 class TrialResult(Model):
+    """How one trial did in one series."""
+
     trial: NonNegativeInt
     status: Status
     message: str | None = None
@@ -48,17 +54,23 @@ class TrialResult(Model):
 
 
 class TimedSeries(Model):
-    """One series of paired rounds. The others are measured against its first lane."""
+    """One series of paired rounds. The other trials are measured against its first."""
 
     kind: Literal["series"] = "series"
     at_s: NonNegativeFloat
     stage: Stage
     seconds: NonNegativeFloat
-    """That the device spent on it."""
+    """The time that the device spent on it."""
     results: tuple[TrialResult, ...] = Field(min_length=1)
+    best: NonNegativeInt | None = unless_given(None)
+    """In a fresh run, the trial that the search found fastest."""
+    earlier_winner: NonNegativeInt | None = unless_given(None)
+    """In a fresh run, the trial with the values that `tuned.yaml` had for this case."""
 
 
 class End(Model):
+    """The last line of a search that has finished and has saved its winner."""
+
     kind: Literal["end"] = "end"
     at_s: NonNegativeFloat
     roof_ns: float | None
@@ -88,3 +100,5 @@ class Result(Case):
     exhaustive: bool = False
     seconds: float | None = None
     measuring_seconds: float | None = None
+    kept_earlier: bool = False
+    """Whether `best` was in `tuned.yaml` already, and is not the defaults."""

@@ -13,12 +13,12 @@ def progress_figure(state: SearchState) -> Figure:
     def draw(axes: Axes) -> None:
         look = looks(["best", "trial"])
         timed = [(at_s, ns) for at_s, number in state.screened if (ns := state.ns_of(number))]
-        leads = [(at_s, ns) for at_s, number in state.leads if (ns := state.ns_of(number))]
-        leads.append((state.at_s, leads[-1][1]))
+        steps = [(at_s, ns) for at_s, number in state.improvements if (ns := state.ns_of(number))]
+        steps.append((state.at_s, steps[-1][1]))
         lines = {
             "a trial": axes.plot(*zip(*timed, strict=True), linestyle="", **look["trial"])[0],
             "best so far": axes.step(
-                *zip(*leads, strict=True), where="post", color=look["best"]["color"], linewidth=2
+                *zip(*steps, strict=True), where="post", color=look["best"]["color"], linewidth=2
             )[0],
         }
         if defaults := state.ns_of(DEFAULTS):

@@ -1,10 +1,9 @@
-"""One search on one device: screen every candidate, race the good ones, and prove the winner."""
+"""One search on one device: screen every candidate, race the good ones, and confirm the best."""
 
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
-from functools import partial
 
 from orchestrator.devices.jobs import Outcome, Sampling, Series, SeriesResult, outcome_of_error
 from orchestrator.devices.visit import Visit
@@ -16,22 +15,24 @@ from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError, InputError, UnsupportedBuildError
 from orchestrator.schema.events import Listener, Progress
 from orchestrator.system.operation import workers
-from orchestrator.tune.candidates import Task, code_of
+from orchestrator.tune.candidates import Task
 from orchestrator.tune.journal import Journal
 from orchestrator.tune.models import End, Stage, TimedSeries, Trial, TrialResult
 from orchestrator.tune.proposals import Known, Proposer
-from orchestrator.tune.result import challenger_of, times_of
+from orchestrator.tune.result import best_of_search, times_of
 from orchestrator.tune.state import DEFAULTS
 
 _BATCH = 4
 _FINALISTS = 5
 _ROUNDS: dict[Stage, int] = {"screen": 2, "race": 6, "final": 20, "fresh": 40}
-_LAST_HEATS_SHARE = 0.2
-"""Of the budget. They get fewer rounds where they would take more."""
+_FEWEST_ROUNDS: dict[Stage, int] = {"final": MIN_ROUNDS, "fresh": MIN_ROUNDS + 2}
+_LAST_STAGES_SHARE = 0.2
+"""The final and the fresh run get fewer rounds where they would take more of the budget."""
 # A candidate that takes ten times as long as the defaults is not worth waiting for.
-_PATIENCE, _LEAST_TIMEOUT_S = 10, 2.0
+_TIMEOUT_FACTOR, _LEAST_TIMEOUT_S = 10, 2.0
 
 Batch = list[tuple[Params, Built | Outcome]]
+"""Points, each with its build or with the reason why it has none."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class SearchOptions:
 
 @dataclass
 class Search:
+    """Call `explore`, then `confirm` until the winner is saved, and then `end`."""
+
     task: Task
     visit: Visit
     target: Target
@@ -54,59 +57,97 @@ class Search:
 
     def __post_init__(self) -> None:
         self._state = self.journal.state
-        self._origin = time.monotonic() - self._state.at_s
+        self._began = time.monotonic() - self._state.at_s
         self._proposer = Proposer(
             self.task.axes, self.task.admits, self.options.seed, self.options.trials
         )
-        self._asked = len(self._state.trials)
+        self._proposed = len(self._state.trials)
         self._builds: dict[object, Built] = {}
 
-    def run(self, hints: Iterable[Params]) -> None:
-        """`hints` are tried first, if the space has them."""
-        state = self._state
-        for values in (self.task.defaults, *(trial.values for trial in state.trials)):
-            self._proposer.take(values)
-        if not state.trials:
-            self._asked = 1
-            self._record([(self.task.defaults, self._attempt(self.task.defaults))])
-        self._step()
-        if not state.last("final"):
-            self._explore(list(hints))
-            self._finish_waiting()
-            self._final()
-        if not state.last("fresh"):
-            self._fresh()
-        is_exhaustive = self._proposer.is_exhausted and self._asked == len(state.trials)
-        self.journal.add(End(at_s=self._now(), roof_ns=self.roof_ns, is_exhaustive=is_exhaustive))
+    def explore(self, hints: Iterable[Params]) -> None:
+        """Tries points until a limit is reached, and times the best few against each other.
 
-    def _explore(self, hints: list[Params]) -> None:
-        """The next batch is built while the device times this one, unless they share a machine."""
-        is_ahead = self.visit.device.transport != "local"
-        with workers(1) as ahead:
+        `hints` are tried first, if the space has them.
+        """
+        for trial in self._state.trials:
+            self._proposer.take(trial.values)
+        self._trial_with(self.task.defaults)
+        self._time_pending()
+        if self._state.last("final") or self._state.last("fresh"):
+            return
+        self._try_batches(list(hints))
+        self._time_pending()
+        if len(finalists := self._state.ranking[:_FINALISTS]) > 1:
+            self._conduct([self._series("final", finalists)])
 
-            def prepare() -> Future[Batch]:
-                return ahead.submit(self._prepare, hints, times_of(self._state))
+    def confirm(self, earlier: Params | None) -> None:
+        """Times the search's best afresh, with the defaults and the earlier winner.
 
-            coming = prepare() if self._has_time() else None
+        The best was chosen for being lucky too, so its times from the search cannot be reported.
+        The earlier winner is timed whatever the limits, and even if the space does not have it.
+        """
+        state, rivals, earlier_trial = self._state, [DEFAULTS], None
+        if earlier is not None:
+            earlier_trial = self._trial_with(earlier)
+            rivals.append(state.original(earlier_trial))
+            if state.waiting:
+                self._time_pending()
+        while (best := best_of_search(state)) is not None:
+            numbers = [n for n in dict.fromkeys([*rivals, best]) if n not in state.failures]
+            self._conduct([self._series("fresh", numbers, best, earlier_trial)])
+            if best not in state.failures:
+                return
+
+    def end(self, roof_ns: float | None) -> None:
+        """Writes the journal's last line, after which the search is not resumed."""
+        is_exhaustive = self._proposer.is_exhausted and self._proposed == len(self._state.trials)
+        self.journal.add(End(at_s=self._now(), roof_ns=roof_ns, is_exhaustive=is_exhaustive))
+
+    def _trial_with(self, values: Params) -> int:
+        """Returns the number of the trial with these values, which is built now if it is new."""
+        tried = [trial.values for trial in self._state.trials]
+        if values in tried:
+            return tried.index(values)
+        self._proposer.take(values)
+        self._proposed += 1
+        self._record([(values, self._try_to_build(values))])
+        return len(tried)
+
+    def _try_batches(self, hints: list[Params]) -> None:
+        """Builds the next batch while the device times this one, unless they share a machine."""
+        builds_ahead = self.visit.device.transport != "local"
+        with workers(1) as background:
+
+            def start_batch() -> Future[Batch] | None:
+                if not self._has_time():
+                    return None
+                return background.submit(self._build_batch, hints, times_of(self._state))
+
+            coming = start_batch()
             while coming and (batch := coming.result()):
                 self._record(batch)
-                coming = prepare() if is_ahead and self._has_time() else None
-                self._step()
-                if not is_ahead and self._has_time():
-                    coming = prepare()
+                if builds_ahead:
+                    coming = start_batch()
+                    self._time_pending()
+                else:
+                    self._time_pending()
+                    coming = start_batch()
 
-    def _prepare(self, hints: list[Params], known: Known) -> Batch:
-        room = min(_BATCH, (self.options.trials or self._asked + _BATCH) - self._asked)
+    def _build_batch(self, hints: list[Params], known: Known) -> Batch:
+        """Chooses and builds the next points. It takes those that it uses out of `hints`."""
+        size = _BATCH
+        if self.options.trials:
+            size = min(size, self.options.trials - self._proposed)
         points: list[Params] = []
-        while hints and len(points) < room:
+        while hints and len(points) < size:
             if self._proposer.offers(hint := hints.pop(0)):
                 self._proposer.take(hint)
                 points.append(hint)
-        points += self._proposer.propose(room - len(points), known)
-        self._asked += len(points)
-        return list(zip(points, self.builders.map(self._attempt, points), strict=True))
+        points += self._proposer.propose(size - len(points), known)
+        self._proposed += len(points)
+        return list(zip(points, self.builders.map(self._try_to_build, points), strict=True))
 
-    def _attempt(self, values: Params) -> Built | Outcome:
+    def _try_to_build(self, values: Params) -> Built | Outcome:
         try:
             return self._built(values)
         except (BuildError, InputError) as error:
@@ -120,107 +161,104 @@ class Search:
         return self._builds[key]
 
     def _record(self, batch: Batch) -> None:
-        self.journal.add(
-            *(
-                Trial(at_s=self._now(), values=values, code=code_of(made))
-                if isinstance(made, Built)
-                else Trial(
-                    at_s=self._now(), values=values, status=made.status, message=made.message
-                )
-                for values, made in batch
-            )
-        )
+        self.journal.add(*(_trial(self._now(), values, made) for values, made in batch))
 
-    def _step(self) -> None:
-        """The last batch's best are raced and the new one is screened, in one round trip."""
+    def _time_pending(self) -> None:
+        """Races the last batch's best and screens the new batch, in one round trip."""
         state = self._state
-        leader = [] if state.leader is None else [state.leader]
-        heats: dict[Stage, list[int]] = {
+        best = [] if state.best is None else [state.best]
+        pending: dict[Stage, list[int]] = {
             "race": state.promising[: 2 * _BATCH],
             "screen": state.waiting,
         }
-        self._conduct([(s, [*leader, *own], _ROUNDS[s]) for s, own in heats.items() if own])
+        self._conduct([self._series(stage, best + own) for stage, own in pending.items() if own])
 
-    def _finish_waiting(self) -> None:
-        if self._state.promising or self._state.waiting:
-            self._step()
+    def _conduct(self, jobs: Sequence[Series]) -> None:
+        self._show_progress()
+        if jobs:
+            self.visit.conduct(jobs)
 
-    def _final(self) -> None:
-        finalists = self._state.ranking[:_FINALISTS]
-        if len(finalists) > 1:
-            self._conduct([("final", finalists, self._last_rounds("final"))])
+    def _series(
+        self,
+        stage: Stage,
+        numbers: list[int],
+        best: int | None = None,
+        earlier_winner: int | None = None,
+    ) -> Series:
+        """Returns the job that times these trials against the first, and records the series."""
 
-    def _fresh(self) -> None:
-        """The search chose its winner for being lucky too, so its times cannot be reported."""
-        while (winner := challenger_of(self._state)) is not None:
-            rivals = [] if DEFAULTS in self._state.failures else [DEFAULTS]
-            lanes = list(dict.fromkeys([*rivals, winner]))
-            self._conduct([("fresh", lanes, self._last_rounds("fresh"))])
-            if winner not in self._state.failures:
-                return
-
-    def _conduct(self, heats: Sequence[tuple[Stage, list[int], int]]) -> None:
-        trials, jobs = self._state.trials, []
-        for stage, numbers, rounds in heats:
-            builds = [self._built(trials[number].values) for number in numbers]
-            contenders = (
-                replace(b.contender, partner=0 if at else None) for at, b in enumerate(builds)
+        def deliver(result: SeriesResult) -> None:
+            series = TimedSeries(
+                at_s=self._now(),
+                stage=stage,
+                seconds=result.seconds,
+                results=tuple(map(_trial_result, numbers, result.outcomes)),
+                best=best,
+                earlier_winner=earlier_winner,
             )
-            deliver = partial(self._deliver, stage, numbers)
-            sampling = Sampling(min_rounds=rounds, max_rounds=rounds)
-            jobs.append(Series("", tuple(contenders), deliver, sampling, self._timeout_s()))
-        self._tell()
-        self.visit.conduct(jobs)
+            self.journal.add(series)
 
-    def _deliver(self, stage: Stage, numbers: list[int], result: SeriesResult) -> None:
-        lanes = tuple(map(_lane, numbers, result.outcomes))
-        self.journal.add(
-            TimedSeries(at_s=self._now(), stage=stage, seconds=result.seconds, results=lanes)
-        )
+        first, *others = (self._built(self._state.trials[n].values).contender for n in numbers)
+        contenders = (first, *(replace(contender, partner=0) for contender in others))
+        sampling = Sampling(min_rounds=self._rounds(stage), max_rounds=self._rounds(stage))
+        return Series("", contenders, deliver, sampling, self._timeout_s())
 
     def _now(self) -> float:
-        return time.monotonic() - self._origin
+        return time.monotonic() - self._began
 
     def _launch_s(self) -> float:
-        """What a launch of the leader costs the device, at most."""
+        """Returns an upper bound for the device's time for one launch of the best trial."""
         costs = (
-            heat.seconds / sum(1 + len(lane.launches) for lane in heat.results)
-            for heat in self._state.series
+            series.seconds / sum(1 + len(result.launches) for result in series.results)
+            for series in self._state.series
         )
         return min(costs, default=0.0) or 1e-3
 
-    def _last_rounds(self, stage: Stage) -> int:
+    def _rounds(self, stage: Stage) -> int:
         budget_s = self.options.budget_s
+        if not budget_s or stage not in _FEWEST_ROUNDS:
+            return _ROUNDS[stage]
         full_s = self._launch_s() * (_FINALISTS * _ROUNDS["final"] + 2 * _ROUNDS["fresh"])
-        share = min(1.0, _LAST_HEATS_SHARE * budget_s / full_s) if budget_s else 1.0
-        return max(MIN_ROUNDS + 2 * (stage == "fresh"), round(share * _ROUNDS[stage]))
+        share = min(1.0, _LAST_STAGES_SHARE * budget_s / full_s)
+        return max(_FEWEST_ROUNDS[stage], round(share * _ROUNDS[stage]))
 
     def _has_time(self) -> bool:
-        launches = _FINALISTS * self._last_rounds("final") + 2 * self._last_rounds("fresh")
-        batch_s = self._now() * _BATCH / max(len(self._state.trials), _BATCH)
-        needed_s = self._now() + 1.3 * launches * self._launch_s() + batch_s
-        is_first = len(self._state.trials) == 1
-        return is_first or not self.options.budget_s or needed_s < self.options.budget_s
+        """Whether one more batch leaves time for the last stages. The first is always tried."""
+        trials = len(self._state.trials)
+        if trials == 1 or not self.options.budget_s:
+            return True
+        launches = _FINALISTS * self._rounds("final") + 2 * self._rounds("fresh")
+        batch_s = self._now() * _BATCH / max(trials, _BATCH)
+        return self._now() + 1.3 * launches * self._launch_s() + batch_s < self.options.budget_s
 
     def _timeout_s(self) -> float | None:
+        """Returns the limit for one launch that the first series gives, if that one went well."""
         first = next(iter(self._state.series), None)
-        is_sound = first and all(lane.status == "ok" for lane in first.results)
-        return max(_LEAST_TIMEOUT_S, _PATIENCE * first.seconds) if first and is_sound else None
+        if not first or any(result.status != "ok" for result in first.results):
+            return None
+        return max(_LEAST_TIMEOUT_S, _TIMEOUT_FACTOR * first.seconds)
 
-    def _tell(self) -> None:
+    def _show_progress(self) -> None:
         state, budget_s = self._state, self.options.budget_s
         stage = f"tuning {self.task.label}"
-        if state.leader is not None and (ns := state.ns_of(state.leader)):
+        if state.best is not None and (ns := state.ns_of(state.best)):
             roof = f", {units.percent(self.roof_ns / ns)} of roof" if self.roof_ns else ""
-            values = params_text(state.trials[state.leader].values)
+            values = params_text(state.trials[state.best].values)
             stage = f"best so far {units.duration(ns)}{roof}: {values}"
+        # It counts trials or seconds, whichever is nearer to its limit.
         done, total = len(state.trials), self.options.trials or self._proposer.size
         if budget_s and not (total and done / total > self._now() / budget_s):
             done, total = round(min(self._now(), budget_s)), round(budget_s)
         self.listen(Progress(self.visit.device.label, stage, min(done, total or done), total))
 
 
-def _lane(number: int, outcome: Outcome) -> TrialResult:
+def _trial(at_s: float, values: Params, made: Built | Outcome) -> Trial:
+    if isinstance(made, Built):
+        return Trial(at_s=at_s, values=values, code=made.code)
+    return Trial(at_s=at_s, values=values, status=made.status, message=made.message)
+
+
+def _trial_result(number: int, outcome: Outcome) -> TrialResult:
     if len(parts := dict.fromkeys(launch.part for launch in outcome.launches)) > 1:
         raise InputError(
             f"It reports several benchmarks: {units.listed([*map(str, parts)])}. "

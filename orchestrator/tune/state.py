@@ -1,21 +1,23 @@
-"""What a search knows so far, from its trials and heats."""
+"""What a search knows so far, worked out from its trials and its timed series."""
 
 from bisect import insort
 
 from orchestrator.results.statistics import paired_ratio, time_of
-from orchestrator.tune.models import End, TimedSeries, Trial, TrialResult
+from orchestrator.schema.build import Code
+from orchestrator.tune.models import End, Stage, TimedSeries, Trial, TrialResult
 
 DEFAULTS = 0
-"""Their trial's number."""
+"""The number of the trial that has the manifest's defaults."""
 CLEAR_LOSS = 1.15
-"""A candidate that is this much slower than the leader in its first rounds gets no more."""
+"""A candidate that is this much slower than the best in its first rounds gets no more."""
 
 
 class SearchState:
-    """A device's speed drifts during a search, so the launches' own times cannot be compared.
+    """Each trial's cost or failure, and which trial is the best so far.
 
-    A trial's cost is its paired ratio to the leader, times the leader's cost. Its estimated time is
-    that on a scale which all heats together give.
+    A device's speed drifts during a search, so times from different series cannot be compared.
+    A trial's cost is therefore its paired ratio to the best trial, times that one's cost. Its
+    estimated time is its cost on a scale that all series together give.
     """
 
     def __init__(self) -> None:
@@ -24,37 +26,33 @@ class SearchState:
         self.end: End | None = None
         self.at_s = 0.0
         self.failures: dict[int, TrialResult] = {}
-        self.leader: int | None = None
-        self.leads: list[tuple[float, int]] = []
-        """When the lead changed, and to which trial."""
+        self.best: int | None = None
+        self.improvements: list[tuple[float, int]] = []
+        """When the best trial changed, and to which."""
         self.screened: list[tuple[float, int]] = []
-        """When each was first timed."""
+        """When each trial was first timed."""
         self._costs: dict[int, float] = {}
         self._scales_ns: list[float] = []
         self._raced: set[int] = set()
-        self._first_with: dict[str, int] = {}
+        self._first_with: dict[Code, int] = {}
+        self._originals: list[int] = []
 
     def add(self, entry: Trial | TimedSeries | End) -> None:
+        """Takes in a journal's next line. Raises LookupError if it names an unknown trial."""
         self.at_s = entry.at_s
         if isinstance(entry, End):
             self.end = entry
         elif isinstance(entry, TimedSeries):
-            self._add_heat(entry)
+            self._add_series(entry)
         else:
-            number = len(self.trials)
-            self.trials.append(entry)
-            if entry.code:
-                self._first_with.setdefault(entry.code, number)
-            else:
-                self.failures[number] = TrialResult(
-                    trial=number, status=entry.status, message=entry.message
-                )
+            self._add_trial(entry)
 
     def original(self, number: int) -> int:
-        """The first trial with its code, which alone is measured."""
-        return self._first_with.get(self.trials[number].code or "", number)
+        """Returns the first trial that has this one's code, which alone is timed."""
+        return self._originals[number]
 
     def ns_of(self, number: int) -> float | None:
+        """Returns a trial's estimated time, if it was timed and has not failed."""
         cost = self._costs.get(self.original(number))
         return cost and cost * self._scales_ns[(len(self._scales_ns) - 1) // 2]
 
@@ -63,65 +61,84 @@ class SearchState:
 
     @property
     def waiting(self) -> list[int]:
-        """Built, and not yet timed."""
+        """The trials that are built and not yet timed."""
         return [
             n for n in self._first_with.values() if n not in self._costs and n not in self.failures
         ]
 
     @property
     def ranking(self) -> list[int]:
+        """The trials that have a cost, fastest first."""
         return sorted(self._costs, key=self._costs.__getitem__)
 
     @property
     def promising(self) -> list[int]:
-        """Near the leader after a few rounds, and not yet raced against it."""
-        if self.leader is None:
+        """The trials that screening put near the best, and that have had no more rounds yet."""
+        if self.best is None:
             return []
-        limit = CLEAR_LOSS * self._costs[self.leader]
+        limit = CLEAR_LOSS * self._costs[self.best]
         return [n for n in self.ranking if n not in self._raced and self._costs[n] < limit]
 
-    def last(self, stage: str) -> TimedSeries | None:
-        return next((heat for heat in reversed(self.series) if heat.stage == stage), None)
+    def last(self, stage: Stage) -> TimedSeries | None:
+        """Returns the latest series of a stage, if there is one."""
+        return next((each for each in reversed(self.series) if each.stage == stage), None)
 
-    def _add_heat(self, heat: TimedSeries) -> None:
-        self.series.append(heat)
-        for lane in heat.results:
-            if lane.trial >= len(self.trials):
-                raise LookupError(lane.trial)
-            if lane.status != "ok":
-                self.failures[lane.trial] = lane
-                self._costs.pop(lane.trial, None)
-        good = [lane for lane in heat.results if lane.trial not in self.failures and lane.launches]
-        if good and heat.stage in ("screen", "race"):
-            self._rate(good, heat)
-        if self._costs:
-            raced = [number for number in self.ranking if number in self._raced]
-            leader = (raced or self.ranking)[0]
-            self._raced.add(leader)
-            if leader != self.leader:
-                self.leads.append((heat.at_s, leader))
-        self.leader = leader if self._costs else None
+    def _add_trial(self, trial: Trial) -> None:
+        number = len(self.trials)
+        self.trials.append(trial)
+        if trial.code:
+            self._originals.append(self._first_with.setdefault(trial.code, number))
+        else:
+            self._originals.append(number)
+            failure = TrialResult(trial=number, status=trial.status, message=trial.message)
+            self.failures[number] = failure
 
-    def _rate(self, lanes: list[TrialResult], heat: TimedSeries) -> None:
-        anchor, *others = lanes
-        self.screened += [
-            (heat.at_s, each.trial) for each in lanes if each.trial not in self._costs
-        ]
-        anchor_ns = time_of(anchor.launches).value
-        scales = self._scales_ns or [anchor_ns]
-        cost = self._costs.setdefault(anchor.trial, anchor_ns / scales[len(scales) // 2])
-        insort(self._scales_ns, anchor_ns / cost)
-        if self.leader is None:
-            self._raced.add(anchor.trial)
-        for lane in others:
-            ratio = paired_ratio(lane.launches, anchor.launches)
-            if heat.stage == "race" and ratio:
-                self._costs[lane.trial] = cost * ratio.value
-                self._raced.add(lane.trial)
+    def _add_series(self, series: TimedSeries) -> None:
+        self.series.append(series)
+        numbers = [result.trial for result in series.results]
+        if max(*numbers, series.earlier_winner or 0) >= len(self.trials):
+            raise LookupError(numbers)
+        if series.stage == "fresh" and series.best not in numbers:
+            raise LookupError(series.best)
+        for result in series.results:
+            if result.status != "ok":
+                self.failures[result.trial] = result
+                self._costs.pop(result.trial, None)
+        timed = [r for r in series.results if r.trial not in self.failures and r.launches]
+        if timed and series.stage in ("screen", "race"):
+            self._update_costs(timed, series)
+        self._update_best(series.at_s)
+
+    def _update_best(self, at_s: float) -> None:
+        """Prefers a trial that was raced: two rounds of screening are too few to go by."""
+        if not self._costs:
+            self.best = None
+            return
+        raced = [number for number in self.ranking if number in self._raced]
+        best = (raced or self.ranking)[0]
+        self._raced.add(best)
+        if best != self.best:
+            self.improvements.append((at_s, best))
+        self.best = best
+
+    def _update_costs(self, results: list[TrialResult], series: TimedSeries) -> None:
+        first, *others = results
+        self.screened += [(series.at_s, r.trial) for r in results if r.trial not in self._costs]
+        first_ns = time_of(first.launches).value
+        scales = self._scales_ns or [first_ns]
+        cost = self._costs.setdefault(first.trial, first_ns / scales[len(scales) // 2])
+        insort(self._scales_ns, first_ns / cost)
+        if self.best is None:
+            self._raced.add(first.trial)
+        for result in others:
+            ratio = paired_ratio(result.launches, first.launches)
+            if series.stage == "race" and ratio:
+                self._costs[result.trial] = cost * ratio.value
+                self._raced.add(result.trial)
             else:
                 # Noise only adds time, so of a few rounds the best says the most.
-                self._costs[lane.trial] = cost * _least(lane) / _least(anchor)
+                self._costs[result.trial] = cost * _least_ns(result) / _least_ns(first)
 
 
-def _least(lane: TrialResult) -> float:
-    return min(launch.call_ns for launch in lane.launches)
+def _least_ns(result: TrialResult) -> float:
+    return min(launch.call_ns for launch in result.launches)

@@ -45,32 +45,39 @@ def render_tuned(tuned: Tuned, format: str) -> str:
 
 
 def title_of(row: Result) -> str:
-    kind = [row.dtype or row.kind, *[f"{row.threads} threads"] * (row.threads > 1), row.variant]
-    return f"{with_params(row.kernel, row.params)} ({', '.join(kind)}, LLVM {row.llvm})"
+    """Returns the heading that a search's rows on all devices share."""
+    facts = [row.dtype or row.kind]
+    if row.threads > 1:
+        facts.append(f"{row.threads} threads")
+    facts += [row.variant, f"LLVM {row.llvm}"]
+    return f"{with_params(row.kernel, row.params)} ({', '.join(facts)})"
 
 
 def notes_of(row: Result, journal: Journal | None) -> Iterator[str]:
+    """Yields a row's footnotes. With a journal, those include the trials that failed."""
     if row.message:
         yield row.message
     if row.checked is False:
         yield "Not checked: a wrong answer could have won. `orch run` says why, and what to add."
-    for count, values, lane in failures_of(journal.state) if journal else ():
-        gist = (lane.message or "").partition("\n")[0]
+    for count, values, failure in failures_of(journal.state) if journal else ():
+        first_line = (failure.message or "").partition("\n")[0]
         trials = units.counted(count, "trial")
-        yield f"{lane.status}: {trials}, such as {params_text(values)}: {gist}"
+        yield f"{failure.status}: {trials}, such as {params_text(values)}: {first_line}"
 
 
 def _cells(row: Result, marks: str) -> Sequence[Cell]:
-    marks = marks and f" ({marks})"
-    trials = f"{'all ' * row.exhaustive}{row.trials:,}" if row.trials else ""
+    marks = f" ({marks})" if marks else ""
     if row.best is None:
-        return [row.device, row.status.replace("_", " ") + marks, "", "", "", trials]
-    margin = units.whole_margin(row.speedup, row.speedup_low, row.speedup_high)
-    return [
-        row.device,
-        (params_text(row.best) if row.beats_defaults else "the defaults") + marks,
-        units.duration(row.median_ns),
-        f"{units.ratio(row.speedup)} {margin * row.beats_defaults}".strip(),
-        units.percent(row.efficiency),
-        trials,
-    ]
+        return [row.device, row.status.replace("_", " ") + marks, "", "", "", _trials(row)]
+    best, speedup = "the defaults", units.ratio(row.speedup)
+    if row.beats_defaults or row.kept_earlier:
+        margin = units.whole_margin(row.speedup, row.speedup_low, row.speedup_high)
+        best, speedup = params_text(row.best), f"{speedup} {margin}".strip()
+    time, of_roof = units.duration(row.median_ns), units.percent(row.efficiency)
+    return [row.device, best + marks, time, speedup, of_roof, _trials(row)]
+
+
+def _trials(row: Result) -> str:
+    if not row.trials:
+        return ""
+    return f"all {row.trials:,}" if row.exhaustive else f"{row.trials:,}"

@@ -8,19 +8,22 @@ import pytest
 
 from orchestrator.kinds.kind import Reading
 from orchestrator.kinds.points import find_named, load_points
+from orchestrator.schema.build import Code
 from orchestrator.schema.errors import InputError
-from orchestrator.schema.events import ignore
+from orchestrator.schema.events import Notice, ignore
 from orchestrator.schema.request import Request
 from orchestrator.schema.results import Launch
+from orchestrator.tune.candidates import plan_searches
 from orchestrator.tune.journal import Journal
 from orchestrator.tune.models import End, Start, TimedSeries, Trial, TrialResult
 from orchestrator.tune.proposals import Proposer, importances
 from orchestrator.tune.result import result_of
 from orchestrator.tune.run import tune
 from orchestrator.tune.search import SearchOptions
-from orchestrator.workspace.winners import Winner, read_winners, save_winner
+from orchestrator.workspace.winners import Winner, read_entries, write_winners
 from tests.support import synthetic
 from tests.support.kernels import write_kernel
+from tests.support.tuning import bowl
 
 AXES = {"A": (*range(40),), "B": (*range(40),), "C": (*range(20),), "WORD": ("x", "y", "z")}
 
@@ -39,23 +42,28 @@ def test_a_large_space_is_searched_with_no_repeat_and_better_than_by_chance():
     assert next(iter(importances(known, AXES))) == "A"
 
 
-def searched(tmp_path, *heats):
-    case = synthetic.result().case
+def searched(tmp_path, fresh_ns, spread=0, earlier_winner=None):
+    """Returns the row of a search in which trial 1 was lucky until the fresh run."""
     start = Start(
-        search_id="1", started_at=datetime.now(UTC), case=case, defaults={"A": 0},
-        axes={"A": (0, 1)}, cpu="any", identity="0",
+        search_id="1", started_at=datetime.now(UTC), case=synthetic.result().case,
+        defaults={"A": 0}, axes={"A": (0, 1)}, cpu="any", identity="0",
     )  # fmt: skip
     journal, noise = Journal.create(tmp_path, start), random.Random(0)
-    journal.add(*(Trial(at_s=0, values={"A": at}, code=f"code {at}") for at in (0, 1)))
-    for stage, times, spread in heats:
-        lanes = (
+    for at in range(len(fresh_ns)):
+        journal.add(Trial(at_s=0, values={"A": at}, code=Code(str(at) * 64)))
+
+    def series(stage, times, spread=0, **roles):
+        results = (
             TrialResult(trial=at, status="ok", launches=tuple(
                 Launch(round=n, calls=1, batch_ns=(round(ns * noise.uniform(1, 1 + spread)),))
                 for n in range(20)
             ))
             for at, ns in enumerate(times)
         )  # fmt: skip
-        journal.add(TimedSeries(at_s=1, stage=stage, seconds=1, results=tuple(lanes)))
+        return TimedSeries(at_s=1, stage=stage, seconds=1, results=tuple(results), **roles)
+
+    journal.add(*(series(stage, (1000, 500)) for stage in ("screen", "race", "final")))
+    journal.add(series("fresh", fresh_ns, spread, best=1, earlier_winner=earlier_winner))
     journal.add(End(at_s=2, roof_ns=None, is_exhaustive=True))
     return result_of(Journal.read(journal.path))
 
@@ -64,10 +72,28 @@ def searched(tmp_path, *heats):
     ("fresh_ns", "spread", "speedup"), [(800, 0, 1.25), (1000, 0, 1), (985, 0, 1), (940, 0.6, 1)]
 )
 def test_only_the_fresh_run_can_claim_a_win(tmp_path, fresh_ns, spread, speedup):
-    lucky = [(stage, (1000, 500), 0) for stage in ("screen", "race", "final")]
-    row = searched(tmp_path, *lucky, ("fresh", (1000, fresh_ns), spread))
+    row = searched(tmp_path, (1000, fresh_ns), spread)
     assert (row.speedup, row.best) == (speedup, {"A": int(speedup > 1)})
     assert ("Nothing beat the defaults" in (row.message or "")) == (speedup == 1)
+
+
+@pytest.mark.parametrize(
+    ("best_ns", "earlier_ns", "winner", "speedup"),
+    [
+        (500, 800, 1, 2),
+        (800, 500, 2, 2),
+        (790, 800, 2, 1.25),  # Too small a gain.
+        (1000, 1000, 2, 1),  # The defaults must beat it too.
+        (1000, 1250, 0, 1),
+    ],
+)
+def test_an_earlier_winner_yields_only_to_one_that_beats_it(
+    tmp_path, best_ns, earlier_ns, winner, speedup
+):
+    row = searched(tmp_path, (1000, best_ns, earlier_ns), earlier_winner=2)
+    assert (row.best, row.speedup) == ({"A": winner}, speedup)
+    assert (row.kept_earlier, row.beats_defaults) == (winner == 2, speedup > 1)
+    assert ("earlier winner was kept" in (row.message or "")) == (winner == 2)
 
 
 def test_a_stored_search_opens():
@@ -127,6 +153,20 @@ def test_a_space_that_cannot_be_searched_is_refused_at_once(tmp_path, keys, word
         tune(request, SearchOptions(None, 1, 0), tmp_path / "tuned.yaml", False, ignore)
 
 
+def test_a_model_is_refused_before_it_is_read(tmp_path):
+    (tmp_path / "net.onnx").write_text("not a model")
+    request = Request(kernels=("matmul_scheduled", str(tmp_path / "net.onnx")), results=tmp_path)
+    with pytest.raises(InputError, match=r"net\.onnx is a whole model, which orch tune does not"):
+        plan_searches(request, ignore)
+
+
+def test_what_has_no_space_is_said_to_be_left_out(tmp_path):
+    events = []
+    _, tasks = plan_searches(Request(kernels=(str(bowl(tmp_path)), "vec_add")), events.append)
+    assert [task.label for task in tasks] == ["bowl"]
+    assert Notice("orch tune leaves out what has no 'space': vec_add.") in events
+
+
 def test_winners_come_back_as_they_were_saved(tmp_path):
     best = {
         "A": "",
@@ -139,9 +179,8 @@ def test_winners_come_back_as_they_were_saved(tmp_path):
         "H": "a: #",
     }
     winner = Winner(device="pi: 5", kernel="k", params={"N": 1e-05}, best=best, source="00123e45")
-    for _ in range(2):
-        save_winner(tmp_path / "tuned.yaml", winner)
-    assert read_winners(tmp_path / "tuned.yaml") == [winner]
+    write_winners(tmp_path / "tuned.yaml", [winner, winner])
+    assert [entry.winner for entry in read_entries(tmp_path / "tuned.yaml")] == [winner]
 
 
 def test_auto_stands_for_the_first_feature_that_the_cpu_has(tmp_path, orch):

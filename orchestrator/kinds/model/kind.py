@@ -17,12 +17,14 @@ from orchestrator.schema.kernel import NAMED_MODELS
 from orchestrator.schema.variant import USUAL_VARIANT
 from orchestrator.workspace.kernels.lookup import Found
 from orchestrator.workspace.params.space import Space
-from orchestrator.workspace.winners import Winner
+from orchestrator.workspace.winners import Entry
 from orchestrator.workspace.yaml.node import Node
 
 ONNX_RUNTIME, IREE = "onnxruntime", "iree"
 PEERS = (ONNX_RUNTIME, IREE)
 """The engines other than `mlir`. Each is a variant."""
+_LAYER = r"(conv|matmul)_\d\w+_[0-9a-f]{8}"
+"""The name of a generated layer that has a space: its title, and a digest."""
 
 
 class ModelKind(Kind):
@@ -33,6 +35,7 @@ class ModelKind(Kind):
     needs_ceilings = True
     default_variants = (*PEERS, USUAL_VARIANT)
     runs_alone = "Models are measured against ONNX Runtime, and kernels against opt0_llc0"
+    untunable = "Tune the layer kernels that orch model writes, and then give it --tuned."
     command = "orch model"
 
     def claims(self, path: Path) -> bool:
@@ -64,13 +67,22 @@ class ModelKind(Kind):
             self, name, params, Space(Node("", found.path, 1)), benchmark, is_threaded=True
         )
 
-    def tuned_parts(self, winners: Sequence[Winner]) -> dict[str, Params]:
+    def tuned_parts(self, entries: Sequence[Entry]) -> dict[str, Params]:
         """Returns the winners for generated layers, by those layers' titles."""
-        return {
-            each.kernel.rpartition("_")[0]: each.best
-            for each in winners
-            if each.dtype == "f32" and re.match(r"(conv|matmul)_\d", each.kernel)
-        }
+        from orchestrator.networks.kernels.layers import SEARCHED_PARAMS
+
+        parts = {}
+        for entry in entries:
+            winner = entry.winner
+            if winner.dtype != "f32" or not re.fullmatch(_LAYER, winner.kernel):
+                continue
+            defaults: Params = {
+                name: "auto" if winner.best.get(name) == "auto" else 1 for name in SEARCHED_PARAMS
+            }
+            if mistake := entry.mistake(defaults, "Mend or delete this entry."):
+                raise mistake
+            parts[winner.kernel.rpartition("_")[0]] = winner.best
+        return parts
 
     def restore(self, stored: Stored, target: Target, parts: Collection[str | None]) -> Contender:
         bundle = stored.read(stored.artifacts.layout, ModelBundle)

@@ -28,6 +28,8 @@ from orchestrator.networks.models import (
 )
 from orchestrator.schema.base import is_float
 
+SEARCHED_PARAMS = ("TILE_H", "TILE_W", "VECTORS", "BLOCK")
+"""Those of a convolution or a product. Each is a number, or `auto`."""
 # Half of the smallest L2 cache among the boards. A core with AVX-512 has four times that.
 _BLOCK_BYTES = 128 << 10
 _FEW_COLUMNS = 8
@@ -178,7 +180,7 @@ def _tuning(conv: _Conv, lanes: tiles.Lanes, panel_bytes: int, is_bytes: bool) -
     def chosen(lanes: tiles.Lanes, block_bytes: int, dot: str) -> dict[str, object]:
         tile = tiles.product_tile(*conv.output, lanes, _COPIES[dot] if is_bytes else 1)
         block = max(1, block_bytes // (panel_bytes * tile.vectors))
-        values = zip(("TILE_H", "TILE_W", "VECTORS", "BLOCK"), (*tile, block), strict=True)
+        values = zip(SEARCHED_PARAMS, (*tile, block), strict=True)
         return dict(values) | ({"DOT": dot} if is_bytes else {})
 
     wide, auto = lanes._replace(registers=1), {}

@@ -4,6 +4,7 @@ A document's `format_version` is that of the release in which its own fields las
 Each step changes the parsed JSON in place.
 """
 
+import hashlib
 import re
 from collections.abc import Callable
 from typing import Any
@@ -116,11 +117,15 @@ def _search_to_3(start: Json) -> None:
 
 
 def _search_line_to_3(line: Json) -> None:
-    """A series was called a heat, and its results were lanes."""
-    if line.get("kind") == "heat":
+    """A trial's code was one short digest. A series was a heat, and its results were lanes."""
+    if line.get("kind") == "trial" and line.get("code"):
+        line["code"] = {"object_sha256": hashlib.sha256(line["code"].encode()).hexdigest()}
+    elif line.get("kind") == "heat":
         line["kind"], line["results"] = "series", line.pop("lanes", [])
         for result in line["results"]:
             _launches_to_3(result.get("launches", ()))
+        if line.get("stage") == "fresh" and line["results"]:
+            line["best"] = line["results"][-1].get("trial")
 
 
 _STEPS: dict[tuple[str, int], Callable[[Json], None]] = {
