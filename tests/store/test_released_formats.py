@@ -19,7 +19,7 @@ from tests.support import synthetic
 from tests.support.command import need_qemu
 
 FIXTURES = Path(__file__).parent / "fixtures"
-VERSIONS = sorted(FIXTURES.glob("v[0-9]"))
+VERSIONS = sorted(path.parent for path in FIXTURES.glob("v[0-9]/report.json"))
 # Wording may improve; every other key of a row is a promise.
 WORDING = ("warnings", "cautions")
 
