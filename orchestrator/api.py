@@ -57,7 +57,7 @@ _log = logging.getLogger("orchestrator")
 
 class _Table(ABC):
     exit_status: int
-    """That of the command."""
+    """What the command would exit with."""
 
     @abstractmethod
     def _render(self, format: str) -> str: ...
@@ -85,7 +85,7 @@ class Run(_Table):
         self.exit_status = stored.exit_status
 
     def records(self) -> list[dict[str, Any]]:
-        """A flat dict for each row, as `pandas.DataFrame` takes."""
+        """Returns a flat dict for each row, as `pandas.DataFrame` takes."""
         return _records(self.rows, map(run_table.flattened, self.rows))
 
     def _render(self, format: str) -> str:
@@ -100,7 +100,7 @@ class Comparison(_Table):
         self.exit_status = exit_status
 
     def records(self) -> list[dict[str, Any]]:
-        """A flat dict for each row, as `pandas.DataFrame` takes."""
+        """Returns a flat dict for each row, as `pandas.DataFrame` takes."""
         return _records(self.rows, map(change_table.flattened, self.rows))
 
     def _render(self, format: str) -> str:
@@ -139,9 +139,7 @@ def run(
         baseline=_checked("baseline", _TEXT, baseline) if baseline else None,
         budget_s=_checked("budget", _SECONDS, budget),
         timeout_s=_checked("timeout", _SECONDS, timeout),
-        tuned=_checked("tuned_file", _TEXT, tuned_file or TUNED_FILE)
-        if tuned or tuned_file
-        else None,
+        tuned=_tuned_file(tuned, tuned_file),
         inputs=None if inputs is None else _checked("inputs", _TEXT, inputs),
         resume=None if resume is None else _reference("resume", resume),
         results=Path(_checked("results", _TEXT, results)),
@@ -154,7 +152,7 @@ def run(
 
 
 def load(run: Place = "latest", results: Place = "results", *, baseline: str | None = None) -> Run:
-    """A stored run: by its id or the start of it, its folder, `latest` or `previous`."""
+    """Opens a stored run by its id or the start of it, its folder, `latest` or `previous`."""
     folder = Path(_checked("results", _TEXT, results))
     return Run(open_run(folder, _reference("run", run), _logging()), baseline)
 
@@ -171,6 +169,10 @@ def compare(
     results: Place = "results",
 ) -> Comparison:
     """Judges each case's change, as `orch compare` does. `threshold` is a percentage."""
+    for_reruns = {"hosts": hosts, "rerun_budget": rerun_budget, "timeout": timeout}
+    for name, value in for_reruns.items():
+        if value is not None and not rerun:
+            raise InputError(f"{name} has no use with rerun=False. Leave one out.")
     budget_s = _checked("rerun_budget", _SECONDS, rerun_budget)
     found = compare_runs(
         _reference("old", old),
@@ -184,8 +186,14 @@ def compare(
     return Comparison(found.changes, found.exit_status)
 
 
+def _tuned_file(is_wanted: bool, path: Place | None) -> str | None:
+    if path:
+        return _checked("tuned_file", _TEXT, path)
+    return TUNED_FILE if is_wanted else None
+
+
 def _records(rows: Sequence[Case], flat: Iterable[dict[str, Cell]]) -> list[dict[str, Any]]:
-    """Each param also gets a column of its own, to plot against."""
+    """Returns the flat rows, with a further column for each param, to plot against."""
     names = dict.fromkeys(name for row in rows for name in row.params)
     return [
         columns | {f"param_{name}": row.params.get(name) for name in names}
@@ -227,7 +235,7 @@ def _several(value: object) -> list[object]:
 
 
 def _as_text(value: object) -> object:
-    """A notebook has no shell to expand a `~`."""
+    """Turns a path into text and expands its `~`, which no shell does in a notebook."""
     if isinstance(value, str | os.PathLike):
         return os.path.expanduser(value)  # noqa: PTH111 (Path's would drop a leading `./`)
     return value

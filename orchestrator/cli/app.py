@@ -1,12 +1,12 @@
 """The subcommands of `orch`."""
 
 import importlib
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
 from orchestrator import __version__
+from orchestrator.cli.command import Command, Group
 from orchestrator.cli.console import show
 
 # By folder: a panel of `orch --help`, and its commands. Each is a module with a function of the
@@ -19,34 +19,14 @@ COMMANDS = {
 }
 
 
-def _without_types(params: list[Any]) -> list[Any]:
-    """typer would show Python's types: `<bool>` on a flag, `<list[str]>` beside a name."""
-    for param in params:
-        if isinstance(param, TyperOption) and param.is_flag:
-            param.metavar = ""
-        elif isinstance(param, TyperArgument) and param.metavar:
-            param.display_type_rich = lambda ctx: None  # type: ignore[method-assign]
-    return params
-
-
-class _Command(TyperCommand):
-    def get_params(self, ctx: Any) -> list[Any]:
-        return _without_types(super().get_params(ctx))
-
-
-class _Group(TyperGroup):
-    def get_params(self, ctx: Any) -> list[Any]:
-        return _without_types(super().get_params(ctx))
-
-
 app = typer.Typer(
-    cls=_Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
 
 for folder, (panel, names) in COMMANDS.items():
     for name in names.split():
         command = getattr(importlib.import_module(f"orchestrator.cli.{folder}.{name}"), name)
-        app.command(cls=_Command, rich_help_panel=panel)(command)
+        app.command(cls=Command, rich_help_panel=panel)(command)
 
 
 def _print_version(wanted: bool) -> None:

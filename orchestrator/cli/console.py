@@ -17,7 +17,7 @@ _MOST_LINES = 20
 
 
 def show(text: str, end: str = "\n") -> None:
-    """On stdout. A reader that has left, as `head` does, changes nothing that comes after."""
+    """Prints on stdout. The command goes on if its reader has left, as `head` does."""
     try:
         print(text, end=end, flush=True)
     except OSError as error:
@@ -32,7 +32,7 @@ def say_failures(failures: Mapping[str, str]) -> None:
 
 
 def say(text: str) -> None:
-    """A log that cannot be written, as on a full disk, must not cost a run its results."""
+    """Prints on stderr. A log that cannot be written must not cost a run its results."""
     try:
         print(_printable(text), file=sys.stderr, flush=True)
     except OSError:
@@ -40,7 +40,7 @@ def say(text: str) -> None:
 
 
 def _abandon(stream: TextIO) -> None:
-    """Python would try its unwritten text again on leaving, and change the exit status."""
+    """Discards a stream's text. Python would try it again at exit, and change the status."""
     nowhere = os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, stream.fileno())
     os.close(nowhere)
@@ -48,7 +48,7 @@ def _abandon(stream: TextIO) -> None:
 
 @contextmanager
 def watching(*, only_if_slow: bool = False) -> Iterator[Listener]:
-    """A listener that shows what it is told, and each notice only once.
+    """Gives a listener that shows what it is told, and each notice only once.
 
     With `only_if_slow`, a log gets no progress from the first seconds.
     """
@@ -67,15 +67,15 @@ def watching(*, only_if_slow: bool = False) -> Iterator[Listener]:
 
 
 def _printable(text: str) -> str:
-    """Text from files and devices must not be able to drive the terminal."""
+    """Replaces control characters, so that no file or device can drive the terminal."""
     return "".join(c if c.isprintable() or c in "\n\t" else "?" for c in text)
 
 
 @contextmanager
 def _plain_lines(only_if_slow: bool) -> Iterator[Listener]:
-    """A line for each stage, and for each quarter of a slow one."""
+    """Prints a line for each stage, and for each quarter of a slow one."""
     last_shown: dict[str, tuple[str, int, float]] = {}
-    silent_until = time.monotonic() + SLOW_S * only_if_slow
+    silent_until = time.monotonic() + (SLOW_S if only_if_slow else 0)
 
     def tell(event: Progress | Notice) -> None:
         if isinstance(event, Notice):
@@ -121,9 +121,8 @@ def _live_display() -> Iterator[Listener]:
         # Only `finished` may fill the bar: rich stops the clock of a full one.
         share = 0.999 * (event.done or 0) / event.total if event.total else 0
         stage = _printable(event.stage)
-        display.update(
-            tasks[event.subject], total=1, completed=event.finished or share, stage=stage
-        )
+        completed = 1 if event.finished else share
+        display.update(tasks[event.subject], total=1, completed=completed, stage=stage)
         if event.finished and len(tasks) > _MOST_LINES:
             display.remove_task(tasks.pop(event.subject))
 

@@ -65,7 +65,7 @@ class _Interrupts:
 
 
 def _mend_streams() -> None:
-    """The number of a stream that was closed, as by `2>&-`, would go to the next file opened."""
+    """Reopens a stream that was closed, as by `2>&-`, or the next file would get its number."""
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), "w"))

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def option(usage: str, help: str, **settings: Any) -> Any:
-    """`usage` has the flags, unless the parameter's name gives them, and then the metavar."""
+    """Declares an option. `usage` has its flags, unless its name gives them, and its metavar."""
     flags = [word for word in usage.split() if word.startswith("-")]
     metavar = " ".join(usage.split()[len(flags) :]) or None
     return typer.Option(*flags, metavar=metavar, help=help, **settings)
@@ -122,9 +123,16 @@ def request_of(
     dtypes: Texts = None,
     llvms: Texts = None,
     threads: Texts = None,
-    **others: Any,
+    *,
+    baseline: str | None = None,
+    budget_s: float | None = None,
+    timeout_s: float | None = None,
+    tuned: str | None = None,
+    inputs: Path | str | None = None,
+    resume: str | None = None,
+    results: Path = DEFAULT_RESULTS,
 ) -> "Request":
-    """`others` are further fields of the request. What is None keeps its default."""
+    """Parses the options' texts into a request. Raises InputError for one that is malformed."""
     from orchestrator.schema.request import Request
 
     return Request(
@@ -136,12 +144,28 @@ def request_of(
         dtypes=parse_dtypes(dtypes),
         threads=parse_threads(threads),
         llvm=tuple(llvms or ()),
-        **{name: value for name, value in others.items() if value},
+        baseline=baseline or None,
+        budget_s=budget_s,
+        timeout_s=timeout_s,
+        tuned=tuned,
+        inputs=str(inputs) if inputs else None,
+        resume=resume or None,
+        results=results,
     )
 
 
+def refuse_given(values: Mapping[str, object], reason: str) -> None:
+    """Refuses the first of these flags that has a value. `reason` follows it in the message."""
+    for flag, value in values.items():
+        if value and value != DEFAULT_RESULTS:
+            raise InputError(f"{flag} {reason}")
+
+
 def tuned_file(is_wanted: bool, path: Path | None) -> str | None:
-    return str(path) if path else TUNED_FILE if is_wanted else None
+    """Returns the file of winners to build with, if any. `--tuned-file` implies `--tuned`."""
+    if path:
+        return str(path)
+    return TUNED_FILE if is_wanted else None
 
 
 def parse_params(texts: Texts) -> dict[str, tuple[Value, ...]]:
@@ -173,7 +197,7 @@ def parse_threads(texts: Texts) -> tuple[int, ...]:
 
 
 def _check_thousands(values: str, option: str) -> None:
-    """Commas part a sweep's values, and `64,128,256` is one, so only what looks odd is raised."""
+    """Catches thousands separators. `64,128,256` is a sweep, so only what looks odd counts."""
     if re.search(r"\d,0\d\d(?![\d.])", values):
         raise InputError(
             f"--param {option}: a comma parts the values of a sweep, and is no thousands "
@@ -184,7 +208,7 @@ def _check_thousands(values: str, option: str) -> None:
 
 
 def _value(text: str) -> Value:
-    """Whether it may be a word is for the kernel to say."""
+    """Reads a number, or else a word. The kernel says later whether it takes a word."""
     try:
         number = float(text)
     except ValueError:
@@ -195,6 +219,7 @@ def _value(text: str) -> Value:
 
 
 def check_files(plot: Path | None = None, html: Path | None = None) -> None:
+    """Refuses a plot or a page that could not be written, before any work is done."""
     from orchestrator.display.plots.files import check_plot_path
     from orchestrator.system.files import check_output_path
 

@@ -12,11 +12,12 @@ from orchestrator.kinds.kernel.benchmark import KernelBenchmark
 from orchestrator.kinds.kernel.kind import KIND
 from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.kinds.kernel.stored import stored_code
+from orchestrator.results.narrowing import check_selection
 from orchestrator.results.selection import Selection
 from orchestrator.results.statistics import paired_ratio, time_of
 from orchestrator.results.store.runs import find_run, read_run
 from orchestrator.runner.plan import without_device
-from orchestrator.schema.base import Estimate, grouped, with_params
+from orchestrator.schema.base import Estimate, grouped
 from orchestrator.schema.build import Target
 from orchestrator.schema.case import Case
 from orchestrator.schema.errors import (
@@ -47,7 +48,12 @@ def explain(
     selection = Selection.of(request)
     run = read_run(find_run(request.results, ref), listen) if ref else None
     if run and not profile:
-        jobs = stored_jobs(run, selection, request.llvm, listen)
+        check_selection(run, selection)
+        jobs = stored_jobs(run, request, listen)
+    elif run:
+        check_selection(run, Selection(devices=request.devices))
+        kernels = request.kernels or run.info.request.kernels
+        jobs = _jobs(request.model_copy(update={"kernels": kernels}), profile, listen)
     else:
         jobs = _jobs(request, profile, listen)
     if in_pairs:
@@ -104,19 +110,14 @@ def _attempt(job: Errand) -> Explanation:
 SCALAR, FULL = "opt3_novec", "opt3_llc3"
 
 
-def stored_jobs(
-    run: Run, selection: Selection, llvm: Sequence[str], listen: Listener
-) -> list[Errand]:
-    """`llvm` says where the run's toolchains are now, if they have moved."""
+def stored_jobs(run: Run, request: Request, listen: Listener) -> list[Errand]:
+    """Returns the run's chosen cases. `--llvm` and `--hosts` say where its files have moved."""
+    selection = Selection.of(request)
     chosen = [result for result in run.results if selection.admits(result.case)]
-    if not chosen:
-        held = dict.fromkeys(with_params(r.case.kernel, r.case.params) for r in run.results)
-        raise InputError(
-            f"Run {run.info.run_id} has no such case. It measured {', '.join(list(held)[:10])}; "
-            "see its devices and variants with: orch report " + run.info.run_id
-        )
-    toolchains = [open_llvm(spec, listen) for spec in llvm] or _toolchains_of(run, listen)
-    explain = partial(_explain_case, run, toolchains, _inventory_variants(run))
+    toolchains = [open_llvm(spec, listen) for spec in request.llvm] or _toolchains_of(run, listen)
+    hosts = request.hosts
+    variants = load_inventory(Path(hosts)).variants if hosts else _inventory_variants(run)
+    explain = partial(_explain_case, run, toolchains, variants)
     return [(result.case, partial(explain, result)) for result in chosen]
 
 

@@ -1,6 +1,6 @@
 """From `-k`, `--param`, `--dtype` and `--threads` to the points that a command works on."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -20,7 +20,7 @@ from orchestrator.workspace.params.values import conformed, fits, is_word
 MAX_KERNELS = 1000
 """Each size, dtype and number of threads counts as one."""
 MOST_NAMED = 10
-"""In a notice of what is left out."""
+"""The most names in a notice of what is left out."""
 
 Sweeps = Mapping[str, Sequence[Value]]
 
@@ -58,7 +58,7 @@ def load_points(
     """
     request = reading.request
     kinds = {found: kind_of(found) for found in files}
-    _check_options(request, list(dict.fromkeys(kinds.values())))
+    check_options(request, kinds.values())
     definitions = {found: kind.define(found, reading) for found, kind in kinds.items()}
     _check_names(definitions)
     unreadable = [each for each in definitions.values() if each.problem]
@@ -80,7 +80,9 @@ def load_points(
     return [*points, *(Point(each, {}, each.dtypes[0], 1) for each in unreadable)]
 
 
-def _check_options(request: Request, kinds: Sequence[Kind]) -> None:
+def check_options(request: Request, kinds: Iterable[Kind]) -> None:
+    """Refuses kinds that cannot share a run, and an option that none of them takes."""
+    kinds = list(dict.fromkeys(kinds))
     alone = next((kind for kind in kinds if kind.runs_alone), None)
     if alone and len(kinds) > 1:
         raise InputError(
@@ -155,8 +157,8 @@ def _check_sweeps(sweeps: Sweeps, defaults: list[Params]) -> None:
     known = {name for params in defaults for name in params}
     for name in sweeps:
         if name not in known:
-            hint = suggest(name, known) if known else "Add 'params' to a kernel.yaml first."
-            raise InputError(f"--param {name}: no chosen kernel has this param. {hint}")
+            hint = suggest(name, known) if known else "Only a manifest has 'params'. Add it there."
+            raise InputError(f"--param {name}: nothing chosen has this param. {hint}")
         for value, params in product(sweeps[name], (own for own in defaults if name in own)):
             if not fits(value, params[name]):
                 raise InputError(

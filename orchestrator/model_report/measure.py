@@ -38,7 +38,8 @@ def measure_model(
     network = network_for(source, what_if, request, listen)
     folders = layer_kernels(network, convention)
     kernels = _distinct_kernels(source, folders, listen)
-    request = request.model_copy(update={"kernels": kernels, "subject": "layers"})
+    # The inputs have given the layers their shapes, and the layers' kernels take none.
+    request = request.model_copy(update={"kernels": kernels, "subject": "layers", "inputs": None})
     if request.resume:
         _check_same_layers(source, request)
     else:

@@ -61,6 +61,8 @@ class Whole:
     """The roofline's time by device and number of threads, where the count is complete."""
     steps: list[StepTime]
     """The `mlir` engine's steps, with the most time to gain first."""
+    profile_floors_ns: dict[str, float | None]
+    """The roofline on one core of each profile, or None where the count is incomplete."""
 
 
 @operation()
@@ -95,7 +97,14 @@ def run_model(
         if (ceilings := record.ceilings_for(row.threads))
     }
     steps = sorted(_steps(finished), key=lambda step: -(step.gain_ns or 0))
-    return Whole(count, finished, rows, predicted, steps)
+    of_profiles = count.machines[len(count.machines) - len(machines) :]
+    floors = {
+        each.name: floor_ns(count, each.ceilings)
+        if count.layers and not count.not_counted
+        else None
+        for each in of_profiles
+    }
+    return Whole(count, finished, rows, predicted, steps, floors)
 
 
 def floor_ns(count: Count, ceilings: Ceilings) -> float:
@@ -109,6 +118,8 @@ def engine_of(row: Row) -> str:
 def _variants(engines: Sequence[str], request: Request) -> tuple[str, ...]:
     if unknown := next((name for name in engines if name not in ENGINES), None):
         raise InputError(f"--engine {unknown}: no such engine. {suggest(unknown, ENGINES)}")
+    if peer := next((name for name in request.variants if name in PEERS), None):
+        raise InputError(f"--variant is for the mlir engine. Choose {peer} with --engine.")
     if request.resume and not (engines or request.variants):
         return ()
     chosen = engines or ENGINES

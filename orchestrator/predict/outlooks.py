@@ -1,17 +1,17 @@
 """`orch roofline`: predictions from a profile, bare figures, a run, or what is remembered."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Literal
 
 from orchestrator.ceilings import roofs
 from orchestrator.ceilings.memory import remembered
 from orchestrator.devices.targets import this_machine
 from orchestrator.kinds.kernel.load import load_kernels
+from orchestrator.results.narrowing import check_selection, check_workloads, stored_workloads
 from orchestrator.results.selection import Selection
 from orchestrator.results.store.runs import find_run, read_run
 from orchestrator.schema.base import DTYPE_BYTES, DType, Model, Params
-from orchestrator.schema.errors import InputError, suggest
+from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.inventory import THIS_MACHINE
 from orchestrator.schema.kernel import DEFAULT_KERNEL
@@ -116,6 +116,7 @@ def predict_for(
     """For a run's kernels, a bare intensity or the request's kernels. No machine is this one."""
     if ref is not None:
         run = _narrowed(read_run(find_run(request.results, ref), listen), request, machine, listen)
+        check_workloads("--run", stored_workloads([run]), listen)
         return _for_run(run), run
     if intensity is None:
         # Nothing is built, so any LLVM will do, and only a bare .mlir file is worth a download.
@@ -136,13 +137,8 @@ def predict_for(
 
 def _narrowed(run: Run, request: Request, machine: Machine | None, listen: Listener) -> Run:
     """To the request's kernels, and under `machine`'s roofs if there is one."""
-    for name in sorted(request.kernels):
-        if not any(Selection(kernels=[name]).admits(result.case) for result in run.results):
-            name, known = Path(name).stem, {result.case.kernel for result in run.results}
-            raise InputError(
-                f"Run {run.info.run_id} has no kernel '{name}'. {suggest(name, known)}"
-            )
     selection = Selection.of(request)
+    check_selection(run, selection)
     if machine:
         listen(Notice(f"The roofs are not those that the run measured, but: {machine.title}."))
         change = {"ceilings": machine.ceilings}

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from orchestrator.devices.jobs import Sampling
 from orchestrator.devices.targets import target_for_profile
-from orchestrator.display.units import listed
 from orchestrator.kinds.benchmark import Benchmark
 from orchestrator.kinds.kind import Reading
-from orchestrator.kinds.points import MOST_NAMED, Point, find_named, load_points
+from orchestrator.kinds.points import Point, check_options, find_named, load_points
+from orchestrator.kinds.registry import kind_of
+from orchestrator.results.narrowing import check_workloads
 from orchestrator.runner.tuned import Tuning, with_winners
-from orchestrator.schema.base import grouped
+from orchestrator.runner.unused import unused_options
 from orchestrator.schema.build import Target
 from orchestrator.schema.case import Case
 from orchestrator.schema.errors import InputError
@@ -20,7 +21,7 @@ from orchestrator.schema.events import Listener, Notice, ignore
 from orchestrator.schema.inventory import Device, Inventory
 from orchestrator.schema.kernel import DEFAULT_KERNEL
 from orchestrator.schema.request import Request
-from orchestrator.schema.variant import BASELINE, STANDARD_VARIANTS
+from orchestrator.schema.variant import BASELINE
 from orchestrator.system.files import storable
 from orchestrator.system.operation import operation
 from orchestrator.toolchain.compile.lowering import normaliser
@@ -50,6 +51,7 @@ class Plan:
 
     @property
     def llvm_specs(self) -> Sequence[str]:
+        """The toolchains that were asked for, or else those that the benchmarks need."""
         own = (benchmark.llvm or DEFAULT_VERSION for benchmark in self.benchmarks)
         return self.request.llvm or [*dict.fromkeys(own)]
 
@@ -95,7 +97,11 @@ def make_plan(
     fetch: bool = True,
     stand_in: str | None = None,
 ) -> Plan:
-    """`stand_in` is the profile whose tuned values are wanted, where there is no device."""
+    """Reads all that a request names, and raises InputError for any mistake in it.
+
+    `match` holds each manifest's `args` to its MLIR function, and `fetch` allows a download for
+    that. `stand_in` is the profile whose tuned values are wanted, where there is no device.
+    """
     inventory = inventory_of(request)
     files = find_named(names_in(request, inventory) or (DEFAULT_KERNEL,))
     reading = Reading(
@@ -138,6 +144,18 @@ def plan_points(
     )
 
 
+def check_kinds(request: Request) -> None:
+    """Refuses an option that no chosen kind takes, with no kernel, program or model loaded."""
+    names = request.kernels or names_in(request, inventory_of(request)) or (DEFAULT_KERNEL,)
+    check_options(request, map(kind_of, find_named(names)))
+
+
+def check_plot(request: Request, listen: Listener) -> None:
+    """Says, before anything is measured, what `--plot` will have to leave out."""
+    benchmarks = make_plan(request, listen).benchmarks
+    check_workloads("--plot", [(b.case("", "", ""), b.workload) for b in benchmarks], listen)
+
+
 def check_some_device(devices: Sequence[Device], inventory: Inventory) -> None:
     """Raises InputError if none of the inventory's devices is left to visit."""
     if not devices:
@@ -164,24 +182,9 @@ def _with_variants(
         chosen = request.variants or benchmark.kind.default_variants
         only = (*chosen, *baseline) if chosen else ()
         benchmark.variants = variants_for(benchmark.subject, inventory.variants, only)
-    for name in dict.fromkeys((*request.variants, *baseline)):
-        _say_who_lacks(name, benchmarks, inventory, listen)
+    for text in unused_options(request, benchmarks, inventory):
+        listen(Notice(text))
     return tuple(each for each in benchmarks if each.variants)
-
-
-def _say_who_lacks(
-    name: str, benchmarks: Sequence[Benchmark], inventory: Inventory, listen: Listener
-) -> None:
-    variant = next((v for v in (*STANDARD_VARIANTS, *inventory.variants) if v.name == name), None)
-
-    def cause(benchmark: Benchmark) -> str:
-        lack = variant and benchmark.subject.lacks(variant)
-        return f"has no {lack}" if lack else "does not define it"
-
-    without = (each for each in benchmarks if all(own.name != name for own in each.variants))
-    for fact, own in grouped(without, cause).items():
-        names = listed(list(dict.fromkeys(each.name for each in own)), most=MOST_NAMED)
-        listen(Notice(f"The variant {name} leaves out what {fact}: {names}."))
 
 
 def _check_size(benchmarks: Sequence[Benchmark], request: Request, inventory: Inventory) -> None:

@@ -24,7 +24,7 @@ from orchestrator.toolchain.llvm import open_llvms
 @dataclass(frozen=True)
 class Product:
     case: Case
-    """Its device is the profile's name."""
+    """The profile's name stands in for its device."""
     outcome: Outcome
     build: Build | None = None
     executable: str | None = None
@@ -33,6 +33,7 @@ class Product:
 
 
 def build_all(request: Request, profile: str | None, out: Path, listen: Listener) -> list[Product]:
+    """Builds every case of the request into `out`. One that fails costs no other."""
     name, target = without_device(profile)
     plan = make_plan(request, listen, stand_in=name)
     llvms = open_llvms(plan.llvm_specs, listen)
@@ -45,6 +46,7 @@ def build_all(request: Request, profile: str | None, out: Path, listen: Listener
     taken: set[str] = set()
 
     def written(built: Built) -> str:
+        """Writes a build out unless it already is, and returns its executable's path."""
         recipe = built.recipe
         if (key := recipe.case(name).key) not in paths:
             path = out / _unused(_relative_path(recipe, len(request.llvm) > 1), taken)
@@ -52,8 +54,8 @@ def build_all(request: Request, profile: str | None, out: Path, listen: Listener
         return str(paths[key])
 
     with building() as start:
-        started = [(each, start((each, settled(each.benchmark.own(llvms))))) for each in recipes]
-        for recipe, future in started:
+        futures = [start((each, settled(each.benchmark.own(llvms)))) for each in recipes]
+        for recipe, future in zip(recipes, futures, strict=True):
             listen(Progress(name, "building", len(products), len(recipes)))
             try:
                 built = future.result()
@@ -62,9 +64,8 @@ def build_all(request: Request, profile: str | None, out: Path, listen: Listener
                 continue
             executable = written(built)
             oracle = written(built.oracle) if built.oracle else None
-            products.append(
-                Product(recipe.case(name), Outcome("ok"), built.build, executable, oracle)
-            )
+            case = recipe.case(name)
+            products.append(Product(case, Outcome("ok"), built.build, executable, oracle))
     return products
 
 

@@ -22,7 +22,7 @@ def calibrate(
     from orchestrator.ceilings.calibrate import calibrate as measure
     from orchestrator.ceilings.table import render_ceilings
 
-    request = options.request_of(hosts, devices, threads=threads, timeout_s=timeout)
+    request = options.request_of(hosts=hosts, devices=devices, threads=threads, timeout_s=timeout)
     with watching() as listen:
         ceilings, failures = measure(request, listen)
     if text := render_ceilings(ceilings, failures, format):

@@ -3,8 +3,9 @@
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -95,66 +96,121 @@ def model(
     format: options.FormatOption = "table",
 ) -> None:
     """Count a model's work and traffic, predict it, and measure it whole or layer by layer."""
+    what_if = _what_if(dtype, batch, resolution, dims)
+    if not (measure or resume or run_whole):
+        for_measuring = {
+            "--variant": variants,
+            "--llvm": llvms,
+            "--budget": budget,
+            "--tuned": tuned,
+            "--tuned-file": tuned_file,
+            "--results": results,
+            "--timeout": None if hosts or devices else timeout,
+        }
+        options.refuse_given(for_measuring, "is for measuring the layers. Add --measure.")
+    if not run_whole:
+        for_running = {"--engine": engines, "--threads": threads}
+        options.refuse_given(for_running, "is for timing the whole model. Add --run.")
+    options.check_files(plot, html)
+    request = options.request_of(
+        hosts=hosts,
+        devices=devices,
+        variants=variants,
+        threads=threads,
+        llvms=llvms,
+        budget_s=budget,
+        timeout_s=timeout,
+        tuned=options.tuned_file(tuned, tuned_file),
+        inputs=inputs,
+        resume=resume,
+        results=results,
+    )
+    question = _Question(source, what_if, count, profiles or (), request)
+    output = _Output(format, plot, html)
+    if run_whole:
+        names = [name.strip().lower() for text in engines or () for name in text.split(",")]
+        raise typer.Exit(_run_whole(question, names, measure, output))
+    if measure or resume:
+        raise typer.Exit(_measure_layers(question, output))
+    raise typer.Exit(_count(question, output))
+
+
+@dataclass(frozen=True)
+class _Question:
+    source: str
+    what_if: "WhatIf"
+    convention: "Convention"
+    profiles: Sequence[str]
+    request: "Request"
+
+
+@dataclass(frozen=True)
+class _Output:
+    format: str
+    plot: Path | None
+    html: Path | None
+
+
+def _count(asked: _Question, output: _Output) -> int:
+    """Prints the counts and predictions, and returns the exit status."""
     from orchestrator.model_report.count import count_model
     from orchestrator.model_report.tables.layers import render_count
 
-    what_if = _what_if(dtype, batch, resolution, dims)
-    for name, value in {
-        "variant": variants,
-        "llvm": llvms,
-        "budget": budget,
-        "tuned": tuned,
-    }.items():
-        if value and not (measure or resume or run_whole):
-            raise InputError(f"--{name} is for measuring the layers. Add --measure.")
-    for name, value in {"engine": engines, "threads": threads}.items():
-        if value and not run_whole:
-            raise InputError(f"--{name} is for timing the whole model. Add --run.")
-    options.check_files(plot, html)
-    how = {"budget_s": budget, "timeout_s": timeout, "resume": resume, "results": results}
-    how["tuned"] = options.tuned_file(tuned, tuned_file)
-    how["inputs"] = inputs and str(inputs)
-    request = options.request_of(hosts, devices, None, variants, None, None, llvms, threads, **how)
-    if run_whole:
-        names = [name.strip().lower() for text in engines or () for name in text.split(",")]
-        _run_whole(
-            (source, what_if, count, profiles or (), names, request), measure, format, plot, html
+    with watching() as listen:
+        counted, failures = count_model(
+            asked.source, asked.what_if, asked.convention, asked.profiles, asked.request, listen
         )
-    asked = (source, what_if, count, profiles or (), request)
-    measurement = run = None
-    with watching() as listen:
-        if measure or resume:
-            from orchestrator.model_report.measure import measure_model
-
-            (counted, measurement, run), failures = measure_model(*asked, listen), dict[str, str]()
-        else:
-            counted, failures = count_model(*asked, listen)
-    show(render_count(counted, format, failures, measurement))
-    if run:
-        _say_where(run)
-    if not (run and run.interrupted):
-        _write_files(plot, html, counted, failures, measurement)
+    show(render_count(counted, output.format, failures, None))
+    _write_files(output, counted, failures)
     say_failures(failures)
-    raise typer.Exit(run.exit_status if run else 1 if failures else 0)
+    return 1 if failures else 0
 
 
-def _run_whole(
-    asked: tuple[str, "WhatIf", "Convention", Sequence[str], Sequence[str], "Request"],
-    with_steps: bool,
-    format: str,
-    plot: Path | None,
-    html: Path | None,
-) -> NoReturn:
-    from orchestrator.model_report.tables.whole import render_whole
-    from orchestrator.model_report.whole import run_model
+def _measure_layers(asked: _Question, output: _Output) -> int:
+    """Times each distinct layer alone, and returns the exit status."""
+    from orchestrator.model_report.measure import measure_model
+    from orchestrator.model_report.tables.layers import render_count
 
     with watching() as listen:
-        whole = run_model(*asked, listen)
-    show(render_whole(whole, format, with_steps))
+        counted, measurement, run = measure_model(
+            asked.source, asked.what_if, asked.convention, asked.profiles, asked.request, listen
+        )
+    show(render_count(counted, output.format, {}, measurement))
+    _say_where(run)
+    if not run.interrupted:
+        _write_files(output, counted, {}, measurement=measurement)
+    return run.exit_status
+
+
+def _run_whole(asked: _Question, engines: Sequence[str], with_steps: bool, output: _Output) -> int:
+    """Times the whole model under each engine, and returns the exit status."""
+    from orchestrator.model_report.tables.whole import render_whole
+    from orchestrator.model_report.whole import MLIR, run_model
+
+    if with_steps and engines and MLIR not in engines:
+        raise InputError(
+            "--measure times the steps of the mlir engine alone. Add that to --engine, or leave "
+            "out --measure."
+        )
+    if asked.profiles and output.format == "csv":
+        raise InputError("--profile has no column in the CSV of --run. Use --format json.")
+    if with_steps and set(engines) != {MLIR}:
+        say("--measure times the steps of the mlir engine alone. The others are timed whole.")
+    with watching() as listen:
+        whole = run_model(
+            source=asked.source,
+            what_if=asked.what_if,
+            convention=asked.convention,
+            profiles=asked.profiles,
+            engines=engines,
+            request=asked.request,
+            listen=listen,
+        )
+    show(render_whole(whole, output.format, with_steps))
     _say_where(whole.run)
     if not whole.run.interrupted:
-        _write_files(plot, html, whole.count, {}, None, whole)
-    raise typer.Exit(whole.run.exit_status)
+        _write_files(output, whole.count, {}, whole=whole)
+    return whole.run.exit_status
 
 
 def _say_where(run: "Run") -> None:
@@ -164,21 +220,20 @@ def _say_where(run: "Run") -> None:
 
 
 def _write_files(
-    plot: Path | None,
-    html: Path | None,
+    output: _Output,
     counted: "Count",
     failures: dict[str, str],
-    measurement: "Measurement | None",
+    measurement: "Measurement | None" = None,
     whole: "Whole | None" = None,
 ) -> None:
-    if plot:
+    if plot := output.plot:
         from orchestrator.display.plots.files import save
         from orchestrator.model_report.plots import network_figure
 
         save(network_figure(counted, measurement), plot)
         hint = "" if counted.machines else " For the roofline too, add --profile or --hosts."
         say(f"Drew {plot}.{hint}")
-    if html:
+    if html := output.html:
         from orchestrator.page.network import render_network_page
         from orchestrator.page.shell import save_page
 
@@ -198,7 +253,7 @@ def _what_if(
         dtype=types[0] if types else None,
         batch=None if batch is None else _size(batch, f"--batch {batch}"),
         resolution=None if resolution is None else _resolution(resolution),
-        dims=dict(map(_dim, dims or ())),
+        dims=_dims(dims or ()),
     )
 
 
@@ -208,11 +263,17 @@ def _resolution(text: str) -> tuple[int, int]:
     return _size(sides[0], option), _size(sides[-1], option)
 
 
-def _dim(text: str) -> tuple[str, int]:
-    name, _, size = text.rpartition("=")
-    if not name:
-        raise InputError(f"--dim {text}: give a name and a size, as in --dim sequence_length=128.")
-    return name, _size(size, f"--dim {text}", least=0)
+def _dims(texts: Sequence[str]) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for text in texts:
+        name, _, digits = text.rpartition("=")
+        option = f"--dim {text}"
+        if not name:
+            raise InputError(f"{option}: give a name and a size, as in --dim sequence_length=128.")
+        size = _size(digits, option, least=0)
+        if sizes.setdefault(name, size) != size:
+            raise InputError(f"{option}: an earlier --dim sets it to {sizes[name]}. Give one.")
+    return sizes
 
 
 def _size(text: str, option: str, least: int = 1) -> int:

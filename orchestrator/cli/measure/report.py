@@ -8,6 +8,7 @@ import typer
 from orchestrator.cli import options
 from orchestrator.cli.console import say, show, watching
 from orchestrator.cli.options import Results, Texts, option
+from orchestrator.schema.errors import InputError
 
 ReportFormat = Literal[
     "table", "markdown", "csv", "json", "gbench", "bencher", "github-action", "junit"
@@ -45,11 +46,16 @@ def report(
     """Print a stored run again, merge several, or export them. Needs no device."""
     from orchestrator.results.exports.formats import EXPORTS, export_runs
     from orchestrator.results.merge import chosen_runs
+    from orchestrator.results.narrowing import check_workloads, stored_workloads
     from orchestrator.results.tables.comparison import render_runs
 
+    if baseline and format in EXPORTS:
+        raise InputError(f"--baseline has no use: --format {format} has no speed-ups. Drop one.")
     options.check_files(plot, html)
     with watching() as listen:
         chosen = chosen_runs(results, runs or (), listen)
+        if plot:
+            check_workloads("--plot", stored_workloads(chosen), listen)
         text = (
             export_runs(chosen, format, listen)
             if format in EXPORTS
@@ -71,3 +77,5 @@ def report(
         with watching() as listen:
             write_report_page(html, results, chosen, listen, named=bool(runs))
         say(f"Wrote {html}.")
+        if baseline and any(run.info.baseline != baseline for run in chosen):
+            say("--baseline applies to the table. The page keeps each run's own.")

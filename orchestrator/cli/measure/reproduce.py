@@ -53,12 +53,27 @@ def reproduce(
     from orchestrator.reproduce.tables.times import render_reproduced
 
     request = options.request_of(
-        hosts, devices, llvms=llvms, budget_s=budget, timeout_s=timeout, results=results
+        hosts=hosts,
+        devices=devices,
+        llvms=llvms,
+        budget_s=budget,
+        timeout_s=timeout,
+        results=results,
     )
     with watching() as listen:
         found = reproduce_tables(tables or (), request, tolerance, listen)
-    show(render_reproduced(found, format))
     timed = [each for each in found if isinstance(each, Timed)]
+    if not timed:
+        for_times = {
+            "--hosts": hosts,
+            "--device": devices,
+            "--llvm": llvms,
+            "--tolerance": tolerance,
+            "--budget": budget,
+            "--timeout": timeout,
+        }
+        options.refuse_given(for_times, "is for a table of times, not of counts. Leave it out.")
+    show(render_reproduced(found, format))
     for each in timed:
         for method, path in each.runs.items():
             say(f"Saved in {path} ({method.replace('_', ' ')})")

@@ -39,17 +39,23 @@ def run(
     """Build kernels in every variant, measure them on every device, and compare them."""
     from orchestrator.results.tables.cases import render_plan
     from orchestrator.results.tables.comparison import render_runs
-    from orchestrator.runner.plan import preview
+    from orchestrator.runner.plan import check_plot, preview
     from orchestrator.runner.run import run as measure
 
-    chosen = (hosts, devices, kernels, variants, params, dtypes, llvms, threads)
     request = options.request_of(
-        *chosen,
+        hosts=hosts,
+        devices=devices,
+        kernels=kernels,
+        variants=variants,
+        params=params,
+        dtypes=dtypes,
+        threads=threads,
+        llvms=llvms,
         baseline=baseline,
         budget_s=budget,
         timeout_s=timeout,
         tuned=options.tuned_file(tuned, tuned_file),
-        inputs=inputs and str(inputs),
+        inputs=inputs,
         resume=resume,
         results=results,
     )
@@ -59,6 +65,8 @@ def run(
     with watching() as listen:
         if dry_run:
             return show(render_plan(preview(request, listen), format))
+        if plot and not resume:
+            check_plot(request, listen)
         finished = measure(request, listen)
     try:
         show(render_runs([finished], format))

@@ -18,7 +18,9 @@ def doctor(
     from orchestrator.doctor.findings import render_checkups
     from orchestrator.doctor.lab import check_lab
 
-    request = options.request_of(hosts, devices, llvms=llvms, timeout_s=timeout, results=results)
+    request = options.request_of(
+        hosts=hosts, devices=devices, llvms=llvms, timeout_s=timeout, results=results
+    )
     with watching() as listen:
         checkups = check_lab(request, listen)
     show(render_checkups(checkups, format))

@@ -23,6 +23,7 @@ def bisect(
         Texts, option("--dtype TYPE", "The element type, of a kernel with several.")
     ] = None,
     threads: Annotated[Texts, option("--threads N", "The number of threads. Default: 1.")] = None,
+    inputs: options.Inputs = None,
     hosts: options.Hosts = None,
     devices: Annotated[
         Texts, option("--device -d NAME", "The device, if there are several.")
@@ -38,7 +39,17 @@ def bisect(
     from orchestrator.tracking.compare.rerun import rules_of
 
     rules = rules_of(threshold, rerun_budget, timeout)
-    request = options.request_of(hosts, devices, kernels, [variant], params, dtypes, llvms, threads)
+    request = options.request_of(
+        hosts=hosts,
+        devices=devices,
+        kernels=kernels,
+        variants=[variant],
+        params=params,
+        dtypes=dtypes,
+        threads=threads,
+        llvms=llvms,
+        inputs=inputs,
+    )
     with watching() as listen:
         found = search(request, good, bad, rules, listen)
     show(render_bisection(found, format))

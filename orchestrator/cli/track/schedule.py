@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from orchestrator.cli import options
+from orchestrator.cli.command import Command
 from orchestrator.cli.console import say, show, watching
 from orchestrator.cli.options import Texts, option
 from orchestrator.cli.track.nightly import nightly
@@ -56,7 +57,7 @@ def schedule(
         raise InputError(f"--install is for github; {scheduler} starts this orch. Leave it out.")
     if daemon and scheduler != "launchd":
         raise InputError(f"--daemon is for launchd, not {scheduler}. Leave it out.")
-    _check_further(further or ())
+    _check_further(further or (), hosts, kernels or ())
     wish = Wish(_time_of(at), hosts, kernels or (), results, further or ())
     plan: Schedule | Workflow
     with watching() as listen:
@@ -83,8 +84,9 @@ def _time_of(text: str) -> time:
         raise InputError(f"--at {text}: give a time on the 24-hour clock, as in 03:30.") from None
 
 
-def _check_further(words: Sequence[str]) -> None:
-    """A mistake should show now, and not in a log tomorrow."""
+def _check_further(words: Sequence[str], hosts: Path | None, kernels: Sequence[str]) -> None:
+    """Refuses now what orch nightly would refuse tomorrow, as far as the words alone show it."""
+    from orchestrator.runner.plan import check_kinds
     from orchestrator.tracking.compare.rerun import rules_of
 
     names = {word.partition("=")[0] for word in words}
@@ -96,11 +98,20 @@ def _check_further(words: Sequence[str]) -> None:
     if own := sorted(names & {"--hosts", "--results"}):
         raise InputError(f"{own[0]} is an option of orch schedule too. Put it before the --.")
     alone = typer.Typer(add_completion=False)
-    alone.command()(nightly)
+    alone.command(cls=Command)(nightly)
     given = typer.main.get_command(alone).make_context("orch nightly", list(words)).params
-    options.parse_params(given["params"])
-    options.parse_dtypes(given["dtypes"])
+    request = options.request_of(
+        hosts=hosts,
+        kernels=[*kernels, *(given["kernels"] or ())],
+        params=given["params"],
+        dtypes=given["dtypes"],
+        threads=given["threads"],
+        tuned=options.tuned_file(given["tuned"], given["tuned_file"]),
+        inputs=given["inputs"],
+    )
     rules_of(given["threshold"], given["rerun_budget"], given["timeout"])
+    if words or kernels:
+        check_kinds(request)
 
 
 def _write(files: dict[str, str], folder: Path) -> None:

@@ -21,6 +21,7 @@ def build(
     llvms: options.Llvms = None,
     tuned: options.Tuned = False,
     tuned_file: options.TunedFile = None,
+    inputs: options.Inputs = None,
     hosts: Annotated[
         Path | None, option("FILE", "An inventory, for the kernels and variants it names.")
     ] = None,
@@ -31,8 +32,17 @@ def build(
     from orchestrator.schema.results import exit_status_of
     from orchestrator.toolchain.cache import steps_built
 
-    chosen = (hosts, None, kernels, variants, params, dtypes, llvms, threads)
-    request = options.request_of(*chosen, tuned=options.tuned_file(tuned, tuned_file))
+    request = options.request_of(
+        hosts=hosts,
+        kernels=kernels,
+        variants=variants,
+        params=params,
+        dtypes=dtypes,
+        threads=threads,
+        llvms=llvms,
+        tuned=options.tuned_file(tuned, tuned_file),
+        inputs=inputs,
+    )
     with watching(only_if_slow=True) as listen:
         products = build_all(request, profile, out, listen)
     show(render_products(products, format))

@@ -15,12 +15,12 @@ _RUN_HELP = "Explain the code that this run measured, and split its speed-up. An
 
 def explain(
     run: Annotated[str | None, typer.Argument(metavar="RUN", help=_RUN_HELP)] = None,
-    kernel: options.KernelsAlone = None,
+    kernels: options.KernelsAlone = None,
     profile: options.ProfileName = None,
-    variant: options.Variants = None,
-    param: options.ParamSweeps = None,
-    dtype: options.DTypes = None,
-    llvm: options.Llvms = None,
+    variants: options.Variants = None,
+    params: options.ParamSweeps = None,
+    dtypes: options.DTypes = None,
+    llvms: options.Llvms = None,
     hosts: Annotated[
         Path | None, option("--hosts FILE", "An inventory, for the variants it names.")
     ] = None,
@@ -28,7 +28,7 @@ def explain(
     diff: Annotated[
         bool, option("--diff", "Set the loops of two variants, or of two LLVMs, side by side.")
     ] = False,
-    device: options.Devices = None,
+    devices: options.Devices = None,
     results: options.Results = options.DEFAULT_RESULTS,
     format: options.FormatOption = "table",
 ) -> None:
@@ -38,13 +38,24 @@ def explain(
 
     if run and run_option and run != run_option:
         raise InputError(f"Two runs were named, '{run}' and '{run_option}'. Explain one at a time.")
-    if device and not (run or run_option):
-        raise InputError("--device chooses among a run's devices. Name a run, or use --profile.")
+    run = run or run_option
+    if not run:
+        options.refuse_given(
+            {"--device": devices}, "chooses among a run's devices. Name a run, or use --profile."
+        )
+        options.refuse_given({"--results": results}, "says where a run is. Name one, or drop it.")
     request = options.request_of(
-        hosts, device, kernel, variant, param, dtype, llvm, results=results
+        hosts=hosts,
+        devices=devices,
+        kernels=kernels,
+        variants=variants,
+        params=params,
+        dtypes=dtypes,
+        llvms=llvms,
+        results=results,
     )
     with watching(only_if_slow=True) as listen:
-        findings = find_out(request, profile, run or run_option, listen, in_pairs=diff)
+        findings = find_out(request, profile, run, listen, in_pairs=diff)
     show(render_findings(findings, format, diff))
     if any(explanation.status == "build_failed" for explanation in findings.explanations):
         raise typer.Exit(1)

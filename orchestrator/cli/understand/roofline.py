@@ -47,6 +47,8 @@ def roofline(
     request = options.request_of(kernels=kernels, params=params, dtypes=dtypes, results=results)
     if intensity is not None and (kernels or params or run is not None):
         raise InputError("--intensity stands in for a kernel. Leave out -k, --param and --run.")
+    if run is None:
+        options.refuse_given({"--results": results}, "says where a run is. Add --run, or drop it.")
     if intensity is not None and not 1e-9 <= intensity <= 1e9:
         raise InputError(
             f"--intensity {intensity:g}: give MACs a byte, from 1e-9 to 1e9, like 4.3."

@@ -52,6 +52,10 @@ def engine_tables(whole: Whole, notes: tables.Footnotes) -> Iterator[Table]:
                 rows.append(["roofline", str(threads), units.duration(predicted_ns), *[""] * 4])
         emulated = " (EMULATED)" if any(row.emulated for row in own) else ""
         yield Table(f"{title_of(whole.count)}, on {device}{emulated}", _HEADERS, rows, range(1, 7))
+    if floors := whole.profile_floors_ns:
+        rows = [[name, units.duration(ns)] for name, ns in floors.items()]
+        title = f"{title_of(whole.count)}, predicted for one core"
+        yield Table(title, ("Profile", "Roofline"), rows, (1,))
 
 
 def step_tables(whole: Whole) -> Iterator[Table]:

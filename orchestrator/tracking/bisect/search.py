@@ -9,6 +9,7 @@ from orchestrator.devices.jobs import Limits
 from orchestrator.devices.lab import first_to_answer
 from orchestrator.devices.visit import Visit
 from orchestrator.kinds.benchmark import Benchmark, Built
+from orchestrator.kinds.points import check_options
 from orchestrator.kinds.registry import kind_of
 from orchestrator.runner.plan import Plan, make_plan
 from orchestrator.schema.errors import BuildError, DeviceError, InputError
@@ -59,6 +60,7 @@ def _bisect_commits(
     manifest, part = found = find_one(names[0], Path())
     if not manifest.is_absolute():
         raise InputError(f"{manifest} has no commits. Give -k a file that is kept in git.")
+    check_options(request, [kind_of(found)])
     repository = Repository.around(manifest)
     good = repository.commit(good_ref)
     suspects, parents = repository.between(good, repository.commit(bad_ref))
@@ -74,7 +76,7 @@ def _bisect_commits(
                     asked = request.model_copy(
                         update={"kernels": (f"{there.parent}/{part}" if part else str(there),)}
                     )
-                    plan = make_plan(asked)
+                    plan = make_plan(asked, listen)
                     llvms = open_llvms(plan.llvm_specs, listen)
                     (recipe,) = _only_benchmark(plan).recipes(llvms)
                     target = settle_cpu(visit.record.target, llvms)
