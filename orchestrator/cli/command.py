@@ -24,8 +24,8 @@ class Command(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, _, given = self.make_parser(ctx).parse_args(list(args))
-        rest = super().parse_args(ctx, args)
         _refuse_repeats(given)
+        rest = super().parse_args(ctx, args)
         _refuse_switched_off(ctx.params)
         return rest
 

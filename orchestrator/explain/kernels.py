@@ -129,7 +129,7 @@ def split_speedups(run: Run, selection: Selection) -> tuple[Split, ...]:
 
 def _split(by_variant: Mapping[str, CaseResult]) -> Split:
     some = next(iter(by_variant.values()))
-    subject = some.case.model_dump(exclude={"variant"})
+    subject = some.case.model_dump(include=set(Split.model_fields))
     if some.emulated:
         return Split(**subject, message="Emulated times say nothing of the real device.")
     needed = (BASELINE, SCALAR, FULL)

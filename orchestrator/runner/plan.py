@@ -177,7 +177,12 @@ def _with_variants(
     """Gives each benchmark its variants, and returns those that have any."""
     baseline = (request.baseline,) if request.baseline else ()
     subjects = [each.subject for each in benchmarks]
-    check_variant_names(subjects, inventory.variants, (*request.variants, *baseline))
+    for flag, names in (("--variant", request.variants), ("--baseline", baseline)):
+        try:
+            if names:
+                check_variant_names(subjects, inventory.variants, names)
+        except InputError as error:
+            raise InputError(f"{flag}: {error}") from None
     for benchmark in benchmarks:
         chosen = request.variants or benchmark.kind.default_variants
         only = (*chosen, *baseline) if chosen else ()

@@ -10,7 +10,7 @@ from orchestrator.kinds.points import MOST_NAMED
 from orchestrator.schema.base import grouped
 from orchestrator.schema.inventory import Inventory
 from orchestrator.schema.request import Request
-from orchestrator.schema.variant import STANDARD_VARIANTS
+from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
 from orchestrator.workspace.kernels.lookup import find_one
 from orchestrator.workspace.yaml.document import read_document
 
@@ -26,9 +26,9 @@ def unused_options(
     if request.baseline and request.baseline not in request.variants:
         for cause, names in _lacking(request.baseline, measured, inventory):
             yield f"--baseline {request.baseline} gives no speed-up to what {cause}: {names}."
-    ready_made = [each for each in measured if not _is_compiled(each)]
-    if request.llvm and ready_made:
-        yield f"--llvm does not apply to what orch does not compile: {_names(ready_made)}."
+    if request.llvm and (names := listed(_not_compiled(measured), most=MOST_NAMED)):
+        yield f"--llvm does not apply to what orch does not compile: {names}."
+    ready_made = [each for each in measured if not any(map(_is_compiled, each.variants))]
     if tuned := [each for each in ready_made if each.tuned_parts]:
         yield f"--tuned does not apply to what orch does not compile: {_names(tuned)}."
     for param in request.params:
@@ -54,9 +54,19 @@ def _lacking(
         yield fact, _names(own)
 
 
-def _is_compiled(benchmark: Benchmark) -> bool:
-    """Whether any of its variants is. `prebuilt` and a model's other engines have no flags."""
-    return any(each.opt or each.llc or each.skips_opt for each in benchmark.variants)
+def _is_compiled(variant: Variant) -> bool:
+    """Whether it has a compiler's flags, as `prebuilt` and a model's other engines do not."""
+    return bool(variant.opt or variant.llc or variant.skips_opt)
+
+
+def _not_compiled(benchmarks: Sequence[Benchmark]) -> list[str]:
+    names = (
+        f"{benchmark.name} / {variant.name}"
+        for benchmark in benchmarks
+        for variant in benchmark.variants
+        if not _is_compiled(variant)
+    )
+    return list(dict.fromkeys(names))
 
 
 def _is_unreached(param: str, benchmark: Benchmark) -> bool:

@@ -1,0 +1,140 @@
+"""The commands that read what `-k` names with no device: `build`, `explain`, and so on."""
+
+from tests.support.options import common
+from tests.support.options.cells import Alone, By, Effect, Once, Refused, Use
+from tests.support.options.common import has_rows, has_value
+
+_ONLY_KERNELS = {"program": "a whole program", "model": "a whole model"}
+
+
+def _written(done):
+    return done.written
+
+
+def _is_for_a_mac(done):
+    (row,) = done.rows
+    return "apple" in row["triple"] and row["device"] == "apple-m5"
+
+
+_BUILD = "build -k {k} --variant {variant} --out {out} --format json"
+_NO_SOURCE = Refused("--hosts lab.yaml --variant opt1", "'opt1' needs source")
+_OPT1 = Alone("--hosts lab.yaml --variant opt1", lambda done: "opt1" in done.column("variant"))
+BUILD = Use(
+    "build",
+    f"{_BUILD} --profile {{profile}}",
+    common.PLANNED
+    | {
+        "--profile": By(
+            Effect("", _is_for_a_mac),
+            executable=Alone(
+                "--profile apple-m5",
+                lambda done: "it is prebuilt for" in done.rows[0]["message"],
+                base=_BUILD,
+                statuses=(1,),
+            ),
+        ),
+        "--out": Effect("", lambda done: done.rows[0]["executable"].startswith(str(done.out))),
+        "--variant": common.variant(has_rows("variant", "{variant}")),
+        "--tuned": common.tuned("--tuned", 2, _written, Alone),
+        "--tuned-file": common.tuned("--tuned-file winners.yaml", 3, _written, Effect),
+        "--inputs": common.inputs(_written),
+        "--hosts": By(_OPT1, prebuilt=_NO_SOURCE, executable=_NO_SOURCE),
+    },
+)
+
+_EXPLAIN = "explain -k {k} --variant {variant} --format json"
+EXPLAIN = Use(
+    "explain",
+    _EXPLAIN,
+    {
+        "--kernel": common.KERNEL,
+        "--profile": Effect("--profile apple-m5", _is_for_a_mac),
+        "--variant": Effect("", has_rows("variant", "{variant}")),
+        "--param": common.param(has_value("N", 2)),
+        "--dtype": common.dtype(has_rows("dtype", "f64")),
+        "--llvm": common.llvm(has_rows("llvm", "mine")),
+        "--hosts": _OPT1,
+        "--diff": Alone("--diff --variant {other}", lambda done: done.json["diffs"]),
+        "--device": Refused("-d near"),
+        "--results": Refused("--results {out}"),
+        "--format": common.FORMAT,
+    },
+    modes=("run", "--run"),
+    refuses=_ONLY_KERNELS,
+    runs_models=False,
+)
+
+_ROOFLINE = "roofline -k {k} --format json"
+_BARE = "--peak 2G --bandwidth 4G"
+
+
+def _has_figure(key, value):
+    return lambda done: {row[key]["value"] for row in done.rows} == {value}
+
+
+ROOFLINE = Use(
+    "roofline",
+    f"{_ROOFLINE} --profile apple-m5",
+    {
+        "--kernel": common.KERNEL,
+        "--profile": Effect("", has_rows("machine", "apple-m5")),
+        "--param": common.param(has_value("N", 2)),
+        "--dtype": common.dtype(has_rows("dtype", "f64")),
+        "--peak": (
+            Refused("--peak 2G"),
+            Alone(_BARE, _has_figure("peak_macs_per_s", 2e9), base=_ROOFLINE),
+        ),
+        "--bandwidth": (
+            Refused("--bandwidth 4G"),
+            Alone(_BARE, _has_figure("bytes_per_s", 4e9), base=_ROOFLINE),
+        ),
+        "--intensity": (
+            Refused("--intensity 3"),
+            Alone(
+                "--intensity 3", has_rows("intensity", 3), base=f"roofline {_BARE} --format json"
+            ),
+        ),
+        "--plot": Once(common.PLOT, "manifest"),
+        "--results": Refused("--results {out}"),
+        "--format": common.FORMAT,
+    },
+    modes=("--run",),
+    refuses=_ONLY_KERNELS,
+    runs_models=False,
+)
+
+
+def _prints(text):
+    return lambda done: text.format(**done.form.words, out=done.out) in done.stdout
+
+
+_GITHUB = "schedule github -k {k}"
+SCHEDULE = Use(
+    "schedule",
+    "schedule cron -k {k}",
+    {
+        "scheduler": Effect("", _prints("* * *")),
+        "further": (
+            Alone("-- --threshold 25%", _prints("--threshold")),
+            Refused("-- --no-page --html page.html", "--html"),
+            Refused("-- --baseline a --baseline b", "--baseline"),
+            By(Refused("-- --dtype f32"), kernel=Refused("-- --inputs inputs.npz")),
+        ),
+        "--at": Effect("--at 05:43", _prints("43 5 * * *")),
+        "--hosts": Effect("--hosts lab.yaml", _prints("/lab.yaml")),
+        "--kernel": Effect("", _prints("/{name}{suffix} ")),
+        "--results": Effect("--results {out}", _prints("--results {out}")),
+        "--out": Alone("--out {out}", lambda done: done.written and not done.stdout),
+        "--install": (
+            Refused("--install ./orch.whl"),
+            Alone("--install ./orch.whl", _prints("./orch.whl"), base=_GITHUB),
+        ),
+        "--daemon": (
+            Refused("--daemon"),
+            Alone("--daemon", _prints("UserName"), base="schedule launchd -k {k}"),
+        ),
+    },
+    runs_models=False,
+)
+
+USES = (BUILD, EXPLAIN, ROOFLINE, SCHEDULE)

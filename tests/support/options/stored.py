@@ -1,0 +1,211 @@
+"""The commands that work on stored runs. Each form's are described in `Project.stored`."""
+
+import shutil
+from pathlib import Path
+
+from tests.support.options import common
+from tests.support.options.cells import Alone, By, Differs, Effect, Once, Refused, Use, said
+from tests.support.options.common import VERDICTS, has_file, has_rows
+
+_STORED = "--results {stored} --format json"
+_NARROWING = {
+    "--device": (Effect("-d near", has_rows("device", "near")), Refused("-d near -d far", "far")),
+    "--kernel": (
+        Effect("-k {k}", has_rows("kernel", "{name}")),
+        Refused("-k {k} -k absent", "absent"),
+    ),
+    "--variant": (
+        Effect("--variant {variant}", has_rows("variant", "{variant}")),
+        Refused("--variant {variant} --variant clang_O3", "clang_O3"),
+    ),
+    "--results": common.STORED_RESULTS,
+    "--format": common.FORMAT,
+}
+
+
+def _run_id(done):
+    return done.json["run_id"]
+
+
+REPORT = Use(
+    "report",
+    f"report {_STORED}",
+    {
+        "runs": Differs("previous", _run_id),
+        "--baseline": (
+            By(
+                Effect("--baseline {variant}", has_rows("baseline", "{variant}")),
+                prebuilt=Effect("--baseline second", has_rows("baseline", "second")),
+                executable=Refused("--baseline opt3_llc3"),
+            ),
+            Refused("--baseline {variant} --format junit"),
+            Once(Effect("", said("The page keeps each run's own"))),
+        ),
+        "--output": Alone("-o {out}/report.json", has_file("report.json", "{name}")),
+        "--plot": By(Refused("--plot {out}/plot.svg"), kernel=common.PLOT),
+        "--html": Effect("--html {out}/page.html", has_file("page.html", "twin_{name}")),
+        "--results": common.STORED_RESULTS,
+        "--format": (
+            common.FORMAT,
+            Alone("--format junit", lambda done: "<testcase" in done.stdout),
+            Alone("--format gbench", lambda done: done.json["benchmarks"]),
+        ),
+    },
+)
+
+
+def _compares_in_order(done):
+    (row,) = (row for row in done.rows if row["old_run_id"] and row["new_run_id"])
+    return row["old_run_id"] < row["new_run_id"]
+
+
+_NO_RERUN = f"compare previous latest {_STORED} --no-rerun"
+COMPARE = Use(
+    "compare",
+    f"compare previous latest {_STORED}",
+    {
+        "old": Effect("", _compares_in_order),
+        "new": Effect("", _compares_in_order),
+        "--hosts": (
+            Effect("--hosts lab.yaml", common.HOSTS.check),
+            Refused("--hosts lab.yaml", base=_NO_RERUN),
+        ),
+        "--threshold": common.THRESHOLD,
+        "--rerun": Alone("--no-rerun", lambda done: done.rows and not done.devices),
+        "--rerun-budget": (
+            Effect("--rerun-budget 0.001", common.RERUN_BUDGET.check),
+            Refused("--rerun-budget 1", base=_NO_RERUN),
+        ),
+        "--timeout": (common.TIMEOUT, Refused("--timeout 77", base=_NO_RERUN)),
+        "--results": common.STORED_RESULTS,
+        "--format": common.FORMAT,
+    },
+    statuses=VERDICTS,
+)
+
+HISTORY = Use("history", f"history {_STORED}", _NARROWING)
+
+
+def _has_note(done):
+    return any("a-known-cause" in path.read_text() for path in done.out.rglob("baselines/*.json"))
+
+
+def _play_a_clean_night(project, form, out):
+    project.orch("nightly -k {k} --budget 0.001 --no-page --results {out}", form, out)
+
+
+ACCEPT = Use(
+    "accept",
+    f"accept {_STORED}",
+    _NARROWING
+    | {
+        "run": Differs("previous", _run_id),
+        "--all": Once(
+            Differs(
+                "--all",
+                lambda done: len(done.rows),
+                base="accept --results {out} --format json",
+                prepare=_play_a_clean_night,
+            )
+        ),
+        "--note": Effect("--note a-known-cause", _has_note),
+    },
+)
+
+
+def _objects_left(done):
+    return {path.name for path in done.out.glob("stored/objects/**/*") if path.is_file()}
+
+
+def _lists_and_keeps(done):
+    *paths, _ = done.stdout.splitlines()
+    return paths and all(Path(path).exists() for path in paths)
+
+
+PRUNE = Use(
+    "prune",
+    "prune --results {stored}",
+    {
+        "--keep": Differs("--keep 0", _objects_left),
+        "--dry-run": Alone("--keep 0 --dry-run", _lists_and_keeps),
+        "--results": Effect("", lambda done: f"leaving {len(_objects_left(done))}." in done.stdout),
+    },
+)
+
+
+def _lose_the_inventory(project, form, out):
+    """Stores a run of a variant that only its inventory defines, and removes that file."""
+    hosts = shutil.copy(project.folder / "lab.yaml", out)
+    words = "run --hosts {out}/lab.yaml -d near -k {k} --variant opt1 --budget 0.001"
+    project.orch(words + " --results {out}", form, out)
+    Path(hosts).unlink()
+
+
+def _says_it_is_not_read(done):
+    return done.column("message") == {f"It is a whole {done.form.kind}, whose code is not read."}
+
+
+def _choosing(option, present, absent):
+    """States that a value which the run lacks is refused, also beside one that it has."""
+    lacking = Refused(f"{option}{present},{absent}", f"{option}{absent}:")
+    return By(Refused(f"{option}{absent}"), manifest=lacking)
+
+
+_PARAM, _DTYPE = _choosing("--param N=", 16, 5), _choosing("--dtype ", "f32", "f64")
+EXPLAIN_RUN = Use(
+    "explain RUN",
+    f"explain latest {_STORED}",
+    _NARROWING
+    | {
+        "run": By(Effect("", _says_it_is_not_read), kernel=Effect("", has_rows("status", "ok"))),
+        "--run": (
+            Alone("--run previous", has_rows("device", "near"), base=f"explain {_STORED}"),
+            Refused("--run previous", "Two runs"),
+        ),
+        "--profile": By(
+            Refused("--profile apple-m5"),
+            kernel=Alone(
+                "--profile apple-m5 --variant {variant}",
+                has_rows("kernel", "{name}", "twin_{name}"),
+            ),
+        ),
+        "--param": _PARAM,
+        "--dtype": _DTYPE,
+        "--llvm": Refused("--llvm ./absent"),
+        "--hosts": By(
+            Refused("--hosts absent.yaml", "absent.yaml"),
+            kernel=Differs(
+                "--hosts lab.yaml",
+                lambda done: done.rows[0]["notes"],
+                base="explain latest --results {out} --format json",
+                prepare=_lose_the_inventory,
+            ),
+        ),
+        "--diff": By(
+            Refused("--diff"),
+            kernel=Alone("--diff -d near -k {k}", lambda done: done.json["diffs"]),
+        ),
+    },
+)
+
+_BARE = "--peak 2G --bandwidth 4G"
+ROOFLINE_RUN = Use(
+    "roofline --run",
+    f"roofline --run latest {_STORED}",
+    {
+        "--run": Effect("", has_rows("machine", "near", "this-machine")),
+        "--kernel": _NARROWING["--kernel"],
+        "--profile": Differs("--profile apple-m5", lambda done: done.column("ridge")),
+        "--param": _PARAM,
+        "--dtype": _DTYPE,
+        "--peak": Alone(_BARE, lambda done: done.rows[0]["peak_macs_per_s"]["value"] == 2e9),
+        "--bandwidth": Alone(_BARE, lambda done: done.rows[0]["bytes_per_s"]["value"] == 4e9),
+        "--intensity": Refused("--intensity 3"),
+        "--plot": Once(common.PLOT, "manifest"),
+        "--results": common.STORED_RESULTS,
+        "--format": common.FORMAT,
+    },
+    refuses={"program": "a whole program", "model": "a whole model"},
+)
+
+USES = (REPORT, COMPARE, HISTORY, ACCEPT, PRUNE, EXPLAIN_RUN, ROOFLINE_RUN)
