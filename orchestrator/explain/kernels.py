@@ -17,6 +17,7 @@ from orchestrator.results.selection import Selection
 from orchestrator.results.statistics import paired_ratio, time_of
 from orchestrator.results.store.runs import find_run, read_run
 from orchestrator.runner.plan import without_device
+from orchestrator.runner.unused import left_out_by_variants
 from orchestrator.schema.base import Estimate, grouped
 from orchestrator.schema.build import Target
 from orchestrator.schema.case import Case
@@ -56,6 +57,8 @@ def explain(
         jobs = _jobs(request.model_copy(update={"kernels": kernels}), profile, listen)
     else:
         jobs = _jobs(request, profile, listen)
+    if jobs and all(case.kind != KIND.name for case, _ in jobs):
+        _refuse_options_for_code(request, in_pairs, jobs[0][0].kind)
     if in_pairs:
         check_pairs([case for case, _ in jobs])
     explanations: list[Explanation] = []
@@ -69,6 +72,16 @@ def explain(
     return Findings(explanations, split_speedups(run, selection), run.info.run_id)
 
 
+def _refuse_options_for_code(request: Request, in_pairs: bool, kind: str) -> None:
+    for flag, value in {
+        "--diff": in_pairs,
+        "--llvm": request.llvm,
+        "--hosts": request.hosts,
+    }.items():
+        if value:
+            raise InputError(f"{flag} has no use: a whole {kind}'s code is not read. Leave it out.")
+
+
 def _jobs(request: Request, profile: str | None, listen: Listener) -> list[Errand]:
     inventory = inventory_of(request.model_copy(update={"devices": ()}))
     names = request.kernels or inventory.kernels or [DEFAULT_KERNEL]
@@ -77,6 +90,8 @@ def _jobs(request: Request, profile: str | None, listen: Listener) -> list[Erran
         names, request.params, request.dtypes, normalise, keep_unparsed=True, listen=listen
     )
     check_variant_names(kernels, inventory.variants, request.variants)
+    for text in left_out_by_variants(request.variants, kernels, inventory):
+        listen(Notice(text))
     name, unsettled = without_device(profile)
 
     @cache

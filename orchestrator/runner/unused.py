@@ -12,6 +12,7 @@ from orchestrator.schema.inventory import Inventory
 from orchestrator.schema.request import Request
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
 from orchestrator.workspace.kernels.lookup import find_one
+from orchestrator.workspace.variants import Subject, variants_for
 from orchestrator.workspace.yaml.document import read_document
 
 
@@ -19,12 +20,10 @@ def unused_options(
     request: Request, benchmarks: Sequence[Benchmark], inventory: Inventory
 ) -> Iterator[str]:
     """Yields a notice for each such option. The benchmarks have their variants, if any."""
-    for name in request.variants:
-        for cause, names in _lacking(name, benchmarks, inventory):
-            yield f"The variant {name} leaves out what {cause}: {names}."
+    yield from left_out_by_variants(request.variants, [b.subject for b in benchmarks], inventory)
     measured = [each for each in benchmarks if each.variants]
     if request.baseline and request.baseline not in request.variants:
-        for cause, names in _lacking(request.baseline, measured, inventory):
+        for cause, names in _lacking(request.baseline, [b.subject for b in measured], inventory):
             yield f"--baseline {request.baseline} gives no speed-up to what {cause}: {names}."
     if request.llvm and (names := listed(_not_compiled(measured), most=MOST_NAMED)):
         yield f"--llvm does not apply to what orch does not compile: {names}."
@@ -39,17 +38,26 @@ def unused_options(
             )
 
 
+def left_out_by_variants(
+    variants: Sequence[str], subjects: Sequence[Subject], inventory: Inventory
+) -> Iterator[str]:
+    """Yields a notice for each of the named variants that some subject is not built in."""
+    for name in variants:
+        for cause, names in _lacking(name, subjects, inventory):
+            yield f"The variant {name} leaves out what {cause}: {names}."
+
+
 def _lacking(
-    name: str, benchmarks: Sequence[Benchmark], inventory: Inventory
+    name: str, subjects: Sequence[Subject], inventory: Inventory
 ) -> Iterator[tuple[str, str]]:
     """Yields each cause for being without a variant, with the names of those that it holds for."""
     variant = next((v for v in (*STANDARD_VARIANTS, *inventory.variants) if v.name == name), None)
 
-    def cause(benchmark: Benchmark) -> str:
-        lack = variant and benchmark.subject.lacks(variant)
+    def cause(subject: Subject) -> str:
+        lack = variant and subject.lacks(variant)
         return f"has no {lack}" if lack else "does not define it"
 
-    without = (each for each in benchmarks if all(own.name != name for own in each.variants))
+    without = (each for each in subjects if not variants_for(each, inventory.variants, [name]))
     for fact, own in grouped(without, cause).items():
         yield fact, _names(own)
 
@@ -81,5 +89,5 @@ def _is_unreached(param: str, benchmark: Benchmark) -> bool:
     return not any(isinstance(value, str) and use.search(value) for value in values)
 
 
-def _names(benchmarks: Sequence[Benchmark]) -> str:
-    return listed(list(dict.fromkeys(each.name for each in benchmarks)), most=MOST_NAMED)
+def _names(named: Sequence[Benchmark | Subject]) -> str:
+    return listed(list(dict.fromkeys(each.name for each in named)), most=MOST_NAMED)

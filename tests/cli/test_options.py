@@ -5,6 +5,7 @@ it is stated there. The cells that need the models' engines run in tests/models.
 """
 
 import inspect
+import re
 from functools import partial
 
 import pytest
@@ -101,8 +102,8 @@ NAMES = {"manifest", "bare", "source", "prebuilt", "executable"}
 def test_what_was_named_is_run_or_said_to_be_left_out(project, words, left_out):
     done = project.orch(f"{words} {MIXED} --format json")
     assert done.column("kernel") == NAMES - left_out
-    notices = " ".join(line for line in done.stderr.splitlines() if "leaves out" in line)
-    named = set(notices.replace(",", " ").replace(".", " ").split())
+    notices = [line for line in done.stderr.splitlines() if "leaves out" in line]
+    named = set(re.findall(r"\w+", " ".join(line.partition("leaves out")[2] for line in notices)))
     assert named & {*NAMES, "network"} == left_out
 
 

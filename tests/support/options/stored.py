@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from orchestrator.toolchain.llvm import open_llvm
 from tests.support.options import common
 from tests.support.options.cells import Alone, By, Differs, Effect, Once, Refused, Use, said
 from tests.support.options.common import VERDICTS, has_file, has_rows
@@ -133,12 +134,17 @@ PRUNE = Use(
 )
 
 
-def _lose_the_inventory(project, form, out):
-    """Stores a run of a variant that only its inventory defines, and removes that file."""
-    hosts = shutil.copy(project.folder / "lab.yaml", out)
-    words = "run --hosts {out}/lab.yaml -d near -k {k} --variant opt1 --budget 0.001"
-    project.orch(words + " --results {out}", form, out)
-    Path(hosts).unlink()
+_EXPLAIN_MOVED = "explain latest --results {out}/results --format json"
+
+
+def _move_the_runs_files(project, form, out):
+    """Stores a run with its own inventory, variant and LLVM, and then takes those away."""
+    shutil.copy(project.folder / "lab.yaml", out)
+    (out / "llvm").symlink_to(open_llvm(form.llvm).tool("llc").parents[1])
+    words = "run --hosts {out}/lab.yaml -d near -k {k} --variant opt1 --llvm {out}/llvm"
+    project.orch(words + " --budget 0.001 --results {out}/results", form, out)
+    (out / "lab.yaml").unlink()
+    (out / "llvm").unlink()
 
 
 def _says_it_is_not_read(done):
@@ -171,14 +177,22 @@ EXPLAIN_RUN = Use(
         ),
         "--param": _PARAM,
         "--dtype": _DTYPE,
-        "--llvm": Refused("--llvm ./absent"),
+        "--llvm": By(
+            Refused("--llvm {llvm}"),
+            kernel=Differs(
+                "--llvm {llvm}",
+                said("A toolchain of this run is not at hand"),
+                base=_EXPLAIN_MOVED,
+                prepare=_move_the_runs_files,
+            ),
+        ),
         "--hosts": By(
-            Refused("--hosts absent.yaml", "absent.yaml"),
+            Refused("--hosts lab.yaml"),
             kernel=Differs(
                 "--hosts lab.yaml",
                 lambda done: done.rows[0]["notes"],
-                base="explain latest --results {out} --format json",
-                prepare=_lose_the_inventory,
+                base=_EXPLAIN_MOVED + " --llvm {llvm}",
+                prepare=_move_the_runs_files,
             ),
         ),
         "--diff": By(
