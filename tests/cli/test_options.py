@@ -102,8 +102,8 @@ NAMES = {"manifest", "bare", "source", "prebuilt", "executable"}
 def test_what_was_named_is_run_or_said_to_be_left_out(project, words, left_out):
     done = project.orch(f"{words} {MIXED} --format json")
     assert done.column("kernel") == NAMES - left_out
-    notices = [line for line in done.stderr.splitlines() if "leaves out" in line]
-    named = set(re.findall(r"\w+", " ".join(line.partition("leaves out")[2] for line in notices)))
+    lists = re.findall(r"leaves out (?:what .*: )?(.*)\.", done.stderr)
+    named = {name for names in lists for name in names.split(", ")}
     assert named & {*NAMES, "network"} == left_out
 
 
