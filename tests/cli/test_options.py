@@ -103,7 +103,7 @@ def test_what_was_named_is_run_or_said_to_be_left_out(project, words, left_out):
     done = project.orch(f"{words} {MIXED} --format json")
     assert done.column("kernel") == NAMES - left_out
     lists = re.findall(r"leaves out (?:what .*: )?(.*)\.", done.stderr)
-    named = {name for names in lists for name in names.split(", ")}
+    named = {name.removesuffix(".onnx") for names in lists for name in names.split(", ")}
     assert named & {*NAMES, "network"} == left_out
 
 
