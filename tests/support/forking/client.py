@@ -24,7 +24,9 @@ import pytest
 _REPOSITORY = Path(__file__).parents[3]
 _ADDRESS = "ORCH_TEST_FORK_SERVER"
 # The loader, the interpreter and the libraries read these once, as they start.
-_READ_AT_START = re.compile(r"(PYTHON|LD_|LANG|LC_|MALLOC_|MPL|OMP_|OPENBLAS_|XDG_).*|HOME")
+_READ_AT_START = re.compile(
+    r"(PYTHON|LD_|LANG|LC_|MALLOC_|MPL|OMP_|OPENBLAS_|XDG_CACHE|XDG_CONFIG).*|HOME"
+)
 
 
 def _read_at_start(environment):
