@@ -4,6 +4,7 @@
 PYTHON ?= $(shell for p in python3.14 python3.13 python3.12 python3.11 python3; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
+NOT_OTHER_TARGETS := --ignore tests/models --ignore tests/labs --ignore tests/board
 # With it, each of the tests' many Python processes would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -14,12 +15,12 @@ run: .venv/has-run ## Measure the shipped inventory. ARGS adds options.
 
 test: .venv/has-test ## Run the tests. ARGS goes to pytest.
 	$(BIN)/python -m tests.support.prefetch
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadfile --ignore tests/thorough \
-		--ignore tests/models --ignore tests/labs --ignore tests/board $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadfile -m "not slow" \
+		--ignore tests/thorough $(NOT_OTHER_TARGETS) $(ARGS)
 
-thorough: .venv/has-test ## Run the long sweeps: the library, models' layers, wrong kernels, damaged files, loops.
+thorough: .venv/has-test ## Run the slow tests and the long sweeps: the library, models' layers, wrong kernels, damaged files, loops.
 	$(BIN)/python -m tests.support.prefetch
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal tests/thorough $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal -m slow $(NOT_OTHER_TARGETS) $(ARGS)
 
 model-test: .venv/has-test ## Run ONNX models, by layer and whole under each engine. It fetches those, and MiniLM.
 	$(BIN)/python -m tests.support.prefetch

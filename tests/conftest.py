@@ -32,6 +32,17 @@ def pytest_xdist_auto_num_workers():
     return (yield) + 2
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks as slow all of tests/thorough, and each case of a sweep after its first."""
+    sweeps = set()
+    for item in items:
+        if item.path.parent.name == "thorough" or item.function in sweeps:
+            item.add_marker("slow")
+        if item.get_closest_marker("sweep"):
+            sweeps.add(item.function)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_environment(tmp_path_factory):
     """Downloads are the user's own; builds are shared by the workers of this run alone."""

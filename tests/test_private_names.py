@@ -26,6 +26,7 @@ def check(folder, source):
     return subprocess.run(command, input=listing, cwd=folder, capture_output=True, text=True)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("source", "name"),
     [

@@ -39,6 +39,7 @@ def test_ceilings_measured_beside_a_busy_neighbour_serve_one_run(orch, name, mon
     assert remembered(name, this_machine()) is None
 
 
+@pytest.mark.slow
 def test_a_throttled_calibration_leaves_the_remembered_one(orch, name, tmp_path, monkeypatch):
     monkeypatch.delenv("ORCH_CALIBRATION")
     board = this_cpu_board(tmp_path / "board")

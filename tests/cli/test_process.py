@@ -36,6 +36,7 @@ def test_a_dash_for_the_output_is_stdout(orch, tmp_path):
     assert not (tmp_path / "-").exists()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("redirection", ["2>&-", ">&-", "<&- >&- 2>&-", "2>&1"])
 def test_a_closed_stream_costs_no_result(redirection, orch, tmp_path):
     reader, writer = os.pipe()

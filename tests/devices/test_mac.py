@@ -92,6 +92,7 @@ def test_the_runner_kills_an_executable_whose_signature_does_not_match(built, tm
     assert emulate(program, "--check").returncode == -signal.SIGKILL
 
 
+@pytest.mark.slow
 def test_a_whole_visit_to_a_mac_on_battery(tmp_path, monkeypatch):
     troubles = {"on_battery": True, "low_power": True, "thermal_pressure": 1}
     board = mac(tmp_path / "mac", capture("apple-m5.sysctl.txt"), **troubles)

@@ -83,6 +83,7 @@ def test_restrict_is_advice_where_it_works():
     assert "`restrict`" in reason.advice
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("target", "variant", "llvm"),
     [

@@ -47,6 +47,7 @@ def test_login_shells_that_print(rig):
     assert len(list(rig.folder.glob("*/home/greeted"))) == len(START_UP_FILES)
 
 
+@pytest.mark.slow
 def test_dropbear_with_busybox(rig):
     rig.add("small", "hold", server=rig.enter_context(Dropbear(rig.folder / "dropbear")))
     whole_run(rig)

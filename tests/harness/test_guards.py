@@ -63,7 +63,10 @@ def kernel_of(folder, body, size, keys):
 
 @pytest.mark.parametrize(
     ("system", "name"),
-    [*((s, name) for s in SYSTEMS for name in EVERYWHERE), *(("native", n) for n in NATIVELY)],
+    [
+        *(("native", name) for name in (*EVERYWHERE, *NATIVELY)),
+        *(pytest.param(s, n, marks=pytest.mark.slow) for s in ("pi", "mac") for n in EVERYWHERE),
+    ],
 )
 def test_the_check_launch_names_the_fault(system, name, tmp_path):
     *definition, message = (EVERYWHERE | NATIVELY)[name]

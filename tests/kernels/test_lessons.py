@@ -38,6 +38,7 @@ def test_a_narrow_tile_is_still_vectorised():
     assert _code("matmul_tiled", TILE_N=16).build.vectorized
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("dtype", "opcode"), [("f32", "fmla"), ("f16", "fmla"), ("i8", "sdot")])
 def test_the_tuned_matmul_keeps_its_tile_in_neon_registers(dtype, opcode):
     loop = _code("matmul_tuned", dtype).loop

@@ -30,6 +30,7 @@ def forced(width, interleave):
     return Variant(name="forced", opt=("-O3", "-disable-loop-unrolling", *flags), llc=("-O3",))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(
     ("pointer", "value", "width", "interleave", "bits"),
@@ -54,6 +55,7 @@ def test_overlap_check_and_remainder(pointer, checked, remainder):
     assert (code.overlap_check, code.loop.remainder) == (checked, remainder)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", TARGETS)
 def test_only_unoptimised_code_uses_the_stack(target):
     kernel = c_kernel("for (int i = 0; i < 4096; i++) b[i] += a[i];")
@@ -106,6 +108,7 @@ def test_a_file_that_is_no_object_is_refused(tmp_path):
         hot_loop(tmp_path / "text", build, kernel.signature)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("llvm", ["17.0.6", "21"])
 @pytest.mark.parametrize(
     ("statement", "target", "meaning", "remedy"),
@@ -124,6 +127,7 @@ def test_a_scalar_loop_has_its_reason_and_advice(llvm, statement, target, meanin
         assert remedy in reason.advice if remedy else reason.advice is None and reason.tried
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("variant", ["opt3_llc3", "clang_O3"])
 @pytest.mark.parametrize("target", ["pi", "mac"])
 def test_a_dot_product_instruction_counts_sixteen_lanes(target, variant):

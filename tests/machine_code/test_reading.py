@@ -32,6 +32,7 @@ def compiled(text, target=PI, variant=O3, llvm=None):
     return code, hot_loop(code.object, code.build, kernel.signature)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(
     ("body", "reached"),

@@ -109,6 +109,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("what", CHANGES)
 def test_a_change_to_what_the_compiler_reads_is_built_and_shown(project, what):
     command, files, change = CHANGES[what]
@@ -120,6 +121,7 @@ def test_a_change_to_what_the_compiler_reads_is_built_and_shown(project, what):
     assert old_included != new_included
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "inputs",
     [

@@ -70,6 +70,7 @@ STYLES = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "version"),
     [(n, v) for n in STYLES for v in ("17.0.6", "21") if v == "21" or "into" not in n],
@@ -100,6 +101,7 @@ def test_each_style_runs_and_is_right(orch, tmp_path):
     }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("version", ["17.0.6", "21"])
 def test_composite_ops_agree_with_numpy(orch, tmp_path, version):
     names = ["softmax", "pack", "pack_padded", "unpack", "unpack_padded", "mmt4d"]

@@ -31,6 +31,7 @@ def test_it_carries_every_file_of_the_package(unpacked):
     assert [path.name for path in (bundled / "results").iterdir()] == ["published"]
 
 
+@pytest.mark.slow
 def test_init_and_run_work_in_an_empty_folder(unpacked, orch, tmp_path):
     installed = {"PYTHONPATH": str(unpacked)}
     orch("init", env=installed)

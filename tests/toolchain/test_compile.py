@@ -36,6 +36,7 @@ def vec_add():
     return load_kernels(["vec_add"])[0]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", TARGETS)
 def test_simd_appears_exactly_where_the_optimiser_ran(llvm, vec_add, target):
     builds = {
@@ -102,6 +103,7 @@ def test_c_through_opt_is_not_left_unoptimised(llvm):
     assert not compile_kernel(llvm, kernel, VARIANTS["opt0_llc3"], PI).build.vectorized
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", [PI, MAC, X86, PI.model_copy(update={"libc": "musl"})])
 def test_parameters_do_not_break_system_headers(llvm, target):
     vectors = "immintrin.h" if target.arch == "x86_64" else "arm_neon.h"

@@ -51,6 +51,7 @@ def fails_again_with_no_tool(build, started):
     return str(first.value)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("case", FAULTS)
 def test_a_refusal_stands_until_its_cause_is_mended(llvm, tmp_path, started, case):
     text, flags, files, later = FAULTS[case]
@@ -83,6 +84,7 @@ def test_an_undefined_symbol_is_linked_once(tmp_path, started):
     assert "absent" in said
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "mishap",
     [

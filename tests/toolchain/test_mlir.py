@@ -50,6 +50,7 @@ def check(llvm, name, variant=VARIANTS["opt0_llc0"], text=None, **fields):
     return compiled
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["matmul", "into_input", "padded", "math", "contract"])
 def test_the_standard_lowering_is_right_and_leaks_nothing(llvm, name):
     check(llvm, name)
@@ -72,6 +73,7 @@ SPELLINGS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("spelling", [*SPELLINGS, "generic form"])
 def test_no_spelling_of_a_function_lets_it_overwrite_an_input(llvm, spelling):
     command = [llvm.tool("mlir-opt"), "--mlir-print-op-generic"]

@@ -99,6 +99,7 @@ def test_the_crontab_line_runs_in_an_empty_environment(schedule, folder, escapab
     check_start((folder / "r/nightly.log").read_text(), folder)
 
 
+@pytest.mark.slow
 def test_the_crontab_line_starts_a_real_nightly_run(orch, tmp_path):
     further = "--variant", "opt3_llc3", "--budget", "0.01", "--no-page"
     line = orch("schedule", "cron", "--", *further, env={"PATH": "/usr/bin:/bin"}).stdout

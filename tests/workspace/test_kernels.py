@@ -228,6 +228,7 @@ def test_args_must_agree_with_the_mlir_function(load, normalise, arguments, mess
         load(manifest, mlir=mlir, normalise=normalise)
 
 
+@pytest.mark.sweep
 def test_the_bundled_kernels_agree_with_their_functions(write, normalise):
     """Only copies are checked as they load."""
     shutil.copytree(bundled("kernels"), "kernels")

@@ -63,6 +63,7 @@ NAMES = st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_
 NAMES |= st.sampled_from(["no", "01", "~", "null", "1e3", "<<", "=", "$(x)", "../a", "-a"])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", SAMPLES)
 @seeded
 @given(edits=st.lists(st.tuples(st.integers(0, 999), SCRAPS), max_size=3))

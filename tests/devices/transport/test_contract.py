@@ -109,6 +109,7 @@ def test_uploads_of_one_name_at_once_replace_it_whole(device, transport, tmp_pat
     assert [path.read_bytes() for path in folder.iterdir()] == [source.read_bytes()]
 
 
+@pytest.mark.sweep
 def test_failed_uploads_name_their_cause(transport, tmp_path, eventually):
     source = tmp_path / "source"
     source.write_bytes(bytes(3 << 20))
