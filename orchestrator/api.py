@@ -169,10 +169,11 @@ def compare(
     results: Place = "results",
 ) -> Comparison:
     """Judges each case's change, as `orch compare` does. `threshold` is a percentage."""
-    for_reruns = {"hosts": hosts, "rerun_budget": rerun_budget, "timeout": timeout}
-    for name, value in for_reruns.items():
-        if value is not None and not rerun:
-            raise InputError(f"{name} has no use with rerun=False. Leave one out.")
+    if rerun_budget is not None and not rerun:
+        raise InputError("rerun_budget has no use with rerun=False. Leave one out.")
+    for name, value in {"hosts": hosts, "timeout": timeout}.items():
+        if value and not rerun:
+            _log.warning("%s does not apply: with rerun=False, no device is visited.", name)
     budget_s = _checked("rerun_budget", _SECONDS, rerun_budget)
     found = compare_runs(
         _reference("old", old),

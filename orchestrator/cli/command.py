@@ -14,8 +14,8 @@ LAST_ONE_COUNTS = (
 )  # fmt: skip
 """Settings and limits, which a wrapper such as `make run` gives first and its user overrides."""
 
-_SERVING = {"page": ("html",), "rerun": ("hosts", "rerun_budget", "timeout")}
-"""For each switch that is on by default, the options that have no use once it is off."""
+_SWITCHES = {"html": "page", "rerun_budget": "rerun"}
+"""For an option that has no use once a switch is off, that switch."""
 
 
 class Command(TyperCommand):
@@ -47,11 +47,10 @@ def _refuse_repeats(given: Iterable[Any]) -> None:
 
 
 def _refuse_switched_off(values: Mapping[str, object]) -> None:
-    for switch, names in _SERVING.items():
-        for name in names:
-            if values.get(switch) is False and values.get(name) is not None:
-                flag = "--" + name.replace("_", "-")
-                raise InputError(f"{flag} has no use with --no-{switch}. Leave one out.")
+    for name, switch in _SWITCHES.items():
+        if values.get(switch) is False and values.get(name) is not None:
+            flag = "--" + name.replace("_", "-")
+            raise InputError(f"{flag} has no use with --no-{switch}. Leave one out.")
 
 
 def _without_types(params: list[Any]) -> list[Any]:

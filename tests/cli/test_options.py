@@ -207,9 +207,10 @@ def test_python_gets_the_refusals_and_the_notices(project, monkeypatch, caplog):
     monkeypatch.chdir(project.folder)
     with pytest.raises(orchestrator.InputError, match="--inputs does not apply to a kernel"):
         orchestrator.run(kernels="./manifest", inputs="inputs.npz")
-    for keyword, value in {"hosts": "lab.yaml", "rerun_budget": 2, "timeout": 77}.items():
-        with pytest.raises(orchestrator.InputError, match=f"{keyword} has no use with rerun=False"):
-            orchestrator.compare(rerun=False, **{keyword: value})
+    with pytest.raises(orchestrator.InputError, match="rerun_budget has no use with rerun=False"):
+        orchestrator.compare(rerun=False, rerun_budget=2)
+    orchestrator.compare(rerun=False, timeout=77, results=project.stored(FORMS[0]))
+    assert "timeout does not apply" in caplog.text
     options = {"variants": "prebuilt", "llvm": "17.0.6", "budget": 0.001}
     orchestrator.run(kernels=["./source", "./executable"], results=project.new_folder(), **options)
     assert "leaves out what does not define it: source" in caplog.text

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.console import show, watching
+from orchestrator.cli.console import say, show, watching
 from orchestrator.cli.options import option
 
 DEFAULT_THRESHOLD = "3%"
@@ -40,6 +40,9 @@ def compare(
     from orchestrator.tracking.compare.table import render_changes
 
     rules = rules_of(threshold, rerun_budget, timeout)
+    for flag, value in {"--hosts": hosts, "--timeout": timeout}.items():
+        if value and not rerun:
+            say(f"{flag} does not apply: with --no-rerun, no device is visited.")
     with watching() as listen:
         comparison = compare_runs(old, new, results, hosts, rules, listen, rerun)
     show(render_changes(comparison.changes, format, threshold=rules.threshold))

@@ -26,10 +26,7 @@ _MEASURING = common.PLANNED | {
     ),
     "--baseline": By(
         Effect("--baseline opt1", _has_baseline("opt1")),
-        prebuilt=(
-            Effect("--baseline second", _has_baseline("second")),
-            Alone("", has_rows("variant", "prebuilt")),
-        ),
+        prebuilt=Effect("--baseline second", _has_baseline("second")),
         executable=Refused("--baseline opt0_llc0"),
     ),
     "--threads": common.threads(lambda done: max(each.threads for each in done.contenders) == 2),
@@ -142,6 +139,7 @@ def _interrupt_a_search(project, form, out):
     journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-1]))
 
 
+_NO_SPACE = "no 'space' to search"
 TUNE = Use(
     "tune",
     f"{_TUNE} --trials 1",
@@ -152,9 +150,8 @@ TUNE = Use(
         "--param": common.param(has_value("N", 2)),
         "--variant": By(
             Effect("--variant opt1", has_rows("variant", "opt1")),
-            prebuilt=Effect("--variant second", has_rows("variant", "second")),
+            prebuilt=Refused("--variant opt3_llc3"),
         ),
-        "--llvm": Effect("--llvm mine={llvm}", has_rows("llvm", "mine")),
         "--trials": Effect("", has_rows("trials", 1)),
         "--budget": Once(Alone("--budget 0.001", lambda done: len(_tried(done)) < 64, base=_TUNE)),
         "--seed": Once(Differs("--seed 5", _tried, base=f"{_TUNE} --trials 2")),
@@ -164,7 +161,7 @@ TUNE = Use(
         "--timeout": common.TIMEOUT,
         "--results": Effect("", _tried),
     },
-    refuses=dict.fromkeys(("bare", "executable", "model"), "no 'space' to search"),
+    refuses={"bare": _NO_SPACE, "executable": _NO_SPACE, "model": "a whole model"},
 )
 
 USES = (RUN, NIGHTLY, BISECT, TUNE)

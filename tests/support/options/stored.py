@@ -69,7 +69,7 @@ COMPARE = Use(
         "new": Effect("", _compares_in_order),
         "--hosts": (
             Effect("--hosts lab.yaml", common.HOSTS.check),
-            Refused("--hosts lab.yaml", base=_NO_RERUN),
+            Alone("--hosts lab.yaml", said("--hosts does not apply"), base=_NO_RERUN),
         ),
         "--threshold": common.THRESHOLD,
         "--rerun": Alone("--no-rerun", lambda done: done.rows and not done.devices),
@@ -77,7 +77,10 @@ COMPARE = Use(
             Effect("--rerun-budget 0.001", common.RERUN_BUDGET.check),
             Refused("--rerun-budget 1", base=_NO_RERUN),
         ),
-        "--timeout": (common.TIMEOUT, Refused("--timeout 77", base=_NO_RERUN)),
+        "--timeout": (
+            common.TIMEOUT,
+            Alone("--timeout 77", said("--timeout does not apply"), base=_NO_RERUN),
+        ),
         "--results": common.STORED_RESULTS,
         "--format": common.FORMAT,
     },
@@ -147,6 +150,11 @@ def _move_the_runs_files(project, form, out):
     (out / "llvm").unlink()
 
 
+def _has_the_runs_kernels_for_a_mac(done):
+    kernels = {done.form.name, f"twin_{done.form.name}"}
+    return done.column("kernel") == kernels and done.column("device") == {"apple-m5"}
+
+
 def _says_it_is_not_read(done):
     return done.column("message") == {f"It is a whole {done.form.kind}, whose code is not read."}
 
@@ -172,7 +180,7 @@ EXPLAIN_RUN = Use(
             Refused("--profile apple-m5"),
             kernel=Alone(
                 "--profile apple-m5 --variant {variant}",
-                has_rows("kernel", "{name}", "twin_{name}"),
+                _has_the_runs_kernels_for_a_mac,
             ),
         ),
         "--param": _PARAM,
