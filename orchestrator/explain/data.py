@@ -140,5 +140,5 @@ def _lines_of(left: Loop | None, right: Loop | None) -> dict[str, object]:
 
 
 def _is_split_of(split: Split, case: Case) -> bool:
-    fields = case.model_dump(exclude={"variant"})
+    fields = case.model_dump(include=set(Split.model_fields))
     return case.variant == "opt3_llc3" and fields == split.model_dump(include=set(fields))

@@ -68,6 +68,8 @@ class Benchmark(ABC):
 
     # The plan sets these.
     variants: tuple[Variant, ...] = ()
+    swept: tuple[str, ...] = ()
+    """The tunables that the request sweeps, which are then taken out of `tunables`."""
     llvm: str | None = None
     """Of a run's toolchains, the version that is its own. None is all of them."""
     devices: frozenset[str] | None = None
@@ -138,6 +140,7 @@ class Benchmark(ABC):
             threads=self.threads,
             kind=self.kind.name,
             tunables=self.tunables,
+            swept=self.swept,
         )
 
 

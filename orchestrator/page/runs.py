@@ -34,7 +34,7 @@ from orchestrator.tracking.compare.models import Change
 from orchestrator.tracking.compare.table import by_urgency, change_cells, outcome_of, side_cells
 from orchestrator.tracking.history import table as wording
 from orchestrator.tracking.nightly.night import Judged
-from orchestrator.tracking.nightly.verdicts import stored_changes
+from orchestrator.tracking.nightly.verdicts import latest_changes
 from orchestrator.tune.journal import finished_journals
 
 NIGHT_RUNS = 90
@@ -48,7 +48,7 @@ def write_report_page(
 ) -> None:
     """Writes the page, with history and objects from `results` or from beside `named` runs."""
     home = runs[0].home if named and len({run.home for run in runs}) == 1 else results
-    write_page(path, home, runs, stored_changes(runs, listen), listen)
+    write_page(path, home, runs, latest_changes(runs, listen), listen)
 
 
 def write_night_page(path: Path, night: Judged, listen: Listener) -> None:

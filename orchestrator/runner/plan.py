@@ -130,6 +130,7 @@ def plan_points(
     swept = {name for name, values in request.params.items() if len(values) > 1}
     for benchmark in benchmarks:
         benchmark.prepare()
+        benchmark.swept = tuple(name for name in benchmark.tunables if name in swept)
         benchmark.tunables = tuple(name for name in benchmark.tunables if name not in swept)
         benchmark.llvm = None if request.llvm else specs_for((), benchmark.oldest_llvm)[0]
     names = names_in(request, inventory)

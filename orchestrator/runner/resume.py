@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from orchestrator.results.store.format_1 import without_counted_work
 from orchestrator.results.store.objects import object_path
-from orchestrator.results.store.places import moved_with_results
+from orchestrator.results.store.places import where_it_is_now
 from orchestrator.runner.plan import Plan
 from orchestrator.schema.case import Case
 from orchestrator.schema.errors import BuildError, InputError, StoreError
@@ -18,7 +19,7 @@ from orchestrator.schema.results import Run, RunInfo
 from orchestrator.toolchain.llvm import Llvm
 
 _VERDICTS = ("wrong_answer", "crashed", "timeout", "invalid_output")
-_FOLDER_IN_JSON = re.compile(rb'(?<=")/[^"\\ *][^"\\]*/(?=[^"\\]*")')
+_PATH_IN_JSON = re.compile(rb'"(/[^"]+)"')
 
 
 class Backlog(NamedTuple):
@@ -58,7 +59,7 @@ def resumed_request(info: RunInfo, folder: Path, given: Request) -> Request:
             f"orch report --baseline {given.baseline} shows the other."
         )
     stored, home = info.request, folder.resolve().parent
-    moved = partial(moved_with_results, old_home=info.home, new_home=home)
+    moved = partial(where_it_is_now, old_home=info.home, new_home=home)
     files = {"hosts": stored.hosts, "tuned": stored.tuned, "inputs": stored.inputs}
     changes: dict[str, object] = {name: moved(path) for name, path in files.items() if path}
     changes |= {"kernels": tuple(map(moved, stored.kernels)), "timeout_s": info.timeout_s}
@@ -114,7 +115,18 @@ def _is_as_stored(definition: bytes, sha256: str, results: Path) -> bool:
         stored = object_path(results, sha256).read_bytes()
     except StoreError:
         return False
-    return _FOLDER_IN_JSON.sub(b"", stored) == _FOLDER_IN_JSON.sub(b"", definition)
+    return _as_if_moved(stored, definition) in (definition, without_counted_work(definition))
+
+
+def _as_if_moved(stored: bytes, definition: bytes) -> bytes:
+    """Returns a stored definition with its project's folder, by its first path, as in the other."""
+    paths = [found[1] for each in (stored, definition) if (found := _PATH_IN_JSON.search(each))]
+    if len(paths) < 2:
+        return stored
+    old, new = (path.split(b"/") for path in paths)
+    while old and new and old[-1] == new[-1]:
+        old, new = old[:-1], new[:-1]
+    return stored.replace(b'"%s/' % b"/".join(old), b'"%s/' % b"/".join(new))
 
 
 def _with_other_files(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> Iterator[str]:

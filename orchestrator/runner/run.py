@@ -180,6 +180,7 @@ def describe_run(
         request=plan.request,
         named=plan.named,
         home=printable(str(plan.request.results.resolve())),
+        cwd=printable(str(Path.cwd())),
         baseline=plan.baseline,
         timeout_s=plan.timeout_s,
         planned=tuple(plan.cases(devices, [llvm.info.name for llvm in llvms])),

@@ -7,7 +7,7 @@ from dataclasses import replace
 from orchestrator.devices.jobs import Contender, Outcome, Sampling, Series, SeriesResult
 from orchestrator.kinds.benchmark import Benchmark, Built
 from orchestrator.runner.recorder import Recorder
-from orchestrator.schema.results import Artifacts
+from orchestrator.schema.results import Artifacts, Launch
 
 
 def series_of(
@@ -35,7 +35,9 @@ def series_of(
             gains_pair = recipe in recorder.unpaired and {at, partner} <= good
             if at in only_for_pairing and not gains_pair:
                 continue
-            borrowed = partner in only_for_pairing
+            borrowed: tuple[Launch, ...] = ()
+            if partner is not None and partner in only_for_pairing:
+                borrowed = outcomes[partner].launches
             recorder.save(
                 recipe,
                 _with_retry_advice(outcomes[at], recorder.record.name, recipe.benchmark),
@@ -44,7 +46,7 @@ def series_of(
                 checked_against=builds[at].checked_against,
                 series=result.id,
                 health=result.health,
-                baseline_launches=outcomes[partner or 0].launches if borrowed else (),
+                baseline_launches=borrowed,
             )
         on_result(result)
 

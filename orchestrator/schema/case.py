@@ -1,10 +1,10 @@
 """A case: one job, done in one way on one device."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 
 from pydantic import PositiveInt
 
-from orchestrator.schema.base import DType, Model, Params, kernel_label
+from orchestrator.schema.base import DType, Model, Params, kernel_label, unless_given
 
 
 class Case(Model):
@@ -20,12 +20,13 @@ class Case(Model):
     threads: PositiveInt = 1
     kind: str
     """The name of its folder in `kinds/`."""
-    tunables: tuple[str, ...] | None = ()
+    tunables: tuple[str, ...] = ()
     """The params that change how the job is done and not what is computed, such as a tile size.
 
-    One that a run sweeps is not among them, as it tells that run's cases apart.
-    Formats 1 and 2 did not record them, which gives None.
+    Formats 1 and 2 recorded none.
     """
+    swept: tuple[str, ...] = unless_given(())
+    """The params that would be tunables, had its run not given each of them several values."""
 
     @property
     def benchmark(self) -> tuple[Hashable, ...]:
@@ -57,14 +58,12 @@ class Case(Model):
 
 
 def does_same_job(first: Case, second: Case) -> bool:
-    """Whether two cases are of one family, and their params differ in tunables alone."""
+    """Whether two cases are of one family, and their params differ in tunables alone.
+
+    It is enough that one of them knows a param as a tunable. A sweep's values are never one job.
+    """
     if first.family != second.family:
         return False
-    if first.params == second.params:
-        return True
-    return _job_params(first, second.tunables) == _job_params(second, first.tunables)
-
-
-def _job_params(case: Case, if_unknown: Collection[str] | None) -> Params:
-    tunables = if_unknown if case.tunables is None else case.tunables
-    return {name: value for name, value in case.params.items() if name not in (tunables or ())}
+    tunables = {*first.tunables, *second.tunables} - {*first.swept, *second.swept}
+    names = {*first.params, *second.params} - tunables
+    return all(first.params.get(name) == second.params.get(name) for name in names)

@@ -225,10 +225,11 @@ class RunInfo(Model):
     git: GitState | None = None
     request: Request
     """Its `kernels` are those that were found, each by what would load it again."""
-    named: tuple[str, ...] = ()
-    """What `-k` was given, with absolute paths. A folder or a pattern is still one name."""
+    named: tuple[str, ...] | None = ()
+    """What `-k` was given, with absolute paths. None in formats 1 and 2, which did not keep it."""
     home: str | None = None
-    """The results folder's path at the time, by which a project that has moved is found."""
+    """The results folder at the time. By it and by `cwd`, a project that has moved is found."""
+    cwd: str | None = None
     baseline: str = BASELINE
     """The variant that speed-ups are over."""
     timeout_s: PositiveFloat = DEFAULT_TIMEOUT_S

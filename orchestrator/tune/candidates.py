@@ -50,7 +50,7 @@ class Task:
     def case(self, device: str) -> Case:
         """Returns its case on a device, with only the params that are not searched."""
         case = self.standard.case(device, self.variant, self.llvm.info.name)
-        return case.model_copy(update={"params": self.shape, "tunables": ()})
+        return case.model_copy(update={"params": self.shape, "tunables": (), "swept": ()})
 
     def admits(self, values: Params) -> bool:
         """Whether these values meet the manifest's `where`."""

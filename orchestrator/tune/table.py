@@ -18,7 +18,10 @@ from orchestrator.tune.result import failures_of
 from orchestrator.tune.run import Tuned
 
 _HEADERS = ("device", "best", "time", "speed-up", "of roof", "trials")
-_COLUMNS = [*(name for name in Result.model_fields if name not in ("kind", "tunables")), "kind"]
+_COLUMNS = [
+    *(name for name in Result.model_fields if name not in ("kind", "tunables", "swept")),
+    "kind",
+]
 _LEGEND = (
     "Time and speed-up are from a fresh run of the winner, paired with the defaults; ± bounds the "
     "95% interval."

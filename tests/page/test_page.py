@@ -11,7 +11,7 @@ from orchestrator.results.store.runs import read_run
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import ignore
 from orchestrator.tracking.compare.models import Change
-from orchestrator.tracking.nightly.verdicts import Night, save_night, stored_changes
+from orchestrator.tracking.nightly.verdicts import Night, latest_changes, save_night
 from tests.page import nights
 from tests.support import synthetic
 
@@ -220,8 +220,8 @@ def test_report_shows_a_nights_verdicts_until_a_later_run_replaces_the_result(tm
     change = regression()
     night, later = (read_run(synthetic.save(tmp_path, each)) for each in (night, later))
     save_night(night.path, Night(threshold=0.03, changes=(change,)))
-    assert stored_changes([night], ignore) == [change]
-    assert stored_changes([night, later], ignore) == []
+    assert latest_changes([night], ignore) == [change]
+    assert latest_changes([night, later], ignore) == []
 
 
 def test_with_many_kernels_each_is_still_on_the_page(tmp_path):

@@ -75,7 +75,7 @@ def test_google_benchmarks_repetitions_units_and_aggregates():
         )
     )
     assert {each.part: each.call_ns for each in launches} == {"a/8": 2000, "b": 0.312}
-    assert launches[0].cpu_ns == 1000
+    assert launches[0].metrics["cpu_ns"] == 1000
 
 
 def test_an_error_that_a_benchmark_reports_is_a_wrong_answer():

@@ -78,9 +78,9 @@ class Project:
             name, {"run.sh": script, "program.yaml": yaml.safe_dump(keys | manifest)}
         )
 
-    def tune(self, kernel, tile, devices=("here",)):
+    def tune(self, kernel, tile, devices=("here",), dtype="f32"):
         """Writes what `orch tune` would have found."""
-        winner = {"kernel": kernel, "dtype": "f32", "best": {"TILE": tile}}
+        winner = {"kernel": kernel, "dtype": dtype, "best": {"TILE": tile}}
         winners = [{"device": device, **winner} for device in devices]
         (self.folder / "tuned.yaml").write_text(yaml.safe_dump({"winners": winners}))
 

@@ -1,5 +1,6 @@
 """A case that has a baseline is judged tonight, or raises an alarm until it is accepted."""
 
+import json
 import os
 import shutil
 
@@ -16,7 +17,7 @@ from orchestrator.schema.events import Progress, ignore
 from orchestrator.schema.request import Request
 from orchestrator.tracking.compare import judge, verdicts
 from orchestrator.tracking.compare.runs import compare_runs
-from orchestrator.tracking.nightly.baselines import read_marks
+from orchestrator.tracking.nightly.marks import read_marks
 from orchestrator.tracking.nightly.news import advice_on, news_of
 from orchestrator.tracking.nightly.prune import prune_objects
 from tests.support.command import need, need_qemu
@@ -364,3 +365,154 @@ def test_a_run_is_resumed_after_its_project_has_moved(project, tmp_path):
     (moved / "kernels/k/own.h").write_text("#define TOUCHED\n")
     with pytest.raises(InputError, match="has changed"):
         run(Request(results=moved / "results", resume=first.info.run_id))
+
+
+def test_a_resumed_run_notices_another_path_among_the_arguments(project):
+    project.program("well", argv=["/data/small/in.txt"])
+    project.program("p", before="exit 1")
+    first = run(project.request())
+    project.program("well", argv=["/data/huge/in.txt"])
+    with pytest.raises(InputError, match="the program well has changed"):
+        run(Request(results=project.results, resume=first.info.run_id))
+
+
+def tiled(project, tile=10, factor=10, **manifest):
+    """Writes a program whose time is its tile size times a factor."""
+    keys = {"params": {"TILE": tile}, "argv": ["${TILE}"], "space": {"TILE": [1, 10]}} | manifest
+    project.program("p", names="a", ms=f"$(($1 * {factor}))", **keys)
+
+
+def test_a_tuned_job_and_a_plain_one_do_not_take_each_others_baselines(project):
+    tiled(project, factor=30)
+    project.night()
+    project.tune("p", 1, dtype=None)
+    project.night()
+    tiled(project, factor=10)
+    assert alarms(project.night()) == alarms(project.night(tuned=None)) == CLEAN
+    assert alarms(project.night()) == alarms(project.night(tuned=None)) == CLEAN
+    project.tune("p", 9, dtype=None)
+    assert alarms(project.night()) == (3, {"p/a": "regression"})
+
+
+def test_a_param_that_becomes_a_tunable_is_judged(project):
+    tiled(project, tile=1, space={})
+    project.night()
+    tiled(project, tile=10)
+    assert alarms(project.night()) == (3, {"p/a": "regression"})
+
+
+def test_of_an_older_formats_baselines_that_with_the_same_values_goes_on(project):
+    for tile in (1, 10):
+        tiled(project, tile=tile, space={})
+        project.night(params={"TILE": (tile,)})
+    for path in (project.results / "baselines").iterdir():
+        mark = json.loads(path.read_text())
+        path.write_text(json.dumps(mark | {"command": mark["command"] | {"params": {}}}))
+    tiled(project, tile=1, factor=40)
+    assert alarms(project.night()) == (3, {"p/a": "regression"})
+    tiled(project, tile=10)
+    assert alarms(project.night()) == (3, {"p/a": "regression"})
+
+
+def test_letting_a_case_go_leaves_another_jobs_baseline(project):
+    project.program("p", names="a")
+    project.program("q", names="a")
+    project.night()
+    project.night(only=["q"])
+    project.hosts.write_text(project.hosts.read_text().replace("./kernels", "./kernels/p"))
+    assert_stands_until_accepted(project, 1, {"q/a": "gone"})
+    project.program("q", names="a", ms=5 * SLOWER)
+    assert alarms(project.night(only=["q"])) == (3, {"q/a": "regression"})
+
+
+def test_a_failure_that_hides_its_name_is_not_gone(project):
+    def night(second):
+        variants = {"other": {"argv": [second]}}
+        project.program(
+            "p", names="$1", argv=["a"], before="[ $1 = x ] && exit 1", variants=variants
+        )
+        return project.night(variants=("prebuilt", "other"))
+
+    night("b")
+    assert "gone" not in alarms(night("x"))[1].values()
+    project.accept()
+    assert [row.presence for row in night("b").comparison.changes] == ["both", "both"]
+
+
+def test_the_same_command_in_a_new_checkout_owes_the_same(project, tmp_path, monkeypatch):
+    project.program("p", names="a")
+    project.program("q", names="a")
+    project.results = tmp_path / "kept"
+    monkeypatch.chdir(project.folder)
+    project.night()
+    project.folder = project.folder.rename(tmp_path / "checkout-2")
+    project.hosts = project.folder / "lab.yaml"
+    monkeypatch.chdir(project.folder)
+    project.remove("q")
+    assert alarms(project.night()) == (1, {"q/a": "gone"})
+
+
+def test_a_wider_sweep_owes_what_the_narrower_one_did(project):
+    for name in "pq":
+        project.program(name, names="a", threads="openmp")
+    project.night()
+    project.remove("q")
+    assert alarms(project.night(threads=(1, 2))) == (1, {"q/a": "gone"})
+
+
+def test_a_night_with_both_toolchains_does_not_clear_the_new_ones_regression(project):
+    project.program("p", names="a")
+    project.night(llvm=("old=17.0.6",))
+    project.program("p", names="a", ms=5 * SLOWER)
+    for llvms in (["new"], ["old", "new"], ["new"]):
+        night = project.night(llvm=tuple(f"{name}=17.0.6" for name in llvms))
+        assert {row.verdict for row in night.comparison.changes} == {"regression"}
+
+
+def test_accept_takes_only_what_was_named_and_judged(project, tmp_path):
+    def write(ms):
+        project.program("suite", names="gemm", ms=ms)
+        project.program("gemm", names="a", ms=ms)
+        project.program("p", names="a", ms=ms, before=f"test ! -e {tmp_path}/broken || exit 1")
+
+    write(5)
+    project.night()
+    write(5 * SLOWER)
+    (tmp_path / "broken").touch()
+    night = project.night()
+    (tmp_path / "broken").unlink()
+    run(Request(results=project.results, resume=night.run.info.run_id))
+    assert [case.kernel for case in project.accept(kernel=["suite/gemm"]).moved] == ["suite/gemm"]
+    project.accept()
+    assert alarms(project.night()) == (3, {"p/a": "regression"})
+
+
+def test_an_expected_stream_does_not_excuse_a_checksum_in_another(project):
+    for checksum in (7, 8):
+        folder = project.program("p", names="a", checksum=checksum, expect={"stderr": "empty"})
+        (folder / "empty").touch()
+        night = project.night()
+    assert alarms(night) == (1, {"p/a": "answer changed"})
+
+
+def test_a_gain_from_other_arguments_waits_to_be_accepted(project):
+    project.program("p", ms="$1", names="a", argv=["50"])
+    project.night()
+    project.program("p", ms="$1", names="a", argv=["5"])
+    assert_stands_until_accepted(project, 1, {"p/a": "undecided"})
+
+
+@pytest.mark.parametrize(
+    ("addend", "expected"), [("1", CLEAN), ("2", (1, {"k": "answer changed"}))]
+)
+def test_a_kernel_that_gains_a_scratch_buffer_is_still_held_to_its_answer(
+    project, addend, expected
+):
+    project.kernel("k")
+    project.night()
+    folder = project.kernel("k", addend=addend)
+    source, manifest = folder / "kernel.c", folder / "kernel.yaml"
+    source.write_text(source.read_text().replace("kernel(", "kernel(float *spare, "))
+    scratch = "args:\n- {name: spare, dtype: f32, shape: [8], role: scratch}"
+    manifest.write_text(manifest.read_text().replace("args:", scratch))
+    assert alarms(project.night()) == expected

@@ -17,7 +17,7 @@ from orchestrator.schema.events import ignore
 from orchestrator.tracking.compare.rerun import Rules
 from orchestrator.tracking.compare.runs import compare_runs
 from orchestrator.tracking.history.histories import read_histories
-from orchestrator.tracking.nightly import baselines
+from orchestrator.tracking.nightly import marks
 from orchestrator.tracking.nightly.accept import accept_run
 from orchestrator.tracking.nightly.night import run_nightly
 from orchestrator.tracking.nightly.prune import prune_objects
@@ -31,7 +31,7 @@ def set_clock(monkeypatch, days):
         def now(cls, tz=None):
             return datetime.now(tz) + timedelta(days=days)
 
-    for module in (running, recorder, baselines):
+    for module in (running, recorder, marks):
         monkeypatch.setattr(module, "datetime", Shifted)
 
 

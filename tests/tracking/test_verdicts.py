@@ -12,8 +12,9 @@ from orchestrator.tracking.bisect.bisector import narrow
 from orchestrator.tracking.compare.cases import match_cases, refuse_unlike, sides_of
 from orchestrator.tracking.compare.stored import stored_changes
 from orchestrator.tracking.compare.verdicts import fewest_rounds, final_verdict, running_interval
-from orchestrator.tracking.nightly.baselines import Baselines, Mark, pin_of
+from orchestrator.tracking.nightly.baselines import Baselines
 from orchestrator.tracking.nightly.commands import Command
+from orchestrator.tracking.nightly.marks import Mark, pin_of
 from tests.support import synthetic
 from tests.support.synthetic import build, device, digest, result, run
 
@@ -132,14 +133,20 @@ def test_merged_marks_keep_the_earliest_baseline_until_one_is_accepted():
 
     def mark(day, cause, side):
         made_at = synthetic.START + timedelta(days=day)
-        return Mark(made_at=made_at, cause=cause, run=f"day{day}", pins=(pin_of(side),))
+        return Mark(
+            made_at=made_at,
+            cause=cause,
+            run=f"day{day}",
+            pins=(pin_of(side),),
+            command=Command.of(side.run.info),
+        )
 
     marks = [mark(2, "first", here), mark(1, "first", here), mark(3, "first", other)]
 
     def runs_for(side, toolchains, *more):
         command = Command.of(side.run.info)
         found = Baselines([*more, *marks]).candidates(pin_of(side), toolchains, command)
-        return [baseline.mark.run for baseline in found]
+        return [baseline.run for baseline in found]
 
     assert runs_for(here, {"17"}) == ["day1"]
     assert runs_for(other, {"17"}) == ["day3"]

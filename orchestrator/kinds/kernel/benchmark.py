@@ -182,7 +182,11 @@ def describe_code(
     signature: Signature, kernel_object: Path, build: Build
 ) -> tuple[Description, HotLoop | None]:
     """Returns a kernel's arguments as named facts, and its hot loop."""
-    arguments = {f"argument {arg.name}": _argument(arg) for arg in signature.args}
+    scratch = {buffer.name for buffer in signature.buffers if buffer.role == "scratch"}
+    arguments = {
+        f"{'scratch' if arg.name in scratch else 'argument'} {arg.name}": _argument(arg)
+        for arg in signature.args
+    }
     return arguments, hot_loop(kernel_object, build, signature)
 
 

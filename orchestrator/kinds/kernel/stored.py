@@ -4,13 +4,13 @@ from pathlib import Path
 
 from orchestrator.devices.jobs import Contender, Oracle
 from orchestrator.display.units import listed
-from orchestrator.harness.inputs import with_own_scratch
 from orchestrator.harness.link import link_kernel
 from orchestrator.kinds.kernel.record import contender_of, oracle_of
 from orchestrator.kinds.kind import Stored
 from orchestrator.results.store.documents import read_document
 from orchestrator.results.store.objects import object_path
 from orchestrator.schema.build import Build, Target
+from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Buffer, Kernel, Signature
 from orchestrator.schema.layout import Layout
 from orchestrator.schema.results import Artifacts
@@ -32,8 +32,10 @@ def relink(stored: Stored, target: Target) -> Contender:
 
 def against_old_outputs(old: Stored, new: Stored, target: Target) -> Contender:
     """Returns the new code, on the old case's inputs and held to the old case's outputs."""
-    signature = new.read(new.artifacts.layout, Layout).signature
-    layout = with_own_scratch(old.read(old.artifacts.layout, Layout), signature)
+    before, after = (each.read(each.artifacts.layout, Layout) for each in (old, new))
+    if _places(before.signature) != _places(after.signature):
+        raise BuildError("its buffers were renamed, moved or given other roles.")
+    layout = _with_scratch_of(after, before)
     executable = _link(new, new.build, layout, target)
     threads = new.result.case.threads
     return contender_of(
@@ -47,11 +49,6 @@ def changed_arguments(old: Stored, new: Stored) -> str | None:
     if _sizes(before) != _sizes(after):
         return (
             f"It took {_in_words(before)} and now takes {_in_words(after)}, so it does another job."
-        )
-    if new.artifacts.oracle and _places(before) != _places(after):
-        return (
-            "Its buffers were renamed, moved or given other roles, and it has no reference, so "
-            "its outputs cannot be held to the old ones."
         )
     return None
 
@@ -70,12 +67,28 @@ def _in_words(signature: Signature) -> str:
 
 
 def _places(signature: Signature) -> list[object]:
-    """Returns all that a layout's regions and outputs rest on, but for scratch buffers' sizes."""
-    places: list[object] = [signature.returns]
-    for buffer in signature.buffers:
-        is_scratch = buffer.role == "scratch"
-        places.append(buffer.name if is_scratch else buffer.model_dump(exclude={"init"}))
-    return places
+    """Returns all that a layout's inputs and outputs rest on, but for their values."""
+    return [signature.returns, *(b.model_dump(exclude={"init"}) for b in _job_buffers(signature))]
+
+
+def _with_scratch_of(new: Layout, old: Layout) -> Layout:
+    """Returns the old inputs and outputs, with the new function, scalars and scratch buffers."""
+    old_places = {tuple(region.members): at for at, region in enumerate(old.regions)}
+    places = [
+        None if region.access == "scratch" else old_places[tuple(region.members)]
+        for region in new.regions
+    ]
+    regions = (
+        own if at is None else old.regions[at] for own, at in zip(new.regions, places, strict=True)
+    )
+    input_sets = (
+        each.model_copy(
+            update={"data": tuple(None if at is None else each.data[at] for at in places)}
+        )
+        for each in old.trials
+    )
+    changes = {"signature": new.signature, "regions": tuple(regions), "trials": tuple(input_sets)}
+    return old.model_copy(update=changes)
 
 
 def _oracle(stored: Stored, target: Target) -> Oracle | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import shlex
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -61,8 +61,8 @@ class BundledBenchmark(Benchmark):
         return describe_bundle(self._made[built.build.object_sha256][0]), None
 
 
-def describe_bundle(bundle: Bundle) -> Description:
-    """Returns what a process is started with, as named facts."""
+def describe_bundle(bundle: Bundle, inputs: Container[str] = ()) -> Description:
+    """Returns what a process is started with, as named facts. `inputs` are the user's files."""
     described = {
         "argv": shlex.join(bundle.argv) or "none",
         "stdin": bundle.stdin or "none",
@@ -70,5 +70,7 @@ def describe_bundle(bundle: Bundle) -> Description:
         "executable": bundle.files[bundle.executable][:10],
     }
     described |= {f"variable {name}": value for name, value in bundle.env.items()}
-    others = {name: sha256 for name, sha256 in bundle.files.items() if name != bundle.executable}
-    return described | {f"file {name}": sha256[:10] for name, sha256 in others.items()}
+    for name, sha256 in bundle.files.items():
+        if name != bundle.executable:
+            described[f"input {name}" if name in inputs else f"file {name}"] = sha256[:10]
+    return described

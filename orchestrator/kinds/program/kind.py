@@ -9,7 +9,7 @@ from orchestrator.kinds.kind import Definition, Kind, ReadIfKept, Reading, Store
 from orchestrator.kinds.program.benchmark import ProgramBenchmark
 from orchestrator.kinds.program.bundle import describe_bundle
 from orchestrator.kinds.program.manifest import Executable, ProgramManifest
-from orchestrator.kinds.program.models import Bundle
+from orchestrator.kinds.program.models import Bundle, Program
 from orchestrator.kinds.program.output import changed_checksum, program_contender
 from orchestrator.machine_code.models import HotLoop
 from orchestrator.schema.base import DType, Params
@@ -32,7 +32,7 @@ class ProgramKind(Kind):
             # What a param means to a program is unknown, unless the manifest has it searched.
             tunables = tuple(file.space.axes)
             program = file.at(params, threads)
-            needs_one_thread = threads > 1 and program.timing.has_checksum and not program.expect
+            needs_one_thread = threads > 1 and program.timing.has_checksum
             serial = benchmark(params, dtype, 1) if needs_one_thread else None
             return ProgramBenchmark(self, program, tunables, serial)
 
@@ -57,13 +57,15 @@ class ProgramKind(Kind):
         return stored.artifacts.kernel, stored.artifacts.layout, *(bundle.data if bundle else ())
 
     def describe(self, stored: Stored) -> tuple[Description, HotLoop | None]:
-        return describe_bundle(stored.read(stored.artifacts.layout, Bundle)), None
+        inputs = stored.read(stored.artifacts.kernel, Program).files
+        return describe_bundle(stored.read(stored.artifacts.layout, Bundle), inputs), None
 
     def answer_change(self, old: Stored, new: Stored) -> str | None:
-        bundle = new.read(new.artifacts.layout, Bundle)
-        if bundle.expect:
+        """Compares the checksums, unless the user has given the program a new expected output."""
+        before, after = (each.read(each.artifacts.layout, Bundle) for each in (old, new))
+        if after.expect and after.expect != before.expect:
             return None
-        return changed_checksum(old.result.launches, new.result.launches, bundle.tolerance)
+        return changed_checksum(old.result.launches, new.result.launches, after.tolerance)
 
 
 KIND = ProgramKind()

@@ -1,5 +1,6 @@
-"""The one migration that needs a run's objects: format 1 did not record what a check was worth."""
+"""The migrations that need a run's objects, for what format 1 did not record."""
 
+import re
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,6 +12,11 @@ from orchestrator.results.store.objects import object_path
 from orchestrator.schema.errors import StoreError
 from orchestrator.schema.layout import Layout
 from orchestrator.schema.results import CaseResult, Check
+
+
+def without_counted_work(definition: bytes) -> bytes:
+    """Returns a kernel's JSON as format 1 had it for a bare file, whose work it did not count."""
+    return re.sub(rb'"work":\d+', b'"work":null', definition)
 
 
 def unrecorded_check(result: CaseResult, results: Path) -> Check | None:

@@ -60,16 +60,15 @@ def _layout_to_2(layout: Json) -> None:
 
 def _case_to_3(case: Json) -> None:
     case["kind"] = "kernel" if case["dtype"] else "program"
-    case["tunables"] = None
 
 
 def _run_to_3(run: Json) -> None:
     """Models never shared a run with other kinds, and theirs had a longer time limit."""
     request = run["request"]
-    run["named"], run["baseline"] = request["kernels"], request["baseline"]
+    run["named"], run["baseline"] = None, request["baseline"]
     if request["baseline"] == "opt0_llc0":
         request["baseline"] = None
-    has_models = any(n in NAMED_MODELS or n.lower().endswith(".onnx") for n in run["named"])
+    has_models = any(n in NAMED_MODELS or n.lower().endswith(".onnx") for n in request["kernels"])
     for case in run["planned"]:
         _case_to_3(case)
         if has_models and not case["dtype"]:

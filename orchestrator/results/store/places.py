@@ -1,23 +1,23 @@
-"""Finds the files that a stored run names, after their project has moved with its results."""
+"""Finds the files that a stored run names, after their project has moved."""
 
 import os
 from pathlib import Path
 
 
-def moved_with_results(name: str, old_home: str | None, new_home: Path) -> str:
-    """Returns where a stored path is now, if the results folder was at `old_home` back then.
+def moved_along(name: str, old_folder: str | None, new_folder: str | Path | None) -> str:
+    """Returns the path that lies to `new_folder` as `name` did to `old_folder`.
 
-    A path stays as it is unless something lies at the same place relative to the results.
+    A name that is no path stays as it is, and so does any if a folder is not known.
     """
-    moved = beside_results(name, old_home, new_home)
-    return moved if moved != name and _leads_somewhere(moved) else name
-
-
-def beside_results(name: str, old_home: str | None, new_home: Path) -> str:
-    """Returns the path that lies to `new_home` as `name` did to `old_home`. A bare name stays."""
-    if old_home is None or not Path(name).is_absolute():
+    if old_folder is None or new_folder is None or not Path(name).is_absolute():
         return name
-    return os.path.normpath(new_home / os.path.relpath(name, old_home))
+    return os.path.normpath(Path(new_folder, os.path.relpath(name, old_folder)))
+
+
+def where_it_is_now(name: str, old_home: str | None, new_home: Path) -> str:
+    """Returns where a stored path is, if it moved with the results folder, and else the path."""
+    moved = moved_along(name, old_home, new_home)
+    return moved if moved != name and _leads_somewhere(moved) else name
 
 
 def _leads_somewhere(name: str) -> bool:

@@ -30,7 +30,7 @@ _LAST = (
     "threads", "scaling", "scaling_low", "scaling_high", "scaling_baseline", "cpu_ns",
     "peak_rss_bytes", "member", "joules", "meter", "kind", "metric",
 )  # fmt: skip
-_NO_COLUMN = ("cautions", "roofline", "tunables", "metrics")
+_NO_COLUMN = ("cautions", "roofline", "tunables", "swept", "metrics")
 _FIRST = [name for name in Row.model_fields if name not in (*_NO_COLUMN, *_LAST)]
 # The time and the exact count are there under the names `median_ns` and `instructions`.
 _METRICS = [name for name, each in METRICS.items() if each not in (TIME, EXACT_INSTRUCTIONS)]

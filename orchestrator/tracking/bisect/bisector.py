@@ -37,13 +37,13 @@ class Bisector:
         same = Attempt(**dict(good), state="fast")
         self._by_code = {self._reference.code: same}
         self._built: dict[int, Built] = {}
-        self._trials: list[Attempt] = []
+        self._attempts: list[Attempt] = []
 
     def search(self, parents: Sequence[Sequence[int]]) -> Bisection:
         end = len(self._suspects) - 1
         states = [self._test(end)]
         # An end that is broken, rather than too close to call, gives way to the one before it.
-        while states[-1] == "skipped" and self._trials[-1].ratio is None and parents[end]:
+        while states[-1] == "skipped" and self._attempts[-1].ratio is None and parents[end]:
             end = parents[end][0]
             states.append(self._test(end))
         left = narrow(parents[: end + 1], self._test) if states[-1] == "slow" else []
@@ -55,7 +55,7 @@ class Bisector:
             good_built_for=self._reference.build.cpu,
             notes=tuple(dict.fromkeys(note for built in builds for note in built.build.notes)),
             outcome="not_slower" if states == ["fast"] else "untestable",
-            trials=tuple(self._trials),
+            trials=tuple(self._attempts),
         )
         if not left:
             return found
@@ -75,17 +75,19 @@ class Bisector:
         try:
             built = self._built[number] = self._build(suspect)
         except BuildError as error:
-            trial = Attempt(**dict(suspect), state="skipped", reason=f"It does not build. {error}")
+            attempt = Attempt(
+                **dict(suspect), state="skipped", reason=f"It does not build. {error}"
+            )
         else:
             if twin := self._by_code.get(built.code):
                 reason = f"The same code as {twin.name[:10]}, so it was not run."
-                trial = twin.model_copy(update={**dict(suspect), "rounds": 0, "reason": reason})
+                attempt = twin.model_copy(update={**dict(suspect), "rounds": 0, "reason": reason})
             else:
-                trial = self._by_code[built.code] = self._measure(suspect, built)
-            trial = trial.model_copy(update={"built_for": built.build.cpu})
-        self._listen(Notice(f"{suspect.name[:10]}: {trial.state}"))
-        self._trials.append(trial)
-        return trial.state
+                attempt = self._by_code[built.code] = self._measure(suspect, built)
+            attempt = attempt.model_copy(update={"built_for": built.build.cpu})
+        self._listen(Notice(f"{suspect.name[:10]}: {attempt.state}"))
+        self._attempts.append(attempt)
+        return attempt.state
 
     def _measure(self, suspect: Suspect, new: Built) -> Attempt:
         rerun = Rerun(suspect.name[:10], sides=(self._reference.contender, new.contender))

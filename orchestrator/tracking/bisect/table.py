@@ -19,12 +19,12 @@ def render_bisection(found: Bisection, format: str) -> str:
     notes = tables.Footnotes()
     cells = [
         [
-            _short(trial),
-            trial.title[:40],
-            *ratio_cells(trial.ratio, trial.ratio_low, trial.ratio_high),
-            trial.state + (f" ({notes.marks([trial.reason])})" if trial.reason else ""),
+            _short(attempt),
+            attempt.title[:40],
+            *ratio_cells(attempt.ratio, attempt.ratio_low, attempt.ratio_high),
+            attempt.state + (f" ({notes.marks([attempt.reason])})" if attempt.reason else ""),
         ]
-        for trial in found.trials
+        for attempt in found.trials
     ]
     parts = [
         tables.render_heading(f"{found.case.label}, against {_named(found.good)}", format),
@@ -61,9 +61,9 @@ def _answer(found: Bisection) -> str:
         return f"The bad end, {_short(bad)}, could not be shown to be slower. See its note."
     if found.first_slow is None:
         return "The answer is ambiguous, as some were skipped. The first slow one is among these:"
-    first = next(trial for trial in found.trials if trial.name == found.first_slow.name)
+    first = next(attempt for attempt in found.trials if attempt.name == found.first_slow.name)
     answer = f"First slow: {_named(first)}"
-    last = next(trial for trial in found.trials if trial.state == "slow")
+    last = next(attempt for attempt in found.trials if attempt.state == "slow")
     if first.ratio_high and last.ratio_low and first.ratio_high**2 < last.ratio_low:
         answer += "\nIt explains under half of the slowdown. Bisect again from it for the rest."
     return answer

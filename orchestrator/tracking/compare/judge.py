@@ -148,9 +148,11 @@ def _carry_out(
     return visit_all(at_hand, attend, "rerun", limits, listen, like=like), refusals
 
 
-def _refusal(pair: Pair, record: DeviceRecord) -> str:
+def _refusal(pair: Pair, record: DeviceRecord) -> str | None:
     unlike = unlike_hardware(hardware_of(pair.new.device or record), hardware_of(record))
-    return unlike and (
+    if not unlike:
+        return None
+    return (
         f"{record.name} is no longer the hardware that the runs were made on: {unlike}. "
         "Name that device in --hosts FILE, or go by the stored samples with --no-rerun."
     )
@@ -202,10 +204,9 @@ def _explained(change: Change, pair: Pair) -> Change:
     differences = build_differences(old, new)
     causes = {"build_changes": differences, "loop_diff": loop_diff(old_loop, new_loop)}
     change = change.model_copy(update=causes)
-    given = [key for key, _, _ in differences if key.startswith("argument ") or key == "argv"]
-    is_tuned = pair.old.result.case.params != pair.new.result.case.params
-    if change.verdict and given and not (is_tuned or change.outputs_differ):
+    if change.verdict and change.changed_inputs and not change.outputs_differ:
+        names = ", ".join(change.changed_inputs)
         return change.with_reason(
-            f"The manifest changed {', '.join(given)}, so the sides did not do the same work."
+            f"The manifest changed {names}, so the sides did not do the same work."
         )
     return change

@@ -76,6 +76,14 @@ class Change(Case):
         """Whether the new run did not try to measure it."""
         return self.presence == "gone" or self.status == "skipped"
 
+    @property
+    def changed_inputs(self) -> list[str]:
+        """Names what the manifest now gives it otherwise, unless a tunable explains that."""
+        keys = [key for key, _, _ in self.build_changes]
+        if any(key.startswith("param ") for key in keys):
+            return []
+        return [key for key in keys if key.startswith(("argument ", "argv", "stdin", "input "))]
+
     def with_reason(self, sentence: str, **changes: object) -> "Change":
         """Returns it with one more sentence in its `reason`, and with `changes` to its fields."""
         reason = f"{self.reason} {sentence}" if self.reason else sentence

@@ -120,6 +120,9 @@ def _take(rerun: Rerun, weigh: Weigh, result: SeriesResult) -> None:
         rerun.failure = Failure(
             "old", Outcome("skipped", f"{fact} Name one, as in -k FOLDER/NAME.")
         )
+    elif lost := [part for part in parts if part in olds and part not in news]:
+        fact = f"it does not report {listed(sorted(map(str, lost)))}."
+        rerun.failure = Failure("new", Outcome("invalid_output", fact))
     elif not all(paired_launches(news.get(part, ()), olds.get(part, ())) for part in parts):
         unpaired = Outcome("invalid_output", "it sent no round with both sides.")
         rerun.failure = Failure("device", unpaired)

@@ -18,6 +18,7 @@ _PRESENCE: dict[tuple[bool, bool], Presence] = {
     (False, True): "fixed",
     (False, False): "failing",
 }
+_NOT_COUNTED = "Its code changed. With no count under this emulator, only its answer is judged."
 
 
 def timed_pair(match: Match) -> Pair | None:
@@ -92,7 +93,9 @@ def _by_exact_metric(change: Change, pair: Pair, threshold: float) -> Change:
     """Judges a case that ran on both sides by a figure that needs no sampling, if it has one."""
     metric, new_metric = pair.old.metric, pair.new.metric
     if metric is None:
-        reason = new_metric and f"The old run has no count of {new_metric.title} to judge by."
+        reason = None if pair.is_identical else _NOT_COUNTED
+        if new_metric:
+            reason = f"The old run has no count of {new_metric.title} to judge by."
         return change.model_copy(update={"reason": reason})
     old, new = (estimate_of(metric, side.result.launches) for side in (pair.old, pair.new))
     if not (old and new):

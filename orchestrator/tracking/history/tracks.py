@@ -130,6 +130,5 @@ def _continued(case: Case, tracks: list[Track]) -> Track | None:
 
 
 def _does_job_of(earlier: Case, case: Case) -> bool:
-    """Goes by the later case's tunables where the earlier one names none, as a sweep's do."""
-    unknown = earlier.model_copy(update={"tunables": None})
-    return does_same_job(earlier, case) or does_same_job(unknown, case)
+    """Whether a case may follow an earlier one, even if that was part of a sweep."""
+    return does_same_job(earlier.model_copy(update={"swept": ()}), case)

@@ -7,20 +7,15 @@ from pathlib import Path
 
 from orchestrator.results.selection import names_kernel
 from orchestrator.results.store.runs import find_run, list_runs, read_run
+from orchestrator.schema.base import grouped
 from orchestrator.schema.case import Case
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.events import Listener
 from orchestrator.schema.results import Run
 from orchestrator.tracking.compare.cases import sides_of
-from orchestrator.tracking.compare.models import Change
-from orchestrator.tracking.nightly.baselines import (
-    Baselines,
-    Pin,
-    mark_run,
-    pin_of,
-    toolchains_by_family,
-)
-from orchestrator.tracking.nightly.verdicts import is_nightly, read_night
+from orchestrator.tracking.nightly.commands import Command
+from orchestrator.tracking.nightly.marks import pin_of, record
+from orchestrator.tracking.nightly.verdicts import Missed, is_nightly, read_night
 
 
 @dataclass(frozen=True)
@@ -47,20 +42,23 @@ def accept_run(
     Of a night, just the alarms are taken, so that other cases' small losses keep adding up.
     """
     run = read_run(_chosen_run(ref, results), listen)
-    changes = read_night(run.path).changes if is_nightly(run.path) else None
+    night = read_night(run.path) if is_nightly(run.path) else None
+    changes = night.changes if night else ()
     sides = [side for side in sides_of(run) if side.is_timed]
-    missing = [change for change in changes or () if change.alarm and change.is_missing]
+    missing = [change for change in changes if change.alarm and change.is_missing]
     failing = [r.case for r in run.results if r.status not in ("ok", "skipped")]
     if not (sides or missing):
         raise InputError(f"{run.path}: no case has a good result to accept. Choose another run.")
     is_chosen = _chooser(run, [*(side.result.case for side in sides), *missing], only)
     sides = [side for side in sides if is_chosen(side.result.case)]
     missing = list(filter(is_chosen, missing))
-    if changes is not None and not everything:
-        alarms = {change.key for change in changes if change.needs_attention}
+    if night and not everything:
+        # A case that failed in the night and was resumed since has not been judged.
+        alarms = {each.key for each in changes if each.needs_attention and each.status == "ok"}
         sides = [side for side in sides if side.result.case.key in alarms]
-    mark_run(run, _baselines_of(missing, run, results), "dropped", note)
-    mark_run(run, map(pin_of, sides), "accepted", note)
+    missed = night.missed if night else ()
+    _drop(results, [each for each in missed if is_chosen(each.pin.case)], run, note)
+    record(results, "accepted", run.path.name, map(pin_of, sides), Command.of(run.info), note)
     return Accepted(
         run.path,
         moved=[side.result.case for side in sides],
@@ -86,7 +84,8 @@ def _chooser(
         known = {getattr(case, field) for case in cases}
         is_named = names_kernel if field == "kernel" else operator.eq
         for name in wanted:
-            if not (found := {each for each in known if is_named(name, each)}):
+            found = {name} if name in known else {each for each in known if is_named(name, each)}
+            if not found:
                 raise InputError(
                     f"{run.path.name} has no good result for {field} '{name}'. "
                     f"{suggest(name, known)}"
@@ -95,19 +94,7 @@ def _chooser(
     return lambda case: all(getattr(case, field) in own for field, own in chosen.items())
 
 
-def _baselines_of(missing: Sequence[Change], run: Run, results: Path) -> list[Pin]:
-    """Returns every baseline that would raise these alarms again.
-
-    That spares those of the toolchains with which the run did measure the case.
-    """
-    baselines = Baselines.read(results)
-    measured = [result.case for result in run.results if result.status != "skipped"]
-    toolchains = toolchains_by_family(measured)
-    return [
-        baseline.pin
-        for change in missing
-        for baseline in baselines.of_job(change)
-        if change.presence == "gone"
-        or baseline.pin.case.llvm == change.llvm
-        or baseline.pin.case.llvm not in toolchains.get(change.family, ())
-    ]
+def _drop(results: Path, missed: Sequence[Missed], run: Run, note: str | None) -> None:
+    claims = [(command, each.pin) for each in missed for command in each.commands]
+    for own in grouped(claims, lambda claim: claim[0].model_dump_json()).values():
+        record(results, "dropped", run.path.name, (pin for _, pin in own), own[0][0], note)

@@ -18,26 +18,30 @@ _MOST_NIGHTS = 10
 """Other jobs and narrowed nights may lie between a case's night and the one before."""
 _CLOSE = 3
 """How many thresholds a slowdown that is still possible may reach, for a call to be close."""
+_MAY_DO_LESS = "It may be faster only by doing less, so its baseline waits for orch accept."
 
 
 def with_alarms(
     changes: Sequence[Change], owed: Sequence[bool], run: Run, threshold: float, listen: Listener
 ) -> list[Change]:
-    """Marks and dates the alarms. `owed` says for each change whether it has a baseline."""
+    """Adds a night's own alarms to those of the comparison, and dates them all.
+
+    `owed` says for each change whether the night owes its job.
+    """
     marked = [
-        change.model_copy(update={"alarm": _is_alarm(change, has_baseline, threshold)})
-        for change, has_baseline in zip(changes, owed, strict=True)
+        _marked(change, is_owed, threshold) for change, is_owed in zip(changes, owed, strict=True)
     ]
     earlier = _last_rows([each for each in marked if each.alarm], run.path.parent, listen)
     return [_dated(each, earlier.get(each.key), run) if each.alarm else each for each in marked]
 
 
-def _is_alarm(change: Change, has_baseline: bool, threshold: float) -> bool:
+def _marked(change: Change, is_owed: bool, threshold: float) -> Change:
     if change.is_missing:
-        return has_baseline
-    if change.alarm or change.status != "ok":
-        return True
-    return change.verdict == "undecided" and not _is_close_call(change, threshold)
+        return change.model_copy(update={"alarm": is_owed})
+    if change.verdict == "improvement" and change.changed_inputs and not change.outputs_differ:
+        return change.with_reason(_MAY_DO_LESS, verdict="undecided", alarm=True)
+    is_in_doubt = change.verdict == "undecided" and not _is_close_call(change, threshold)
+    return change.model_copy(update={"alarm": change.alarm or change.status != "ok" or is_in_doubt})
 
 
 def _is_close_call(change: Change, threshold: float) -> bool:

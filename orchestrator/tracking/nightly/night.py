@@ -9,8 +9,8 @@ from orchestrator.results.store.folder import RunFolder
 from orchestrator.results.store.runs import read_run
 from orchestrator.runner.plan import Plan, make_plan
 from orchestrator.runner.run import run_plan
-from orchestrator.schema.base import grouped, params_text
-from orchestrator.schema.case import Case, does_same_job
+from orchestrator.schema.base import grouped
+from orchestrator.schema.case import Case
 from orchestrator.schema.errors import StoppedError, StoreError
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.request import Request
@@ -26,14 +26,13 @@ from orchestrator.tracking.nightly.alarms import with_alarms
 from orchestrator.tracking.nightly.baselines import (
     Baseline,
     Baselines,
-    Cause,
     folder_of,
-    mark_run,
-    pin_of,
     toolchains_by_family,
 )
-from orchestrator.tracking.nightly.commands import Scope
-from orchestrator.tracking.nightly.verdicts import Night, save_night
+from orchestrator.tracking.nightly.commands import Command, Scope
+from orchestrator.tracking.nightly.marks import Cause, Pin, pin_of, record
+from orchestrator.tracking.nightly.owed import absent_baselines, why_gone
+from orchestrator.tracking.nightly.verdicts import Missed, Night, save_night
 
 
 @dataclass(frozen=True)
@@ -46,14 +45,17 @@ class Judged:
         return max(self.run.exit_status, self.comparison.exit_status)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Entry:
-    """One of tonight's cases, with what it is to be judged by."""
+    """A row of the night: one of tonight's cases, or a job that is owed and absent."""
 
-    side: Side
+    new: Side | None
     baseline: Baseline | None
-    elsewhere: Baseline | None
-    """If it has none, the one that the same command had on other hardware."""
+    """What it is judged by."""
+    owed: list[Baseline]
+    """The baselines of its job that the night owes, on whichever hardware."""
+    old: Side | None = None
+    """The baseline's stored result, if that can be read."""
 
 
 @staying_awake()
@@ -70,88 +72,78 @@ def run_nightly(request: Request, rules: Rules, listen: Listener) -> Judged:
 
 def _judge(run: Run, plan: Plan, rules: Rules, listen: Listener) -> Comparison:
     results, scope = run.path.parent, Scope(run.info, plan)
-    baselines = Baselines.read(results)
-    owed = [each for each in baselines if scope.owes(each.pin.case, each.commands)]
-    sides = in_known_parts(sides_of(run), [each.pin.case for each in owed])
-    entries = _entries(sides, baselines, owed, scope)
-    absent = _absent(owed, [side.result.case for side in sides])
-    olds = _read_baselines([*(e.baseline for e in entries if e.baseline), *absent], results, listen)
-
-    matches = [(olds.get(entry.baseline), entry.side) for entry in entries]
+    entries = _entries(run, Baselines.read(results), scope)
+    _read_baselines(entries, results, listen)
+    present = [entry for entry in entries if entry.new]
     devices = {device.name: device for device in plan.inventory.devices}
+    matches = [(entry.old, entry.new) for entry in present]
     compared = compare_matches(matches, devices, rules, listen).changes
     changes = [
-        _with_standing(change, entry, old)
-        for change, entry, (old, _) in zip(compared, entries, matches, strict=True)
+        *map(_with_standing, compared, present),
+        *(_gone(entry, run, plan) for entry in entries if not entry.new),
     ]
-    gone = [_gone(each, olds.get(each), run, plan) for each in absent]
-    has_baseline = [*(bool(e.baseline or e.elsewhere) for e in entries), *(True for _ in gone)]
-    rows = with_alarms([*changes, *gone], has_baseline, run, rules.threshold, listen)
-    _move_baselines(run, scope, entries, changes, olds)
-    save_night(run.path, Night(threshold=rules.threshold, changes=tuple(rows)))
-    return Comparison(rows)
+    is_owed = [bool(entry.owed) for entry in entries]
+    changes = with_alarms(changes, is_owed, run, rules.threshold, listen)
+    rows = list(zip(entries, changes, strict=True))
+    _record_baselines(run, scope.command, rows)
+    missed = (
+        Missed(pin=each.pin, commands=tuple(_owing(each, scope)))
+        for entry, change in rows
+        if change.is_missing
+        for each in entry.owed
+    )
+    night = Night(threshold=rules.threshold, changes=tuple(changes), missed=tuple(missed))
+    save_night(run.path, night)
+    return Comparison(changes)
 
 
-def _entries(
-    sides: Sequence[Side], baselines: Baselines, owed: Sequence[Baseline], scope: Scope
-) -> list[_Entry]:
-    toolchains, is_owed = toolchains_by_family([side.result.case for side in sides]), set(owed)
+def _owing(baseline: Baseline, scope: Scope) -> list[Command]:
+    """Returns the earlier commands for whose sake tonight's run should have a baseline's case."""
+    return [each for each in baseline.commands if scope.owes(baseline.pin.case, each)]
+
+
+def _entries(run: Run, baselines: Baselines, scope: Scope) -> list[_Entry]:
+    """Returns an entry for each of tonight's cases, and then for each job that is absent."""
+    owed = dict.fromkeys(each for each in baselines if _owing(each, scope))
+    sides = in_known_parts(sides_of(run), [each.pin.case for each in owed])
+    toolchains = toolchains_by_family([side.result.case for side in sides])
     entries = []
     for side in sides:
-        pin = pin_of(side)
-        candidates = baselines.candidates(pin, toolchains[pin.case.family], scope.command)
-        elsewhere = (
-            each
-            for each in baselines.of_job(pin.case)
-            if each in is_owed and unlike_hardware(each.pin.hardware, pin.hardware)
-        )
-        if candidates:
-            entries.append(_Entry(side, candidates[0], None))
-        else:
-            entries.append(_Entry(side, None, next(elsewhere, None)))
+        pin, others = pin_of(side), toolchains[side.result.case.family] - {side.result.case.llvm}
+        candidates = baselines.candidates(pin, others, scope.command)
+        of_job = (each for each in baselines.of_job(pin.case) if each.pin.toolchain not in others)
+        own = [each for each in of_job if each in owed]
+        entries.append(_Entry(side, next(iter(candidates), None), own))
+    for own in absent_baselines(owed, [side.result for side in sides]):
+        entries.append(_Entry(None, own[0], own))
     return entries
 
 
-def _absent(owed: Sequence[Baseline], tonight: Sequence[Case]) -> list[Baseline]:
-    """Returns the newest baseline of each job that is owed and that no case of tonight does."""
-    seen = grouped(tonight, lambda case: case.family)
-    absent = []
-    for baseline in sorted(owed, key=lambda each: each.mark.made_at, reverse=True):
-        case = baseline.pin.case
-        alike = seen.setdefault(case.family, [])
-        if not any(does_same_job(case, other) for other in alike):
-            alike.append(case)
-            absent.append(baseline)
-    return absent
-
-
-def _read_baselines(
-    wanted: Sequence[Baseline], results: Path, listen: Listener
-) -> dict[Baseline | None, Side]:
-    """Returns the stored result of each baseline that can be read. No other run is opened."""
-    found: dict[Baseline | None, Side] = {}
-    for name, own in grouped(wanted, lambda each: each.mark.run).items():
+def _read_baselines(entries: Sequence[_Entry], results: Path, listen: Listener) -> None:
+    """Gives each entry its baseline's stored result. No other run is opened."""
+    wanted = [(entry, entry.baseline) for entry in entries if entry.baseline]
+    for name, own in grouped(wanted, lambda each: each[1].run).items():
         try:
             sides = sides_of(read_run(folder_of(results, name), listen))
         except StoreError as error:
             listen(Notice(str(error)))
             continue
         timed = {side.result.case.key: side for side in sides if side.is_timed}
-        found |= {each: timed[each.pin.case.key] for each in own if each.pin.case.key in timed}
-    return found
+        for entry, baseline in own:
+            entry.old = timed.get(baseline.pin.case.key)
 
 
-def _with_standing(change: Change, entry: _Entry, old: Side | None) -> Change:
+def _with_standing(change: Change, entry: _Entry) -> Change:
     """Says why a case that ran well was not set against a baseline, where it was not."""
-    if old or not entry.side.is_timed:
+    if entry.old or not (entry.new and entry.new.is_timed):
         return change
     if entry.baseline:
         reason = (
-            f"Its baseline, in run {entry.baseline.mark.run}, cannot be read. Restore that run, or "
+            f"Its baseline, in run {entry.baseline.run}, cannot be read. Restore that run, or "
             "start afresh from this one with orch accept."
         )
-    elif entry.elsewhere:
-        unlike = unlike_hardware(entry.elsewhere.pin.hardware, pin_of(entry.side).hardware)
+    elif entry.owed:
+        unlike = unlike_hardware(entry.owed[0].pin.hardware, pin_of(entry.new).hardware)
         reason = (
             f"The device is other hardware than its baseline's ({unlike}). To start afresh on "
             "this one: orch accept."
@@ -161,55 +153,46 @@ def _with_standing(change: Change, entry: _Entry, old: Side | None) -> Change:
     return change.with_reason(reason, presence="both", verdict="undecided")
 
 
-def _gone(baseline: Baseline, old: Side | None, run: Run, plan: Plan) -> Change:
-    case = baseline.pin.case
-    change = Change(**dict(case), presence="gone", old_run_id=baseline.mark.run)
-    if old:
-        (change,) = stored_changes([(old, None)], threshold=0)
-    return change.with_reason(f"It has a baseline, but {_why_gone(case, run, plan)}")
+def _gone(entry: _Entry, run: Run, plan: Plan) -> Change:
+    assert entry.baseline
+    case = entry.baseline.pin.case
+    change = Change(**dict(case), presence="gone", old_run_id=entry.baseline.run)
+    if entry.old:
+        (change,) = stored_changes([(entry.old, None)], threshold=0)
+    return change.with_reason(f"It has a baseline, but {why_gone(case, run, plan)}")
 
 
-def _why_gone(case: Case, run: Run, plan: Plan) -> str:
-    if case.device in plan.inventory.skipped:
-        return f"its device was skipped: {plan.inventory.skipped[case.device]}"
-    on_device = [result.case for result in run.results if result.case.device == case.device]
-    of_kernel = [each for each in on_device if each.kernel == case.kernel]
-    if not on_device:
-        return "its device was not part of this run."
-    if not of_kernel:
-        program, _, part = case.kernel.partition("/")
-        if part and any(each.name == program for each in plan.benchmarks):
-            return f"{program} no longer reports this name."
-        return f"this run has no {case.kind} of this name."
-    if resized := [each for each in of_kernel if each.family == case.family]:
-        return f"it now runs with {params_text(resized[0].params) or 'no params'}: another job."
-    return "its variant, dtype or number of threads is no longer among the kernel's."
+def _record_baselines(run: Run, command: Command, rows: Sequence[tuple[_Entry, Change]]) -> None:
+    """Adds the marks for the baselines that tonight's command adopts, starts or moves."""
+    marks: dict[tuple[Cause, str], list[Pin]] = {}
+    for entry, change in rows:
+        if entry.new is None or change.is_missing:
+            continue
+        if entry.baseline and (pin := _adopted(entry.baseline, entry.new.result.case, command)):
+            marks.setdefault(("adopted", entry.baseline.run), []).append(pin)
+        if cause := _cause_to_move(entry, change):
+            marks.setdefault((cause, run.path.name), []).append(pin_of(entry.new))
+    for (cause, name), pins in sorted(marks.items(), key=lambda each: each[0][0] != "adopted"):
+        record(run.path.parent, cause, name, pins, command)
 
 
-def _move_baselines(
-    run: Run,
-    scope: Scope,
-    entries: Sequence[_Entry],
-    changes: Sequence[Change],
-    olds: dict[Baseline | None, Side],
-) -> None:
-    further = (e.baseline for e in entries if e.baseline)
-    mark_run(run, (b.pin for b in further if scope.command not in b.commands), "measured")
-    moves = grouped(
-        zip(entries, changes, strict=True),
-        lambda each: _cause_to_move(*each, olds.get(each[0].baseline)),
+def _adopted(baseline: Baseline, case: Case, command: Command) -> Pin | None:
+    """Returns the baseline as this command's for this case, unless it is that already."""
+    old = baseline.pin
+    pin = Pin(
+        case=old.case.model_copy(update={"tunables": case.tunables, "swept": case.swept}),
+        hardware=old.hardware,
+        for_llvm=None if case.llvm == old.case.llvm else case.llvm,
     )
-    for cause, own in moves.items():
-        if cause:
-            mark_run(run, (pin_of(entry.side) for entry, _ in own), cause)
+    return None if pin == old and command in baseline.commands else pin
 
 
-def _cause_to_move(entry: _Entry, change: Change, old: Side | None) -> Cause | None:
-    """Says why tonight becomes a case's baseline, if it does. A row in doubt never does."""
-    if not entry.side.is_timed or change.alarm or entry.elsewhere:
+def _cause_to_move(entry: _Entry, change: Change) -> Cause | None:
+    """Says why tonight becomes a case's baseline, if it does. A row with an alarm never does."""
+    if change.alarm or not (entry.new and entry.new.is_timed):
         return None
     if entry.baseline is None:
         return "first"
     if change.verdict == "improvement" and change.basis in ("rerun", "instructions"):
         return "improved"
-    return "counted" if old and not old.metric and entry.side.metric else None
+    return "counted" if entry.old and not entry.old.metric and entry.new.metric else None

@@ -17,7 +17,7 @@ from orchestrator.schema.base import grouped
 from orchestrator.schema.errors import InputError, StoreError
 from orchestrator.schema.events import Notice, Progress
 from orchestrator.schema.results import CaseResult
-from orchestrator.tracking.nightly.baselines import Baselines, folder_of, read_marks
+from orchestrator.tracking.nightly.baselines import Baselines, folder_of
 
 # A file's time comes from a coarser clock than ours.
 _CLOCK_SLACK_S = 0.05
@@ -77,7 +77,7 @@ def _kept_results(runs: Iterable[Path]) -> Iterator[CaseResult]:
 
 
 def _baseline_results(results: Path) -> Iterator[CaseResult]:
-    for name, pinned in grouped(Baselines(read_marks(results)), lambda b: b.mark.run).items():
+    for name, pinned in grouped(Baselines.read(results), lambda each: each.run).items():
         if not (results / name).exists():
             found = folder_of(results, name)
             fix = f"Rename {found} back" if found.exists() else "Restore it"

@@ -10,14 +10,25 @@ from orchestrator.schema.errors import StoreError
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.results import Run
 from orchestrator.tracking.compare.models import Change
+from orchestrator.tracking.nightly.commands import Command
+from orchestrator.tracking.nightly.marks import Pin
 
 _NIGHT = "verdicts.json"
+
+
+class Missed(Model):
+    """A baseline whose case a night owed and did not measure."""
+
+    pin: Pin
+    commands: tuple[Command, ...]
+    """The earlier commands for whose sake it was owed. `orch accept` drops it for those alone."""
 
 
 class Night(Model):
     format_version: Literal[3] = 3
     threshold: float
     changes: tuple[Change, ...]
+    missed: tuple[Missed, ...] = ()
 
 
 def save_night(run: Path, night: Night) -> None:
@@ -32,7 +43,7 @@ def read_night(run: Path) -> Night:
     return read_document(run / _NIGHT, Night)
 
 
-def stored_changes(runs: Sequence[Run], listen: Listener) -> list[Change]:
+def latest_changes(runs: Sequence[Run], listen: Listener) -> list[Change]:
     """Returns what `orch nightly` said of each case's latest result, where that is a night's."""
     latest: dict[object, Change] = {}
     for run in runs:
