@@ -16,7 +16,7 @@ START = datetime(2025, 1, 1, 3, tzinfo=UTC)
 TIMES_NS = {"opt0_llc0": 4000.0, "opt0_llc3": 1000.0, "opt3_llc0": 500.0, "opt3_llc3": 200.0}
 _CASE = {
     "device": "board", "kernel": "vec_add", "params": {"N": 1024}, "dtype": "f32",
-    "variant": "opt3_llc3", "llvm": "17.0.6", "kind": "kernel", "tunables": (),
+    "variant": "opt3_llc3", "llvm": "17.0.6", "kind": "kernel", "tunables": (), "swept": (),
 }  # fmt: skip
 
 

@@ -166,9 +166,11 @@ def test_counts_and_times_under_one_name_are_kept_apart(tmp_path):
     assert values == {"time": [200, 200], "exact_instructions": [800, 800]}
 
 
-def tiled(tile, tunables=("TILE",), ns=200, n=1024):
+def tiled(tile, tunables=("TILE",), ns=200, n=1024, swept=()):
     build = synthetic.build(object_sha256=synthetic.digest(str(tile)))
-    return synthetic.result(ns, params={"N": n, "TILE": tile}, tunables=tunables, build=build)
+    return synthetic.result(
+        ns, params={"N": n, "TILE": tile}, tunables=tunables, swept=swept, build=build
+    )
 
 
 def test_a_history_continues_through_a_tunables_change_and_names_it(tmp_path):
@@ -185,15 +187,15 @@ def test_a_history_continues_through_a_tunables_change_and_names_it(tmp_path):
 
 
 def sweep(*tiles):
-    return [tiled(tile, tunables=()) for tile in tiles]
+    return [tiled(tile, tunables=(), swept=("TILE",)) for tile in tiles]
 
 
 @pytest.mark.parametrize(
     ("nights", "expected"),
     [
-        pytest.param([[tiled(8, None)], [tiled(16)], [tiled(8)]], [[8, 16, 8]], id="old format"),
+        pytest.param([[tiled(8, ())], [tiled(16)], [tiled(8)]], [[8, 16, 8]], id="old format"),
         pytest.param(
-            [[tiled(8, None)], [tiled(64, None)], [tiled(8)]], [[8, 8], [64]], id="old one-off"
+            [[tiled(8, ())], [tiled(64, ())], [tiled(8)]], [[8, 8], [64]], id="old one-off"
         ),
         pytest.param([[tiled(8)], [tiled(16, n=2048)]], [[8], [16]], id="another job"),
         pytest.param([sweep(8, 16), sweep(16, 8, 4)], [[8, 8], [16, 16], [4]], id="sweeps"),
