@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestrator.explain.code import explain_build, explain_object
 from orchestrator.explain.diff import check_pairs
-from orchestrator.explain.models import Code, Errand, Explanation, Findings, Gain, Split
+from orchestrator.explain.models import Code, Explanation, Findings, Gain, Job, Split
 from orchestrator.kinds.kernel.benchmark import KernelBenchmark
 from orchestrator.kinds.kernel.kind import KIND
 from orchestrator.kinds.kernel.load import load_kernels
@@ -82,7 +82,7 @@ def _refuse_options_for_code(request: Request, in_pairs: bool, kind: str) -> Non
             raise InputError(f"{flag} has no use: a whole {kind}'s code is not read. Leave it out.")
 
 
-def _jobs(request: Request, profile: str | None, listen: Listener) -> list[Errand]:
+def _jobs(request: Request, profile: str | None, listen: Listener) -> list[Job]:
     inventory = inventory_of(request.model_copy(update={"devices": ()}))
     names = request.kernels or inventory.kernels or [DEFAULT_KERNEL]
     normalise = normaliser(request.llvm, listen)
@@ -111,7 +111,7 @@ def _case_of(device: str, kernel: Kernel, variant: Variant, llvm: Llvm) -> Case:
     return KernelBenchmark(KIND, kernel).case(device, variant.name, llvm.info.name)
 
 
-def _attempt(job: Errand) -> Explanation:
+def _attempt(job: Job) -> Explanation:
     """A variant that does not build costs no other."""
     case, explain = job
     try:
@@ -125,7 +125,7 @@ def _attempt(job: Errand) -> Explanation:
 SCALAR, FULL = "opt3_novec", "opt3_llc3"
 
 
-def stored_jobs(run: Run, request: Request, listen: Listener) -> list[Errand]:
+def stored_jobs(run: Run, request: Request, listen: Listener) -> list[Job]:
     """Returns the run's chosen cases. `--llvm` and `--hosts` say where its files have moved."""
     selection = Selection.of(request)
     chosen = [result for result in run.results if selection.admits(result.case)]

@@ -106,7 +106,7 @@ class Split(Model):
     """Why there is no split, or why it needs care."""
 
 
-Errand = tuple[Case, Callable[[], Code]]
+Job = tuple[Case, Callable[[], Code]]
 
 
 class Findings(NamedTuple):

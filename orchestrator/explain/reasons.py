@@ -8,7 +8,7 @@ from orchestrator.display import units
 from orchestrator.explain import remedies
 from orchestrator.explain.cycles import estimate_cycles
 from orchestrator.explain.models import CycleEstimate, Reason
-from orchestrator.explain.remedies import Remedy, Trial
+from orchestrator.explain.remedies import Experiment, Remedy
 from orchestrator.explain.trace import Origin, Setup, trace
 from orchestrator.machine_code.lines import Location
 from orchestrator.machine_code.models import HotLoop
@@ -109,11 +109,11 @@ def reasons_for(
         is_open = origin.start is not None and not any(each.advice for each in reasons)
         for remedy in (each for each in candidates if is_open and each not in seen):
             seen.add(remedy)
-            trial = remedy(setup)
-            if trial and (loop := _same_loop(trial.setup, setup, origin)):
-                if advice := _advice(trial, loop, build, estimate):
+            experiment = remedy(setup)
+            if experiment and (loop := _same_loop(experiment.setup, setup, origin)):
+                if advice := _advice(experiment, loop, build, estimate):
                     break
-                tried.append(trial.change)
+                tried.append(experiment.change)
         reasons.append(reason.model_copy(update={"advice": advice, "tried": tuple(tried)}))
     return tuple(reasons)
 
@@ -145,19 +145,21 @@ def _in_plain_words(remark: str) -> _Finding:
     return Reason(text=text, llvm_says=remark), ()
 
 
-def _advice(trial: Trial, loop: HotLoop, build: Build, before: CycleEstimate | None) -> str | None:
+def _advice(
+    experiment: Experiment, loop: HotLoop, build: Build, before: CycleEstimate | None
+) -> str | None:
     """None unless the loop is now vectorised and, where that can be estimated, faster."""
     if not loop.vectorized or loop.ordered_reduction:
         return None
     seen = f"Compiled so, this loop works on {loop.lanes} lanes"
     with suppress(BuildError):
-        after = estimate_cycles(trial.setup.llvm, loop, build).cycles_per_element
+        after = estimate_cycles(experiment.setup.llvm, loop, build).cycles_per_element
         if after and before and before.cycles_per_element:
             if after >= before.cycles_per_element:
                 return None
             old, new = units.number(before.cycles_per_element), units.number(after)
             seen += f", and an element's estimated cycles go from {old} to {new}"
-    return f"{trial.change}. {seen}. {trial.caution}".rstrip()
+    return f"{experiment.change}. {seen}. {experiment.caution}".rstrip()
 
 
 def _same_loop(changed: Setup, setup: Setup, origin: Origin) -> HotLoop | None:

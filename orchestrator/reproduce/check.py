@@ -11,7 +11,7 @@ from orchestrator.kinds.kernel.benchmark import KernelBenchmark
 from orchestrator.kinds.kernel.kind import KIND
 from orchestrator.reproduce.claims import (
     CODE_CHECKS,
-    Bench,
+    Builder,
     check_code,
     published_target,
     speed_order,
@@ -109,13 +109,13 @@ def _time(table: TimeTable, plan: Plan, llvm: Llvm, listen: Listener) -> Timed:
 def _claims(
     table: TimeTable, llvm: Llvm, sheets: Sequence[Sheet], listen: Listener
 ) -> tuple[Claim, ...]:
-    benches = [Bench(llvm, column, table.kernel) for column in table.columns]
+    builders = [Builder(llvm, column, table.kernel) for column in table.columns]
     claims: list[Claim] = []
     with workers() as pool:
         for check, text in table.claims.items():
             listen(Progress(table.name, "checking the claims"))
             if check in CODE_CHECKS:
-                evidence = list(pool.map(check_code, [check] * len(benches), benches))
+                evidence = list(pool.map(check_code, [check] * len(builders), builders))
             else:
                 evidence = [speed_order(sheet, table.tolerance_percent) for sheet in sheets]
             claims.append(weigh(check, text, evidence))

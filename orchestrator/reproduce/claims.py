@@ -99,7 +99,7 @@ class _Code:
 
 
 @dataclass(frozen=True)
-class Bench:
+class Builder:
     """Builds a table's kernel, and the bundled controls, as the publication would have."""
 
     llvm: Llvm
@@ -128,18 +128,18 @@ def published_target(target: Target, variant: Variant, cpu: str | None) -> Targe
     return target.model_copy(update={"cpus": cpus, "features": features, "note": None})
 
 
-def check_code(check: Check, bench: Bench) -> Evidence:
-    where = bench.column.profile.title
-    if bench.column.profile.target.arch != "aarch64":
+def check_code(check: Check, builder: Builder) -> Evidence:
+    where = builder.column.profile.title
+    if builder.column.profile.target.arch != "aarch64":
         return Evidence(where=where, verdict="not testable here", text="it is no ARM target.")
     try:
-        return _evidence_of(where, CODE_CHECKS[check](bench))
+        return _evidence_of(where, CODE_CHECKS[check](builder))
     except BuildError as error:
         return Evidence(where=where, verdict="not testable here", text=str(error))
 
 
-def _neon_from_opt(bench: Bench) -> Parts:
-    codes = {name: bench.code(name) for name in _OPT_BY_LLC}
+def _neon_from_opt(builder: Builder) -> Parts:
+    codes = {name: builder.code(name) for name in _OPT_BY_LLC}
     optimised = [name for name in codes if "-O3" in _VARIANTS[name].opt]
     neon = [name for name, code in codes.items() if code.has_neon]
     vectors = [name for name, code in codes.items() if "<4 x float>" in code.ir]
@@ -149,8 +149,8 @@ def _neon_from_opt(bench: Bench) -> Parts:
     }
 
 
-def _eight_an_iteration(bench: Bench) -> Parts:
-    loop, baseline = bench.code().loop, bench.code("opt0_llc0").loop
+def _eight_an_iteration(builder: Builder) -> Parts:
+    loop, baseline = builder.code().loop, builder.code("opt0_llc0").loop
     loads = sum(bool(_PAIR_LOAD.match(line)) for line in loop.lines)
     adds = sum(bool(_VECTOR_ADD.match(line)) for line in loop.lines)
     return {
@@ -162,8 +162,8 @@ def _eight_an_iteration(bench: Bench) -> Parts:
     }
 
 
-def _overlap_check(bench: Bench) -> Parts:
-    code, odd = bench.code(), bench.code(control="vec_add_remainder")
+def _overlap_check(builder: Builder) -> Parts:
+    code, odd = builder.code(), builder.code(control="vec_add_remainder")
     fallback = code.guarded and bool(re.search(r"= fadd (\w+ )*float ", code.ir))
     return {
         f"the loop is {code.kind}": code.guarded,
@@ -173,10 +173,10 @@ def _overlap_check(bench: Bench) -> Parts:
     }
 
 
-def _three_conditions(bench: Bench) -> Parts:
+def _three_conditions(builder: Builder) -> Parts:
     """Each control takes one condition away from the first."""
     free, dependent, aliased, no_simd = (
-        bench.code(control=name)
+        builder.code(control=name)
         for name in ("vec_add_noalias", "prefix_sum", "vec_add_overlap", "vec_add_nosimd")
     )
     return {
@@ -196,7 +196,7 @@ def _remainder(code: _Code) -> str:
     return "no remainder" if code.loop.remainder == "none" else "a remainder"
 
 
-CODE_CHECKS: dict[Check, Callable[[Bench], Parts]] = {
+CODE_CHECKS: dict[Check, Callable[[Builder], Parts]] = {
     "neon-from-opt": _neon_from_opt,
     "eight-an-iteration": _eight_an_iteration,
     "overlap-check": _overlap_check,

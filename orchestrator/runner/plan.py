@@ -1,7 +1,7 @@
 """From a request to a plan. All that can be wrong with the user's files shows here, at once."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from orchestrator.runner.unused import unused_options
 from orchestrator.schema.build import Target
 from orchestrator.schema.case import Case
 from orchestrator.schema.errors import InputError
-from orchestrator.schema.events import Listener, Notice, ignore
+from orchestrator.schema.events import Listener, Notice, Progress, ignore
 from orchestrator.schema.inventory import Device, Inventory
 from orchestrator.schema.kernel import DEFAULT_KERNEL
 from orchestrator.schema.request import Request
@@ -48,6 +48,8 @@ class Plan:
     tunings: tuple[Tuning, ...] = ()
     named: tuple[str, ...] = ()
     """What `-k` was given, as it would be found from any folder."""
+    remarks: tuple[str, ...] = ()
+    """What the user was told while it was made, such as what an option leaves out."""
 
     @property
     def llvm_specs(self) -> Sequence[str]:
@@ -104,11 +106,19 @@ def make_plan(
     """
     inventory = inventory_of(request)
     files = find_named(names_in(request, inventory) or (DEFAULT_KERNEL,))
+    remarks: list[str] = []
+
+    def noting(event: Progress | Notice) -> None:
+        if isinstance(event, Notice):
+            remarks.append(event.text)
+        listen(event)
+
     reading = Reading(
-        _with_absolute_paths(request), normaliser(request.llvm, listen, fetch), match, listen
+        _with_absolute_paths(request), normaliser(request.llvm, listen, fetch), match, noting
     )
     points = load_points(files, reading, keep_unreadable=True)
-    return plan_points(points, reading.request, inventory, listen, stand_in)
+    plan = plan_points(points, reading.request, inventory, noting, stand_in)
+    return replace(plan, remarks=tuple(dict.fromkeys(remarks)))
 
 
 def names_in(request: Request, inventory: Inventory) -> tuple[str, ...]:

@@ -48,6 +48,7 @@ def run(request: Request, listen: Listener = ignore) -> Run:
 
 def run_plan(plan: Plan, listen: Listener) -> Run:
     devices, notices = _devices(plan, listen)
+    notices = [*plan.remarks, *notices]
     llvms = open_llvms(plan.llvm_specs, listen)
     for notice in plan.notices(llvms):
         listen(Notice(notice))

@@ -311,6 +311,15 @@ def test_a_pools_dead_boards_are_in_the_summary_and_the_webhook(project):
         assert "rack/a" in text and "rack/b" in text
 
 
+def test_what_an_option_leaves_out_is_in_the_summary(project):
+    project.program("p")
+    project.program("q", variants={"other": {"argv": ["1"]}})
+    assert (
+        "leaves out what does not define it: p"
+        in news_of(project.night(variants=("other",))).brief[1]
+    )
+
+
 def test_one_rerun_serves_all_the_names_of_a_program(project):
     names, events = " ".join(f"n{number}" for number in range(16)), []
     project.program("p", names=names)

@@ -31,7 +31,7 @@ def build_differences(old: Description, new: Description) -> tuple[Difference, .
         if key in found:
             found.pop(implied, None)
     return tuple(
-        (key, *(_own_flags(*values) if key.endswith(" flags") else values))
+        (key, *(differing_flags(*values) if key.endswith(" flags") else values))
         for key, values in found.items()
     )
 
@@ -51,7 +51,8 @@ def device_differences(old: Side, new: Side) -> tuple[Difference, ...]:
     return tuple(found)
 
 
-def _own_flags(old: str, new: str) -> tuple[str, str]:
+def differing_flags(old: str, new: str) -> tuple[str, str]:
+    """Cuts two lists of flags down to those that only one has, unless just their order differs."""
     before, after = shlex.split(old), shlex.split(new)
     dropped = [flag for flag in before if flag not in after]
     added = [flag for flag in after if flag not in before]

@@ -11,6 +11,7 @@ from orchestrator.schema.case import Case
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.events import Listener, Notice
 from orchestrator.schema.metrics import METRICS, TIME, Metric
+from orchestrator.tracking.compare.causes import differing_flags
 from orchestrator.tracking.history.change_points import MIN_RUNS, level_starts, scatter
 from orchestrator.tracking.history.models import ChangePoint, History, Point, RunSummary
 from orchestrator.tracking.history.summaries import iter_summaries
@@ -100,7 +101,9 @@ def _change_point(points: Sequence[Point], index: int, before: float, after: flo
 
 def _build_differences(old: Point, new: Point) -> Iterator[Difference]:
     yield from _differences({"commit": old.commit}, {"commit": new.commit})
-    yield from _differences(dict(old.build), dict(new.build))
+    for name, before, after in _differences(dict(old.build), dict(new.build)):
+        is_flags = name.endswith(" flags")
+        yield (name, *differing_flags(before, after)) if is_flags else (name, before, after)
     if old.code and new.code and old.code.object_sha256 == new.code.object_sha256:
         before, after = ((code.layout_sha256 or "none")[:7] for code in (old.code, new.code))
         yield "arguments or data", before, after
