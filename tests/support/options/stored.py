@@ -43,8 +43,15 @@ REPORT = Use(
             Once(Effect("", said("The page keeps each run's own"))),
         ),
         "--output": Alone("-o {out}/report.json", has_file("report.json", "{name}")),
-        "--plot": By(Refused("--plot {out}/plot.svg"), kernel=common.PLOT),
-        "--html": Effect("--html {out}/page.html", has_file("page.html", "twin_{name}")),
+        # A kernel's rooflines are slow to draw, so those are of the smaller run.
+        "--plot": By(
+            Refused("--plot {out}/plot.svg"),
+            kernel=Alone("previous --plot {out}/plot.svg", common.PLOT.check),
+        ),
+        "--html": By(
+            Effect("--html {out}/page.html", has_file("page.html", "twin_{name}")),
+            kernel=Alone("previous --html {out}/page.html", has_file("page.html", "{name}")),
+        ),
         "--results": common.STORED_RESULTS,
         "--format": (
             common.FORMAT,
