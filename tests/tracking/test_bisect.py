@@ -13,7 +13,7 @@ from orchestrator.toolchain.llvm import open_llvm
 from orchestrator.tracking.bisect import search
 from orchestrator.tracking.bisect.table import render_bisection
 from orchestrator.tracking.compare.rerun import Rules
-from tests.support.command import need
+from tests.support.command import need, need_qemu
 from tests.support.slowdown import FAST, SLOW, write_kernel
 
 PLANTED = 11
@@ -126,3 +126,17 @@ def test_the_first_slow_llvm_is_found(orch, tmp_path):
     output = orch("bisect", "-k", "vec_add", *options).stdout
     assert "First slow: c (LLVM" in output
     assert "vector width" in output
+
+
+def test_under_the_emulator_the_exact_count_is_followed(tmp_path):
+    need_qemu()
+    kernel = commit_all(
+        tmp_path, [{}, {"extra": "// a remark"}, {"steps": FAST + 200}, {"steps": FAST + 201}]
+    )
+    (tmp_path / "lab.yaml").write_text("devices: {arm: {transport: qemu}}")
+    request = Request(
+        hosts=str(tmp_path / "lab.yaml"), kernels=(str(kernel),), variants=("opt3_llc3",)
+    )
+    found = search.bisect(request, "v0", "v3", Rules(), ignore)
+    assert (found.first_slow.title, found.metric) == ("Change 2", "exact_instructions")
+    assert all(each.ratio_low == each.ratio_high for each in found.trials)

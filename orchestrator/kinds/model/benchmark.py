@@ -122,7 +122,8 @@ def params_of(what_if: WhatIf) -> Params:
 def what_if_of(params: Params) -> WhatIf:
     sizes = {}
     for name, value in params.items():
-        if not re.fullmatch(r"\d{1,7}" + r"(x\d{1,7})?" * (name == RESOLUTION), str(value)):
+        form = r"\d{1,7}(x\d{1,7})?" if name == RESOLUTION else r"\d{1,7}"
+        if not re.fullmatch(form, str(value)):
             raise InputError(f"--param {name}={value}: a model's size is a whole number. Give one.")
         sizes[name] = [*map(int, str(value).split("x"))]
     batch, sides = sizes.pop(BATCH, None), sizes.pop(RESOLUTION, None)

@@ -36,7 +36,7 @@ def compared(got: str, expected: str, tolerance: Tolerance | None) -> tuple[str 
 
 
 def without_times(got: bytes, expected: bytes, pattern: str) -> tuple[bytes, bytes]:
-    """A time may be any. If the expected text has none, the lines that give one do not count."""
+    """Takes the times out of both texts; whole lines, if the expected one has no time."""
     timed = re.compile(pattern, re.MULTILINE)
     ours, right = (each.decode(errors="surrogateescape") for each in (got, expected))
     is_listed = bool(timed.search(right))
@@ -48,7 +48,8 @@ def without_times(got: bytes, expected: bytes, pattern: str) -> tuple[bytes, byt
             if not is_listed:
                 start = text.rfind("\n", 0, found.start()) + 1
                 end = text.find("\n", found.end() - 1) + 1 or len(text)
-            kept.append(text[at : max(at, start)].rstrip(" " * is_listed) + " TIME" * is_listed)
+            before = text[at : max(at, start)]
+            kept.append(f"{before.rstrip(' ')} TIME" if is_listed else before)
             at = max(at, end)
         return "".join([*kept, text[at:]]).encode(errors="surrogateescape")
 
@@ -61,7 +62,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _error(ours: str, right: str, tolerance: Tolerance | None) -> float | None:
-    """None if the lines differ by more than it allows."""
+    """Returns the largest error of a line's numbers, or None if the tolerance does not allow it."""
     own, rights = _NUMBER.split(ours), _NUMBER.split(right)
     if not tolerance or [w.split() for w in own[::2]] != [w.split() for w in rights[::2]]:
         return None
@@ -78,7 +79,7 @@ def _error(ours: str, right: str, tolerance: Tolerance | None) -> float | None:
 
 
 def _from_difference(ours: str | None, right: str | None) -> tuple[str, str]:
-    """Each quoted. Long lines are shown from just before where they part."""
+    """Quotes both lines. Long ones are shown from just before where they part."""
     pairs = enumerate(zip(ours or "", right or "", strict=False))
     start = max(next((at for at, (a, b) in pairs if a != b), 0) - _QUOTED // 2, 0)
 
@@ -86,6 +87,10 @@ def _from_difference(ours: str | None, right: str | None) -> tuple[str, str]:
         if line is None:
             return "nothing"
         piece = line[start : start + _QUOTED].encode("latin-1", "replace").decode(errors="replace")
-        return repr("..." * bool(start) + piece + "..." * (len(line) > start + _QUOTED))
+        if start:
+            piece = f"...{piece}"
+        if len(line) > start + _QUOTED:
+            piece += "..."
+        return repr(piece)
 
     return quoted(ours), quoted(right)

@@ -71,7 +71,7 @@ def with_answer(change: Change, outcome: Outcome) -> Change:
     if outcome.status == "ok":
         return change
     if outcome.status == "wrong_answer":
-        return change.with_reason(f"Its answer changed: {outcome.message}", outputs_differ=True)
+        return change.with_other_answer(f"Its answer changed: {outcome.message}")
     verdict = "regression" if change.verdict == "regression" else "undecided"
     sentence = f"Its outputs could not be compared with the old ones: {outcome.message}"
     return change.with_reason(sentence, verdict=verdict, alarm=True)

@@ -91,7 +91,7 @@ def compare_matches(
     for index, (old, new) in enumerate(matches):
         change = changes[index]
         if difference := differences.get(index):
-            change = change.with_reason(difference, outputs_differ=True)
+            change = change.with_other_answer(difference)
         is_recounted = change.old_instructions != change.new_instructions
         if old and new and (index in changed or is_recounted or change.verdict != "unchanged"):
             change = _explained(change, Pair(old, new))

@@ -84,6 +84,11 @@ class Change(Case):
             return []
         return [key for key in keys if key.startswith(("argument ", "argv", "stdin", "input "))]
 
+    def with_other_answer(self, how: str) -> "Change":
+        """Returns it marked as having another answer, which then leads its `reason`."""
+        reason = f"{how} {self.reason}" if self.reason else how
+        return self.model_copy(update={"reason": reason, "outputs_differ": True})
+
     def with_reason(self, sentence: str, **changes: object) -> "Change":
         """Returns it with one more sentence in its `reason`, and with `changes` to its fields."""
         reason = f"{self.reason} {sentence}" if self.reason else sentence
