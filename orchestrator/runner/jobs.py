@@ -3,7 +3,7 @@
 import shlex
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Executor, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -45,6 +45,8 @@ class OpenRun:
     llvms: Sequence[Llvm]
     backlog: Backlog
     start_build: Callable[[tuple[Recipe, Target]], Future[Built]]
+    storing: Executor
+    """Copies builds into the results folder, while their files go to the devices."""
     listen: Listener
     without_counters: dict[str, str] = field(default_factory=dict)
     """The cause, by device."""
@@ -62,8 +64,9 @@ class OpenRun:
         self._settle: Callable[[tuple[Target, tuple[Llvm, ...]]], Target] = once_each(
             lambda order: settle_cpu(*order)
         )
-        self._kept: Callable[[Built], Artifacts] = once_each(
-            lambda built: built.recipe.benchmark.keep(built, self.folder.path.parent)
+        results = self.folder.path.parent
+        self._kept: Callable[[Built], Future[Artifacts]] = once_each(
+            lambda built: self.storing.submit(built.recipe.benchmark.keep, built, results)
         )
 
     def jobs_for(
@@ -194,6 +197,8 @@ class OpenRun:
                 self._note_counters(record, result)
 
         artifacts = [self._kept(built) for built in builds]
+        if record.transport == "local":  # Storing would disturb a measurement on this machine.
+            wait(artifacts)
         recorder = self._recorders[record.label]
         return series_of(builds, artifacts, self.plan.baseline, recorder, sampling, note_counters)
 

@@ -28,7 +28,7 @@ from orchestrator.schema.inventory import Device
 from orchestrator.schema.request import Request
 from orchestrator.schema.results import DeviceRecord, GitState, Run, RunInfo
 from orchestrator.system.git import git_or_nothing
-from orchestrator.system.operation import operation
+from orchestrator.system.operation import operation, workers
 from orchestrator.toolchain.llvm import Llvm, open_llvms
 from orchestrator.toolchain.zig import zig_version
 
@@ -70,8 +70,19 @@ def new_run(
     if info.is_postdated:
         listen(Notice(_POSTDATED.format(plan.request.results)))
     backlog = Backlog(frozenset(case.key for case in info.planned))
-    with create_run(plan.request.results, info).writing() as folder, building() as start_build:
-        yield OpenRun(folder, plan, llvms, backlog, start_build, listen)
+    with (
+        create_run(plan.request.results, info).writing() as folder,
+        _opened(folder, plan, llvms, backlog, listen) as open_run,
+    ):
+        yield open_run
+
+
+@contextmanager
+def _opened(
+    folder: RunFolder, plan: Plan, llvms: Sequence[Llvm], backlog: Backlog, listen: Listener
+) -> Iterator[OpenRun]:
+    with building() as start_build, workers(1) as storing:
+        yield OpenRun(folder, plan, llvms, backlog, start_build, storing, listen)
 
 
 def carry_out(
@@ -130,10 +141,7 @@ def _resume(given: Request, listen: Listener) -> Run:
             r.case.device: on for r in stored.results if r.is_timed and (on := stored.device_of(r))
         }
         wanted = {case.device for case in missing}
-        with building() as start_build:
-            open_run = OpenRun(
-                folder, plan, llvms, backlog_of(stored, missing), start_build, listen
-            )
+        with _opened(folder, plan, llvms, backlog_of(stored, missing), listen) as open_run:
             interrupted = _was_interrupted(open_run, [d for d in devices if d.name in wanted], like)
     return read_run(folder.path, listen).model_copy(update={"interrupted": interrupted})
 

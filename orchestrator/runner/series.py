@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 
 from orchestrator.devices.jobs import Contender, Outcome, Sampling, Series, SeriesResult
@@ -12,7 +13,7 @@ from orchestrator.schema.results import Artifacts, Launch
 
 def series_of(
     builds: Sequence[Built],
-    artifacts: Sequence[Artifacts],
+    artifacts: Sequence[Future[Artifacts]],
     baseline: str,
     recorder: Recorder,
     sampling: Sampling,
@@ -42,7 +43,7 @@ def series_of(
                 recipe,
                 _with_retry_advice(outcomes[at], recorder.record.name, recipe.benchmark),
                 build=builds[at].build,
-                artifacts=artifacts[at],
+                artifacts=artifacts[at].result(),
                 checked_against=builds[at].checked_against,
                 series=result.id,
                 health=result.health,

@@ -56,8 +56,18 @@ def tune(
     from orchestrator.tune.search import SearchOptions
     from orchestrator.tune.table import render_tuned
 
-    chosen = (hosts, devices, kernels, variants, params, dtypes, llvms, threads)
-    request = options.request_of(*chosen, timeout_s=timeout, results=results)
+    request = options.request_of(
+        hosts=hosts,
+        devices=devices,
+        kernels=kernels,
+        variants=variants,
+        params=params,
+        dtypes=dtypes,
+        threads=threads,
+        llvms=llvms,
+        timeout_s=timeout,
+        results=results,
+    )
     winners = tuned_file or Path(TUNED_FILE)
     options.check_files(html=html)
     with watching() as listen:

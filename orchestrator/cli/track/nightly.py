@@ -51,14 +51,20 @@ def nightly(
     rules = rules_of(threshold, rerun_budget, timeout)
     recipients = Recipients(summary, os.environ.get("GITHUB_STEP_SUMMARY"), (webhook or "").strip())
     options.check_files(html=html if page else None)
-    chosen = (hosts, devices, kernels, variants, params, dtypes, llvms, threads)
     request = options.request_of(
-        *chosen,
+        hosts=hosts,
+        devices=devices,
+        kernels=kernels,
+        variants=variants,
+        params=params,
+        dtypes=dtypes,
+        threads=threads,
+        llvms=llvms,
         baseline=baseline,
         budget_s=budget,
         timeout_s=timeout,
         tuned=options.tuned_file(tuned, tuned_file),
-        inputs=inputs and str(inputs),
+        inputs=inputs,
         results=results,
     )
     with watching() as listen, recipients.told_of_failure(listen):
