@@ -54,6 +54,7 @@ def test_every_option_is_stated_for_every_form(use):
     assert use.forms == FORMS or not chooses_benchmarks
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("use", "form"), crossings(with_engines=False))
 def test_each_option_takes_effect_or_is_refused_by_name(project, use, form):
     check_crossing(project, use, form)
