@@ -47,8 +47,8 @@ def test_a_kernel_executable_checks_times_and_prints_a_valid_record(built, varia
     done = emulate(built / variant, "--token", "abc", "--fixed", "2", "10")
     record = Record.model_validate_json(done.stdout)
     assert (done.returncode, record.status, record.token) == (0, "ok", "abc")
-    assert (record.timing.calls, record.timing.cycles) == (10, STRETCH_CYCLES)
-    assert (record.timing.instructions, record.timing.spoiled) == (3 * STRETCH_CYCLES, None)
+    assert (record.timing.calls, record.timing.model_extra["cycles"]) == (10, STRETCH_CYCLES)
+    assert (record.timing.model_extra["instructions"], record.timing.spoiled) == (3 * STRETCH_CYCLES, None)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_launch_on_efficiency_cores_says_so_where_macos_tells(
     monkeypatch.setenv("MACHO_SLOW_ROUNDS", "7")
     done = emulate(built / "opt3_llc3", "--fixed", "2", "10", "--token", "a.7")
     timing = Record.model_validate_json(done.stdout).timing
-    assert (timing.cycles, timing.spoiled) == (cycles, spoiled)
+    assert (timing.model_extra.get("cycles"), timing.spoiled) == (cycles, spoiled)
 
 
 def test_one_wrong_element_is_a_wrong_answer(tmp_path):

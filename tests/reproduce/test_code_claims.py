@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.reproduce.claims import Bench, check_code
+from orchestrator.reproduce.claims import Builder, check_code
 from orchestrator.reproduce.load import bundled_kernel, load_tables
 from orchestrator.schema.kernel import Flags
 from orchestrator.toolchain.llvm import open_llvm
@@ -23,7 +23,7 @@ def table():
 )
 def test_other_flags_make_a_claim_fail(table, check, flag):
     kernel = table.kernel.model_copy(update={"flags": Flags(opt=(flag,))})
-    evidence = check_code(check, Bench(open_llvm(None), table.columns[1], kernel))
+    evidence = check_code(check, Builder(open_llvm(None), table.columns[1], kernel))
     assert evidence.verdict == "fails"
     assert "against the claim" in evidence.text
 
@@ -33,7 +33,7 @@ def test_a_control_that_vectorises_freely_refutes_its_condition(table, swapped):
     def control(name):
         return bundled_kernel("vec_add_noalias" if name == swapped else name)
 
-    bench = Bench(open_llvm(None), table.columns[1], table.kernel, control)
-    evidence = check_code("three-conditions", bench)
+    builder = Builder(open_llvm(None), table.columns[1], table.kernel, control)
+    evidence = check_code("three-conditions", builder)
     assert evidence.verdict == "fails"
     assert f"{swapped} is vectorised with no check [against" in evidence.text
