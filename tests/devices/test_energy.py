@@ -148,6 +148,7 @@ def test_a_run_gives_joules_beside_time_and_says_what_they_cover(lab):
     assert "PMIC's rails" in next(r["fact"] for r in lab.doctor() if r["check"] == "energy")
 
 
+@pytest.mark.slow
 def test_a_program_is_metered_only_if_its_whole_process_is_timed(lab):
     for file, value in (ACPI | {"power1_oem_info": "CPU Power Socket 0"}).items():
         lab.board.write(f"sys/class/hwmon/hwmon2/device/{file}", value)

@@ -48,7 +48,10 @@ def test_a_kernel_executable_checks_times_and_prints_a_valid_record(built, varia
     record = Record.model_validate_json(done.stdout)
     assert (done.returncode, record.status, record.token) == (0, "ok", "abc")
     assert (record.timing.calls, record.timing.model_extra["cycles"]) == (10, STRETCH_CYCLES)
-    assert (record.timing.model_extra["instructions"], record.timing.spoiled) == (3 * STRETCH_CYCLES, None)
+    assert (record.timing.model_extra["instructions"], record.timing.spoiled) == (
+        3 * STRETCH_CYCLES,
+        None,
+    )
 
 
 @pytest.mark.parametrize(

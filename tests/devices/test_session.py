@@ -138,6 +138,7 @@ def test_builds_run_between_batches_and_never_during_one(bench, monkeypatch, mac
         assert second.result() == first
 
 
+@pytest.mark.slow
 def test_the_lifeline_is_kept_up_between_batches_and_a_frozen_link_frees_the_lock(bench):
     session = bench.open("ssh", Limits(timeout_s=LIFELINE_S))
     first = bench.batch(session)

@@ -37,7 +37,9 @@ def test_counts_cover_the_timed_calls_and_reach_the_row(lab, preload):
     assert "No cycle counts" not in ran.stderr
     for name in ("cycles", "instructions"):
         # These counts are nanoseconds of CPU time, so the least disturbed launch has about 1.
-        shares = [each.metrics[name] * each.calls / fmean(each.batch_ns) for each in result.launches]
+        shares = [
+            each.metrics[name] * each.calls / fmean(each.batch_ns) for each in result.launches
+        ]
         assert 0.3 < max(shares) < 2
         assert ran.rows[0][name] > 0
 

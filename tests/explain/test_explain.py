@@ -108,6 +108,7 @@ def measured(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_run_is_split_at_opt3_novec(measured, orch, tmp_path):
     """The run's times are replaced by synthetic ones, whose split is known."""
     results = shutil.copytree(measured / "results", tmp_path / "results")

@@ -18,6 +18,7 @@ print(*sys.modules, file=sys.stderr)
 
 
 @pytest.mark.parametrize(("sizes", "cases"), [("1000", 2), ("1000,8,16,24,32,40", 12)])
+@pytest.mark.sweep
 def test_a_visit_takes_at_most_15_round_trips(rig, sizes, cases):
     del rig.kernels[0]
     link = rig.add_linked("board", "hold", rtt_s=0.1)

@@ -88,6 +88,7 @@ def test_while_downloading(rig, stop):
     assert not any(rig.workdir("board").iterdir())
 
 
+@pytest.mark.slow
 def test_a_controller_that_slept_goes_on_where_it_was(rig):
     rig.add("board", "hold")
     running = rig.start("--timeout", 5)

@@ -1,5 +1,7 @@
 """Comparing tile sizes and toolchains, and measuring a bare MLIR file."""
 
+import pytest
+
 from orchestrator.results.store.runs import list_runs, read_run
 
 BRIEFLY = ("--variant=opt3_llc3", "--budget=0.01")
@@ -19,6 +21,7 @@ def _stored(folder):
     return read_run(path).results
 
 
+@pytest.mark.slow
 def test_a_sweep_of_tile_sizes_builds_different_code_and_names_the_fastest(orch, tmp_path):
     sizes = ("--param=M=4", "--param=K=4", "--param=TILE_N=4,24,64")
     done = orch("run", "-k", "matmul_tiled", *sizes, *BRIEFLY, "--format=json")

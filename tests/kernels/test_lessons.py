@@ -34,6 +34,7 @@ def test_only_the_odd_size_leaves_a_remainder():
     assert _code("vec_add_remainder").loop.remainder != "none"
 
 
+@pytest.mark.slow
 def test_a_narrow_tile_is_still_vectorised():
     assert _code("matmul_tiled", TILE_N=16).build.vectorized
 

@@ -100,6 +100,7 @@ def test_the_first_screen_says_what_where_how_much_and_since_when(visit, ninety,
         assert alarm in words
 
 
+@pytest.mark.slow
 def test_in_a_flood_of_alarms_each_kind_is_in_view_and_all_are_counted(visit, tmp_path):
     crashed = synthetic.result(kernel="broken", status="crashed", message="A long story. " * 50)
     run = synthetic.run([*(synthetic.counted(9, kernel=f"k{n}") for n in range(30)), crashed])
@@ -242,6 +243,7 @@ def test_counts_failures_and_cases_that_are_gone_have_histories_too(visit, ninet
     assert "2025-03-30 03:00 · 4.00 µs" in history_of("Gone")
 
 
+@pytest.mark.slow
 def test_a_suites_summary_sorts_and_filters(visit, tmp_path):
     times = {"k1": 90_000, "k2": 800, "k10": 7, "k3": 1200}
     results = [synthetic.result(kernel="broken", params={}, status="crashed")] + [
@@ -261,6 +263,7 @@ def test_a_suites_summary_sorts_and_filters(visit, tmp_path):
     assert kernels_after_click("Kernel") == ["broken", "k1", "k2", "k3", "k10"]
 
 
+@pytest.mark.slow
 def test_hostile_names_stay_text_fit_a_phone_and_have_addresses(visit, tmp_path):
     names = dict.fromkeys(("device", "kernel", "variant"), HOSTILE)
     results = [

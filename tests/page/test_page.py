@@ -67,6 +67,7 @@ def test_a_real_run_fills_every_section_and_outlives_its_objects(orch, tmp_path)
     assert "no longer stored" in sections_of(tmp_path / "new/page.html")["loops"]
 
 
+@pytest.mark.slow
 def test_a_folder_of_links_to_runs_has_its_own_history(orch, tmp_path):
     (tmp_path / "chosen").mkdir()
     for night, run in enumerate(nights_with_a_step()):
@@ -114,6 +115,7 @@ def test_a_slowed_kernel_is_no_plain_win_even_in_its_other_variants(tmp_path):
     assert "opt3_llc3 regression +25% 20.0×" in page["speedups"]
 
 
+@pytest.mark.slow
 def test_stored_times_that_give_another_figure_than_the_rerun_say_so(tmp_path):
     def comparison(new_ns):
         change = regression(basis="rerun", old_ns=200, new_ns=new_ns)
@@ -224,6 +226,7 @@ def test_report_shows_a_nights_verdicts_until_a_later_run_replaces_the_result(tm
     assert latest_changes([night, later], ignore) == []
 
 
+@pytest.mark.slow
 def test_with_many_kernels_each_is_still_on_the_page(tmp_path):
     results = [each for n in range(30) for each in synthetic.variants(kernel=f"kernel{n}")]
     page = page_of(tmp_path, [synthetic.run(results), synthetic.run(results, day=1)])
@@ -232,6 +235,7 @@ def test_with_many_kernels_each_is_still_on_the_page(tmp_path):
         assert len(set(re.findall(r"kernel\d+", page[id]))) == 30
 
 
+@pytest.mark.slow
 def test_in_a_large_lab_later_rooflines_are_drawn_once(tmp_path, monkeypatch):
     monkeypatch.setattr("orchestrator.page.runs._DEVICES_DRAWN_WIDE", 1)
     run = synthetic.run([synthetic.result(device=name) for name in ("first", "second")])

@@ -51,6 +51,7 @@ def test_emulated_times_have_no_mean():
     assert summary_of(rows_of([synthetic.run(suite([2] * 5, emulated=True))])) == []
 
 
+@pytest.mark.slow
 def test_the_interval_holds_the_true_mean_and_is_narrower_than_a_cases():
     draw, held = random.Random(0), 0
 

@@ -90,6 +90,7 @@ def doubler(parent, name, args=VECTORS, **keys):
     return write_kernel(parent, name, text=text, args=args, **keys)
 
 
+@pytest.mark.slow
 def test_each_style_runs_and_is_right(orch, tmp_path):
     names = ("same_memref", "tested", "into_tensor", "into_unreturned", "into_memref")
     bare = [SAMPLES / f"{name}.mlir" for name in STYLES if name not in names]

@@ -50,6 +50,7 @@ def test_the_report_is_what_it_was(stored, orch):
         assert_holds(row, old_row)
 
 
+@pytest.mark.sweep
 def test_the_page_opens_the_runs_verdicts_and_objects(stored, orch):
     outcome = orch("report", "--html", "page.html")
     assert "Skipped" not in outcome.stderr and "damaged" not in outcome.stderr
@@ -91,6 +92,7 @@ def test_a_stored_case_continues_its_history_on_one_thread(stored, orch):
     assert [(row["threads"], len(row["median_ns"])) for row in rows] == [(1, 2), (2, 1)]
 
 
+@pytest.mark.sweep
 def test_a_stored_baseline_judges_the_next_night_and_its_history_goes_on(stored, orch):
     need_qemu()
     (old,) = map(read_run, list_runs(stored / "results"))
@@ -111,6 +113,7 @@ def test_a_stored_baseline_judges_the_next_night_and_its_history_goes_on(stored,
     assert second["verdict"] == "unchanged" and second["new_run_id"] in json.dumps(history)
 
 
+@pytest.mark.slow
 def test_a_baseline_of_format_2_holds_the_answer_the_tile_size_and_the_job(tmp_path, orch):
     need_qemu()
     shutil.copytree(FIXTURES / "v2_programs", tmp_path, dirs_exist_ok=True)

@@ -128,6 +128,7 @@ def test_the_first_slow_llvm_is_found(orch, tmp_path):
     assert "vector width" in output
 
 
+@pytest.mark.slow
 def test_under_the_emulator_the_exact_count_is_followed(tmp_path):
     need_qemu()
     kernel = commit_all(

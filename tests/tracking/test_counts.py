@@ -52,6 +52,7 @@ def test_a_lab_of_one_emulator_is_a_gate_on_counts_made_by_hand(tmp_path):
 
 
 @needs_qemu
+@pytest.mark.slow
 def test_a_count_with_malloc_in_it_does_not_depend_on_the_environment(tmp_path, monkeypatch):
     lab, kernel, counts = write_lab(tmp_path), write_libc_user(tmp_path), set()
     for padding in (0, 1, 3):

@@ -49,6 +49,7 @@ def assert_stands_until_accepted(project, status, expected, **options):
 
 
 @pytest.mark.parametrize(("before", "status"), [(CRASH, "crashed"), (HANG, "timeout")])
+@pytest.mark.sweep
 def test_a_kernel_with_no_reference_that_breaks_is_a_failure(project, before, status):
     project.program("well")
     project.kernel("k", before=before)
@@ -84,6 +85,7 @@ def test_an_answer_with_no_reference_is_held_to_the_baselines(project):
     assert compare_runs(first, last, project.results, None, RULES, ignore).exit_status == 1
 
 
+@pytest.mark.slow
 def test_an_answer_under_the_emulator_is_held_to_the_baselines(project):
     need_qemu()
     project.set_devices({"arm": {"transport": "qemu"}})
@@ -107,6 +109,7 @@ def test_a_checksum_is_held_to_the_baselines_within_its_tolerance(project):
 
 @needs_two_cores
 @pytest.mark.parametrize("threads", [(1, 2), (2,)])
+@pytest.mark.sweep
 def test_outputs_on_two_threads_are_held_to_those_on_one(project, threads):
     project.kernel(
         "own", threads="own", before="if (ORCH_THREADS > 1) y[0] = 0;", addend="ORCH_THREADS"
@@ -129,6 +132,7 @@ def test_outputs_on_two_threads_are_held_to_those_on_one(project, threads):
 
 
 @pytest.mark.parametrize("how", ["manifest", "option", "tuned", "scalar"])
+@pytest.mark.sweep
 def test_a_slower_tile_size_is_a_regression(project, how):
     def night(tile):
         keys = {}
@@ -157,6 +161,7 @@ def test_a_slower_tile_size_is_a_regression(project, how):
         assert alarms(night(2 * SLOWER)) == (3, {"k": "regression"})
 
 
+@pytest.mark.slow
 def test_jobs_with_other_tuned_values_share_a_folder_and_a_sweep_keeps_its_cases(project):
     project.kernel("k", tile=2 * SLOWER)
     project.night()
@@ -203,6 +208,7 @@ def lose_a_name(project):
 
 
 @pytest.mark.parametrize("change", [rename, resize, resize_in_place, lose_a_name])
+@pytest.mark.sweep
 def test_what_is_no_longer_measured_is_an_alarm(project, change):
     project.kernel("k")
     project.program("p")
@@ -223,6 +229,7 @@ def test_an_optional_device_whose_variable_is_unset_is_an_alarm(project, monkeyp
     assert news_of(night).brief[1].startswith("spare / p/a / prebuilt: gone")
 
 
+@pytest.mark.slow
 def test_a_variant_whose_compiler_is_gone_is_an_alarm(project, tmp_path):
     (compiler := tmp_path / "gcc").symlink_to(need("gcc"))
     project.kernel("k", variants={"gnu": {"cc": str(compiler)}})
@@ -246,6 +253,7 @@ def test_narrowing_loses_nothing(project):
     assert alarms(project.night()) == (1, {"q/b": "gone"})
 
 
+@pytest.mark.slow
 def test_a_command_owes_what_it_measured_though_another_made_the_baseline(project):
     project.program("p", names="a")
     project.program("q", names="a")
@@ -258,6 +266,7 @@ def test_a_command_owes_what_it_measured_though_another_made_the_baseline(projec
     assert alarms(project.night()) == (1, {"q/a": "gone"})
 
 
+@pytest.mark.slow
 def test_a_kernel_that_is_renamed_along_with_its_option_is_missed(project):
     project.program("old", names="a")
     project.night(only=["old"])
@@ -266,6 +275,7 @@ def test_a_kernel_that_is_renamed_along_with_its_option_is_missed(project):
     assert alarms(project.night(only=["new"])) == (1, {"old/a": "gone"})
 
 
+@pytest.mark.slow
 def test_the_gate_moves_with_its_project(project, tmp_path):
     project.program("p", names="a")
     project.program("q", names="a")
@@ -276,6 +286,7 @@ def test_the_gate_moves_with_its_project(project, tmp_path):
     assert alarms(moved.night()) == (1, {"q/a": "gone"})
 
 
+@pytest.mark.slow
 def test_other_hardware_under_the_same_name_is_an_alarm(project):
     project.program("p", names="a")
     project.night()
@@ -290,6 +301,7 @@ def test_other_hardware_under_the_same_name_is_an_alarm(project):
     ("ratio", "status"),
     [(Estimate(1.5, 0.9, 2.5), 0), (Estimate(2.5, 0.9, 3.0), 1), (Estimate(1.0, 0.1, 9.0), 1)],
 )
+@pytest.mark.sweep
 def test_an_undecided_rerun_is_an_alarm_unless_it_is_a_close_call(
     project, monkeypatch, ratio, status
 ):
@@ -391,6 +403,7 @@ def tiled(project, tile=10, factor=10, **manifest):
     project.program("p", names="a", ms=f"$(($1 * {factor}))", **keys)
 
 
+@pytest.mark.slow
 def test_a_tuned_job_and_a_plain_one_do_not_take_each_others_baselines(project):
     tiled(project, factor=30)
     project.night()
@@ -403,6 +416,7 @@ def test_a_tuned_job_and_a_plain_one_do_not_take_each_others_baselines(project):
     assert alarms(project.night()) == (3, {"p/a": "regression"})
 
 
+@pytest.mark.slow
 def test_a_param_that_becomes_a_tunable_is_judged(project):
     tiled(project, tile=1, space={})
     project.night()
@@ -410,6 +424,7 @@ def test_a_param_that_becomes_a_tunable_is_judged(project):
     assert alarms(project.night()) == (3, {"p/a": "regression"})
 
 
+@pytest.mark.slow
 def test_of_an_older_formats_baselines_that_with_the_same_values_goes_on(project):
     for tile in (1, 10):
         tiled(project, tile=tile, space={})
@@ -423,6 +438,7 @@ def test_of_an_older_formats_baselines_that_with_the_same_values_goes_on(project
     assert alarms(project.night()) == (3, {"p/a": "regression"})
 
 
+@pytest.mark.slow
 def test_letting_a_case_go_leaves_another_jobs_baseline(project):
     project.program("p", names="a")
     project.program("q", names="a")
@@ -434,6 +450,7 @@ def test_letting_a_case_go_leaves_another_jobs_baseline(project):
     assert alarms(project.night(only=["q"])) == (3, {"q/a": "regression"})
 
 
+@pytest.mark.slow
 def test_a_failure_that_hides_its_name_is_not_gone(project):
     def night(second):
         variants = {"other": {"argv": [second]}}
@@ -448,6 +465,7 @@ def test_a_failure_that_hides_its_name_is_not_gone(project):
     assert [row.presence for row in night("b").comparison.changes] == ["both", "both"]
 
 
+@pytest.mark.slow
 def test_the_same_command_in_a_new_checkout_owes_the_same(project, tmp_path, monkeypatch):
     project.program("p", names="a")
     project.program("q", names="a")
@@ -461,6 +479,7 @@ def test_the_same_command_in_a_new_checkout_owes_the_same(project, tmp_path, mon
     assert alarms(project.night()) == (1, {"q/a": "gone"})
 
 
+@pytest.mark.slow
 def test_a_wider_sweep_owes_what_the_narrower_one_did(project):
     for name in "pq":
         project.program(name, names="a", threads="openmp")
@@ -469,6 +488,7 @@ def test_a_wider_sweep_owes_what_the_narrower_one_did(project):
     assert alarms(project.night(threads=(1, 2))) == (1, {"q/a": "gone"})
 
 
+@pytest.mark.slow
 def test_a_night_with_both_toolchains_does_not_clear_the_new_ones_regression(project):
     project.program("p", names="a")
     project.night(llvm=("old=17.0.6",))
@@ -478,6 +498,7 @@ def test_a_night_with_both_toolchains_does_not_clear_the_new_ones_regression(pro
         assert {row.verdict for row in night.comparison.changes} == {"regression"}
 
 
+@pytest.mark.slow
 def test_accept_takes_only_what_was_named_and_judged(project, tmp_path):
     def write(ms):
         project.program("suite", names="gemm", ms=ms)
@@ -496,6 +517,7 @@ def test_accept_takes_only_what_was_named_and_judged(project, tmp_path):
     assert alarms(project.night()) == (3, {"p/a": "regression"})
 
 
+@pytest.mark.slow
 def test_an_expected_stream_does_not_excuse_a_checksum_in_another(project):
     for checksum in (7, 8):
         folder = project.program("p", names="a", checksum=checksum, expect={"stderr": "empty"})
@@ -504,6 +526,7 @@ def test_an_expected_stream_does_not_excuse_a_checksum_in_another(project):
     assert alarms(night) == (1, {"p/a": "answer changed"})
 
 
+@pytest.mark.slow
 def test_a_gain_from_other_arguments_waits_to_be_accepted(project):
     project.program("p", ms="$1", names="a", argv=["50"])
     project.night()
@@ -514,6 +537,7 @@ def test_a_gain_from_other_arguments_waits_to_be_accepted(project):
 @pytest.mark.parametrize(
     ("addend", "expected"), [("1", CLEAN), ("2", (1, {"k": "answer changed"}))]
 )
+@pytest.mark.sweep
 def test_a_kernel_that_gains_a_scratch_buffer_is_still_held_to_its_answer(
     project, addend, expected
 ):

@@ -68,6 +68,7 @@ def night(results, steps=FAST, factor=2, rules=None, **fields):
     return judged.exit_status, judged.comparison.changes
 
 
+@pytest.mark.slow
 def test_ten_nights_of_one_percent_raise_an_alarm(results, first_night):
     for number in range(1, 11):
         # The wide threshold only saves the time that a close call would take.

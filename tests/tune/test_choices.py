@@ -183,6 +183,7 @@ def test_winners_come_back_as_they_were_saved(tmp_path):
     assert [entry.winner for entry in read_entries(tmp_path / "tuned.yaml")] == [winner]
 
 
+@pytest.mark.slow
 def test_auto_stands_for_the_first_feature_that_the_cpu_has(tmp_path, orch):
     auto = {"bf16": {"W": 3}, "crc32": {"W": 2}, "other": {"W": 1}}
     write_kernel(tmp_path, "k", params={"N": 8, "W": "auto"}, auto=auto)
