@@ -73,6 +73,7 @@ def test_a_second_run_builds_and_uploads_nothing_and_the_two_compare(orch, tmp_p
     model = saved(convolutional(), tmp_path, "small.onnx")
     first = orch("model", model, "--run", *BRIEF, "--measure", "--html", "page.html")
     assert all(word in first.stdout for word in ("onnxruntime", "iree", "mlir opt3", "roofline"))
+    assert "Speed-up: over onnxruntime," in " ".join(first.stdout.split())
     assert "End to end" in (tmp_path / "page.html").read_text()
     before = {*cache_dir().glob("builds/*/*")}
     second = orch("model", model, "--run", *BRIEF, "--format", "csv")
@@ -126,6 +127,7 @@ def test_real_inputs_give_the_shapes_that_depend_on_them(orch, tmp_path):
     [
         (["--engine", "onnx"], "no such engine"),
         (["--engine", "iree", "--variant", "opt0_llc0"], "--variant is for the mlir engine"),
+        (["--dim", "U=2"], "has no symbolic dimension 'U'"),
         (["--dtype", "i8"], "runs in its own types"),
         (["--inputs", "none.npz"], "none.npz: cannot read it"),
         (["--inputs", "name.npz"], "has no input 'id'"),

@@ -61,6 +61,7 @@ def test_a_real_run_fills_every_section_and_outlives_its_objects(orch, tmp_path)
     assert "GMAC/s" in page["rooflines"]
     assert re.search("opt0_llc0 vec_add N=1024 scalar .*Loop:.*add", page["loops"])
     assert folder.name in page["provenance"]
+    assert "Baseline variant opt0_llc0" in page["provenance"]
 
     shutil.rmtree(tmp_path / "elsewhere/objects")
     orch("report", folder, "--html", "new/page.html")

@@ -74,7 +74,7 @@ def legend_of(whole: Whole) -> str:
     left_out = ", left out since the count is incomplete" if whole.count.not_counted else ""
     return (
         "Latency: the median for one whole inference; ± bounds its 95% interval. Speed-up: over "
-        f"{whole.run.info.request.baseline}, paired by round. Max error: the most that an output "
+        f"{whole.run.info.baseline}, paired by round. Max error: the most that an output "
         "element differs from ONNX Runtime's on the controller. Roofline: the sum of the counted "
         f"layers' floors{left_out}. Run {whole.run.info.run_id}"
     )
