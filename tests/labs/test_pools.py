@@ -147,5 +147,5 @@ def test_every_command_in_a_fresh_interpreter(user):
     user.wants_fresh_interpreters = True
     assert user.try_every_command("pi")["member"] == "a"
     build = ("build", "-k", "steady", "--variant=opt3_llc3")
-    for words in (["history"], ["accept"], ["prune"], ["schedule", "cron"], ["init"], build):
+    for words in (["history"], ["accept"], ["prune"], ["schedule", "launchd"], ["init"], build):
         user.orch(*words, hosts=False)

@@ -111,16 +111,17 @@ def _prints(text):
 _GITHUB = "schedule github -k {k}"
 SCHEDULE = Use(
     "schedule",
-    "schedule cron -k {k}",
+    # A crontab line has a limit, which the tests' long paths can pass.
+    "schedule systemd -k {k}",
     {
-        "scheduler": Effect("", _prints("* * *")),
+        "scheduler": Effect("", _prints("OnCalendar=")),
         "further": (
             Alone("-- --threshold 25%", _prints("--threshold")),
             Refused("-- --no-page --html page.html", "--html"),
             Refused("-- --baseline a --baseline b", "--baseline"),
             By(Refused("-- --dtype f32"), kernel=Refused("-- --inputs inputs.npz")),
         ),
-        "--at": Effect("--at 05:43", _prints("43 5 * * *")),
+        "--at": Effect("--at 05:43", _prints(" 05:43")),
         "--hosts": Effect("--hosts lab.yaml", _prints("/lab.yaml")),
         "--kernel": Effect("", _prints("/{name}{suffix} ")),
         "--results": Effect("--results {out}", _prints("--results {out}")),
