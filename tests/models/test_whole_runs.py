@@ -127,7 +127,7 @@ def test_real_inputs_give_the_shapes_that_depend_on_them(orch, tmp_path):
     [
         (["--engine", "onnx"], "no such engine"),
         (["--engine", "iree", "--variant", "opt0_llc0"], "--variant is for the mlir engine"),
-        (["--dim", "U=2"], "has no symbolic dimension 'U'"),
+        (["--dim", "U=2"], "has no such symbolic dimension"),
         (["--dtype", "i8"], "runs in its own types"),
         (["--inputs", "none.npz"], "none.npz: cannot read it"),
         (["--inputs", "name.npz"], "has no input 'id'"),

@@ -61,7 +61,9 @@ def input_shapes(
     for symbol in what_if.dims:
         if symbol not in symbols:
             hint = suggest(symbol, symbols)
-            raise InputError(f"{name} has no symbolic dimension '{symbol}'. {hint}")
+            raise InputError(
+                f"--dim or --param {symbol}: {name} has no such symbolic dimension. {hint}"
+            )
     batch_axes = _batch_axes(inputs)
     asked = dict.fromkeys(batch_axes, what_if.batch) if what_if.batch else {}
     if what_if.batch and not asked:

@@ -58,7 +58,7 @@ def param(check):
     """`check` sees whether the form's own param is 2."""
     effect = Effect("--param {param}=2", check)
     return By(
-        (effect, Refused("--param NONE=2", "--param NONE|--dim NONE")),
+        (effect, Refused("--param NONE=2", "--param NONE")),
         bare=Refused("--param N=2"),
         executable=Refused("--param N=2"),
     )
