@@ -64,6 +64,8 @@ class Benchmark(ABC):
     workload: Workload | None = None
     memory_bytes: int = 0
     """What a launch takes at the least."""
+    memory_advice: str = "Choose a smaller size with --param."
+    """What the user is told if a device has too little."""
     oldest_llvm: str | None = None
 
     # The plan sets these.

@@ -224,5 +224,5 @@ def too_large(benchmark: Benchmark, record: DeviceRecord) -> str | None:
         return None
     return (
         f"its buffers take {needed // _MIB:,} MiB, over {_USABLE_MEMORY:.0%} of the device's "
-        f"{memory // _MIB:,} MiB. Choose a smaller size with --param."
+        f"{memory // _MIB:,} MiB. {benchmark.memory_advice}"
     )

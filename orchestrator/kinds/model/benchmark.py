@@ -67,6 +67,7 @@ class ModelBenchmark(BundledBenchmark):
             params=params,
             threads=threads,
             memory_bytes=model.weights.stat().st_size + model.peak_bytes(),
+            memory_advice="Choose a smaller model.",
             oldest_llvm=LLVM,
         )
         self.model = model
