@@ -89,7 +89,12 @@ class Build(Model):
     cpu: str
     convention: Convention
     flags: dict[str, tuple[str, ...]]
-    """For each tool that ran, in order, its flags without file names."""
+    """For each tool that ran, in order, its flags without file names.
+
+    Under `link` are those of the user's flags that the executable is linked with.
+    """
+    overruled: tuple[str, ...] = unless_given(())
+    """The project's own flags that gave way to the variant's."""
     source_sha256: Sha256
     included_sha256: Sha256 | None = None
     """Of the user's other files that the tools read, such as headers. None if there were none."""

@@ -33,9 +33,17 @@ def zig_version() -> str:
 
 
 def build_program(
-    sources: Sequence[Path], target: Target, *, flags: Sequence[str] = (), cpu: str | None = None
+    sources: Sequence[Path],
+    target: Target,
+    *,
+    flags: Sequence[str] = (),
+    cpu: str | None = None,
+    link_flags: Sequence[str] = (),
 ) -> Path:
-    """Builds a stripped executable from C and object files. `cpu` is LLVM's name for one."""
+    """Builds a stripped executable from C and object files. `cpu` is LLVM's name for one.
+
+    `link_flags` are the user's own, as a `Build` records them.
+    """
     link_only = ("-l", "-L", "-Wl,", "-shared")
     c_flags = [flag for flag in flags if not flag.startswith(link_only)]
     objects = [
@@ -43,7 +51,11 @@ def build_program(
         for source in sources
     ]
     options = link_options(target)
-    libraries = [*(f for f in flags if f.startswith(link_only) or f == "-pthread"), "-lm"]
+    libraries = [
+        *(f for f in flags if f.startswith(link_only) or f == "-pthread"),
+        *link_flags,
+        "-lm",
+    ]
 
     def link(folder: Path) -> Iterable[Path]:
         arguments: list[str | Path] = [*options, *objects, *libraries, "-o", "program"]

@@ -40,6 +40,8 @@ class Program(Model):
     build: str | None = None
     build_files: dict[str, File] = {}
     """What it is made of. For `build`, by their paths in the copy of the folder that it runs in."""
+    build_folder: str = unless_given(".")
+    """Where in that copy `build` starts."""
     executable: str | None = None
     prebuilt: ByPlatform = ()
     macros: dict[str, str] = {}

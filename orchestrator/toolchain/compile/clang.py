@@ -5,22 +5,18 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.schema.errors import BuildError, ToolchainError
+from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Language
-from orchestrator.toolchain.compile.compilers import Compiler, arm_cpu_flag, cpu_flags
+from orchestrator.toolchain.compile.compilers import arm_cpu_flag, cpu_flags
+from orchestrator.toolchain.compile.headers import header_flags
 from orchestrator.toolchain.compile.llvm_ir import OTHER_MAIN
 from orchestrator.toolchain.compile.setting import Setting
 from orchestrator.toolchain.compile.steps import Steps
-from orchestrator.toolchain.conda import prefixes as conda
 from orchestrator.toolchain.cpus import triple_of
 from orchestrator.toolchain.inputs import GCC_LIST_HEADERS, LIST_HEADERS
-from orchestrator.toolchain.runtime.libraries import OPENMP_HEADERS
-from orchestrator.toolchain.zig import libc_flags
 
 # At -O0 clang would mark every function `optnone`, and opt could do nothing.
 FRONT_END_ONLY = ("-O2", "-Xclang", "-disable-llvm-passes")
-# zig's own headers need a newer compiler. The library that it builds has the same stable ABI.
-CXX_HEADERS = ("libcxx", ["libcxx-devel=17.0.6"])
 
 _SYSTEM_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]*<([^>\n]+)>", re.MULTILINE)
 _SUFFIXES: dict[Language, str] = {"c": ".c", "c++": ".cc", "asm": ".S"}
@@ -28,7 +24,7 @@ _SUFFIXES: dict[Language, str] = {"c": ".c", "c++": ".cc", "asm": ".S"}
 
 def compiler_flags(setting: Setting, language: Language) -> list[str]:
     """Returns the flags that decide the code, with the variant's last."""
-    flags, variant, cc = setting.flags, setting.variant, _own_cc(setting, language)
+    flags, variant, cc = setting.flags, setting.variant, setting.compiler_of(language)
     machine = cpu_flags(cc, setting.target)[1] if cc else _clang_target_flags(setting, language)
     macros = [f"-D{name}={value}" for name, value in setting.macros.items()]
     if language == "asm":
@@ -51,28 +47,6 @@ def compiler_flags(setting: Setting, language: Language) -> list[str]:
     ]
 
 
-def header_flags(setting: Setting, language: Language) -> list[str]:
-    """Returns the flags that replace the compiler's own headers, so that all have the same."""
-    cc = _own_cc(setting, language)
-    flags = [f"-I{folder}" for folder in setting.flags.include_dirs]
-    if language == "c++":
-        flags += ["-nostdinc++", f"-isystem{_cxx_headers()}"]
-        if setting.target.libc == "musl":
-            flags.append("-D_LIBCPP_HAS_MUSL_LIBC")
-    flags.append(f"-isystem{OPENMP_HEADERS}")
-    if cc and not cc.is_clang:
-        flags += ["-nostdinc", f"-isystem{cc.ask('-print-file-name=include')}"]
-        flags += ["-U_FORTIFY_SOURCE", "-fdiagnostics-color=never"]
-    else:
-        flags += ["-nostdlibinc", "-fno-color-diagnostics", "-fdebug-compilation-dir=."]
-        if not cc and setting.llvm.major >= 16:
-            flags.append("--no-default-config")
-        if language == "c++" and setting.target.os == "macos":
-            # Under C++20, Apple's math.h would ask float.h for INFINITY, which clang 17's lacks.
-            flags += ["-Xclang", "-fno-cxx-modules"]
-    return [*flags, *libc_flags(setting.target)]
-
-
 def runnable(setting: Setting, flags: Sequence[str]) -> list[str]:
     """Drops a flag of ours that means nothing on the target, lest clang warn the user of it."""
     # Mach-O has no interposition.
@@ -83,9 +57,9 @@ def runnable(setting: Setting, flags: Sequence[str]) -> list[str]:
 def run_compiler(steps: Steps, setting: Setting, flags: Sequence[str], output: str) -> Path:
     """Makes IR, assembly or an object, by the suffix of `output`."""
     source, path = steps.source, Path(steps.source.path)
-    cc = _own_cc(setting, source.language)
+    cc = setting.compiler_of(source.language)
     form = {".ll": ["-S", "-emit-llvm"], ".s": ["-S"], ".o": ["-c"]}[Path(output).suffix]
-    setup = header_flags(setting, source.language)
+    setup = header_flags(setting, source.language, flags)
     if source.language == "asm":
         form = ["-E", "-Qunused-arguments"]
     elif not cc:
@@ -131,11 +105,6 @@ def with_macro_advice(message: str, setting: Setting) -> str:
     )
 
 
-def _own_cc(setting: Setting, language: Language) -> Compiler | None:
-    """Returns the variant's `cc`, if it has one. Assembly always goes through clang."""
-    return None if language == "asm" else setting.compiler
-
-
 def _clang_target_flags(setting: Setting, language: Language) -> list[str]:
     target = setting.target
     flags, cpu = [f"--target={triple_of(target)}"], target.cpus[0]
@@ -147,13 +116,6 @@ def _clang_target_flags(setting: Setting, language: Language) -> list[str]:
     for feature in (feature for feature in target.features if feature != "+neon"):
         flags += ["-Xclang", "-target-feature", "-Xclang", feature]
     return flags
-
-
-def _cxx_headers() -> Path:
-    try:
-        return conda.install(*CXX_HEADERS) / "include" / "c++" / "v1"
-    except ToolchainError as error:
-        raise BuildError(f"C++ needs the standard library's headers. {error}") from None
 
 
 def _with_macros_hidden(

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import UnsupportedBuildError
-from orchestrator.schema.kernel import Flags
+from orchestrator.schema.kernel import Flags, Language
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.compile.compilers import Compiler, compiler_for
 from orchestrator.toolchain.cpus import known_cpus, triple_of, with_cpu, with_required
@@ -35,6 +35,10 @@ class Setting:
     """The variant's `cc`."""
     is_program: bool = False
     with_lines: bool = False
+
+    def compiler_of(self, language: Language) -> Compiler | None:
+        """Returns the variant's `cc`, if it has one. Assembly always goes through clang."""
+        return None if language == "asm" else self.compiler
 
     def staged_flags(self, tool: str) -> list[str]:
         """Returns the flags for opt or llc.

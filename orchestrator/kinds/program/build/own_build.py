@@ -21,12 +21,8 @@ from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Language
 from orchestrator.system.executables import platform_of
 from orchestrator.toolchain.cache import cached, copy_checked, digest, hash_of, working_folder
-from orchestrator.toolchain.compile.clang import (
-    compiler_flags,
-    header_flags,
-    runnable,
-    with_macro_advice,
-)
+from orchestrator.toolchain.compile.clang import compiler_flags, runnable, with_macro_advice
+from orchestrator.toolchain.compile.headers import header_flags
 from orchestrator.toolchain.compile.setting import Setting
 from orchestrator.toolchain.runtime.libraries import (
     builtins_object,
@@ -97,6 +93,7 @@ def _copy_sources(program: Program, root: Path) -> dict[Path, File]:
     """Makes the build's folders, and returns the program's files by the paths of their copies."""
     for name in (_WORK, _TOOLS, _OUT):
         (root / name).mkdir(parents=True)
+    (root / _WORK / program.build_folder).mkdir(parents=True, exist_ok=True)
     copies = {root / _WORK / name: file for name, file in program.build_files.items()}
     for path, file in copies.items():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -112,7 +109,9 @@ def _run_command(
     env = _install_tools(tools, plan, setting) | {"OUT": str(root / _OUT)}
     try:
         command = ["/bin/sh", "-ec", str(program.build)]
-        run_stage("Its build", command, work, env=env, deadline_s=LINK_DEADLINE_S)
+        run_stage(
+            "Its build", command, work / program.build_folder, env=env, deadline_s=LINK_DEADLINE_S
+        )
     except BuildError as error:
         message = str(error).replace(f"{work}/", "").replace(f"{tools}/", "")
         raise BuildError(with_link_advice(with_macro_advice(message, setting))) from None
@@ -135,7 +134,9 @@ def _plan(setting: Setting, has_cxx: bool) -> dict[str, object]:
         language: {
             "program": str(other.path if other and language != "asm" else llvm.tool("clang")),
             "flags": runnable(setting, compiler_flags(setting, language)),
-            "headers": header_flags(setting, language if has_cxx else "c"),
+            "headers": header_flags(
+                setting, language if has_cxx else "c", compiler_flags(setting, language)
+            ),
         }
         for language in _LANGUAGES
     }
@@ -194,8 +195,9 @@ def _collect(
 ) -> dict[str, Path]:
     """Checks that our compilers made the executable, and returns cached copies of the outputs."""
     made = {path.name: path for path in (folder / _OUT).iterdir() if path.is_file()}
-    if not made and program.executable and (folder / _WORK / program.executable).is_file():
-        made = {Path(program.executable).name: folder / _WORK / program.executable}
+    start = folder / _WORK / program.build_folder
+    if not made and program.executable and (start / program.executable).is_file():
+        made = {Path(program.executable).name: start / program.executable}
     name = _executable(program, made)
     if not any(call.written for call in calls if call.tool != "ar"):
         raise BuildError(
