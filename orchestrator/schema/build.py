@@ -82,6 +82,23 @@ class Step(Model):
     workload: Workload
 
 
+class Library(Model):
+    """A library beyond the C library that an executable is linked with."""
+
+    name: str
+    version: str | None = unless_given(None)
+    origin: str
+    """Who supplied it, such as `conda-forge`."""
+    sha256: Sha256 | None = unless_given(None)
+    """Of the file that travels with the executable. None if it is linked statically."""
+
+    @property
+    def label(self) -> str:
+        """Returns such a text as `libomp 17.0.6 from conda-forge`."""
+        name = f"{self.name} {self.version}" if self.version else self.name
+        return f"{name} from {self.origin}"
+
+
 class Build(Model):
     """How one kernel object, or one program, was made."""
 
@@ -95,6 +112,8 @@ class Build(Model):
     """
     overruled: tuple[str, ...] = unless_given(())
     """The project's own flags that gave way to the variant's."""
+    libraries: tuple[Library, ...] = unless_given(())
+    """Its OpenMP runtime and its C++ library, if it calls them."""
     source_sha256: Sha256
     included_sha256: Sha256 | None = None
     """Of the user's other files that the tools read, such as headers. None if there were none."""

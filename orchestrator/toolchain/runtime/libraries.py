@@ -2,13 +2,15 @@
 
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from orchestrator.schema.build import Target
+from orchestrator.schema.build import Build, Library, Target
 from orchestrator.schema.errors import BuildError, UnsupportedBuildError
 from orchestrator.system.operation import once_an_operation
 from orchestrator.toolchain.cache import cached, digest
+from orchestrator.toolchain.compile.setting import Setting
 from orchestrator.toolchain.zig import build_program, compile_c
 
 RUNTIME = Path(__file__).parent
@@ -19,6 +21,39 @@ _CXX = re.compile(rb"_Z(N?K?S[taisod]|n[wa]|d[la]|T[VIST]N?(S[t]|10__cxx))|__cxa
 _OPENMP = re.compile(rb"__kmpc_|GOMP_|omp_([gs]et|init|in)_")
 _BUILTINS = re.compile(rb"__(trunc[sd]fbf2|extendbfsf2|arm_(sme|tpidr2)_)")
 _VECTOR_MATH = re.compile(rb"(_ZGV[bcdens][NM][\dx]+[vlu][vlu\d]*_\w+)\0")
+
+LIBRARY_FLAG = re.compile(
+    r"-l(omp|gomp|iomp5|stdc\+\+(fs)?|supc\+\+|c\+\+(abi)?|atomic|gcc(_s|_eh)?|mvec)"
+    r"|--?stdlib=.*|-f(no-)?openmp(=.*)?|-static-(libstdc\+\+|libgcc|openmp)"
+)
+"""Matches in full the flags of a link that `supplied_for` stands in for. zig must not see them."""
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """The libraries of one link."""
+
+    arguments: tuple[str, ...] = ()
+    """For `zig cc`, after the inputs."""
+    files: Mapping[str, Path] = field(default_factory=dict)
+    """What must lie beside the executable, by name."""
+    libraries: tuple[Library, ...] = ()
+
+
+def supplied_for(setting: Setting, inputs: Sequence[Path], flags: Sequence[str]) -> Supplied:
+    """Returns the libraries that these objects and archives call. `flags` are the link's."""
+    content, target = b"".join(path.read_bytes() for path in inputs), setting.target
+    arguments = [str(builtins_object(target))]
+    if _OPENMP.search(content):
+        arguments += map(str, openmp_objects(target))
+    if _CXX.search(content):
+        arguments.append("-lc++")
+    return Supplied(tuple(arguments))
+
+
+def with_libraries(build: Build, libraries: Iterable[Library]) -> Build:
+    """Returns the record with the libraries that were linked."""
+    return build.model_copy(update={"libraries": tuple(dict.fromkeys(libraries))})
 
 
 def link_with_runtime(first: Sequence[Path], code: Path, target: Target) -> Path:
