@@ -22,6 +22,8 @@ PACKAGES = {
     "library": [],
     "llvmdev": ["only-for-dev"],
     "only-for-dev": [],
+    "for-a-mac": ["__osx >=11", "library", "libgcc"],
+    "libgcc": [],
 }
 INSTALLER = """
 from orchestrator.toolchain.conda import prefixes as conda
@@ -108,6 +110,15 @@ def test_only_what_is_needed_is_fetched_with_progress_and_only_once(channel):
     channel.requests.clear()
     assert conda.install("tool", ["tool"]) == prefix
     assert channel.requests == []
+
+
+def test_another_platforms_files_come_without_what_only_running_them_here_needs(channel):
+    prefix = conda.install("files", ["@osx-arm64", "for-a-mac"])
+    files = {str(path.relative_to(prefix)) for path in prefix.glob("*/*")}
+    assert files == {"share/for-a-mac", "share/libgcc"}
+    assert any("/osx-arm64/" in path for path in channel.requests)
+    with pytest.raises(conda.NotOfferedError, match="has no for-a-mac for linux-aarch64"):
+        conda.install("files", ["@linux-aarch64", "for-a-mac"])
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])

@@ -35,7 +35,12 @@ def prefix_of(name: str, specs: Sequence[str]) -> Path:
 
 
 def install(name: str, specs: Sequence[str], listen: Listener = ignore) -> Path:
-    """Returns the prefix that holds `specs`, and downloads them if they are not there yet."""
+    """Returns the prefix that holds `specs`, and downloads them if they are not there yet.
+
+    After a first spec such as `@linux-aarch64`, they are that platform's headers and libraries,
+    and every controller gets the same files. They come as published, and with none of their
+    dependencies but `libgcc` and `libcxx-headers`.
+    """
     prefix = prefix_of(name, specs)
     if prefix.is_dir():
         return prefix
@@ -101,9 +106,11 @@ def _lines(pipe: IO[bytes], name: str) -> Iterator[str]:
 def _failure(name: str, specs: Sequence[str], complaint: str) -> ToolchainError:
     kind, _, cause = complaint.rpartition("\n")[2].partition(": ")
     if kind == "SolverError":
+        system = f"{sys.platform} on {platform.machine()}"
+        if specs[0].startswith("@"):
+            system, specs = specs[0].removeprefix("@"), specs[1:]
         return NotOfferedError(
-            f"{name}: the channel has no {', '.join(specs)} for {sys.platform} on "
-            f"{platform.machine()}. {_alternative(name)}"
+            f"{name}: the channel has no {', '.join(specs)} for {system}. {_alternative(name)}"
         )
     return _unreachable(name, cause or complaint)
 

@@ -1,18 +1,25 @@
 """The download itself, as a program: rattler's threads can only be stopped with their process.
 
-Usage: worker.py FINAL_PREFIX SPEC...   It fills ./prefix, and prints its progress.
+Usage: worker.py FINAL_PREFIX [@PLATFORM] SPEC...   It fills ./prefix, and prints its progress.
 """
 
 import asyncio
+import hashlib
 import os
 import re
+import shutil
 import sys
 import threading
 import time
+from collections.abc import Callable
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import rattler
+from rattler import package_streaming
 from rattler.install import InstallerReporter
 
 # Headers, linkers and run-times that LLVM's packages ask for, and that zig stands in for.
@@ -20,6 +27,13 @@ NEEDLESS = (
     "llvmdev", "sysroot_*", "kernel-headers_*", "binutils*", "ld_impl_*", "ld64*", "cctools*",
     "libgcc-devel_*", "libstdcxx-devel_*", "libcxx-devel", "compiler-rt*", "llvm-openmp", "tzdata",
 )  # fmt: skip
+# Of what a device's headers and libraries depend on, only these hold a part of them.
+PARTS = ("libcxx-headers", "libgcc")
+# The oldest systems that the executables are built for, as conda describes a system.
+SYSTEMS = {
+    "linux": {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"},
+    "osx": {"__unix": "0", "__osx": "11.0"},
+}
 # Most of the size on disk: MLIR's static libraries and editor tools, and a sysroot's locales.
 BULK = ("lib/*.a", "bin/mlir-*lsp-server", "*/sysroot/usr/lib*/locale/locale-archive*")
 
@@ -56,7 +70,20 @@ class Reporter(InstallerReporter):
             print(f"progress {done} {total} downloading {total} MB", flush=True)
 
 
-def needed(records: list[rattler.RepoDataRecord], specs: list[str]) -> list[rattler.RepoDataRecord]:
+class ReportingFile:
+    """Writes a download to a file, and tells the reporter how much has arrived."""
+
+    def __init__(self, file: BinaryIO, reporter: Reporter, token: int) -> None:
+        self.file, self.reporter, self.token = file, reporter, token
+
+    def write(self, chunk: bytes) -> None:
+        self.file.write(chunk)
+        self.reporter.on_download_progress(self.token, self.file.tell(), None)
+
+
+def needed(
+    records: list[rattler.RepoDataRecord], specs: list[str], is_needed: Callable[[str], bool]
+) -> list[rattler.RepoDataRecord]:
     """Returns what was asked for, and its dependencies other than through a needless package."""
     by_name = {record.name.normalized: record for record in records}
     kept: dict[str, rattler.RepoDataRecord] = {}
@@ -65,29 +92,68 @@ def needed(records: list[rattler.RepoDataRecord], specs: list[str]) -> list[ratt
         name = pending.pop()
         if name in by_name and name not in kept:
             kept[name] = by_name[name]
-            names = map(_name, kept[name].depends)
-            pending += [n for n in names if not any(fnmatch(n, pattern) for pattern in NEEDLESS)]
+            pending += filter(is_needed, map(_name, kept[name].depends))
     return list(kept.values())
+
+
+def _is_needed_to_run(name: str) -> bool:
+    return not any(fnmatch(name, pattern) for pattern in NEEDLESS)
 
 
 def _name(spec: str) -> str:
     return re.split(r"[\s=<>!~\[]", spec)[0].lower()
 
 
-async def download(channel: str, final_prefix: str, specs: list[str]) -> None:
+async def unpack(channel: str, platform: str, specs: list[str]) -> None:
+    """Fills ./prefix with a platform's files exactly as they were published.
+
+    An installation would write the controller's paths into them, and then have to sign Apple's
+    anew, which only a Mac can.
+    """
     here = Path.cwd()
-    # A first spec such as `@linux-aarch64` asks for another platform's libraries.
-    foreign = rattler.Platform(specs.pop(0)[1:]) if specs[0].startswith("@") else None
-    name, version = rattler.PackageName("__glibc"), rattler.Version("2.28")
-    glibc = rattler.GenericVirtualPackage(name, version, rattler.BuildString("0"))
+    system = [
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
+        for name, version in SYSTEMS[platform.partition("-")[0]].items()
+    ]
     solution = await rattler.solve(
         [channel],
         specs,
         gateway=rattler.Gateway(cache_dir=here / "repodata"),
-        platforms=[foreign, rattler.Platform("noarch")] if foreign else None,
-        virtual_packages=[glibc] if foreign else rattler.VirtualPackage.detect(),
+        platforms=[rattler.Subdir(platform), rattler.Subdir("noarch")],
+        virtual_packages=system,
     )
-    records = needed(solution, specs)
+    records = needed(solution, specs, lambda name: name in PARTS)
+    reporter = Reporter(records)  # type: ignore[abstract]  # the other callbacks do nothing
+    client = rattler.Client.default_client()
+    for token, record in enumerate(records):
+        archive = here / record.file_name
+        if record.url.startswith("file:"):
+            shutil.copyfile(url2pathname(urlsplit(record.url).path), archive)
+        else:
+            with archive.open("wb") as file:
+                writer = ReportingFile(file, reporter, token)
+                await package_streaming.download_to_writer(client, record.url, writer)
+        if record.sha256 not in (None, hashlib.sha256(archive.read_bytes()).digest()):
+            raise ValueError(
+                f"{record.file_name} does not have the checksum that the channel lists"
+            )
+        package_streaming.extract(archive, here / "prefix")
+        shutil.rmtree(here / "prefix" / "info")
+        reporter.on_populate_cache_complete(token)
+
+
+async def install(channel: str, final_prefix: str, specs: list[str]) -> None:
+    """Fills ./prefix with programs that run on this machine once they are in `final_prefix`."""
+    here = Path.cwd()
+    solution = await rattler.solve(
+        [channel],
+        specs,
+        gateway=rattler.Gateway(cache_dir=here / "repodata"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    records = needed(solution, specs, _is_needed_to_run)
     await rattler.install(
         records,
         here / "prefix",
@@ -103,8 +169,12 @@ async def download(channel: str, final_prefix: str, specs: list[str]) -> None:
 
 
 def main() -> int:
+    channel, (final_prefix, *specs) = os.environ["ORCH_CONDA_CHANNEL"], sys.argv[1:]
     try:
-        asyncio.run(download(os.environ["ORCH_CONDA_CHANNEL"], sys.argv[1], sys.argv[2:]))
+        if specs[0].startswith("@"):
+            asyncio.run(unpack(channel, specs[0].removeprefix("@"), specs[1:]))
+        else:
+            asyncio.run(install(channel, final_prefix, specs))
     except Exception as error:
         cause = re.sub(r"(?<=://)[^/\s]*@|(?<=/t/)[^/\s]+/", "", " ".join(str(error).split()))
         print(f"{type(error).__name__}: {cause}", flush=True)
