@@ -39,7 +39,8 @@ def install(name: str, specs: Sequence[str], listen: Listener = ignore) -> Path:
 
     After a first spec such as `@linux-aarch64`, they are that platform's headers and libraries,
     and every controller gets the same files. They come as published, and with none of their
-    dependencies but `libgcc` and `libcxx-headers`.
+    dependencies but `libgcc` and `libcxx-headers`. A `>=` then asks for the oldest such version,
+    and `versions.json` in the prefix says which that was.
     """
     prefix = prefix_of(name, specs)
     if prefix.is_dir():

@@ -5,6 +5,7 @@ Usage: worker.py FINAL_PREFIX [@PLATFORM] SPEC...   It fills ./prefix, and print
 
 import asyncio
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -123,6 +124,7 @@ async def unpack(channel: str, platform: str, specs: list[str]) -> None:
         gateway=rattler.Gateway(cache_dir=here / "repodata"),
         platforms=[rattler.Subdir(platform), rattler.Subdir("noarch")],
         virtual_packages=system,
+        strategy="lowest-direct" if any(">=" in spec for spec in specs) else "highest",
     )
     records = needed(solution, specs, lambda name: name in PARTS)
     reporter = Reporter(records)  # type: ignore[abstract]  # the other callbacks do nothing
@@ -142,6 +144,8 @@ async def unpack(channel: str, platform: str, specs: list[str]) -> None:
         package_streaming.extract(archive, here / "prefix")
         shutil.rmtree(here / "prefix" / "info")
         reporter.on_populate_cache_complete(token)
+    versions = {record.name.normalized: str(record.version) for record in records}
+    (here / "prefix" / "versions.json").write_text(json.dumps(versions))
 
 
 async def install(channel: str, final_prefix: str, specs: list[str]) -> None:
