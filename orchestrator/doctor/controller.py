@@ -57,6 +57,8 @@ def _toolchain(spec: str) -> tuple[Finding, Llvm | None]:
     if missing := [tool for tool in TOOLS if tool not in llvm.paths]:
         fix = "What needs them is skipped. Install them there, or choose another with --llvm."
         return Finding("toolchain", "warning", f"{fact} lacks {', '.join(missing)}.", fix), llvm
+    if version_to_download(spec, with_mlir=True):
+        fact += ". Its MLIR is downloaded when a kernel first needs it."
     return Finding("toolchain", "ok", fact), llvm
 
 

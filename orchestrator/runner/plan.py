@@ -81,7 +81,7 @@ class Plan:
 def preview(request: Request, listen: Listener) -> list[Case]:
     """Returns the cases of a request. Only a bare .mlir file is worth a download for that."""
     specs = request.llvm or (None,)
-    match = not any(map(version_to_download, specs))
+    match = not any(version_to_download(spec, with_mlir=True) for spec in specs)
     plan = make_plan(request, listen, match=match, fetch=False)
     for name, reason in plan.inventory.skipped.items():
         listen(Notice(f"{name}: skipped: {reason}"))

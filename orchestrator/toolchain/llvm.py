@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,16 +16,41 @@ from orchestrator.toolchain.conda import prefixes as conda
 from orchestrator.toolchain.stages import ask
 
 DEFAULT_VERSION = "17.0.6"
-TOOLS = ("mlir-opt", "mlir-translate", "opt", "llc", "clang", "llvm-mca")
+MLIR_TOOLS = ("mlir-opt", "mlir-translate")
+TOOLS = (*MLIR_TOOLS, "opt", "llc", "clang", "llvm-mca")
 
 _VERSION = re.compile(r"\d+(\.\d+){0,2}")
 _LIBRARY = re.compile(r"lib(LLVM|MLIR|clang).*\.(so|dylib)(\.[\w.]+)?")
+
+
+class _MlirDownload:
+    """The MLIR of a downloaded LLVM, which is fetched into the same folder when first needed."""
+
+    def __init__(self, prefix: Path, info: LlvmInfo, listen: Listener) -> None:
+        self._prefix, self._info, self._listen = prefix, info, listen
+        self._lock = threading.Lock()
+        self._is_offered = True
+
+    def fetch(self) -> None:
+        version = self._info.version
+        with self._lock:
+            try:
+                if self._is_offered:
+                    conda.add(f"mlir-{version}", self._prefix, "mlir", version, self._listen)
+                    return
+            except conda.NotOfferedError:
+                self._is_offered = False
+        raise UnsupportedBuildError(
+            f"LLVM '{self._info.name}' has no MLIR: the channel has no mlir={version} that "
+            "installs on this machine. Choose another with --llvm."
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Llvm:
     info: LlvmInfo
     paths: Mapping[str, Path]
+    mlir_download: _MlirDownload | None = None
 
     @property
     def major(self) -> int:
@@ -32,6 +58,8 @@ class Llvm:
 
     def tool(self, name: str) -> Path:
         """Returns the path of one of TOOLS, or of any other program beside them."""
+        if self.mlir_download and name.startswith("mlir-"):
+            self.mlir_download.fetch()
         llc = self.paths["llc"]
         path = self.paths.get(name) or llc.with_name(name + llc.name.removeprefix("llc"))
         if not _is_program(path):
@@ -50,11 +78,7 @@ def open_llvm(spec: str | None, listen: Listener = ignore) -> Llvm:
     """Finds or downloads the LLVM named by `[NAME=]VERSION`, `[NAME=]DIR` or `[NAME=]system`."""
     name, where = _split(spec)
     if _VERSION.fullmatch(where):
-        prefix = conda.install(*_conda_request(where), listen)
-        paths = _tools_in(prefix / "bin")
-        if not paths:
-            raise ToolchainError(f"{prefix} has lost its opt or llc. Delete it to download anew.")
-        return _identify(name, paths)
+        return _downloaded(name, where, listen)
     if where == "system":
         return _identify(name or "system", _system_tools())
     folder = Path(os.path.abspath(os.path.expanduser(where)))  # noqa: PTH100, PTH111
@@ -94,16 +118,30 @@ def name_without_download(spec: str | None) -> str:
     return (name or where) if _VERSION.fullmatch(where) else open_llvm(spec).info.name
 
 
-def version_to_download(spec: str | None) -> str | None:
-    """Returns the version that opening `spec` would have to download first, if any."""
+def version_to_download(spec: str | None, with_mlir: bool = False) -> str | None:
+    """Returns the version that opening `spec`, or using its MLIR, would download first, if any."""
     where = _split(spec)[1]
-    is_missing = _VERSION.fullmatch(where) and not conda.prefix_of(*_conda_request(where)).is_dir()
-    return where if is_missing else None
+    if not _VERSION.fullmatch(where):
+        return None
+    prefix = conda.prefix_of(*_conda_request(where))
+    is_there = conda.holds(prefix, "mlir") if with_mlir else prefix.is_dir()
+    return None if is_there else where
 
 
 def downloaded_llvms() -> list[str]:
-    """Returns the folders of the downloaded LLVMs, as `open_llvm` takes them."""
-    return sorted(str(tool.parents[1]) for tool in tools_dir().glob("llvm-*/bin/mlir-opt"))
+    """Returns the folders of the downloaded LLVMs that have MLIR, as `open_llvm` takes them."""
+    return sorted(str(each) for each in tools_dir().glob("llvm-*") if conda.holds(each, "mlir"))
+
+
+def _downloaded(name: str | None, version: str, listen: Listener) -> Llvm:
+    """Opens a release. It is known by its tools other than MLIR's, which may come later."""
+    prefix = conda.install(*_conda_request(version), listen, later=[f"mlir={version}"])
+    own = {tool: path for tool, path in _tools_in(prefix / "bin").items() if tool not in MLIR_TOOLS}
+    if not own:
+        raise ToolchainError(f"{prefix} has lost its opt or llc. Delete it to download anew.")
+    paths = {tool: prefix / "bin" / tool for tool in MLIR_TOOLS} | own
+    info = _identify(name, own).info.model_copy(update={"tools": (*paths,)})
+    return Llvm(info, paths, _MlirDownload(prefix, info, listen))
 
 
 def _conda_request(version: str) -> tuple[str, list[str]]:
@@ -176,11 +214,13 @@ def _is_program(path: Path) -> bool:
 def _identify(name: str | None, paths: dict[str, Path]) -> Llvm:
     # Where LLVM is linked dynamically, the tools are stubs and a change lies in a library.
     roots = {path.resolve().parent.parent for path in paths.values()}
+    has_mlir = not paths.keys().isdisjoint(MLIR_TOOLS)
     libraries = {
         (folder / file).resolve()
         for folder in (root / lib for root in roots for lib in ("lib", "lib64"))
         for file in _names_in(folder)
         if _LIBRARY.fullmatch(file) and os.path.isfile(folder / file)
+        if has_mlir or not file.startswith("libMLIR")
     }
     tools = {tool: digest(path) for tool, path in paths.items()}
     contents = hash_of([tools, sorted(map(digest, libraries))])

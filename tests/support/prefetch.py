@@ -21,7 +21,8 @@ CROSS_TARGETS = (
 
 
 def download(listen):
-    open_llvms(["17.0.6", "21"], listen)
+    for llvm in open_llvms(["17.0.6", "21"], listen):
+        llvm.tool("mlir-opt")
     openssh(listen)
     if cause := why_no_qemu(listen):
         listen(Notice(f"The tests that need qemu will skip: {cause}"))

@@ -24,6 +24,7 @@ PACKAGES = {
     "only-for-dev": [],
     "for-a-mac": ["__osx >=11", "library", "libgcc"],
     "libgcc": [],
+    "extra": ["library"],
 }
 INSTALLER = """
 from orchestrator.toolchain.conda import prefixes as conda
@@ -110,6 +111,21 @@ def test_only_what_is_needed_is_fetched_with_progress_and_only_once(channel):
     channel.requests.clear()
     assert conda.install("tool", ["tool"]) == prefix
     assert channel.requests == []
+
+
+def test_a_part_left_for_later_is_added_alone_and_need_not_be_offered(channel):
+    channel.flowing.set()
+    prefix = conda.install("tool", ["tool", "extra", "absent"], later=["extra", "absent"])
+    assert not (prefix / "share" / "extra").exists()
+    channel.requests.clear()
+    conda.add("extra", prefix, "extra", "1", lambda event: None)
+    assert (prefix / "share" / "extra").read_bytes() == PAYLOAD
+    assert [path for path in channel.requests if "tar" in path] == [
+        "/channel/noarch/extra-1-0.tar.bz2"
+    ]
+    with pytest.raises(conda.NotOfferedError, match="has no absent=1 for"):
+        conda.add("absent", prefix, "absent", "1", lambda event: None)
+    assert conda.holds(prefix, "extra") and conda.holds(prefix, "tool")
 
 
 def test_another_platforms_files_come_without_what_only_running_them_here_needs(channel):

@@ -1,14 +1,16 @@
 """Finding toolchains, telling them apart, and choosing a CPU that they know."""
 
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from orchestrator.schema.errors import InputError
+from orchestrator.schema.errors import InputError, UnsupportedBuildError
 from orchestrator.toolchain import host
+from orchestrator.toolchain.conda import prefixes as conda
 from orchestrator.toolchain.cpus import known_cpus, settle_cpu
 from orchestrator.toolchain.llvm import open_llvm, open_llvms
 from tests.toolchain.samples import HOST, MAC, PI, X86
@@ -29,6 +31,26 @@ def test_downloads_are_named_by_their_full_version():
     newer, named = open_llvms(["21", "old=17.0.6"])
     assert newer.info.name == newer.info.version
     assert (newer.info.version[:3], named.info.name) == ("21.", "old")
+
+
+def test_a_release_with_no_mlir_on_offer_works_and_is_the_same_once_it_has_it(
+    tmp_path, monkeypatch
+):
+    wrap_tools(tmp_path / "bin")
+    (tmp_path / "channel/noarch").mkdir(parents=True)
+    (tmp_path / "channel/noarch/repodata.json").write_text("{}")
+    monkeypatch.setenv("ORCH_CONDA_CHANNEL", str(tmp_path / "channel"))
+    monkeypatch.setenv("ORCH_TOOLS_DIR", str(tmp_path))
+    prefix = conda.prefix_of("llvm-17", ["mlir=17", "llvm-tools=17", "clang=17"])
+    (prefix / "lib").mkdir(parents=True)
+    (tmp_path / "bin").rename(prefix / "bin")
+    llvm = open_llvm("17")
+    assert "LLVM version 17" in llvm.ask("opt", "--version")
+    with pytest.raises(UnsupportedBuildError, match=r"has no MLIR: .* no mlir=17\.0\.6"):
+        llvm.tool("mlir-opt")
+    shutil.copy(prefix / "bin/opt", prefix / "bin/mlir-opt")
+    (prefix / "lib/libMLIR.so.17").write_text("synthetic")
+    assert open_llvm("17").info == llvm.info
 
 
 def test_a_folder_or_its_bin_gives_the_folders_name(tmp_path):

@@ -88,7 +88,8 @@ def normaliser(specs: Sequence[str], listen: Listener = ignore, fetch: bool = Tr
         return Parsed(normal, lambda text, passes: _mlir_opt(steps, [*plugins, *passes], text))
 
     def normalise(source: Source, plugins: Sequence[str], needed: str | None) -> Parsed:
-        if needed and not fetch and any(map(version_to_download, specs_for(specs, needed))):
+        missing = (version_to_download(spec, with_mlir=True) for spec in specs_for(specs, needed))
+        if needed and not fetch and any(missing):
             raise UnsupportedBuildError(f"LLVM {needed} is not downloaded.")
         # Syntax differs between versions, and a source need suit only one of those compared.
         for llvm in opened(needed)[:-1]:

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -34,33 +35,68 @@ def prefix_of(name: str, specs: Sequence[str]) -> Path:
     return tools_dir() / f"{name}-{hashlib.sha256(request.encode()).hexdigest()[:8]}"
 
 
-def install(name: str, specs: Sequence[str], listen: Listener = ignore) -> Path:
+def install(
+    name: str, specs: Sequence[str], listen: Listener = ignore, later: Sequence[str] = ()
+) -> Path:
     """Returns the prefix that holds `specs`, and downloads them if they are not there yet.
 
     After a first spec such as `@linux-aarch64`, they are that platform's headers and libraries,
     and every controller gets the same files. They come as published, and with none of their
-    dependencies but `libgcc` and `libcxx-headers`. A `>=` then asks for the oldest such version,
-    and `versions.json` in the prefix says which that was.
+    dependencies but `libgcc` and `libcxx-headers`.
+
+    Those of `specs` that are also in `later` are left for `add`, and the channel may lack them.
     """
     prefix = prefix_of(name, specs)
     if prefix.is_dir():
         return prefix
+    with _staging(name, prefix, listen) as staging:
+        if not prefix.is_dir():
+            marked = [f"{spec}?" if spec in later else spec for spec in specs]
+            _fetch(name, marked, staging, prefix, listen)
+            (staging / "prefix").rename(prefix)
+    return prefix
+
+
+def holds(prefix: Path, package: str) -> bool:
+    records = prefix.glob("conda-meta/*.json")
+    return any(record.name.rsplit("-", 2)[0] == package for record in records)
+
+
+def add(name: str, prefix: Path, package: str, version: str, listen: Listener) -> None:
+    """Downloads one more package into a prefix, and changes none that it holds."""
+    if holds(prefix, package):
+        return
+    with _staging(name, prefix, listen) as staging:
+        if not holds(prefix, package):
+            _fetch(name, [f"{package}={version}"], staging, prefix, listen)
+            _merge(staging / "prefix", prefix)
+
+
+@contextmanager
+def _staging(name: str, prefix: Path, listen: Listener) -> Iterator[Path]:
+    """Yields the folder for a download into `prefix`, once no other one is under way."""
     staging = prefix.with_name(f".{prefix.name}.partial")
     if staging.exists():
         listen(Progress(name, "joining an earlier download"))
     try:
         with process.locked(prefix.with_name(f".{prefix.name}.lock")):
-            if not prefix.is_dir():
-                # The packages that an interrupted attempt fetched whole are kept.
-                shutil.rmtree(staging / "prefix", ignore_errors=True)
-                staging.mkdir(exist_ok=True)
-                _fetch(name, specs, staging, prefix, listen)
-                (staging / "prefix").rename(prefix)
-                shutil.rmtree(staging, ignore_errors=True)
+            # The packages that an interrupted attempt fetched whole are kept.
+            shutil.rmtree(staging / "prefix", ignore_errors=True)
+            staging.mkdir(exist_ok=True)
+            yield staging
+            shutil.rmtree(staging, ignore_errors=True)
     except OSError as error:
         raise _unwritable(name, error.strerror or str(error)) from error
     listen(Progress(name, "installed", finished=True))
-    return prefix
+
+
+def _merge(source: Path, prefix: Path) -> None:
+    """Moves in the files, and last the records that say which packages are there whole."""
+    files = [path for path in source.rglob("*") if path.is_symlink() or not path.is_dir()]
+    for path in sorted(files, key=lambda path: path.parent.name == "conda-meta"):
+        target = prefix / path.relative_to(source)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        path.replace(target)
 
 
 def _fetch(name: str, specs: Sequence[str], staging: Path, prefix: Path, listen: Listener) -> None:
@@ -88,7 +124,7 @@ def _fetch(name: str, specs: Sequence[str], staging: Path, prefix: Path, listen:
     if "No space left" in complaint or "quota exceeded" in complaint:
         shutil.rmtree(staging, ignore_errors=True)
         raise _unwritable(name, "the disk is full")
-    raise _failure(name, specs, complaint)
+    raise _failure(name, [spec for spec in specs if not spec.endswith("?")], complaint)
 
 
 def _lines(pipe: IO[bytes], name: str) -> Iterator[str]:
@@ -131,7 +167,7 @@ def _unwritable(name: str, cause: str) -> ToolchainError:
 
 
 def _alternative(name: str) -> str:
-    if name.startswith("llvm"):
+    if name.startswith(("llvm", "mlir")):
         return "An installed LLVM needs no download: pass --llvm system or --llvm DIR."
     if name == "qemu":
         return (

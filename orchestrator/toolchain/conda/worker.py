@@ -1,6 +1,7 @@
 """The download itself, as a program: rattler's threads can only be stopped with their process.
 
 Usage: worker.py FINAL_PREFIX [@PLATFORM] SPEC...   It fills ./prefix, and prints its progress.
+A SPEC that ends in `?` is not fetched, but the others are chosen to suit it if they can be.
 """
 
 import asyncio
@@ -14,6 +15,7 @@ import threading
 import time
 from collections.abc import Callable
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import urlsplit
@@ -21,6 +23,7 @@ from urllib.request import url2pathname
 
 import rattler
 from rattler import package_streaming
+from rattler.exceptions import SolverError
 from rattler.install import InstallerReporter
 
 # Headers, linkers and run-times that LLVM's packages ask for, and that zig stands in for.
@@ -149,15 +152,25 @@ async def unpack(channel: str, platform: str, specs: list[str]) -> None:
 
 
 async def install(channel: str, final_prefix: str, specs: list[str]) -> None:
-    """Fills ./prefix with programs that run on this machine once they are in `final_prefix`."""
+    """Fills ./prefix with what `final_prefix` still lacks to run these programs on this machine."""
     here = Path.cwd()
-    solution = await rattler.solve(
+    listed = Path(final_prefix).glob("conda-meta/*.json")
+    present = [rattler.PrefixRecord.from_path(path) for path in listed]
+    solve = partial(
+        rattler.solve,
         [channel],
-        specs,
         gateway=rattler.Gateway(cache_dir=here / "repodata"),
+        pinned_packages=present,
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    records = needed(solution, specs, _is_needed_to_run)
+    wanted = [spec for spec in specs if not spec.endswith("?")]
+    try:
+        solution = await solve([spec.removesuffix("?") for spec in specs])
+    except SolverError:
+        solution = await solve(wanted)
+    names = {record.name.normalized for record in present}
+    records = needed(solution, wanted, _is_needed_to_run)
+    records = [record for record in records if record.name.normalized not in names]
     await rattler.install(
         records,
         here / "prefix",
