@@ -68,11 +68,12 @@ class Recipients:
             deliveries.append(partial(_write, news, self.summary, "w"))
         if self.job_summary:
             deliveries.append(partial(_write, news, Path(self.job_summary), "a"))
+        if write_page:
+            deliveries.append(write_page)
+        # Last, since on macOS no process can safely be started after a name was looked up.
         if self.webhook:
             keys = {"run_id": news.run_id, "exit_status": news.exit_status}
             deliveries.append(partial(post, self.webhook, news.brief, **keys))
-        if write_page:
-            deliveries.append(write_page)
         status = news.exit_status
         for deliver in deliveries:
             try:

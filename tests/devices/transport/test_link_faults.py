@@ -11,6 +11,7 @@ import pytest
 from orchestrator.devices.transport import exchange
 from orchestrator.devices.transport.ssh import SshTransport, budget
 from orchestrator.schema.errors import LinkError, StoppedError
+from orchestrator.system import resolver
 from tests.support.ssh.link import Link
 
 
@@ -37,22 +38,30 @@ def test_a_visit_takes_at_most_15_round_trips(server, stack, connect, tmp_path):
 
 def test_a_refused_port_is_given_up_after_four_attempts(link, address, connect, monkeypatch):
     link.refuse()
-    look_up = Mock(wraps=socket.getaddrinfo)
-    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    look_up = Mock(wraps=resolver.look_up)
+    monkeypatch.setattr(resolver, "look_up", look_up)
     with pytest.raises(LinkError, match=f"127.0.0.1 port {link.port} was refused"):
         connect(address, 120)
     assert look_up.call_count == 4
 
 
+def test_on_a_mac_no_name_is_looked_up_in_the_process_that_forks(address, connect, monkeypatch):
+    monkeypatch.setattr(resolver, "IS_UNSAFE_HERE", True)
+    monkeypatch.setattr(socket, "getaddrinfo", Mock(side_effect=AssertionError))
+    assert connect(address).run("true", 30).status == 0
+    with pytest.raises(socket.gaierror):
+        resolver.look_up("::1", 22, socket.AF_INET, 30)
+
+
 def test_a_port_that_opens_late_is_reached(link, address, connect, monkeypatch):
-    steps, look_up = iter([link.refuse, link.listen]), socket.getaddrinfo
+    steps, look_up = iter([link.refuse, link.listen]), resolver.look_up
 
     def before_each_attempt(host, port, *rest, **options):
         if port == link.port:
             next(steps)()
         return look_up(host, port, *rest, **options)
 
-    monkeypatch.setattr(socket, "getaddrinfo", before_each_attempt)
+    monkeypatch.setattr(resolver, "look_up", before_each_attempt)
     assert connect(address).run("true", 30).status == 0
 
 

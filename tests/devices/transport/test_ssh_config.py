@@ -3,6 +3,7 @@ import socket
 import pytest
 
 from orchestrator.schema.errors import AccessError, DeviceError, LinkError
+from orchestrator.system import resolver
 from tests.support.ssh.link import Link
 from tests.support.ssh.sshd import Sshd, free_port
 
@@ -37,6 +38,7 @@ def test_names_never_become_options_or_commands(board, connect, tmp_path, monkey
 
 def test_a_name_that_does_not_resolve(board, connect, monkeypatch):
     # Numeric look-ups alone, so that no query leaves this machine.
+    monkeypatch.setattr(resolver, "IS_UNSAFE_HERE", False)
     look_up = socket.getaddrinfo
     monkeypatch.setattr(socket, "getaddrinfo", lambda *a: look_up(*a, flags=socket.AI_NUMERICHOST))
     with pytest.raises(DeviceError, match=r"'board\.invalid' does not resolve"):

@@ -18,7 +18,7 @@ from orchestrator.devices.transport.ssh.budget import Budget
 from orchestrator.devices.transport.ssh.config import Settings, flags_of
 from orchestrator.schema.errors import AccessError, DeviceError, LinkError
 from orchestrator.schema.inventory import SshAddress
-from orchestrator.system import macos
+from orchestrator.system import macos, resolver
 from orchestrator.system.process import kill_group
 
 _FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
@@ -65,11 +65,11 @@ class Wire(socket.socket):
 def dial(settings: Settings, budget: Budget) -> Wire:
     addresses = _look_up(settings, budget)
     failures: list[OSError] = []
-    for index, (family, *_, address) in enumerate(addresses):
+    for index, address in enumerate(addresses):
         # A silent IPv6 address must leave time for the IPv4 one.
         share = budget.part(budget.left_s / (len(addresses) - index))
         try:
-            return _connect(family, address, settings["bindaddress"], share)
+            return _connect(address, settings["bindaddress"], share)
         except OSError as error:
             failures.append(error)
     if any(isinstance(failure, ConnectionRefusedError) for failure in failures):
@@ -95,12 +95,10 @@ def _local_network_advice() -> str:
     )
 
 
-def _look_up(settings: Settings, budget: Budget) -> list[Any]:
+def _look_up(settings: Settings, budget: Budget) -> list[resolver.Address]:
     host, family = settings.host, _FAMILIES.get(settings["addressfamily"], socket.AF_UNSPEC)
     try:
-        return budget.call(
-            lambda: socket.getaddrinfo(host, settings.port, family, socket.SOCK_STREAM)
-        )
+        return budget.call(lambda: resolver.look_up(host, settings.port, family, budget.left_s))
     except TimeoutError:
         raise LinkError(f"Looking up the name '{host}' timed out. Check your DNS.") from None
     except (OSError, UnicodeError) as error:
@@ -111,14 +109,14 @@ def _look_up(settings: Settings, budget: Budget) -> list[Any]:
         ) from None
 
 
-def _connect(family: int, address: Any, source: str, budget: Budget) -> Wire:
+def _connect(address: resolver.Address, source: str, budget: Budget) -> Wire:
     with ExitStack() as on_failure:
-        wire = on_failure.enter_context(Wire(family))
+        wire = on_failure.enter_context(Wire(address.family))
         wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         wire.settimeout(budget.total_s + 1)
         if source:
-            wire.bind((source, 0))
-        budget.call(lambda: wire.connect(address))
+            wire.bind(resolver.look_up(source, 0, address.family, budget.left_s)[0].place)
+        budget.call(lambda: wire.connect(address.place))
         on_failure.pop_all()
     return wire
 
