@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from orchestrator.system.files import tools_dir
-from tests.support.command import run_orch
+from tests.support.command import need_qemu, run_orch
 from tests.support.forking.client import fork_server
 
 # Before any test imports ONNX Runtime, whose releases would report to its makers.
@@ -69,6 +69,12 @@ def _ctrl_c_is_heard():
 def orch(tmp_path):
     """Runs the real command in an empty folder."""
     return lambda *args, **options: run_orch(*args, **{"cwd": tmp_path, **options})
+
+
+@pytest.fixture
+def qemu():
+    """The words that run an AArch64 executable. Without qemu the test skips and says why."""
+    return need_qemu()
 
 
 @pytest.hookimpl(wrapper=True)

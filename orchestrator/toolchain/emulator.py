@@ -1,7 +1,9 @@
 """Running AArch64 Linux executables on the controller, under qemu."""
 
+import platform
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +15,10 @@ from orchestrator.toolchain.conda import prefixes as conda
 from orchestrator.toolchain.stages import ask
 from orchestrator.toolchain.zig import build_program
 
-# The plugin's interface changes with qemu's version, and the instructions of malloc with glibc's.
-PACKAGES = ("qemu-execve-aarch64 10.2.*", "sysroot_linux-aarch64 2.34.*")
+# conda-forge's builds for Arm begin with 11.0.1, and qemu 11.1 drops the plugin's interface.
+_QEMU_VERSION = "11.0" if platform.machine() == "aarch64" else "10.2"
+# The instructions of malloc change with glibc's version.
+PACKAGES = (f"qemu-execve-aarch64 {_QEMU_VERSION}.*", "sysroot_linux-aarch64 2.34.*")
 _PLUGIN = Path(__file__).parent / "plugin" / "count.c"
 # Each changes what glibc executes, and so would tie a count to the shell that it was made from.
 _LIBC_SETTINGS = (
@@ -91,7 +95,21 @@ def qemu_launcher(cpu: str | None, listen: Listener = ignore) -> tuple[str, ...]
             f"qemu does not run: {error}. Delete {prefix} to download anew."
         ) from error
     model = cpu if cpu and cpu in models else EVERY_FEATURE
-    return (str(qemu), "-cpu", model, "-L", str(prefix / "aarch64-conda-linux-gnu" / "sysroot"))
+    return (str(qemu), "-cpu", model, "-L", str(_sealed_sysroot(prefix)))
+
+
+def _sealed_sysroot(prefix: Path) -> Path:
+    """Returns the guest's root, with empty files that hide the controller's settings of ld.so.
+
+    For a file that the root lacks, qemu opens the controller's. On an Arm controller, that one
+    would lead the guest's loader to the controller's own libc, which it does not match.
+    """
+    sysroot = prefix / "aarch64-conda-linux-gnu" / "sysroot"
+    for name in ("ld.so.cache", "ld.so.preload"):
+        # Tools that another user installed may be read-only.
+        with suppress(OSError):
+            (sysroot / "etc" / name).touch()
+    return sysroot
 
 
 def counting_options(controller: Target) -> tuple[str, ...]:

@@ -1,12 +1,10 @@
 """Kernels whose instructions are counted under qemu, and a lab with nothing else in it."""
 
-import sys
-
 import pytest
 
 from tests.support.kernels import write_kernel
 
-needs_qemu = pytest.mark.skipif(sys.platform != "linux", reason="needs user-mode qemu")
+needs_qemu = pytest.mark.usefixtures("qemu")
 
 _LOOP = r"""
 __attribute__((naked)) void loop(float *a, float *c) {

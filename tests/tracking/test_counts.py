@@ -1,7 +1,10 @@
 """Exact instructions under emulation: the count, how it is shown, and the gate that it makes."""
 
 import json
+import re
 import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -116,3 +119,11 @@ def test_verdicts_of_format_1_are_read(tmp_path):
     night = {"format_version": 1, "threshold": 0.03, "changes": [change]}
     (tmp_path / "verdicts.json").write_text(json.dumps(night))
     assert read_night(tmp_path).changes[0].new_ns == 777
+
+
+def test_the_emulated_loader_never_reads_the_controllers_list_of_libraries(qemu):
+    """On an Arm controller, that list leads to a libc which the loader does not match."""
+    root = Path(qemu[qemu.index("-L") + 1])
+    program = [root / "lib64/ld-linux-aarch64.so.1", "--list", root / "usr/bin/getconf"]
+    traced = subprocess.run([*qemu, "-strace", *program], capture_output=True, text=True)
+    assert re.search(r'/etc/ld.so.cache",.*\n.*fstat.*\n\d+ close', traced.stderr), traced.stderr
