@@ -57,7 +57,11 @@ lint: .venv/has-lint
 	$(BIN)/python .ci/include_layers.py
 
 $(BIN)/pip:
-	@test -n "$(PYTHON)" || { echo "orch needs Python 3.11 or newer. Name one: make PYTHON=..."; exit 2; }
+	@test -n "$(PYTHON)" || { \
+		echo "orch needs Python 3.11 or newer, and there is none on PATH."; \
+		echo "On a Mac, run 'brew install python@3.13', or use python.org's installer."; \
+		echo "On any system, with no root: 'pip install uv && uv python install 3.13'."; \
+		echo "Then run make again, or name one: make PYTHON=..."; exit 2; }
 	$(PYTHON) -m venv .venv
 
 .venv/has-run: pyproject.toml | $(BIN)/pip

@@ -1,5 +1,6 @@
 """Large Python packages and other platforms' wheels, fetched by pip on first use."""
 
+import re
 import shutil
 import sys
 import sysconfig
@@ -41,12 +42,22 @@ def fetch_wheel(requirement: str, listen: Listener, platform: str | None = None)
             command = [sys.executable, "-m", "pip", "install", f"--target={staging}", *options]
             done = process.run_tool([*command, requirement], folder.parent, deadline_s=_DEADLINE_S)
             if done.status:
-                errors = [line for line in done.output.splitlines() if line.startswith("ERROR")]
-                raise ToolchainError(
-                    f"pip could not fetch {requirement} for {platform or own}: "
-                    f"{(errors or ['it was stopped'])[-1][:300]}. Check the network, or name a "
-                    "mirror in PIP_INDEX_URL."
-                )
+                raise _failure(requirement, platform or own, done.output)
             staging.rename(folder)
     listen(Progress(name, "installed", finished=True))
     return folder
+
+
+def _failure(requirement: str, platform: str, printed: str) -> ToolchainError:
+    # pip lists the versions that it found for the platform, so the index did answer.
+    if re.search(r"\(from versions: \d", printed):
+        return ToolchainError(
+            f"The package index has no wheel of {requirement} for {platform}. "
+            "Choose another engine, or another machine."
+        )
+    errors = [line for line in printed.splitlines() if line.startswith("ERROR")]
+    return ToolchainError(
+        f"pip could not fetch {requirement} for {platform}: "
+        f"{(errors or ['it was stopped'])[-1][:300]}. Check the network, or name a "
+        "mirror in PIP_INDEX_URL."
+    )
