@@ -62,6 +62,8 @@ class Outcome:
     launches: tuple[Launch, ...] = ()
     check: Check | None = None
     energy: Energy | None = None
+    skipped_parts: dict[str, str] = field(default_factory=dict)
+    """Of the benchmarks that a program reports, those with no time, each with the reason."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ class Contender:
     partner: int | None = None
     """The contender that its ratio will be taken to; sampling goes on until that is tight."""
     threads: int = 1
+    may_start_threads: bool = False
+    """For a whole program whose threads are unknown. If it starts any, it gets all like cores."""
     read_output: Callable[[Outcome, Printed], Outcome] | None = None
     """Only a whole program has it. After a failure it gets the ends of stdout and stderr."""
     judge: Callable[[Outcome, Outcome, str], Outcome] | None = None

@@ -42,6 +42,11 @@ def rate(per_s: float | None, unit: str) -> str:
     return _scaled(per_s, 1000, [f"{prefix}{unit}/s" for prefix in ("", "k", "M", "G", "T")])
 
 
+def reported_rate(value: float | None, unit: str) -> str:
+    """`12,300 MB/s`: in the unit that a program gave, whose prefix is not ours to change."""
+    return MISSING if value is None else f"{number(value)} {unit}"
+
+
 def count(value: float | None) -> str:
     """`512`, `1.02 k`, `569 M`."""
     if value is not None and abs(value) < 1000 and value == int(value):

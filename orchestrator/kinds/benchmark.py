@@ -37,6 +37,8 @@ class Built:
     """With no reference, the build that the device runs first, for the expected outputs."""
     on_one_thread: "Built | None" = None
     """With no reference, the build that is timed beside it and whose checksums it must give."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """The user's variables for its launches."""
 
 
 @dataclass(eq=False, kw_only=True)

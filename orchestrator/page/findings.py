@@ -42,7 +42,7 @@ class Finding:
     summary: str
     """The sentence that the first screen shows."""
     ratio: float | None = None
-    """New over old, if the finding is that the case got slower."""
+    """Of the new time or count over the old, if the finding is that the case got slower."""
     quantity: str = ""
     basis: str = ""
     """How a verdict's ratio was measured, such as `paired rerun`."""
@@ -54,11 +54,16 @@ class Finding:
     @property
     def figure(self) -> str:
         """The size of the change, as every part of the page gives it."""
-        return percent(self.ratio - 1, signed=True) if self.ratio else ""
+        return _size(self.ratio, self.quantity) if self.ratio else ""
 
     @property
     def tone(self) -> str:
         return tone_of(self.category)
+
+
+def _size(time_ratio: float, quantity: str) -> str:
+    ratio = 1 / time_ratio if quantity == "rate" else time_ratio
+    return percent(ratio - 1, signed=True)
 
 
 def tone_of(category: Category) -> str:
@@ -156,14 +161,14 @@ def stored_figure(change: Change) -> str:
     """Explains why a case's two stored times do not give its verdict's figure, if they do not."""
     if not (change.basis == "rerun" and change.ratio and change.old_ns and change.new_ns):
         return ""
-    stored = percent(change.new_ns / change.old_ns - 1, signed=True)
-    verdict = percent(change.ratio - 1, signed=True)
+    stored = _size(change.new_ns / change.old_ns, change.quantity)
+    verdict = _size(change.ratio, change.quantity)
     if stored == verdict:
         return ""
     old, new = side_cells(change)
     return (
-        f"{verdict} is from a paired rerun of both builds. The stored times, {old} and {new}, "
-        f"are from different runs and make {stored}."
+        f"{verdict} is from a paired rerun of both builds. The stored {change.quantity}s, {old} "
+        f"and {new}, are from different runs and make {stored}."
     )
 
 
@@ -177,14 +182,14 @@ def _recent_step(row: Row, history: History) -> Finding | None:
         return None
     step = history.change_points[-1]
     is_recent = len(history.points) - step.index <= RECENT_RUNS
-    if not (is_recent and step.cause == "code" and step.ratio >= 1 + MIN_CHANGE):
+    if not (is_recent and step.cause == "code" and history.slowdown_at(step) >= 1 + MIN_CHANGE):
         return None
     return Finding(
         case=row.case,
         category="slower",
         label="slower",
         summary="Its history has a step at a change of code, which orch nightly has not judged.",
-        ratio=step.ratio,
+        ratio=history.slowdown_at(step),
         quantity=history.metric.title,
         since=step.started_at,
         since_run_id=step.run_id,

@@ -8,7 +8,7 @@ from math import log, sqrt
 from statistics import median
 from typing import NamedTuple
 
-from orchestrator.display.units import count, duration, percent
+from orchestrator.display.units import count, duration, number, percent
 from orchestrator.page.findings import Finding
 from orchestrator.schema.base import grouped
 from orchestrator.schema.case import Case
@@ -63,11 +63,14 @@ class Chart:
     other_figure: str
     """Why the case's alarm gives another figure than the chart, if it does."""
 
-    @staticmethod
-    def tone_of(step: ChangePoint) -> str:
-        if step.cause == "drift":
-            return "drift"
-        return "bad" if step.ratio > 1 else "good"
+    def tone_of(self, step: ChangePoint) -> str:
+        return _tone(self.history, step)
+
+
+def _tone(history: History, step: ChangePoint) -> str:
+    if step.cause == "drift":
+        return "drift"
+    return "bad" if history.slowdown_at(step) > 1 else "good"
 
 
 def charts_of(
@@ -123,12 +126,11 @@ def _chart(case: Case, history: History, finding: Finding | None) -> Chart:
     failures = [_failure_reading(failed, axes) for failed in history.failed_runs]
     moments = [point.started_at for point in points]
     moments += [failed.started_at for failed in history.failed_runs]
-    rounded = duration if history.metric.unit == "ns" else count
     return Chart(
         case=case,
         history=history,
-        top=rounded(axes.high),
-        bottom=rounded(axes.low),
+        top=_axis_label(axes.high, history.metric),
+        bottom=_axis_label(axes.low, history.metric),
         first_day=day(min(moments)),
         last_day=day(max(moments)),
         line=" ".join(f"{reading.x},{reading.y}" for reading in readings),
@@ -140,6 +142,12 @@ def _chart(case: Case, history: History, finding: Finding | None) -> Chart:
         marks=_marks(history, finding, axes),
         other_figure=_other_figure(history, finding),
     )
+
+
+def _axis_label(value: float, metric: Metric) -> str:
+    if metric.is_rate:
+        return number(value)
+    return duration(value) if metric.unit == "ns" else count(value)
 
 
 def _dots(readings: Iterable[Reading]) -> str:
@@ -187,7 +195,9 @@ def _levels(history: History, axes: _Axes) -> str:
 
 def _marks(history: History, finding: Finding | None, axes: _Axes) -> list[Mark]:
     """A step is found on its third night, so an alarm marks its own first night."""
-    marked = {step.run_id: (step.started_at, Chart.tone_of(step)) for step in history.change_points}
+    marked = {
+        step.run_id: (step.started_at, _tone(history, step)) for step in history.change_points
+    }
     if finding and finding.since and finding.since_run_id and axes.has(finding.since_run_id):
         marked[finding.since_run_id] = finding.since, finding.tone
     marks: list[Mark] = []

@@ -24,6 +24,8 @@ def describe_build(build: Build, llvm: LlvmInfo | None, loop: HotLoop | None = N
         described |= {"LLVM": llvm.version, "LLVM's tools": llvm.digest[:10]}
     for tool in ("clang", "mlir-opt", "opt", "llc", *build.flags):
         described[f"{tool} flags"] = shlex.join(build.flags.get(tool, ())) or "none"
+    if build.overruled:
+        described["overruled flags"] = shlex.join(build.overruled)
     if build.vectorized is not None:
         described["vectorised"] = "yes" if build.vectorized else "no"
     if loop:
@@ -47,6 +49,8 @@ def describe_device(run: Run, result: CaseResult) -> Description:
             "top clock": record.facts.max_mhz and f"{record.facts.max_mhz:.0f} MHz",
             "pinned core": "none" if record.pinned_core is None else record.pinned_core,
         }
+    if not result.emulated:
+        known["cores for its threads"] = result.cores
     for key, field in _STATES.items():
         if values := readings(result, field):
             worst = values[-1] if field == "governor" else max(values)

@@ -1,5 +1,6 @@
 """A case's result with its statistics: what tables, JSON, exports and pages are made from."""
 
+from orchestrator.display import units
 from orchestrator.schema.base import Model
 from orchestrator.schema.case import Case
 from orchestrator.schema.metrics import TIME
@@ -103,6 +104,17 @@ class Row(Case):
     """The name of the one that verdicts and histories go by, if it has one."""
     metrics: dict[str, float] = {}
     """Every metric that the device gave, by name, for one call."""
+    rate: float | None = None
+    """If a program reports one, in `rate_unit`. `median_ns` is then the time for one unit."""
+    rate_low: float | None = None
+    rate_high: float | None = None
+    rate_unit: str | None = None
+    env: dict[str, str] = {}
+    """The variables that its manifest gives each launch."""
+    cores: int | None = None
+    """How many a program was given, if it started threads that `threads` does not count."""
+    overruled: tuple[str, ...] = ()
+    """The project's own flags that gave way to the variant's."""
     cautions: tuple[Caution, ...] = ()
     """`warnings` in parts. Left out of the JSON."""
 
@@ -115,6 +127,20 @@ class Row(Case):
     def has_workload(self) -> bool:
         """Whether it was timed and its work was counted, so that a roofline can apply."""
         return self.moved_bytes is not None
+
+    @property
+    def figure(self) -> str:
+        """Returns its time, or the rate that it reported, with the unit."""
+        if self.rate_unit:
+            return units.reported_rate(self.rate, self.rate_unit)
+        return units.duration(self.median_ns)
+
+    @property
+    def estimate(self) -> tuple[float | None, float | None, float | None]:
+        """Returns the value behind `figure`, and the ends of its interval."""
+        if self.rate_unit:
+            return self.rate, self.rate_low, self.rate_high
+        return self.median_ns, self.low_ns, self.high_ns
 
     @property
     def sameness(self) -> str | None:

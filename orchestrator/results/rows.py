@@ -20,6 +20,7 @@ from orchestrator.results.statistics import (
 from orchestrator.results.store.format_1 import unrecorded_check
 from orchestrator.schema.base import Estimate
 from orchestrator.schema.errors import InputError, suggest
+from orchestrator.schema.metrics import as_rate
 from orchestrator.schema.results import CaseResult, Check, DeviceRecord, Launch, Run, not_before
 from orchestrator.schema.roofline import Ceilings, Workload
 
@@ -84,6 +85,8 @@ class _RunRows:
             built_for=result.build.cpu if result.build else None,
             member=result.member,
             notes=result.build.notes if result.build else (),
+            env=result.env,
+            overruled=result.build.overruled if result.build else (),
         )
         row = _cautioned(row, [*warnings.unchecked(check), *warnings.stored(result)])
         if result.status != "ok":
@@ -125,6 +128,10 @@ class _RunRows:
             **{name: value for name, value in figures.items() if name in Row.model_fields},
             "instructions_ratio": _count_ratio(result, base),
         }
+        if result.rate_unit:
+            numbers |= {**_ratio_fields("rate", as_rate(time)), "rate_unit": result.rate_unit}
+        if row.has_real_time and result.cores:
+            numbers |= {"cores": result.cores, "notes": (*row.notes, _own_threads(result.cores))}
         if row.has_real_time:
             numbers |= {"busy_rounds": _busy_rounds(result.launches), **self._scaling(result)}
             if result.energy and device:
@@ -166,6 +173,13 @@ class _RunRows:
 
     def _sibling(self, result: CaseResult, **changes: object) -> CaseResult | None:
         return self._results.get(result.case.model_copy(update=changes).key)
+
+
+def _own_threads(cores: int) -> str:
+    return (
+        f"It works in parallel, so it ran on all the like cores, which are {cores}. To choose the "
+        "number, give `threads` in a program.yaml, and --threads."
+    )
 
 
 def _code_of(result: CaseResult) -> Hashable:

@@ -45,6 +45,7 @@ def series_of(
                 build=builds[at].build,
                 artifacts=artifacts[at].result(),
                 checked_against=builds[at].checked_against,
+                env=dict(builds[at].env),
                 series=result.id,
                 health=result.health,
                 baseline_launches=borrowed,

@@ -10,7 +10,7 @@ from typing import Self
 
 from pydantic import ConfigDict, model_validator
 
-from orchestrator.schema.base import Model
+from orchestrator.schema.base import Estimate, Model
 
 Amount = int | float
 
@@ -29,6 +29,8 @@ class Metric:
     """Whether a case's figure is the greatest of its launches', and not their median."""
     is_of_one_thread: bool = False
     """Whether it misses or miscounts other threads, so that it is dropped where there are any."""
+    is_rate: bool = False
+    """Whether more of it is faster."""
 
 
 TIME = Metric("time", "time", "ns")
@@ -48,6 +50,21 @@ METRICS = {
     metric.name: metric
     for metric in (TIME, CYCLES, INSTRUCTIONS, EXACT_INSTRUCTIONS, CPU_TIME, PEAK_MEMORY)
 }
+
+
+def rate_in(unit: str) -> Metric:
+    """Returns the metric of a rate that a program reports. Launches hold it as a time."""
+    return Metric("rate", "rate", unit, is_rate=True)
+
+
+def rate_of(ns: float) -> float:
+    """Returns the rate at which one unit takes so long, without the digits that dividing adds."""
+    return float(f"{1e9 / ns:.10g}")
+
+
+def as_rate(time: Estimate) -> Estimate:
+    low, high = (ns and rate_of(ns) for ns in (time.high, time.low))
+    return Estimate(rate_of(time.value), low, high)
 
 
 def metrics_of_one_call(

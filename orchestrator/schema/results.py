@@ -51,6 +51,10 @@ class Launch(Model):
     checksum: str | None = unless_given(None)
     step_ns: tuple[NonNegativeInt, ...] = unless_given(())
     """For each of a model's `Build.steps`, its median time in this launch."""
+    rate_unit: str | None = unless_given(None)
+    """If the program reported a rate, such as `MB/s`. A call then stands for one MB."""
+    cores: PositiveInt | None = unless_given(None)
+    """How many it was pinned to, if it got them for threads that its case does not count."""
 
     @property
     def call_ns(self) -> float:
@@ -146,6 +150,10 @@ class CaseResult(Model):
     member: str | None = unless_given(None)
     """The pool's board, Slurm's node or labgrid's place that it ran on."""
     energy: Energy | None = unless_given(None)
+    env: dict[str, str] = unless_given({})
+    """The variables that its manifest gives each launch."""
+    skipped_parts: dict[str, str] = unless_given({})
+    """Of the benchmarks that a program reports, those with no time, each with the reason."""
     part: str | None = Field(default=None, exclude=True)
     """Set on reading, where one stored result holds several of a program's benchmarks."""
 
@@ -168,6 +176,14 @@ class CaseResult(Model):
     @property
     def is_timed(self) -> bool:
         return self.status == "ok" and bool(self.launches)
+
+    @property
+    def rate_unit(self) -> str | None:
+        return self.launches[0].rate_unit if self.launches else None
+
+    @property
+    def cores(self) -> int | None:
+        return self.launches[0].cores if self.launches else None
 
 
 class Room(Model):

@@ -46,12 +46,15 @@ def bundled(relative_path: str) -> Path:
     return (in_wheel if in_wheel.is_dir() else _PACKAGE.parent) / relative_path
 
 
-def write_atomically(path: Path, content: bytes | BinaryIO) -> None:
-    """Writes a file so that readers see the old one or all of the new, even after a crash."""
+def write_atomically(path: Path, content: bytes | BinaryIO, mode: int = 0o666) -> None:
+    """Writes a file so that readers see the old one or all of the new, even after a crash.
+
+    It never has more rights than `mode`, less the umask.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
-        with partial.open("wb") as file:
+        with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             shutil.copyfileobj(io.BytesIO(content) if isinstance(content, bytes) else content, file)
             file.flush()
             os.fsync(file.fileno())

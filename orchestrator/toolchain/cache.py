@@ -216,6 +216,8 @@ def _step_folder(kind: str, key: object) -> Path:
 @contextmanager
 def _locked(step: Path) -> Iterator[None]:
     try:
+        # A step holds the user's sources and data, or what was made of them.
+        step.mkdir(mode=0o700, parents=True, exist_ok=True)
         with process.locked(step / "lock"):
             yield
     except OSError as error:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.rig import eventually
 from tests.support.folders import faults, measured, script, write_folder
 
 PATTERN = r"timing: {pattern: '(?P<name>\w+) took (?P<value>[0-9.]+)', unit: ms}"
@@ -70,13 +69,25 @@ def test_each_failure_is_a_row_with_the_programs_own_words(tmp_path):
         assert words in row.message
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs setsid and timeout")
 @pytest.mark.parametrize(("last", "status"), [("sleep 600", "timeout"), ("true", "ok")])
 def test_no_process_outlives_its_launch(tmp_path, last, status):
-    folder = script(tmp_path, "p", f"sleep 600 & echo $! >>{tmp_path}/pids; {last}")
+    folder = script(
+        tmp_path,
+        "p",
+        f"""
+        note='echo $$ >>{tmp_path}/pids; : >$0; exec sleep 600'
+        sh -c "$note" plain &
+        timeout 600 sh -c "$note" grouped &
+        (setsid sh -c "$note" daemon &)
+        until [ -e plain -a -e grouped -a -e daemon ]; do sleep 0.01; done
+        {last}
+    """,
+    )
     (row,) = measured(folder, timeout_s=2.0)
     assert row.status == status
     for pid in (tmp_path / "pids").read_text().split():
-        eventually(lambda pid=pid: not is_running(pid), "the end of its child")
+        assert not is_running(pid)
 
 
 def is_running(pid):

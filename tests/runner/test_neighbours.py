@@ -24,10 +24,10 @@ printf '"timing":{"calls":10,"batch_ns":[%s],"clock_step_ns":20,"gauge":%s}}\\n'
 
 @pytest.fixture
 def measure(orch, tmp_path):
-    def run(*options, env=None, **keys):
+    def run(*options, **keys):
         device = {"transport": "local", **keys}
         (tmp_path / "lab.yaml").write_text(json.dumps({"devices": {"board": device}}))
-        ran = orch("run", "--hosts", "lab.yaml", *options, "--format", "json", env=env)
+        ran = orch("run", "--hosts", "lab.yaml", *options, "--format", "json")
         return ran.rows[-1], read_run(tmp_path / "results" / ran.json["run_id"]).results[-1]
 
     return run
@@ -35,12 +35,11 @@ def measure(orch, tmp_path):
 
 @pytest.fixture
 def stand_in(measure, tmp_path):
-    (tmp_path / "stand-in.sh").write_text(STAND_IN)
-
     def run(time, gauge, budget="600"):
         options = ("--variant", "opt0_llc0", "--variant", "opt3_llc3", "--budget", budget)
+        (tmp_path / "stand-in.sh").write_text(f"TIME='{time}' GAUGE='{gauge}'\n{STAND_IN}")
         launcher = ["sh", str(tmp_path / "stand-in.sh")]
-        return measure(*options, env={"TIME": time, "GAUGE": gauge}, launcher=launcher)
+        return measure(*options, launcher=launcher)
 
     return run
 

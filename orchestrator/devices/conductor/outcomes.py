@@ -112,24 +112,29 @@ def _timed(transcript: Transcript, entry: int, contender: Contender) -> Outcome:
             return outcome
         if launch.round == CHECK_ROUND:
             checked = outcome
-        elif not outcome.launches:
+        elif not (outcome.launches or outcome.skipped_parts):
             return Outcome("invalid_output", "its JSON has no times.")
         else:
             rounds[launch.round] = outcome
     if not rounds:
         return Outcome("invalid_output", "the device sent no times for it.")
+    skipped = {part: why for each in rounds.values() for part, why in each.skipped_parts.items()}
     launches = tuple(
-        _placed(one, n, transcript) for n, each in rounds.items() for one in each.launches
+        _placed(one, number, transcript)
+        for number, each in rounds.items()
+        for one in each.launches
+        if one.part not in skipped
     )
+    if not launches:
+        return Outcome("skipped", "none of its benchmarks has a time.", skipped_parts=skipped)
     printed = [
         f"It printed {_first_line(each.chatter)}. If that was the kernel, printing is in its time."
         for each in reported
         if each.chatter.strip()
     ]
     warnings = dict.fromkeys((*printed[:1], *checked.warnings, *rounds[min(rounds)].warnings))
-    return Outcome(
-        "ok", None, tuple(warnings), launches, checked.check, transcript.energy.get(entry)
-    )
+    energy = transcript.energy.get(entry)
+    return Outcome("ok", None, tuple(warnings), launches, checked.check, energy, skipped)
 
 
 def _read(launch: Launched, token: str, contender: Contender) -> Outcome:

@@ -74,6 +74,8 @@ class Plan:
             if sampling.fixed_calls:
                 line += " --fixed {} {}".format(*sampling.fixed_calls)
             self._lines.append(line)
+            if contender.may_start_threads:
+                self._lines.append("threads-unknown")
             if self.meter and sampling.with_energy and contender.can_be_metered:
                 self._lines.append(f"metered {milliseconds(self.meter.window_s)}")
         self._lines.append(

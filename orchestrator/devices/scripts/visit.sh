@@ -19,6 +19,7 @@ if [ -n "$held" ]; then
     # The controller then sends these again.
     [ -z "$damaged" ] || { echo $damaged >&2; exit 76; }
     touch -c $held
+    chmod 700 $held 2>/dev/null
 fi
 
 # Uploads that no visit has used for a week are removed; nothing else in the folder is touched.
@@ -28,7 +29,8 @@ find . ! -name . -prune -type f \( -name "$upload" -o -name "$upload.$hex$hex$he
     -exec rm -f {} + 2>/dev/null
 # So is a program's working directory that a power cut left.
 for old in .stage-*; do
-    [ ! -e "$old" ] || find "$old" -prune -mtime +1 -exec rm -rf {} \; 2>/dev/null
+    [ ! -e "$old" ] || find "$old" -prune -mtime +1 -exec chmod -R u+rwx {} \; \
+        -exec rm -rf {} \; 2>/dev/null
 done
 
 # Android's shell closes a descriptor that the command does not name.

@@ -70,7 +70,7 @@ def archive_of(files: Mapping[str, Path]) -> list[Part]:
 def _header(name: str, size: int) -> bytes:
     member = tarfile.TarInfo(name)
     member.size = size
-    member.mode = 0o755
+    member.mode = 0o700
     member.mtime = 86_400  # GNU tar warns of dates at the epoch and in the future.
     return member.tobuf(tarfile.GNU_FORMAT)
 

@@ -69,11 +69,13 @@ class TensorReader:
         if (checked := self._compared(printed.get(OUTPUTS, b""))).status != "ok":
             return checked
         try:
-            launch, *_ = of_google_benchmark(report := printed.get(REPORT, b""))
+            launches = of_google_benchmark(report := printed.get(REPORT, b"")).launches
             step_ns = _Steps.model_validate_json(report).step_ns
         except (TimeError, ValidationError) as error:
             return Outcome("invalid_output", str(error))
-        launch = launch.model_copy(update={"part": None, "metrics": {}, "step_ns": step_ns})
+        if not launches:
+            return Outcome("invalid_output", "it reported no time.")
+        launch = launches[0].model_copy(update={"part": None, "metrics": {}, "step_ns": step_ns})
         return replace(checked, launches=(with_process_metrics(launch, ended.launches[0]),))
 
     def _compare(self, content: bytes) -> Outcome:

@@ -51,8 +51,8 @@ class BundledBenchmark(Benchmark):
     def write_out(self, built: Built, path: Path) -> Path:
         bundle, paths = self._made[built.build.object_sha256]
         for name, sha256 in bundle.files.items():
-            write_atomically(path / name, paths[sha256].read_bytes())
-            (path / name).chmod(0o755)
+            mode = 0o755 if name == bundle.executable else paths[sha256].stat().st_mode | 0o700
+            write_atomically(path / name, paths[sha256].read_bytes(), mode & 0o777)
         for name, source in built.stages.items():
             write_atomically(path / "stages" / name, source.read_bytes())
         return path / bundle.executable
@@ -69,6 +69,8 @@ def describe_bundle(bundle: Bundle, inputs: Container[str] = ()) -> Description:
         "timing": bundle.timing.pattern or bundle.timing.kind,
         "executable": bundle.files[bundle.executable][:10],
     }
+    if bundle.timing.rate_unit:
+        described["unit"] = bundle.timing.rate_unit
     described |= {f"variable {name}": value for name, value in bundle.env.items()}
     for name, sha256 in bundle.files.items():
         if name != bundle.executable:

@@ -1,10 +1,13 @@
 """A program's output beside the expected one."""
 
+import codecs
 import re
+from contextlib import suppress
 from decimal import Decimal
 from itertools import zip_longest
 from math import isfinite
 
+from orchestrator.kinds.program.patterns import Pattern
 from orchestrator.schema.kernel import Tolerance
 
 # Digits inside a word, as in `x86`, are no number.
@@ -35,15 +38,26 @@ def compared(got: str, expected: str, tolerance: Tolerance | None) -> tuple[str 
     return None, worst
 
 
-def without_times(got: bytes, expected: bytes, pattern: str) -> tuple[bytes, bytes]:
+def as_printed(saved: bytes) -> bytes:
+    """Undoes an editor's or PowerShell's encoding of a text: a byte order mark, or UTF-16."""
+    if saved.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        with suppress(UnicodeError):
+            return saved.decode("utf-16").encode()
+    return saved.removeprefix(codecs.BOM_UTF8)
+
+
+def without_times(got: bytes, expected: bytes, pattern: Pattern) -> tuple[bytes, bytes]:
     """Takes the times out of both texts; whole lines, if the expected one has no time."""
-    timed = re.compile(pattern, re.MULTILINE)
-    ours, right = (each.decode(errors="surrogateescape") for each in (got, expected))
-    is_listed = bool(timed.search(right))
+    ours, right = (
+        pattern.in_lines(each.decode(errors="surrogateescape")) for each in (got, expected)
+    )
+    if not pattern.matches(right):
+        right = "\n".join(line.rstrip(" \t") for line in right.split("\n"))
+    is_listed = bool(pattern.matches(right))
 
     def cut(text: str) -> bytes:
         kept, at = [], 0
-        for found in timed.finditer(text):
+        for found in pattern.matches(text):
             start, end = found.span("value")
             if not is_listed:
                 start = text.rfind("\n", 0, found.start()) + 1
@@ -57,8 +71,8 @@ def without_times(got: bytes, expected: bytes, pattern: str) -> tuple[bytes, byt
 
 
 def _lines(text: str) -> list[str]:
-    text = text.removeprefix("\xef\xbb\xbf").rstrip(" \t\r\n")
-    return [line.rstrip(" \t\r") for line in text.split("\n")] if text else []
+    text = text.rstrip(" \t\r\n")
+    return [line.rstrip(" \t") for line in re.split(r"\r\r?\n|\r|\n", text)] if text else []
 
 
 def _error(ours: str, right: str, tolerance: Tolerance | None) -> float | None:

@@ -26,7 +26,10 @@ class ProgramKind(Kind):
         return platform_of(path) is not None
 
     def define(self, found: Found, reading: Reading) -> Definition:
-        file = ProgramManifest(found) if found.manifest_kind else Executable(found)
+        request = reading.request
+        file = ProgramManifest(found, request.results) if found.manifest_kind else Executable(found)
+        # Nothing says whether a bare executable heeds `--threads`, but that it is given.
+        is_told_threads = file.is_threaded and bool(found.manifest_kind or request.threads)
 
         def benchmark(params: Params, dtype: DType | None, threads: int) -> ProgramBenchmark:
             # What a param means to a program is unknown, unless the manifest has it searched.
@@ -34,7 +37,7 @@ class ProgramKind(Kind):
             program = file.at(params, threads)
             needs_one_thread = threads > 1 and program.timing.has_checksum
             serial = benchmark(params, dtype, 1) if needs_one_thread else None
-            return ProgramBenchmark(self, program, tunables, serial)
+            return ProgramBenchmark(self, program, file.tree, is_told_threads, tunables, serial)
 
         return Definition(
             self,

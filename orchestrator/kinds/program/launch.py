@@ -5,18 +5,20 @@ The script's grammar is in the conductor's c/stage.c.
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
-from pydantic import PositiveInt, ValidationError
+from pydantic import NonNegativeInt, PositiveInt, ValidationError
 
 from orchestrator.devices.conductor.messages import Ending, Message
 from orchestrator.devices.conductor.outcomes import STATUS_NOT_STARTED, signal_name
 from orchestrator.devices.jobs import Contender, Outcome, Printed
 from orchestrator.kinds.program.models import OUTPUT_LIMIT_BYTES, Bundle
+from orchestrator.kinds.program.times import name_as_reported
 from orchestrator.schema.errors import first_problem
 from orchestrator.schema.layout import file_name
 from orchestrator.schema.metrics import METRICS, WithMetrics
-from orchestrator.schema.results import Launch
+from orchestrator.schema.results import Check, Launch
 from orchestrator.toolchain.cache import cached_text
 
 REPORT = "report"
@@ -32,6 +34,9 @@ class _Record(Message, WithMetrics):
     code: int
     calls: PositiveInt
     batch_ns: tuple[PositiveInt]
+    started_threads: bool
+    """For the conductor, which gives it cores accordingly."""
+    cores: NonNegativeInt
 
 
 def contender_of(
@@ -44,7 +49,7 @@ def contender_of(
     """`locate` finds a file by its hash. `read_output` gets the `streams` of each launch."""
     return Contender(
         cached_text("script", "".join(f"{word}\0" for word in _script(bundle))),
-        read_record,
+        partial(_read_record, bundle.expected_status),
         arguments=tuple(streams),
         files={file_name(sha256): locate(sha256) for sha256 in bundle.files.values()},
         threads=threads,
@@ -56,18 +61,28 @@ def _script(bundle: Bundle) -> list[str]:
     words = [w for name, sha256 in bundle.files.items() for w in ("file", file_name(sha256), name)]
     if bundle.stdin:
         words += ["stdin", bundle.stdin]
-    words += [word for variable in bundle.env.items() for word in ("env", *variable)]
+    if "output" in bundle.expect:
+        words += ["stderr", "stdout"]
+    if bundle.expected_status:
+        words += ["status", str(bundle.expected_status)]
     flags = []
     if bundle.timing.kind == "google-benchmark":
         words += _MIN_TIME
-        flags = [f"--benchmark_out=../{REPORT}", "--benchmark_out_format=json"]
-        if only := bundle.timing.only:
-            literal = re.sub(r"[][\\.^$|()*+?{}]", r"\\\g<0>", only)
-            flags.append(f"--benchmark_filter=^{literal}$")
+        flags = _google_benchmark_flags(bundle.timing.only)
+    words += [word for variable in bundle.env.items() for word in ("env", *variable)]
     return [*words, "run", f"./{bundle.executable}", *bundle.argv, *flags]
 
 
-def read_record(text: str, token: str) -> Outcome:
+def _google_benchmark_flags(only: str | None) -> list[str]:
+    flags = [f"--benchmark_out=../{REPORT}", "--benchmark_out_format=json"]
+    if only:
+        names = dict.fromkeys((only, name_as_reported(only)))
+        literals = (re.sub(r"[][\\.^$|()*+?{}]", r"\\\g<0>", name) for name in names)
+        flags.append("--benchmark_filter=" + "|".join(f"^{each}$" for each in literals))
+    return flags
+
+
+def _read_record(expected_status: int, text: str, token: str) -> Outcome:
     try:
         record = _Record.model_validate_json(text)
     except ValidationError as error:
@@ -79,20 +94,33 @@ def read_record(text: str, token: str) -> Outcome:
         return Outcome("invalid_output", f"its output was cut at {limit}. Have it print less.")
     if record.ending == "signalled":
         return Outcome("crashed", f"killed by {signal_name(record.code)}.")
-    if record.code:
-        message = f"exited with status {record.code}."
-        if record.code == STATUS_NOT_STARTED:
-            message += " A library that it needs may be missing."
-        return Outcome("crashed", message)
+    if record.code != expected_status:
+        return _unexpected_status(record.code, expected_status)
     metrics = record.metrics_of_one_call(record.calls)
-    launch = Launch(round=0, calls=record.calls, batch_ns=record.batch_ns, metrics=metrics)
+    launch = Launch(
+        round=0,
+        calls=record.calls,
+        batch_ns=record.batch_ns,
+        metrics=metrics,
+        cores=record.cores or None,
+    )
     return Outcome("ok", launches=(launch,))
+
+
+def _unexpected_status(status: int, expected: int) -> Outcome:
+    message = f"exited with status {status}"
+    message += f", but {expected} is expected." if expected else "."
+    if status == 0:
+        return Outcome("wrong_answer", message, check=Check())
+    if status == STATUS_NOT_STARTED:
+        message += " A library that it needs may be missing."
+    return Outcome("crashed", message)
 
 
 def with_process_metrics(reported: Launch, whole: Launch) -> Launch:
     """Adds to a time that a program reports those metrics of its process that hold for a part."""
     peaks = {name: value for name, value in whole.metrics.items() if METRICS[name].is_peak}
-    return reported.model_copy(update={"metrics": reported.metrics | peaks})
+    return reported.model_copy(update={"metrics": reported.metrics | peaks, "cores": whole.cores})
 
 
 def last_lines(printed: Printed) -> str:

@@ -1,66 +1,57 @@
 """A `program.yaml` or a bare executable, and the program that it gives for each size."""
 
-import os
 import re
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
 
-from orchestrator.kinds.program.models import UNITS_NS, Program, Stream, Timing
-from orchestrator.kinds.program.trees import build_files, files_under
-from orchestrator.schema.base import File, Model, Params
+from orchestrator.kinds.program.keys import (
+    read_argv,
+    read_env,
+    read_expect,
+    read_files,
+    read_timing,
+)
+from orchestrator.kinds.program.models import Program, Timing
+from orchestrator.kinds.program.trees import Tree, read_tree
+from orchestrator.schema.base import Params
 from orchestrator.schema.build import ANY_PLATFORM, ByPlatform
-from orchestrator.schema.errors import suggest
 from orchestrator.schema.kernel import Source
 from orchestrator.system.executables import platform_of
-from orchestrator.workspace.kernels.files import file_at, filled, named_file
+from orchestrator.workspace.kernels.files import file_at, named_file
 from orchestrator.workspace.kernels.lookup import Found, name_of
 from orchestrator.workspace.kernels.shared_keys import SharedKeys
-from orchestrator.workspace.kernels.sources import matching_files, read_sources
+from orchestrator.workspace.kernels.sources import read_sources
 from orchestrator.workspace.params.scope import Scope
 from orchestrator.workspace.params.space import Space, read_axes
 from orchestrator.workspace.params.values import read_params
 from orchestrator.workspace.variants import check_needs, read_variants, set_apart
-from orchestrator.workspace.words import (
-    by_platform,
-    check_name,
-    controller_path,
-    path_of,
-    text_of,
-    words_of,
-)
+from orchestrator.workspace.words import by_platform, check_name
 from orchestrator.workspace.yaml.document import read_document
-from orchestrator.workspace.yaml.node import Node, fold, quote
+from orchestrator.workspace.yaml.node import Node, quote
 from orchestrator.workspace.yaml.validation import validated
 
 _HOW_MADE = ("source", "build", "prebuilt")
-_KINDS: dict[str, Literal["wall", "google-benchmark"]] = {
-    "wall": "wall", "googlebenchmark": "google-benchmark",
-}  # fmt: skip
 
 
 class _File(SharedKeys):
     source: Node | None = None
     build: str | None = None
     prebuilt: Node | None = None
+    root: Node | None = None
     executable: Node | None = None
     argv: Node | None = None
     files: tuple[Node, ...] = ()
     stdin: Node | None = None
+    env: Node | None = None
     timing: Node | None = None
-    expect: dict[Stream, Node] = {}
-
-
-class _Pattern(Model):
-    pattern: str
-    unit: Literal["ns", "us", "µs", "ms", "s"]
+    expect: Node | None = None
 
 
 class Executable:
     """A program with no manifest."""
 
     is_threaded = True
+    tree = None
 
     def __init__(self, found: Found) -> None:
         at = Node("", found.path, 1)
@@ -78,13 +69,20 @@ class Executable:
 
 
 class ProgramManifest:
-    def __init__(self, found: Found) -> None:
+    def __init__(self, found: Found, results: Path) -> None:
         self._found, self._root = found, read_document(found.path)
         self._file = file = validated(self._root, _File)
-        self._variants, self._ways = set_apart(file.variants, *_HOW_MADE, "argv", "params")
+        self._variants, self._ways = set_apart(file.variants, *_HOW_MADE, "argv", "env", "params")
         self.params = read_params(file.params)
         self.space = Space(self._root.find("space"), read_axes(file.space, self.params), file.where)
         self.is_threaded = file.threads is not None
+        has_build = file.build or any("build" in own for own in self._ways.values())
+        if file.root and not has_build:
+            raise file.root.error(
+                "this is the folder that is copied for 'build', and there is none. Remove it: "
+                "other keys take paths such as ../lib/work.c as they are."
+            )
+        self.tree: Tree = read_tree(found.path, file.root, results)
 
     def at(self, params: Params, threads: int) -> Program:
         ways = {name: self._way(params, threads, own) for name, own in self._ways.items()}
@@ -104,12 +102,12 @@ class ProgramManifest:
         command = _command(made, scope) if how == "build" else None
         prebuilt = _prebuilt(made, scope) if how == "prebuilt" else ()
         argv = own.get("argv", file.argv)
-        files = dict(each for node in file.files for each in _data_files(filled(node, scope)))
-        stdin = dict(_data_files(filled(file.stdin, scope))) if file.stdin else {}
-        if file.stdin and len(stdin) != 1:
-            raise file.stdin.mismatch("one file")
+        files, stdin = read_files(file.files, file.stdin, scope)
+        envs = [file.env, own.get("env")]
+        env = {n: v for node in envs for n, v in read_env(node, scope, self.is_threaded).items()}
+        expected = read_expect(file.expect, scope)
         # What the program is told as it starts is a variable there, and a macro would break it.
-        told = _names_in([argv, made if command else None])
+        told = _names_in([argv, *envs, made if command else None])
         return Program(
             name=check_name(name_of(path), self._root),
             origin=self._found.origin,
@@ -117,18 +115,22 @@ class ProgramManifest:
             threads=threads,
             sources=_sources(made, scope) if how == "source" else (),
             build=command,
-            build_files=build_files(path, executable, made)
+            build_files=self.tree.build_files(executable, command, made)
             if command
             else {name: file_at(Path(name), made) for _, name in prebuilt},
+            build_folder=self.tree.build_folder,
             executable=executable,
             prebuilt=prebuilt,
             macros=file.macros_in(scope, threads, but=told),
             flags=file.flags_in(scope),
-            argv=_argv(argv, scope) if argv else (),
-            files=files | stdin,
-            stdin=next(iter(stdin), None),
+            argv=read_argv(argv, scope) if argv else (),
+            files=files,
+            stdin=stdin,
+            env=env,
             timing=self._timing(),
-            expect={stream: named_file(node, scope) for stream, node in file.expect.items()},
+            expect=expected.files,
+            expected_texts=expected.texts,
+            expected_status=expected.status,
             tolerance=file.tolerance_in(scope),
         )
 
@@ -144,7 +146,7 @@ class ProgramManifest:
         return next(iter(given.items()))
 
     def _timing(self) -> Timing:
-        timing = _timing(self._file.timing) if self._file.timing else Timing()
+        timing = read_timing(self._file.timing) if self._file.timing else Timing()
         has_parts = timing.kind == "google-benchmark" or "(?P<name>" in timing.pattern
         if self._found.part and not has_parts:
             raise self._root.find("timing").error(
@@ -152,24 +154,6 @@ class ProgramManifest:
                 "Name its folder alone."
             )
         return timing.model_copy(update={"only": self._found.part})
-
-
-def _timing(node: Node) -> Timing:
-    if not isinstance(node.value, dict):
-        if kind := _KINDS.get(fold(text_of(node))):
-            return Timing(kind=kind)
-        hint = suggest(text_of(node), _KINDS.values())
-        raise node.error(f"{node.description} is not known. {hint} Or give {{pattern, unit}}.")
-    written = validated(node, _Pattern)
-    try:
-        compiled = re.compile(written.pattern)
-    except re.error as error:
-        raise node.find("pattern").error(f"this is no regular expression: {error}.") from None
-    if "value" not in compiled.groupindex:
-        raise node.find("pattern").error(
-            "it has no group for the time. Add one, as in 'took (?P<value>[0-9.]+)'."
-        )
-    return Timing(kind="pattern", pattern=written.pattern, unit_ns=UNITS_NS[written.unit])
 
 
 def _sources(node: Node, scope: Scope) -> tuple[Source, ...]:
@@ -196,13 +180,6 @@ def _names_in(nodes: list[Node | None]) -> set[str]:
     return set(re.findall(r"\w+", " ".join(uses)))
 
 
-def _argv(node: Node, scope: Scope) -> tuple[str, ...]:
-    """As `words_of` reads them, but an argument may be empty."""
-    if isinstance(node.value, tuple):
-        return tuple("" if item.value == "" else scope.word(item) for item in node.value)
-    return words_of(node, scope.word)
-
-
 def _prebuilt(node: Node, scope: Scope) -> ByPlatform:
     found = []
     for platform, item in by_platform(node).items():
@@ -213,15 +190,3 @@ def _prebuilt(node: Node, scope: Scope) -> ByPlatform:
             raise item.error(f"{path} is for {actual}. Give one that is built for {platform}.")
         found.append((platform or actual, path))
     return tuple(found)
-
-
-def _data_files(node: Node) -> Iterator[tuple[str, File]]:
-    """Each keeps its path from the manifest's folder or, from outside it, its own name."""
-    for each in matching_files(node):
-        path, written = controller_path(each), Path(os.path.normpath(path_of(each)))
-        is_inside = not written.is_absolute() and written.parts[:1] not in (("..",), ("~",))
-        name = written if is_inside else Path(written.name)
-        if os.path.isdir(path):
-            yield from ((str(name / n), file) for n, file in files_under(path, each).items())
-        else:
-            yield str(name), file_at(path, each)

@@ -9,7 +9,8 @@ from orchestrator.schema.build import ByPlatform
 from orchestrator.schema.kernel import Flags, Source, Tolerance
 from orchestrator.schema.variant import PREBUILT, STANDARD_VARIANTS, Variant
 
-Stream = Literal["stdout", "stderr"]
+Stream = Literal["stdout", "stderr", "output"]
+"""`output` is the other two in one."""
 UNITS_NS = {"ns": 1.0, "us": 1e3, "µs": 1e3, "ms": 1e6, "s": 1e9}
 OUTPUT_LIMIT_BYTES = 16 << 20
 """Of each stream. The conductor's stopwatch.c has the same figure."""
@@ -19,6 +20,8 @@ class Timing(Model):
     kind: Literal["wall", "google-benchmark", "pattern"] = "wall"
     pattern: str = ""
     unit_ns: PositiveFloat = 1.0
+    rate_unit: str | None = unless_given(None)
+    """If the pattern's value is a rate, such as `MB/s`. `unit_ns` then does not apply."""
     only: str | None = None
     """Of the benchmarks that the program reports, the one to keep."""
 
@@ -51,13 +54,17 @@ class Program(Model):
     """By their paths in the working directory."""
     stdin: str | None = None
     """One of `files`."""
+    env: dict[str, str] = unless_given({})
     timing: Timing = Timing()
     expect: dict[Stream, File] = {}
+    expected_texts: tuple[str, ...] = unless_given(())
+    """Each must be somewhere in stdout or stderr."""
+    expected_status: int = unless_given(0)
     tolerance: Tolerance | None = None
     variants: tuple[Variant, ...] = ()
     """Those that the manifest names."""
     ways: dict[str, Self] = {}
-    """The program as each variant has it that names its own source, build, arguments or params."""
+    """The program as each variant has it that names its own source, `argv` or the like."""
 
     def way_of(self, variant: Variant) -> Self:
         return self.ways.get(variant.name, self)
@@ -86,6 +93,10 @@ class Bundle(Model):
     expect: dict[Stream, Sha256]
     tolerance: Tolerance | None
     env: dict[str, str] = unless_given({})
+    expected_texts: tuple[str, ...] = unless_given(())
+    expected_status: int = unless_given(0)
+    is_told_threads: bool = unless_given(False)
+    """Whether `--threads` decides how many it runs. If not, it may start any number."""
 
     @property
     def data(self) -> tuple[Sha256, ...]:

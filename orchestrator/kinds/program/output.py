@@ -6,10 +6,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from orchestrator.devices.jobs import Contender, Outcome, Printed
-from orchestrator.kinds.program.expected import compared, without_times
+from orchestrator.kinds.program.expected import as_printed, compared, without_times
 from orchestrator.kinds.program.launch import REPORT, contender_of, last_lines, with_process_metrics
 from orchestrator.kinds.program.models import Bundle, Stream
-from orchestrator.kinds.program.times import TimeError, by_pattern, of_google_benchmark
+from orchestrator.kinds.program.patterns import Pattern, SlowPatternError
+from orchestrator.kinds.program.times import Reported, TimeError, by_pattern, of_google_benchmark
 from orchestrator.schema.kernel import Tolerance
 from orchestrator.schema.results import Check, Launch
 
@@ -20,7 +21,12 @@ def program_contender(bundle: Bundle, locate: Callable[[str], Path], threads: in
     """`locate` finds a file by its hash."""
     reader = OutputReader(bundle, locate)
     contender = contender_of(bundle, locate, threads, reader.streams, reader.read)
-    return replace(contender, judge=reader.judge, can_be_metered=bundle.timing.kind == "wall")
+    return replace(
+        contender,
+        judge=reader.judge,
+        can_be_metered=bundle.timing.kind == "wall",
+        may_start_threads=threads == 1 and not bundle.is_told_threads,
+    )
 
 
 class OutputReader:
@@ -28,24 +34,42 @@ class OutputReader:
         self._bundle, self._timing = bundle, bundle.timing
         self._expected = {stream: locate(sha256) for stream, sha256 in bundle.expect.items()}
         self._compared = lru_cache(maxsize=2)(self._compare)
-        for_time = {"google-benchmark": [REPORT], "pattern": ["stdout", "stderr"], "wall": []}
-        self.streams = tuple(dict.fromkeys([*bundle.expect, *for_time[self._timing.kind]]))
+        self._pattern = Pattern(self._timing.pattern)
+        streams = [*map(_file_of, bundle.expect)]
+        if self._timing.kind == "pattern" or bundle.expected_texts:
+            streams += ["stdout", "stderr"]
+        if self._timing.kind == "google-benchmark":
+            streams.append(REPORT)
+        self.streams = tuple(dict.fromkeys(streams))
 
     def read(self, ended: Outcome, printed: Printed) -> Outcome:
         if ended.status != "ok":
             return replace(ended, message=f"{ended.message}{last_lines(printed)}")
+        try:
+            checked = self._checked(printed)
+            if checked.status != "ok":
+                return checked
+            launches, skipped = self._times(ended.launches[0], printed)
+        except SlowPatternError as error:
+            return Outcome("invalid_output", str(error))
+        except TimeError as error:
+            return Outcome(error.status, f"{error}{last_lines(printed)}")
+        return replace(checked, launches=tuple(launches), skipped_parts=skipped)
+
+    def _checked(self, printed: Printed) -> Outcome:
         errors = []
         for stream in self._expected:
-            fault, error = self._compared(stream, printed.get(stream, b""))
+            fault, error = self._compared(stream, printed.get(_file_of(stream), b""))
             if fault:
                 return Outcome("wrong_answer", f"{stream}{fault}", check=Check())
             errors.append(error)
-        try:
-            launches = self._times(ended.launches[0], printed)
-        except TimeError as error:
-            return Outcome(error.status, f"{error}{last_lines(printed)}")
-        check = Check(max_error=max(errors)) if errors else Check(unchecked="status_alone")
-        return Outcome("ok", launches=launches, check=check)
+        for text in self._bundle.expected_texts:
+            if not any(text.encode() in printed.get(name, b"") for name in ("stdout", "stderr")):
+                message = f"its output does not contain {text!r}.{last_lines(printed)}"
+                return Outcome("wrong_answer", message, check=Check())
+        if errors or self._bundle.expected_texts:
+            return Outcome("ok", check=Check(max_error=max(errors, default=None)))
+        return Outcome("ok", check=Check(unchecked="status_alone"))
 
     def judge(self, own: Outcome, other: Outcome, whose: str) -> Outcome:
         """Holds every launch to the checksum of the other's first, or else of its own first."""
@@ -64,26 +88,36 @@ class OutputReader:
         return own if is_checked else replace(own, check=Check(unchecked="own_checksum"))
 
     def _compare(self, stream: Stream, got: bytes) -> tuple[str | None, float]:
-        both = got, self._expected[stream].read_bytes()
+        both = as_printed(got), as_printed(self._expected[stream].read_bytes())
         if self._timing.kind == "pattern":
-            both = without_times(*both, self._timing.pattern)
+            both = without_times(*both, self._pattern)
         texts = (each.decode("latin-1") for each in both)
         return compared(next(texts), next(texts), self._bundle.tolerance)
 
-    def _times(self, whole: Launch, printed: Printed) -> tuple[Launch, ...]:
+    def _times(self, whole: Launch, printed: Printed) -> Reported:
         if self._timing.kind == "wall":
-            return (whole,)
+            return Reported([whole], {})
         if self._timing.kind == "pattern":
             texts = (
-                printed.get(name, b"").decode(errors="replace") for name in ("stdout", "stderr")
+                as_printed(printed.get(name, b"")).decode(errors="replace")
+                for name in ("stdout", "stderr")
             )
-            found = by_pattern(self._timing, "\n".join(texts))
+            launches, skipped = by_pattern(self._timing, self._pattern, "\n".join(texts))
         else:
-            found = of_google_benchmark(printed.get(REPORT, b""))
-        only = self._timing.only
-        if only is not None and not (found := [each for each in found if each.part == only]):
-            raise TimeError(f"it reported no benchmark '{only}'. Name its folder to see them all.")
-        return tuple(with_process_metrics(each, whole) for each in found)
+            launches, skipped = of_google_benchmark(printed.get(REPORT, b""))
+        if (only := self._timing.only) is not None:
+            launches = [each for each in launches if each.part == only]
+            skipped = {part: reason for part, reason in skipped.items() if part == only}
+            if not (launches or skipped):
+                raise TimeError(
+                    f"it reported no benchmark '{only}'. Name its folder to see them all."
+                )
+        return Reported([with_process_metrics(each, whole) for each in launches], skipped)
+
+
+def _file_of(stream: Stream) -> str:
+    """For `output`, the device sends stderr where stdout goes."""
+    return "stdout" if stream == "output" else stream
 
 
 def changed_checksum(

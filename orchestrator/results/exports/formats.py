@@ -73,7 +73,7 @@ def _google_benchmark(rows: Sequence[Row], runs: Sequence[Run]) -> dict[str, Any
             "repetitions": count,
             "threads": row.threads,
             "time_unit": "ns",
-            **({"label": _cautions(row)} if _cautions(row) else {}),
+            **({"label": _remarks(row)} if _remarks(row) else {}),
         }
         for index in range(count):
             part = launches[index * len(launches) // count : (index + 1) * len(launches) // count]
@@ -105,7 +105,7 @@ def _bencher_metric(row: Row) -> dict[str, float]:
 
 def _github_action_entry(row: Row) -> dict[str, Any]:
     time = Estimate(row.median_ns or 0.0, row.low_ns, row.high_ns)
-    extra = [f"median of {row.rounds} rounds", f"run {row.run_id}", _cautions(row)]
+    extra = [f"median of {row.rounds} rounds", f"run {row.run_id}", _remarks(row)]
     return {
         "name": _name(row),
         "value": time.value,
@@ -115,9 +115,10 @@ def _github_action_entry(row: Row) -> dict[str, Any]:
     }
 
 
-def _cautions(row: Row) -> str:
+def _remarks(row: Row) -> str:
+    """These formats take only times, so a rate is given as text."""
     kinds = dict.fromkeys(caution.kind for caution in row.cautions)
-    return ", ".join(filter(None, [*kinds, row.sameness]))
+    return ", ".join(filter(None, [row.rate_unit and row.figure, *kinds, row.sameness]))
 
 
 JSON_EXPORTS: dict[str, Callable[[Sequence[Row], Sequence[Run]], object]] = {

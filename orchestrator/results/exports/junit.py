@@ -37,7 +37,7 @@ def _test_case(row: Row, suite: str) -> Element:
         classname=printable(f"{suite}.{row.kernel}"),
         name=printable(f"{row.kernel_label} {row.variant} LLVM {row.llvm}"),
     )
-    if row.median_ns and row.has_real_time:
+    if row.median_ns and row.has_real_time and not row.rate_unit:
         test.set("time", f"{row.median_ns / 1e9:.12f}")
     if outcome := _outcome(row):
         lines = [printable(line) for line in (row.message or row.status).splitlines()]

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import stat
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -32,6 +33,11 @@ def object_path(results: Path, sha256: str) -> Path:
             f"{path}: missing; it was pruned, or the run was copied without the objects folder. "
             "Copy that folder from where the run was made, or measure again."
         )
+    if not os.access(path, os.R_OK):
+        raise StoreError(
+            f"{path}: private to the user who stored it. Measure again, or have them share the "
+            f"folder with your group: chmod -R g+rwX {results} && chmod g+s {results}"
+        )
     if sha256_of(path) != sha256:
         raise StoreError(
             f"{path}: damaged; its content no longer has this hash. "
@@ -49,9 +55,16 @@ def list_objects(results: Path) -> dict[str, Path]:
 def _put(results: Path, sha256: str, content: bytes | BinaryIO) -> str:
     target = _place(results, sha256)
     with storing(target):
-        if not _renew(target):
-            write_atomically(target, content)
+        mode = _mode_in(results)
+        if not _renew(target, mode):
+            write_atomically(target, content, mode)
     return sha256
+
+
+def _mode_in(results: Path) -> int:
+    """Objects hold the user's sources and data. Only a folder that is set up for a group shares."""
+    is_for_group = results.is_dir() and results.stat().st_mode & stat.S_ISGID
+    return 0o660 if is_for_group else 0o600
 
 
 def _place(results: Path, sha256: str) -> Path:
@@ -60,10 +73,11 @@ def _place(results: Path, sha256: str) -> Path:
     return results / "objects" / sha256[:2] / sha256
 
 
-def _renew(path: Path) -> bool:
+def _renew(path: Path, mode: int) -> bool:
     """Whether a sound copy is there already. If so it is touched, so that pruning spares it."""
-    if not path.is_file() or sha256_of(path) != path.name:
+    if not (path.is_file() and os.access(path, os.R_OK)) or sha256_of(path) != path.name:
         return False
     with suppress(PermissionError):  # another user's, in a shared folder
         os.utime(path)
+        path.chmod(path.stat().st_mode & mode)
     return True

@@ -1,5 +1,6 @@
 """Runs as one comparison: a table for people, or CSV and JSON with the raw numbers."""
 
+import shlex
 from collections.abc import Sequence
 
 from orchestrator.display import units
@@ -28,7 +29,8 @@ _LAST = (
     "message", "warnings", "same_code_as", "built_for", "notes", "checked", "max_error",
     "instructions_ratio", "llvm_instructions_ratio", "ordinary_stores_ns", "busy_rounds",
     "threads", "scaling", "scaling_low", "scaling_high", "scaling_baseline", "cpu_ns",
-    "peak_rss_bytes", "member", "joules", "meter", "kind", "metric",
+    "peak_rss_bytes", "member", "joules", "meter", "kind", "metric", "rate", "rate_low",
+    "rate_high", "rate_unit", "env", "cores", "overruled",
 )  # fmt: skip
 _NO_COLUMN = ("cautions", "roofline", "tunables", "swept", "metrics")
 _FIRST = [name for name in Row.model_fields if name not in (*_NO_COLUMN, *_LAST)]
@@ -76,7 +78,13 @@ def _legend(rows: Sequence[Row], baseline: str, format: str) -> list[str]:
     timed = [row for row in rows if row.median_ns]
     run_ids = sorted({row.run_id for row in rows})
     lines = []
-    if any(row.has_real_time and not row.has_workload for row in timed):
+    programs = [row for row in timed if row.has_real_time and not row.has_workload]
+    if any(row.rate_unit for row in programs):
+        lines.append(
+            "Rate: the median over launches of what the program reports, and higher is faster; "
+            f"± bounds its 95% interval. Speed-up: over {baseline}, paired by round."
+        )
+    if any(not row.rate_unit for row in programs):
         lines.append(
             "A program's time: the median over launches, of its wall time or of what it reports; "
             f"± bounds its 95% interval. Speed-up: over {baseline}, paired by round."
@@ -136,6 +144,8 @@ def flattened(row: Row) -> dict[str, Cell]:
     flat = row.metrics | dict(row) | dict(row.roofline or {})
     flat |= {"params": params_text(row.params), "warnings": " | ".join(row.warnings)}
     flat["notes"] = " | ".join(row.notes)
+    flat["env"] = shlex.join(f"{name}={value}" for name, value in row.env.items())
+    flat["overruled"] = shlex.join(row.overruled)
     return {name: flat.get(name) for name in _COLUMNS}
 
 
@@ -232,13 +242,12 @@ def _program_columns(rows: list[Row], emulated: bool) -> dict[str, list[str]]:
 
 
 def _times(rows: list[Row]) -> dict[str, list[str]]:
-    times, ratios = (
-        [units.duration(r.median_ns) for r in rows],
-        [units.ratio(r.speedup) for r in rows],
-    )
+    header = "rate" if any(row.rate_unit for row in rows) else "time"
+    margins = [units.whole_margin(*row.estimate) for row in rows]
+    ratios = [units.ratio(row.speedup) for row in rows]
     energies = [units.energy(row.joules) for row in rows]
     return {
-        "time": _joined(times, [*map(_time_margin, rows)]),
+        header: _joined([row.figure for row in rows], margins),
         **({"energy": energies} if any(row.joules for row in rows) else {}),
         "speed-up": _joined(ratios, [*map(_speedup_margin, rows)]),
     }
@@ -321,10 +330,6 @@ def _joined(values: Sequence[str], suffixes: Sequence[str]) -> list[str]:
     width = max(map(len, suffixes), default=0)
     pairs = zip(values, suffixes, strict=True)
     return [f"{value} {suffix:<{width}}" if width else value for value, suffix in pairs]
-
-
-def _time_margin(row: Row) -> str:
-    return units.whole_margin(row.median_ns, row.low_ns, row.high_ns)
 
 
 def _speedup_margin(row: Row) -> str:

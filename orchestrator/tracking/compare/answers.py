@@ -19,6 +19,8 @@ def stored_answer_change(pair: Pair) -> str | None:
     old, new = ({each.checksum for each in side.result.launches} for side in (pair.old, pair.new))
     if pair.is_identical and old == new:
         return None
+    if pair.unit_change:
+        return pair.unit_change
     if pair.old.kind is not pair.new.kind:
         return f"It was a {pair.old.kind.name} and is a {pair.new.kind.name}."
     with suppress(StoreError):  # A rerun reports what was pruned.

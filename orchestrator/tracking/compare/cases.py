@@ -60,6 +60,12 @@ class Pair:
         return self.old.result.code is not None and self.old.result.code == self.new.result.code
 
     @property
+    def unit_change(self) -> str | None:
+        """Says why the two sides' figures cannot be compared, if their units differ."""
+        old, new = (side.result.rate_unit or "a time" for side in (self.old, self.new))
+        return None if old == new else f"It reported {old} and now reports {new}."
+
+    @property
     def boards(self) -> tuple[str | None, str | None]:
         return self.old.result.member, self.new.result.member
 

@@ -61,10 +61,16 @@ class Change(Case):
     since_run_id: str | None = None
     """In a night, the first of the nights in a row that had this alarm. `since` is its start."""
     since: AwareDatetime | None = None
+    old_rate: float | None = None
+    """If a program reports one, as is `new_rate`. `ratio` is still that of the times."""
+    new_rate: float | None = None
+    rate_unit: str | None = None
 
     @property
     def quantity(self) -> str:
         """What a sentence calls the thing that changed."""
+        if self.rate_unit and not self.emulated:
+            return "rate"
         return METRICS.get(self.metric or "", TIME).title
 
     @property
@@ -82,7 +88,8 @@ class Change(Case):
         keys = [key for key, _, _ in self.build_changes]
         if any(key.startswith("param ") for key in keys):
             return []
-        return [key for key in keys if key.startswith(("argument ", "argv", "stdin", "input "))]
+        inputs = ("argument ", "argv", "stdin", "input ", "variable ")
+        return [key for key in keys if key.startswith(inputs)]
 
     def with_other_answer(self, how: str) -> "Change":
         """Returns it marked as having another answer, which then leads its `reason`."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from orchestrator.display.units import counted
 from orchestrator.results.statistics import estimate_of, time_of
 from orchestrator.schema.base import Estimate
-from orchestrator.schema.metrics import TIME
+from orchestrator.schema.metrics import TIME, rate_of
 from orchestrator.tracking.compare import verdicts
 from orchestrator.tracking.compare.cases import Match, Pair, Side
 from orchestrator.tracking.compare.causes import device_differences
@@ -24,7 +24,7 @@ _NOT_COUNTED = "Its code changed. With no count under this emulator, only its an
 def timed_pair(match: Match) -> Pair | None:
     """Returns the two sides if both have times from real hardware."""
     old, new = match
-    if old and new and old.metric == new.metric == TIME:
+    if old and new and old.metric == new.metric == TIME and not Pair(old, new).unit_change:
         return Pair(old, new)
     return None
 
@@ -92,6 +92,8 @@ def _judged(
 def _by_exact_metric(change: Change, pair: Pair, threshold: float) -> Change:
     """Judges a case that ran on both sides by a figure that needs no sampling, if it has one."""
     metric, new_metric = pair.old.metric, pair.new.metric
+    if metric == new_metric == TIME:  # In unlike units, which `stored_answer_change` reports.
+        return change
     if metric is None:
         reason = None if pair.is_identical else _NOT_COUNTED
         if new_metric:
@@ -123,6 +125,9 @@ def _unjudged(old: Side | None, new: Side | None) -> Change:
             "unknown",
             f"No verdict. In run {doubted.run.info.run_id}: {doubted.doubt}",
         )
+    # One row has one unit. A side that is in another shows no figure.
+    unit = next((side.result.rate_unit for side in (new, old) if side and side.is_timed), None)
+    old_ns, new_ns = (_time_ns(side, unit) for side in (old, new))
     return Change(
         **dict(shown.result.case),
         presence=presence,
@@ -132,8 +137,11 @@ def _unjudged(old: Side | None, new: Side | None) -> Change:
         metric=next((side.metric.name for side in (old, new) if side and side.metric), None),
         old_run_id=old.run.info.run_id if old else None,
         new_run_id=new.run.info.run_id if new else None,
-        old_ns=_time_ns(old),
-        new_ns=_time_ns(new),
+        old_ns=old_ns,
+        new_ns=new_ns,
+        old_rate=rate_of(old_ns) if unit and old_ns else None,
+        new_rate=rate_of(new_ns) if unit and new_ns else None,
+        rate_unit=unit,
         old_instructions=old.instructions if old else None,
         new_instructions=new.instructions if new else None,
         old_built_for=old.result.build.cpu if old and old.result.build else None,
@@ -141,8 +149,10 @@ def _unjudged(old: Side | None, new: Side | None) -> Change:
     )
 
 
-def _time_ns(side: Side | None) -> float | None:
-    return time_of(side.result.launches).value if side and side.is_timed else None
+def _time_ns(side: Side | None, rate_unit: str | None) -> float | None:
+    if side and side.is_timed and side.result.rate_unit == rate_unit:
+        return time_of(side.result.launches).value
+    return None
 
 
 def _ratio(pair: Pair, cases: int = 1) -> Estimate:

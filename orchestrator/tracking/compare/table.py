@@ -8,7 +8,15 @@ from itertools import groupby
 
 from orchestrator.devices.hardware import Difference
 from orchestrator.display import tables
-from orchestrator.display.units import MISSING, counted, duration, exact, listed, percent
+from orchestrator.display.units import (
+    MISSING,
+    counted,
+    duration,
+    exact,
+    listed,
+    percent,
+    reported_rate,
+)
 from orchestrator.results.tables.cases import CASE_HEADERS, case_cells
 from orchestrator.schema.base import grouped
 from orchestrator.tracking.compare.models import Change
@@ -25,7 +33,7 @@ _CSV = (
     "ratio", "ratio_low", "ratio_high", "verdict", "basis", "rounds", "presence", "status",
     "emulated", "old_ns", "new_ns", "old_run_id", "new_run_id", "reason", "old_built_for",
     "new_built_for", "old_instructions", "new_instructions", "threads", "kind",
-    "outputs_differ", "alarm", "since_run_id",
+    "outputs_differ", "alarm", "since_run_id", "old_rate", "new_rate", "rate_unit",
 )  # fmt: skip
 # A CI job's summary may hold 1 MiB, and a chat message far less. JSON has everything.
 _MOST_DIFF_LINES = 60
@@ -79,6 +87,9 @@ def ratio_cells(ratio: float | None, low: float | None, high: float | None) -> l
 def side_cells(change: Change) -> list[str]:
     """Old and new. An emulator's times are not shown."""
     times = (change.old_ns, change.new_ns)
+    if change.rate_unit and not change.emulated:
+        rates = (change.old_rate, change.new_rate)
+        return [reported_rate(rate, change.rate_unit) for rate in rates]
     if not change.emulated:
         return [*map(duration, times)]
     return [*map(_count_cell, (change.old_instructions, change.new_instructions), times)]
@@ -92,7 +103,10 @@ def _count_cell(count: int | None, ns: float | None) -> str:
 
 def change_cells(change: Change) -> list[str]:
     """The change in its quantity, and the interval."""
-    size, interval = ratio_cells(change.ratio, change.ratio_low, change.ratio_high)
+    ratio, low, high = change.ratio, change.ratio_low, change.ratio_high
+    if change.rate_unit and not change.emulated:
+        ratio, low, high = (each and 1 / each for each in (ratio, high, low))
+    size, interval = ratio_cells(ratio, low, high)
     return [size, "exact" if change.basis == "instructions" else interval]
 
 
@@ -153,7 +167,7 @@ def _table(changes: Sequence[Change], format: str) -> list[str]:
                 _evidence(change),
             ]
         )
-    moved = "change" if any(change.emulated for change in changes) else "time"
+    moved = "change" if any(change.emulated or change.rate_unit for change in changes) else "time"
     headers = ("device", "kernel", "variant", "old", "new", moved, "interval", "verdict", "by")
     parts = [tables.render_table(headers, rows, format, right=(3, 4, 5, 6)), notes.render(format)]
     parts.append(tables.render_notes(_cpus(changes), format))

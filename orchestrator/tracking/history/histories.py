@@ -10,7 +10,7 @@ from orchestrator.results.selection import Selection
 from orchestrator.schema.case import Case
 from orchestrator.schema.errors import InputError, suggest
 from orchestrator.schema.events import Listener, Notice
-from orchestrator.schema.metrics import METRICS, TIME, Metric
+from orchestrator.schema.metrics import METRICS, TIME, Metric, rate_in
 from orchestrator.tracking.compare.causes import differing_flags
 from orchestrator.tracking.history.change_points import MIN_RUNS, level_starts, scatter
 from orchestrator.tracking.history.models import ChangePoint, History, Point, RunSummary
@@ -42,7 +42,7 @@ def _history(track: Track, numbered: bool) -> History:
     case, points = track.case, track.points
     if numbered:
         case = case.model_copy(update={"device": f"{case.device} ({track.hardware + 1})"})
-    metric = METRICS[track.metric] if track.metric else TIME
+    metric = rate_in(track.rate_unit) if track.rate_unit else METRICS[track.metric or TIME.name]
     values = [point.value for point in points]
     starts = _level_starts(points, metric)
     edges = [0, *starts, len(values)]

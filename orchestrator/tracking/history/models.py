@@ -21,6 +21,8 @@ class CaseSummary(Model):
     emulated: bool = False
     metric: str | None = None
     """The name of the metric that `value` is of. None if the case has no value."""
+    rate_unit: str | None = None
+    """If `value` is a rate that a program reports."""
     value: int | float | None = None
     low: int | float | None = None
     high: int | float | None = None
@@ -102,6 +104,10 @@ class History:
     @property
     def failures(self) -> int:
         return len(self.failed_runs)
+
+    def slowdown_at(self, step: ChangePoint) -> float:
+        """Returns a step's ratio, turned so that more than 1 is slower."""
+        return 1 / step.ratio if self.metric.is_rate else step.ratio
 
     @property
     def run_ids(self) -> list[str]:

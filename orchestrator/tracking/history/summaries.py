@@ -16,6 +16,7 @@ from orchestrator.results.store.folder import CASES, DEVICES, INFO
 from orchestrator.results.store.runs import list_runs, read_runs
 from orchestrator.results.warnings import never_quiet
 from orchestrator.schema.events import Listener, Notice, Progress
+from orchestrator.schema.metrics import as_rate, rate_in
 from orchestrator.schema.results import CaseResult, GitState, Launch, Run
 from orchestrator.system.files import cache_dir, read_sealed, sealed
 from orchestrator.tracking.history.models import CaseSummary, RunSummary, Traits
@@ -86,7 +87,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
 
 
-SUMMARY_VERSION = 5
+SUMMARY_VERSION = 6
 """Raise it with any change to what a summary says, so that cached ones are made again."""
 
 
@@ -123,18 +124,24 @@ def _case_summary(result: CaseResult, run: Run) -> CaseSummary | None:
     estimate = estimate_of(metric, result.launches) if metric else None
     if not (metric and estimate) or (emulated and not metric.is_exact):
         return None
+    rate_unit = None if emulated else result.rate_unit
+    if rate_unit:
+        metric, estimate = rate_in(rate_unit), as_rate(estimate)
+    variables = ((f"variable {name}", value) for name, value in result.env.items())
     build, llvm = result.build, run.info.toolchain(result.case.llvm)
+    build_traits = _build_traits(descriptions.describe_build(build, llvm)) if build else ()
     device = descriptions.describe_device(run, result)
     return CaseSummary(
         case=result.case,
         status="ok",
         emulated=emulated,
         metric=metric.name,
+        rate_unit=rate_unit,
         value=estimate.value,
         low=estimate.low,
         high=estimate.high,
         code=result.code,
-        build=_build_traits(descriptions.describe_build(build, llvm)) if build else (),
+        build=(*build_traits, *variables),
         device=() if emulated else _device_traits(device, usable(result.launches)),
     )
 
@@ -158,6 +165,7 @@ def _device_traits(device: Description, launches: list[Launch]) -> Traits:
         "host": device.get("host"),
         "system": device.get("kernel"),
         "governor": device.get("governor"),
+        "cores for its threads": device.get("cores for its threads"),
         "spoiled rounds": ", ".join(sorted(spoiled)),
         "other work": "on its core" if any(never_quiet(launches, ())) else None,
         "Low Power Mode": "on" if device.get("Low Power Mode") == "True" else None,

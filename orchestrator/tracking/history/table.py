@@ -42,6 +42,8 @@ def render_histories(histories: Sequence[History], format: str) -> str:
     legend = _LEGEND
     if any(history.metric.is_exact for history in histories):
         legend += f" {_EXACT_LEGEND}"
+    if any(history.metric.is_rate for history in histories):
+        legend += " For a rate, a taller bar is faster."
     return "\n\n".join(filter(None, [*parts, tables.render_text(legend, format)]))
 
 
@@ -62,13 +64,15 @@ def title_of(history: History) -> str:
 
 
 def value_text(value: float | None, metric: Metric) -> str:
-    """Returns `213 ns` for a time, and the bare `5,634` for a count."""
+    """Returns `213 ns` for a time, `48.0 MB/s` for a rate, and the bare `5,634` for a count."""
+    if metric.is_rate:
+        return units.reported_rate(value, metric.unit)
     return units.duration(value) if metric.unit == "ns" else units.exact(value)
 
 
 def value_with_unit(value: float, metric: Metric) -> str:
     text = value_text(value, metric)
-    return text if metric.unit == "ns" else f"{text} {metric.unit}"
+    return text if metric.unit == "ns" or metric.is_rate else f"{text} {metric.unit}"
 
 
 def buckets(count: int, most: int) -> list[slice]:

@@ -35,6 +35,7 @@ class Track:
     is_tunable: bool = False
     """Whether any of its cases had tunables."""
     metric: str | None = None
+    rate_unit: str | None = None
     points: list[Point] = field(default_factory=list)
     failed_runs: list[FailedRun] = field(default_factory=list)
     latest_run_id: str = ""
@@ -91,7 +92,9 @@ class Tracks:
         if each.value is None:
             track.failed_runs.append(FailedRun(run.run_id, run.started_at, each.status))
             return
-        track.metric = each.metric
+        if track.points and each.rate_unit != track.rate_unit:  # Unlike figures make no curve.
+            track.points, track.failed_runs = [], []
+        track.metric, track.rate_unit = each.metric, each.rate_unit
         params = each.case.params
         if track.points and track.points[-1].params == params:
             params = track.points[-1].params

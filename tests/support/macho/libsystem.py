@@ -22,7 +22,7 @@ ALIKE = """
     _exit access alarm bzero close dup2 execvp fchmod flock ftruncate futimens getpid getrusage
     lseek memchr memcmp memcpy memmove memset pipe poll pread read setpgid setrlimit setsid
     strchr strcmp strcspn strlen strncmp strrchr strsep strstr strtol strtoll strtoull time
-    unlink usleep setenv waitpid write
+    getsid umask unlink usleep waitpid write
 """
 OPEN_FLAGS = {
     0x1: os.O_WRONLY, 0x2: os.O_RDWR, 0x4: os.O_NONBLOCK, 0x8: os.O_APPEND, 0x100: os.O_NOFOLLOW,
@@ -74,6 +74,7 @@ class LibSystem:
     def __init__(self, machine):
         self._machine = machine
         self._errno = ctypes.c_int.from_address(machine.allocate(4))
+        self.environ = ctypes.c_long.from_address(machine.allocate(8))
         self._sizes, self._freed = {}, {}
         self._exit_handlers, self._due_handlers = [], []
         if "--token" in sys.argv:
@@ -136,6 +137,21 @@ class LibSystem:
     def getenv(self, name):
         value = host("getenv", name)
         return value and self._machine.place(ctypes.string_at(value) + b"\0")
+
+    def setenv(self, name, value, overwrites):
+        """The program may have set `environ` to an empty list. The stand-ins' own are kept."""
+        if self.environ.value:
+            assert not next(_slots(self.environ.value)), "only an empty `environ` is served"
+            self.environ.value = 0
+            for other in [*os.environ]:
+                if not other.startswith(("MACHO_", "ORCH_SYSROOT")):
+                    os.unsetenv(other)
+        return host("setenv", name, value, overwrites)
+
+    def proc_listallpids(self, to, size):
+        found = [int(each.name) for each in Path("/proc").glob("[0-9]*")][: size // 4]
+        self._machine.write(to, struct.pack(f"<{len(found)}i", *found))
+        return len(found)
 
     def malloc(self, size):
         spare = self._freed.get(size)

@@ -61,11 +61,16 @@ class Machine:
         # Each import is one trapping instruction. The first is where calls from here return to.
         self._stubs = self._map(0, PAGE_BYTES, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
         self._imports = [None]
+        self.system = LibSystem(self)
         for binding in binary.bindings:
+            if binding.symbol.name == "_environ":
+                self.write(
+                    binding.address, struct.pack("<Q", ctypes.addressof(self.system.environ))
+                )
+                continue
             self.write(binding.address, struct.pack("<Q", self._stubs + 4 * len(self._imports)))
             self._imports.append(binding.symbol.name.removeprefix("_"))
         self.write(self._stubs, SVC * len(self._imports))
-        self.system = LibSystem(self)
 
     def call(self, function, *arguments):
         """Runs a function of the program to its end. It may be used from within an import."""

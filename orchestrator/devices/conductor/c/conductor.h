@@ -56,14 +56,27 @@ struct task {
   int threads; /* 0 leaves it the conductor's own core and environment */
   /* If set, a program's script for the stopwatch, and `words` go before that program. */
   const char *script, *token;
+  bool has_all_cores; /* of the measuring core's type, whatever `threads` is */
+  bool is_check;      /* its time is not used */
 };
 void run_process(struct task task, uint64_t timeout_ns, struct outcome *outcome);
 void kill_running_process(void);
+
+/* strays.c: what a launch leaves running. */
+enum helper { GOVERNOR_KEEPER, METER_READER, HELPER_COUNT };
+void strays_spare(enum helper helper, pid_t process);
+void strays_adopt(bool adopts);
+void strays_lead_launch(void);
+void strays_end(pid_t launch);
+/* On Linux, reads a file in /proc about a process's first thread. */
+bool read_of_process(pid_t process, const char *name, char *text, size_t size);
 
 /* stage.c: a program's working directory, and what it printed. */
 enum { STATUS_NOT_STARTED = 127, MOST_STREAMS = 3 };
 struct script {
   char **argv, *input;
+  bool merges_streams;
+  int status; /* the one that it should exit with */
 };
 const char *stage_path(const char *name);
 struct script stage_enter(const char *script, char *const *launcher);
@@ -81,7 +94,8 @@ void lock_share_with_child(void);
 
 /* device.c: the core, its governor, and the device's health. */
 void device_prepare(void);
-void device_give_threads(int threads);
+void device_give_threads(int threads, bool has_all_cores);
+int device_count_cores(void);
 void device_begin_batch(void);
 void device_warm_after_checks(void);
 void device_wait_until_cool(void);
@@ -98,6 +112,8 @@ struct entry {
   char *words[MAX_WORDS];
   bool timed, failed, is_program;
   int threads;
+  bool has_all_cores;          /* for its check, and afterwards if that showed threads */
+  bool started_threads;        /* in its latest launch, if that was the check */
   uint64_t metered_ns;         /* how long it runs on for the meter, after the rounds */
   uint64_t sent[MOST_STREAMS]; /* a hash of what the controller last got of each stream */
   int partner; /* the entry that its speed-up is over, or -1 */

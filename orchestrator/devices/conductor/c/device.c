@@ -37,26 +37,38 @@ static void pin(void) {
   snprintf(core_text, sizeof core_text, "%d", settings.core);
 }
 
-/* For the process that calls it. OpenMP then ties each thread to one of these cores. */
-void device_give_threads(int threads) {
+/* For the process that calls it. OpenMP then ties each thread to one of these cores, unless the
+ * number of threads is the program's own choice. */
+void device_give_threads(int threads, bool has_all_cores) {
   char count[16];
   snprintf(count, sizeof count, "%d", threads);
   setenv("ORCH_THREADS", count, 1);
   setenv("OMP_NUM_THREADS", count, 1);
-  setenv("OMP_PROC_BIND", settings.core < 0 ? "false" : "true", 1);
+  setenv("OMP_PROC_BIND", settings.core < 0 || has_all_cores ? "false" : "true", 1);
 #ifdef __linux__
-  if (settings.core < 0 || threads == 1)
+  int wanted = has_all_cores ? CPU_SETSIZE : threads;
+  if (settings.core < 0 || wanted == 1)
     return;
   cpu_set_t own;
   CPU_ZERO(&own);
   CPU_SET(settings.core, &own);
-  for (char *next = (char *)settings.like_cores; *next && CPU_COUNT(&own) < threads;) {
+  for (char *next = (char *)settings.like_cores; *next && CPU_COUNT(&own) < wanted;) {
     int core = (int)strtol(next, &next, 10);
     CPU_SET(core, &own);
     next += *next == ',';
   }
   sched_setaffinity(0, sizeof own, &own);
 #endif
+}
+
+/* Those that the calling process is pinned to, or 0 if it is not. */
+int device_count_cores(void) {
+#ifdef __linux__
+  cpu_set_t own;
+  if (settings.core >= 0 && !sched_getaffinity(0, sizeof own, &own))
+    return CPU_COUNT(&own);
+#endif
+  return 0;
 }
 
 static void release_governor(void) {
@@ -81,6 +93,7 @@ static void hold_governor(char *problem, size_t size) {
     execl("/bin/sh", "sh", settings.governor_script, settings.governor, core_text, (char *)NULL);
     _exit(127);
   }
+  strays_spare(GOVERNOR_KEEPER, governor_keeper);
   close(input[0]);
   close(output[1]);
   fcntl(governor_hold = input[1], F_SETFD, FD_CLOEXEC);

@@ -10,6 +10,7 @@
  *   once THREADS WORD...    run this once, before the rounds
  *   timed THREADS PARTNER WORD...    check this harness, then launch it in every round
  *   program THREADS PARTNER SCRIPT STREAM...    likewise a whole program; see stage.c
+ *   threads-unknown         the last entry gets all like cores, if its check starts threads
  *   metered MS              after the rounds, run the last entry so long and read the meter
  *   scratch FILE            remove this file when the series is over
  *   series TIMEOUT_MS BUDGET_MS MIN_ROUNDS MAX_ROUNDS QUIET_ROUNDS SEED    run the entries so far
@@ -92,7 +93,7 @@ static _Noreturn void fail_upload(void) {
 static void receive_file(const char *name, size_t left) {
   snprintf(partial_file, sizeof partial_file, ".upload-%s-%d", settings.controller, getpid());
   push(&scratch, partial_file);
-  int file = open(partial_file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0755);
+  int file = open(partial_file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
   if (file < 0)
     fail_upload();
   while (left) {
@@ -140,6 +141,8 @@ static void follow_plans(void) {
     } else if (!strcmp(directive, "once") || !strcmp(directive, "timed") ||
                !strcmp(directive, "program")) {
       add_entry(&series, directive, line);
+    } else if (!strcmp(directive, "threads-unknown")) {
+      series.entries[series.entry_count - 1].has_all_cores = true;
     } else if (!strcmp(directive, "metered")) {
       series.entries[series.entry_count - 1].metered_ns = number(line) * MS;
     } else if (!strcmp(directive, "scratch")) {

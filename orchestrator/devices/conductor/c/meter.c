@@ -81,6 +81,7 @@ void meter_start(void) {
     give_up("cannot start", "reading the meter");
   if (!reader)
     keep_reading();
+  strays_spare(METER_READER, reader);
 }
 
 const char *meter_stop(size_t *size) {
@@ -88,6 +89,7 @@ const char *meter_stop(size_t *size) {
   kill(reader, SIGKILL);
   while (waitpid(reader, NULL, 0) < 0 && errno == EINTR) {
   }
+  strays_spare(METER_READER, 0);
   *size = shared->size;
   return shared->text;
 }

@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #ifdef __linux__
@@ -14,6 +16,8 @@
 #include "conductor.h"
 
 enum { FLOOD_BYTES = 16 << 20 };
+
+extern char **environ;
 
 static pid_t running;
 
@@ -27,7 +31,27 @@ void kill_running_process(void) {
   if (running) {
     kill(-running, SIGKILL);
     kill(running, SIGKILL);
+    while (waitpid(running, NULL, 0) < 0 && errno == EINTR) {
+    }
+    strays_end(running);
+    running = 0;
   }
+}
+
+/* A login's variables may be secrets, and many change a time. Only those stay that say where
+ * things are on the device. */
+static void leave_login_behind(void) {
+  static char *none[] = {NULL};
+  const char *names[] = {"PATH", "HOME", "TMPDIR"};
+  enum { KEPT = sizeof names / sizeof *names };
+  const char *values[KEPT];
+  for (int i = 0; i < KEPT; i++)
+    values[i] = getenv(names[i]);
+  environ = none;
+  for (int i = 0; i < KEPT; i++)
+    if (values[i])
+      setenv(names[i], values[i], 1);
+  umask(077);
 }
 
 #ifdef __linux__
@@ -40,7 +64,7 @@ static void go_first_when_memory_runs_out(void) {
 #endif
 
 static _Noreturn void become(struct task task, int output, uint64_t timeout_ns) {
-  setpgid(0, 0);
+  strays_lead_launch();
   /* Should the conductor itself be killed, these end the process all the same. */
 #ifdef __linux__
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -52,8 +76,10 @@ static _Noreturn void become(struct task task, int output, uint64_t timeout_ns) 
   dup2(output, STDOUT_FILENO);
   dup2(output, STDERR_FILENO);
   close(output);
-  if (task.threads)
-    device_give_threads(task.threads);
+  if (task.threads) {
+    leave_login_behind();
+    device_give_threads(task.threads, task.has_all_cores);
+  }
   if (task.script)
     stopwatch_run(task, timeout_ns);
   execvp(task.words[0], task.words);
@@ -106,6 +132,7 @@ void run_process(struct task task, uint64_t timeout_ns, struct outcome *outcome)
     give_up("cannot make", "a pipe");
   fcntl(ends[0], F_SETFD, FD_CLOEXEC);
   fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  strays_adopt(true);
   pid_t child = fork();
   if (child < 0)
     give_up("cannot start", task.script ?: task.words[0]);
@@ -127,11 +154,9 @@ void run_process(struct task task, uint64_t timeout_ns, struct outcome *outcome)
       open_end = -1;
   }
   kill_running_process();
+  strays_adopt(false);
   while (capture.total <= FLOOD_BYTES && read_more(ends[0]) > 0) {
   }
   close(ends[0]);
-  while (waitpid(child, NULL, 0) < 0 && errno == EINTR) {
-  }
-  running = 0;
   split_output(outcome);
 }

@@ -70,11 +70,14 @@ static bool run_entry(const struct entry *entry, int index, int round, uint64_t 
                       struct outcome *outcome) {
   char token[128];
   snprintf(token, sizeof token, "%s.%d.%d", settings.token, index, round);
-  if (entry->is_program)
-    run_process((struct task){settings.launcher, entry->threads, entry->words[0], token},
-                timeout_ns, outcome);
-  else
+  if (entry->is_program) {
+    struct task task = {.words = settings.launcher, .threads = entry->threads,
+                        .script = entry->words[0], .token = token,
+                        .has_all_cores = entry->has_all_cores, .is_check = round == CHECK_ROUND};
+    run_process(task, timeout_ns, outcome);
+  } else {
     run_executable(entry, token, round, timeout_ns, outcome);
+  }
   return !strcmp(outcome->ending, "exited") && !outcome->code && *outcome->record;
 }
 
@@ -121,6 +124,7 @@ static bool launch(struct series *series, int index, int round, int slot) {
   entry->failed = !run_entry(entry, index, round, series->timeout_ns, &outcome);
   if (entry->is_program)
     send_output(entry, index);
+  entry->started_threads = strstr(outcome.record, "\"started_threads\":true");
   if (round != CHECK_ROUND) {
     struct sample taken = {call_ns_of(outcome.record), gauge_of(outcome.record),
                            strstr(outcome.record, "\"busy\":true") != NULL};
@@ -283,6 +287,15 @@ static void sample(struct series *series) {
   event_end();
 }
 
+/* Programs that are timed against each other get the same cores. */
+static void pin_unless_threaded(struct series *series) {
+  bool is_threaded = false;
+  for (int i = 0; i < series->entry_count; i++)
+    is_threaded |= series->entries[i].started_threads;
+  for (int i = 0; i < series->entry_count; i++)
+    series->entries[i].has_all_cores &= is_threaded;
+}
+
 void run_series(struct series *series) {
   int live[series->entry_count + 1];
   device_wait_until_cool();
@@ -292,6 +305,7 @@ void run_series(struct series *series) {
       give_up("cannot allocate", "samples");
     launch(series, i, CHECK_ROUND, 0);
   }
+  pin_unless_threaded(series);
   if (list_live(series, live))
     sample(series);
   else

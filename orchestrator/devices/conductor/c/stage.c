@@ -1,17 +1,19 @@
 /* Every launch of a program gets a fresh working directory, and files for what it prints: a reader
  * of a pipe would take turns with it on its core.
  *
- * A script is written by runner/programs/bundle.py. It is a list of words, each ended by a zero:
+ * A script is written by kinds/program/launch.py. It is a list of words, each ended by a zero:
  *
  *   file UPLOAD NAME    put this upload in the working directory
  *   env NAME VALUE
  *   stdin NAME
+ *   stderr stdout       both go to one file
+ *   status NUMBER       the exit status that is no failure
  *   run WORD...         the rest is the command line
  */
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,8 +23,8 @@
 
 #include "conductor.h"
 
-/* A copy with another date has been written to. */
-enum { UNTOUCHED_S = 86400, END_BYTES = 2048 };
+/* A copy with another date or mode has been written to. */
+enum { UNTOUCHED_S = 86400, PRIVATE = 0700, END_BYTES = 2048 };
 
 static char buffer[1 << 15];
 
@@ -34,15 +36,29 @@ const char *stage_path(const char *name) {
   return paths[turn];
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-  (void)status, (void)kind, (void)walk;
-  remove(path);
-  return 0;
+/* It follows no link, and takes back the rights that a program has taken off a folder. */
+static void remove_within(int parent, const char *name) {
+  struct stat status;
+  if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW))
+    return;
+  if (!S_ISDIR(status.st_mode)) {
+    unlinkat(parent, name, 0);
+    return;
+  }
+  fchmodat(parent, name, PRIVATE, 0);
+  DIR *folder = fdopendir(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  if (!folder)
+    return;
+  for (struct dirent *each; (each = readdir(folder));)
+    if (strcmp(each->d_name, ".") && strcmp(each->d_name, ".."))
+      remove_within(dirfd(folder), each->d_name);
+  closedir(folder);
+  unlinkat(parent, name, AT_REMOVEDIR);
 }
 
 static void remove_tree(const char *name) {
   if (!access(stage_path(name), F_OK))
-    nftw(stage_path(name), remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    remove_within(AT_FDCWD, stage_path(name));
 }
 
 void stage_remove(void) { remove_tree(""); }
@@ -56,7 +72,7 @@ static void make_parents(const char *path) {
   snprintf(buffer, sizeof buffer, "%s", path);
   for (char *slash = buffer; (slash = strchr(slash, '/')); *slash++ = '/') {
     *slash = 0;
-    mkdir(buffer, 0755);
+    mkdir(buffer, PRIVATE);
   }
 }
 
@@ -67,9 +83,10 @@ static void place(const char *upload, const char *name) {
   snprintf(in_work, sizeof in_work, "%s/%s", stage_path("work"), name);
   make_parents(in_work);
   struct stat status;
-  if (stat(copy, &status) || status.st_mtime != UNTOUCHED_S) {
+  if (stat(copy, &status) || status.st_mtime != UNTOUCHED_S ||
+      (status.st_mode & 07777) != PRIVATE) {
     unlink(copy);
-    int from = open(upload, O_RDONLY), to = open(copy, O_WRONLY | O_CREAT | O_EXCL, 0755);
+    int from = open(upload, O_RDONLY), to = open(copy, O_WRONLY | O_CREAT | O_EXCL, PRIVATE);
     ssize_t size = from < 0 || to < 0 ? -1 : 1;
     while (size > 0 && (size = read(from, buffer, sizeof buffer)) > 0)
       if (write(to, buffer, (size_t)size) != size)
@@ -94,14 +111,19 @@ struct script stage_enter(const char *name, char *const *launcher) {
   FILE *script = fopen(name, "re");
   if (!script)
     fail("read", name);
+  chmod(stage_path(""), PRIVATE);
   remove_tree("work");
-  unlink(stage_path("report"));
+  remove_tree("report");
   for (char *key; (key = next_word(script)) && strcmp(key, "run");) {
     char *value = next_word(script);
     if (!strcmp(key, "file"))
       place(value, next_word(script));
     else if (!strcmp(key, "env"))
       setenv(value, next_word(script), 1);
+    else if (!strcmp(key, "stderr"))
+      read.merges_streams = true;
+    else if (!strcmp(key, "status"))
+      read.status = atoi(value);
     else
       read.input = value;
   }

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -35,12 +36,14 @@ static bool has_flooded(void) {
   return flooded;
 }
 
-/* The conductor ends the group at its deadline. This does so if the conductor cannot. */
+/* The conductor ends the launch at its deadline. This does so if the conductor cannot. */
 static void on_tick(int number) {
   (void)number;
   int saved = errno;
-  if (getppid() != settings.pid || os_now_ns() > give_up_ns)
+  if (getppid() != settings.pid || os_now_ns() > give_up_ns) {
+    strays_end(getpid());
     kill(0, SIGKILL);
+  }
   if (program && has_flooded())
     kill(program, SIGKILL);
   errno = saved;
@@ -56,15 +59,41 @@ static void watch(uint64_t timeout_ns) {
 #ifdef __linux__
   prctl(PR_SET_PDEATHSIG, 0);
 #endif
+  strays_adopt(true);
 }
 
 /* A new file, since some file systems write out one that was cut to nothing. */
 static int open_stream(const char *path) {
   unlink(path);
-  return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+  return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 
 static long long ns_of(struct timeval time) { return 1000 * (1000000LL * time.tv_sec + time.tv_usec); }
+
+/* Waits for the program's end, and says whether any thread but its first has run. Until it is
+ * reaped, Linux has the exact CPU time of both that thread and the whole process. */
+static bool has_had_threads(void) {
+#ifdef __linux__
+  siginfo_t end = {0};
+  while (!waitid(P_ALL, 0, &end, WEXITED | WNOWAIT) && end.si_pid != program)
+    waitpid(end.si_pid, NULL, 0);
+  clockid_t clock;
+  struct timespec whole;
+  char text[128];
+  if (clock_getcpuclockid(program, &clock) || clock_gettime(clock, &whole) ||
+      !read_of_process(program, "schedstat", text, sizeof text))
+    return false;
+  long long first_ns = strtoll(text, NULL, 10);
+  return first_ns && 1000000000LL * whole.tv_sec + whole.tv_nsec > first_ns;
+#else
+  return false;
+#endif
+}
+
+/* This also shows the threads of a script's commands, and workers that are processes. */
+static bool has_run_in_parallel(uint64_t cpu_ns, uint64_t wall_ns) {
+  return cpu_ns > wall_ns + wall_ns / 4 + 5 * MS;
+}
 
 _Noreturn void stopwatch_run(struct task task, uint64_t timeout_ns) {
   watch(timeout_ns);
@@ -74,7 +103,7 @@ _Noreturn void stopwatch_run(struct task task, uint64_t timeout_ns) {
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, script.input, O_RDONLY, 0);
   posix_spawn_file_actions_adddup2(&files, streams[0], STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&files, streams[1], STDERR_FILENO);
+  posix_spawn_file_actions_adddup2(&files, streams[script.merges_streams ? 0 : 1], STDERR_FILENO);
 
   pid_t child;
   int status = 0;
@@ -88,20 +117,28 @@ _Noreturn void stopwatch_run(struct task task, uint64_t timeout_ns) {
     dprintf(STDERR_FILENO, "cannot start %s: %s\n", script.argv[0], strerror(error));
     _exit(STATUS_NOT_STARTED);
   }
-  wait4(program = child, &status, 0, &usage);
+  program = child;
+  bool is_observed = task.is_check && task.has_all_cores;
+  bool started_threads = is_observed && has_had_threads();
+  /* The others are orphans, which this process has adopted. */
+  for (pid_t ended = 0; ended >= 0 && ended != child;)
+    ended = wait4(-1, &status, 0, &usage);
   uint64_t wall_ns = os_now_ns() - start;
   program = 0;
 
 #ifdef __linux__
   usage.ru_maxrss *= 1024;
 #endif
+  long long cpu_ns = ns_of(usage.ru_utime) + ns_of(usage.ru_stime);
+  started_threads |= is_observed && has_run_in_parallel((uint64_t)cpu_ns, wall_ns);
   bool flooded = has_flooded();
   const char *ending = flooded ? "flooded" : WIFEXITED(status) ? "exited" : "signalled";
   dprintf(STDOUT_FILENO,
           RECORD_START "1,\"token\":\"%s\",\"ending\":\"%s\",\"code\":%d,\"calls\":1,"
-                       "\"batch_ns\":[%llu],\"cpu_ns\":%lld,\"peak_rss_bytes\":%ld}\n",
+                       "\"batch_ns\":[%llu],\"cpu_ns\":%lld,\"peak_rss_bytes\":%ld,"
+                       "\"started_threads\":%s,\"cores\":%d}\n",
           task.token, ending, WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status),
-          (unsigned long long)wall_ns, ns_of(usage.ru_utime) + ns_of(usage.ru_stime),
-          usage.ru_maxrss);
-  _exit(flooded || status);
+          (unsigned long long)wall_ns, cpu_ns, usage.ru_maxrss, started_threads ? "true" : "false",
+          task.has_all_cores ? device_count_cores() : 0);
+  _exit(flooded || !WIFEXITED(status) || WEXITSTATUS(status) != script.status);
 }
