@@ -126,7 +126,7 @@ def render_runs_page(
         losses=extremes_of(rows).losses,
         baseline=usual_baseline(rows) if rows else None,
         devices=devices,
-        builds=[row for row in rows if row.overruled or row.env],
+        builds=[row for row in rows if row.libraries or row.overruled or row.env],
         cpu_names={record.name: record.facts.cpu_name for record in devices.values()},
         changes=changes,
         outcomes=Counter(outcome_of(each) for each in changes if each.key not in findings),

@@ -4,7 +4,7 @@ import shlex
 
 from orchestrator.devices.hardware import Description
 from orchestrator.machine_code.models import HotLoop
-from orchestrator.schema.build import Build, LlvmInfo
+from orchestrator.schema.build import Build, Library, LlvmInfo
 from orchestrator.schema.results import CaseResult, Run
 
 _STATES = {
@@ -24,6 +24,8 @@ def describe_build(build: Build, llvm: LlvmInfo | None, loop: HotLoop | None = N
         described |= {"LLVM": llvm.version, "LLVM's tools": llvm.digest[:10]}
     for tool in ("clang", "mlir-opt", "opt", "llc", *build.flags):
         described[f"{tool} flags"] = shlex.join(build.flags.get(tool, ())) or "none"
+    if build.libraries:
+        described["libraries"] = ", ".join(map(_library_text, build.libraries))
     if build.overruled:
         described["overruled flags"] = shlex.join(build.overruled)
     if build.vectorized is not None:
@@ -35,6 +37,11 @@ def describe_build(build: Build, llvm: LlvmInfo | None, loop: HotLoop | None = N
             described["unrolling"] = f"{loop.unroll}×"
         described["hot loop"] = f"{loop.instructions} instructions"
     return described
+
+
+def _library_text(library: Library) -> str:
+    """Two builds of one version differ in their hashes."""
+    return f"{library.label} ({library.sha256[:7]})" if library.sha256 else library.label
 
 
 def describe_device(run: Run, result: CaseResult) -> Description:

@@ -115,6 +115,8 @@ class Row(Case):
     """How many a program was given, if it started threads that `threads` does not count."""
     overruled: tuple[str, ...] = ()
     """The project's own flags that gave way to the variant's."""
+    libraries: tuple[str, ...] = ()
+    """The runtime and the libraries that were linked."""
     cautions: tuple[Caution, ...] = ()
     """`warnings` in parts. Left out of the JSON."""
 

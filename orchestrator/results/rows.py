@@ -86,6 +86,7 @@ class _RunRows:
             member=result.member,
             notes=result.build.notes if result.build else (),
             env=result.env,
+            libraries=tuple(each.label for each in result.build.libraries) if result.build else (),
             overruled=result.build.overruled if result.build else (),
         )
         row = _cautioned(row, [*warnings.unchecked(check), *warnings.stored(result)])

@@ -30,7 +30,7 @@ _LAST = (
     "instructions_ratio", "llvm_instructions_ratio", "ordinary_stores_ns", "busy_rounds",
     "threads", "scaling", "scaling_low", "scaling_high", "scaling_baseline", "cpu_ns",
     "peak_rss_bytes", "member", "joules", "meter", "kind", "metric", "rate", "rate_low",
-    "rate_high", "rate_unit", "env", "cores", "overruled",
+    "rate_high", "rate_unit", "env", "cores", "overruled", "libraries",
 )  # fmt: skip
 _NO_COLUMN = ("cautions", "roofline", "tunables", "swept", "metrics")
 _FIRST = [name for name in Row.model_fields if name not in (*_NO_COLUMN, *_LAST)]
@@ -145,6 +145,7 @@ def flattened(row: Row) -> dict[str, Cell]:
     flat |= {"params": params_text(row.params), "warnings": " | ".join(row.warnings)}
     flat["notes"] = " | ".join(row.notes)
     flat["env"] = shlex.join(f"{name}={value}" for name, value in row.env.items())
+    flat["libraries"] = " | ".join(row.libraries)
     flat["overruled"] = shlex.join(row.overruled)
     return {name: flat.get(name) for name in _COLUMNS}
 

@@ -154,6 +154,7 @@ def _build_traits(build: Description) -> Traits:
         ("source", build["source"][:7]),
         ("CPU", build["CPU"]),
         *([("SIMD", build["vectorised"])] if "vectorised" in build else []),
+        *([("libraries", build["libraries"])] if "libraries" in build else []),
         *((name, flags) for name, flags in build.items() if name.endswith(" flags")),
     )
 
