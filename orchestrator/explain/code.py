@@ -19,8 +19,6 @@ from orchestrator.toolchain.compile.overlap import checks_overlap
 from orchestrator.toolchain.compile.steps import read_text
 from orchestrator.toolchain.llvm import Llvm
 
-_BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
-
 
 def explain_build(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target) -> Code:
     compiled = Setup(llvm, kernel, variant, target).compile()
@@ -33,7 +31,7 @@ def explain_build(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target) 
         (loop.function, loop.places): origin
         for loop, origin in zip(found, origins_of(setup, found), strict=True)
     }
-    is_linked_late = compiled.object.read_bytes().startswith(_BITCODE)
+    is_linked_late = "llvm-lto2" in compiled.build.flags
     loops, notes = [], list(code.notes)
 
     def likeness(each: Loop) -> object:
@@ -50,8 +48,6 @@ def explain_build(llvm: Llvm, kernel: Kernel, variant: Variant, target: Target) 
         reasons = reasons_for(setup, compiled.build, origin, each.estimate)
         known = {"file": origin.file, "line": origin.line, "overlap_check": guarded}
         loops.append(each.model_copy(update={**known, "reasons": reasons}))
-    if is_linked_late:
-        notes.append("With -flto the linker, which is zig's and has its own LLVM, makes the code.")
     if any(each.overlap_check for each in loops) and kernel.signature.shares_memory:
         notes.append(
             "This kernel's buffers share memory. Where the overlap check finds that unsafe, "

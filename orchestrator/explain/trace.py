@@ -19,10 +19,11 @@ from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Kernel, Source
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.compile.steps import SOURCE_STEM, read_text
+from orchestrator.toolchain.link import lto
 from orchestrator.toolchain.llvm import Llvm
-from orchestrator.toolchain.zig import LINK_REMARKS, link_alone
+from orchestrator.toolchain.zig import link_alone
 
-_REMARKS = "remarks.yaml"
+_REMARKS = "vectoriser.yaml"
 _LINE_TABLES = ("-gline-tables-only", "-gdwarf-4", "-gcolumn-info")
 _NUMBERED = re.compile(r"^!llvm.debugify = !\{(!\d+)", re.MULTILINE)
 _IR_INSTRUCTION = re.compile(
@@ -85,8 +86,8 @@ def trace(setup: Setup) -> list[Origin]:
     build, signature, ir = compiled.build, setup.kernel.signature, read_text(compiled.ir)
     linked = link_alone(compiled.object, build.triple, measured_entry(build, signature))
     lines = Lines(compiled.object, linked)
-    # With -flto the linker has the last word.
-    records = (linked.with_name(LINK_REMARKS), compiled.ir.with_name(_REMARKS))
+    # With -flto the link has the last word.
+    records = (compiled.last_stage / lto.REMARKS, compiled.ir.with_name(_REMARKS))
     record = "".join(read_text(path) for path in records if path.exists())
     own_name = Path(setup.source.path).name
     verdicts = list(_verdicts(re.sub(rf"{SOURCE_STEM}[\d-]*\.\w+", lambda _: own_name, record)))

@@ -1,6 +1,6 @@
 """The one reader of a kernel's machine code. Its answers are cached by the object's content.
 
-It reads what the linker makes of the object, since with -flto the object is no machine code.
+It reads what the linker makes of the object, as the executable has it.
 """
 
 import importlib.metadata

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from orchestrator.system.process import run_tool
 from orchestrator.toolchain.cache import UNKNOWN_FILE
+from orchestrator.toolchain.flags.words import options_in
 
 _DEPFILE = "headers.d"
 LIST_HEADERS = ("-MD", "-MF", _DEPFILE, "-Xclang", "-v")
@@ -111,6 +112,16 @@ def named_in(flags: Sequence[str]) -> Iterator[Path]:
         if re.fullmatch(r"[^/]+\.(so[\d.]*|dylib)", value or flag):
             folders = (os.environ.get(f"{prefix}LD_LIBRARY_PATH", "") for prefix in ("", "DY"))
             yield from (Path(f, value or flag) for f in ":".join(folders).split(":") if f)
+
+
+def libraries_named_in(flags: Sequence[str]) -> Iterator[Path]:
+    """Yields each path at which a linker may find a library that the flags name."""
+    options = ["".join(option) for option in options_in(flags)]
+    folders = [Path(each[2:]) for each in options if each.startswith("-L")]
+    for name in (each[2:] for each in options if each.startswith("-l")):
+        files = [f"lib{name}{suffix}" for suffix in (".so", ".dylib", ".tbd", ".a")]
+        for folder in folders:
+            yield from (folder / file for file in ([name[1:]] if name[:1] == ":" else files))
 
 
 def _expanded(flags: Sequence[str], within: Sequence[Path] = ()) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import json
 import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,21 +11,27 @@ from pathlib import Path
 from types import MappingProxyType
 
 from orchestrator.schema.build import Target
-from orchestrator.schema.errors import ToolchainError
+from orchestrator.schema.errors import ToolchainError, UnsupportedBuildError
 from orchestrator.system.files import tools_dir
+from orchestrator.system.operation import once_an_operation
 from orchestrator.toolchain import inputs
 from orchestrator.toolchain.cache import RefusedError, cached, digest
+from orchestrator.toolchain.flags.words import Option, linker_words, options_in, words_of
 from orchestrator.toolchain.host import cpu_identity
+from orchestrator.toolchain.link import glibc
 from orchestrator.toolchain.stages import run_stage
 
 GLIBC = (2, 28)
 MACOS = "11.0"
-LINK_REMARKS = "remarks.yaml"
-"""The vectoriser's remarks, beside what `link_alone` made of an object compiled with -flto."""
 
 _C_FLAGS = ("-O2", "-Wall", "-Wextra", "-Werror", "-g0", "-fno-sanitize=all", "-fPIC")
 # The first link for a target builds its libc, which takes minutes on a small controller.
 LINK_DEADLINE_S = 1800.0
+
+_INPUT, _OUTPUT = "orch-input.o", "orch-output"
+_EMPTY, _FAST_MATH = (Path(__file__).parent / "link" / name for name in ("empty.c", "fast_math.c"))
+_IS_IMPLIED = re.compile(r"-l(c|m|pthread|dl|rt|util|resolv)|-(pthread|s|no-pie|ffast-math)")
+_FOR_LLD = re.compile(r"[^-].*|-l(?!c\+\+(abi)?$|unwind$).*|-[LT].*|-Wl,.*|-(Xlinker|[uez]|rpath)")
 
 
 @cache
@@ -50,30 +57,75 @@ def build_program(
         _compile(source, target, cpu, c_flags, {}) if source.suffix == ".c" else source.absolute()
         for source in sources
     ]
-    options = link_options(target)
-    libraries = [
-        *(f for f in flags if f.startswith(link_only) or f == "-pthread"),
-        *link_flags,
-        "-lm",
-    ]
+    own = [*(flag for flag in flags if flag.startswith(link_only)), *link_flags]
+    command = link_command([*map(str, objects), *own], "program", target)
 
     def link(folder: Path) -> Iterable[Path]:
-        arguments: list[str | Path] = [*options, *objects, *libraries, "-o", "program"]
         try:
-            _zig("Linking", ["cc", *arguments], folder, LINK_DEADLINE_S)
+            _zig("Linking", command[1:], folder, LINK_DEADLINE_S)
         except RefusedError as refusal:
             # Any other error may be about zig's own cache, and a -L folder's files are not known.
-            is_searched = any(flag.startswith("-L") for flag in libraries)
+            is_searched = any(flag.startswith("-L") for flag in own)
             if re.search("(undefined|duplicate) symbol", refusal.printed) and not is_searched:
-                refusal.read = inputs.named_in(libraries)
+                refusal.read = inputs.named_in(own)
             raise
-        return inputs.named_in(libraries)
+        return [*inputs.named_in(own), *inputs.libraries_named_in(own)]
 
-    key = [zig_version(), options, libraries, [*map(digest, objects)]]
+    by_content = {str(path): digest(path) for path in objects}
+    key = [zig_version(), [by_content.get(word, word) for word in command]]
     return cached("link", key, link) / "program"
 
 
-def link_options(target: Target) -> list[str]:
+def link_command(arguments: Sequence[str], output: str, target: Target) -> list[str]:
+    """Returns the command for a link. `arguments` are objects and flags, as clang takes them.
+
+    `zig cc` drops many of the linker's flags, so for Linux it is only asked how it would run lld.
+    """
+    options = options_in(arguments)
+    flushes = ("-ffast-math",) in options
+    options = [each for each in options if not _IS_IMPLIED.fullmatch("".join(each))]
+    is_static = ("-static",) in options
+    if target.os == "macos":
+        if is_static:
+            raise UnsupportedBuildError("macOS has no static executables. Leave out -static.")
+        return [str(zig_path()), "cc", *_link_options(target), *words_of(options), "-o", output]
+    modes = [each for each in options if not _FOR_LLD.fullmatch(each[0]) and each != ("-static",)]
+    given = linker_words(words_of(each for each in options if _FOR_LLD.fullmatch(each[0])))
+    if flushes:
+        given.append(str(compile_c(_FAST_MATH, target)))
+    makes_glibc_static = is_static and target.libc == "glibc" and ("-shared",) not in modes
+    if makes_glibc_static:
+        # glibc's own archive unwinds stacks. As with clang, -static outranks -pie.
+        modes = [*(each for each in modes if each != ("-pie",)), ("-lunwind",)]
+    command = _lld_command((target, tuple(dict.fromkeys(modes))))
+    if makes_glibc_static:
+        command = glibc.made_static(command, target)
+    filled = {_INPUT: given, _OUTPUT: [output]}
+    return [str(zig_path()), *(each for word in command for each in filled.get(word, [word]))]
+
+
+@once_an_operation
+def _lld_command(order: tuple[Target, tuple[Option, ...]]) -> list[str]:
+    """Returns how zig runs lld on _INPUT under these flags. It builds the libraries for that."""
+    target, modes = order
+    arguments = ["cc", *_link_options(target), _INPUT, *words_of(modes), "-lm", "-o", _OUTPUT]
+
+    def ask(folder: Path) -> list[Path]:
+        shutil.copyfile(compile_c(_EMPTY, target), folder / _INPUT)
+        printed = _zig("Linking", arguments, folder, LINK_DEADLINE_S, ZIG_VERBOSE_LINK="1")
+        # zig does not quote its libraries' paths, which may have spaces.
+        line = re.findall(rf"^ld\.lld .* {_INPUT}\b.*", printed, re.MULTILINE)[-1]
+        home = str(tools_dir())
+        words = [word.replace("\0", home) for word in line.replace(home, "\0").split()]
+        (folder / "command.json").write_text(json.dumps(words))
+        return [Path(word) for word in words if word.startswith(home)]
+
+    answer = cached("link", [zig_version(), str(tools_dir()), arguments], ask) / "command.json"
+    command: list[str] = json.loads(answer.read_text())
+    return glibc.with_glibcs_functions(command) if target.libc == "glibc" else command
+
+
+def _link_options(target: Target) -> list[str]:
     options = [*_target_flags(target, None), "-O2", "-s", "-fno-sanitize=all"]
     if target.os == "linux":
         # The Pi 5's kernel has 16 KiB pages, and some servers' have 64 KiB.
@@ -104,12 +156,6 @@ def link_alone(kernel_object: Path, triple: str, entry: str) -> Path:
         # As `zig cc -O2` runs it. Relocations are kept because they name the missing functions.
         options = ["ld.lld", "-O3", "--gc-sections", "-no-pie", "--image-base=16777216"]
         options += [f"--entry={entry}", "--unresolved-symbols=ignore-all", "--emit-relocs"]
-        options += [
-            "--opt-remarks-filename",
-            LINK_REMARKS,
-            "--opt-remarks-passes",
-            "loop-vectorize",
-        ]
 
     def link(folder: Path) -> None:
         # The linker goes by a file's suffix, and stored files have none.
@@ -180,11 +226,13 @@ def _target_flags(target: Target, cpu: str | None) -> list[str]:
 
 
 def _zig(
-    stage: str, arguments: Sequence[str | Path], folder: Path, deadline_s: float = 300.0
+    stage: str, arguments: Sequence[str | Path], folder: Path, deadline_s: float = 300.0, **env: str
 ) -> str:
     scratch = folder / "zig-cache"
     command = [zig_path(), *arguments]
-    printed = run_stage(stage, command, folder, env=zig_environment(scratch), deadline_s=deadline_s)
+    printed = run_stage(
+        stage, command, folder, env=zig_environment(scratch) | env, deadline_s=deadline_s
+    )
     shutil.rmtree(scratch, ignore_errors=True)
     return printed
 

@@ -36,6 +36,12 @@ class Subject(Protocol):
 
 _KEYS = ("opt", "llc", "clang", "mlir_passes", "cpu", "cc", "cflags", "requires")
 _CHOOSES_PASSES = re.compile(r"--?(O=?([0-9sgz]|fast)?|(passes|p)(=.*)?)")
+_LEVELS = {
+    "-O0": ("-O0", "-O0"), "-O": ("-O1", "-O1"), "-Og": ("-O1", "-O1"), "-O1": ("-O1", "-O1"),
+    "-O2": ("-O2", "-O2"), "-Os": ("-Os", "-O2"), "-Oz": ("-Oz", "-O2"), "-O3": ("-O3", "-O3"),
+    "-Ofast": ("-O3", "-O3"),
+}  # fmt: skip
+"""For each of clang's levels, those of its optimiser and its back end."""
 
 
 def read_variants(
@@ -122,7 +128,7 @@ def _variant(name: str, node: Node, fill: Callable[[Node], str]) -> Variant:
     else:
         with_level = ["opt", "llc"]
     for tool in with_level:
-        keys[tool] = _with_level(keys.get(tool, ()))
+        keys[tool] = _with_level(keys.get(tool, ()), tool, keys.get("cflags", ()))
     return Variant(name=name, **keys)
 
 
@@ -134,6 +140,12 @@ def _compilers(node: Node) -> ByPlatform:
     )
 
 
-def _with_level(flags: tuple[str, ...]) -> tuple[str, ...]:
-    """With no level `opt` runs no pass, so the flag under study would silently do nothing."""
-    return flags if any(map(_CHOOSES_PASSES.fullmatch, flags)) else ("-O3", *flags)
+def _with_level(flags: tuple[str, ...], tool: str, cflags: tuple[str, ...]) -> tuple[str, ...]:
+    """With no level `opt` runs no pass, so the flag under study would silently do nothing.
+
+    A level among the `cflags` is that of opt and llc too, as in clang.
+    """
+    if any(map(_CHOOSES_PASSES.fullmatch, flags)):
+        return flags
+    opt, llc = next((_LEVELS[f] for f in reversed(cflags) if f in _LEVELS), _LEVELS["-O3"])
+    return ({"opt": opt, "llc": llc}.get(tool, "-O3"), *flags)

@@ -134,7 +134,7 @@ def test_a_change_to_what_the_compiler_reads_is_built_and_shown(project, what):
 def test_a_change_to_what_the_linker_reads_is_linked_and_shown(project, inputs):
     if "script" in inputs and HOST.os == "macos":
         pytest.skip("needs a linker that reads scripts")
-    project.write({"libscript.so": f"INPUT({project.lib}/libvalue.a)"})
+    project.write({"libscript.so": f'INPUT("{project.lib}/libvalue.a")'})
     outcomes = []
     for value in (1, 2):
         library = f'$CC -DVALUE={value} -c "$LIB/value.c" -o "$LIB/value.o"'

@@ -16,9 +16,10 @@ from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.cache import cached_text
 from orchestrator.toolchain.compile import llvm_ir
 from orchestrator.toolchain.compile import lowering as mlir
+from orchestrator.toolchain.compile.joining import join, listings, record_of
 from orchestrator.toolchain.compile.setting import Setting, setting_of
 from orchestrator.toolchain.compile.steps import Steps, read_text
-from orchestrator.toolchain.compile.unit import Unit, compile_unit, join, portable_ir, record_of
+from orchestrator.toolchain.compile.unit import Unit, compile_unit, portable_ir
 from orchestrator.toolchain.llvm import Llvm
 
 
@@ -33,15 +34,24 @@ class Compiled:
     build: Build
     signature: Signature
     """The kernel's signature, with the symbols that the harness is to call."""
+    last_stage: Path
+    """The folder of the step that generated the code."""
 
 
 def compile_kernel(
-    llvm: Llvm, kernel: Kernel, variant: Variant, target: Target, with_lines: bool = False
+    llvm: Llvm,
+    kernel: Kernel,
+    variant: Variant,
+    target: Target,
+    with_lines: bool = False,
+    drops_unused: bool = False,
 ) -> Compiled:
-    """Compiles and joins the kernel's sources. It is thread-safe."""
+    """Compiles and joins the kernel's sources. It is thread-safe. The options are a `Setting`'s."""
     named, kernel = kernel.signature.function, kernel.way_of(variant)
     kernel = kernel.form_for(() if variant.cpu else target.has or ())
-    setting = replace(setting_of(llvm, kernel, variant, target), with_lines=with_lines)
+    setting = replace(
+        setting_of(llvm, kernel, variant, target), with_lines=with_lines, drops_unused=drops_unused
+    )
     sources = _Sources(kernel, setting)
     function = sources.export(kernel.signature.function, is_setup=False)
     setup = (
@@ -56,17 +66,21 @@ def compile_kernel(
         setup = entry_of(own, _convention(home, own))
         if setup != own.function and convention != "memref":
             raise BuildError(f"{own.function} is MLIR, so it can set up only an MLIR kernel.")
-    code, assembly = join(units, setting), main.assembly
-    if len(units) > 1:
-        assembly = cached_text("kernel.s", "\n".join(read_text(unit.assembly) for unit in units))
-    build = record_of(units, code, sources.own[0], setting, convention)
     entry = entry_of(signature, convention)
+    called = [entry, setup] if setup else [entry]
+    code, parts = join(units, setting, called), listings(units, setting, called)
+    assembly = parts[0]
+    if len(parts) > 1:
+        assembly = cached_text("kernel.s", "\n".join(map(read_text, parts)))
+    build = record_of(units, code, sources.own[0], setting, convention)
     found = {
         "vectorized": is_vectorized(code, build.triple, entry),
         "function": None if function == named else entry,
     }
     signature = signature.model_copy(update={"setup": setup})
-    return Compiled(code, assembly, main.ir, build.model_copy(update=found), signature)
+    return Compiled(
+        code, assembly, main.ir, build.model_copy(update=found), signature, parts[0].parent
+    )
 
 
 def sources_of(kernel: Kernel, variant: Variant) -> list[Source]:

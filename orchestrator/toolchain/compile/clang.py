@@ -6,52 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.schema.errors import BuildError
-from orchestrator.schema.kernel import Language
-from orchestrator.toolchain.compile.compilers import arm_cpu_flag, cpu_flags
 from orchestrator.toolchain.compile.headers import header_flags
 from orchestrator.toolchain.compile.llvm_ir import OTHER_MAIN
 from orchestrator.toolchain.compile.setting import Setting
 from orchestrator.toolchain.compile.steps import Steps
-from orchestrator.toolchain.cpus import triple_of
 from orchestrator.toolchain.inputs import GCC_LIST_HEADERS, LIST_HEADERS
 
-# At -O0 clang would mark every function `optnone`, and opt could do nothing.
-FRONT_END_ONLY = ("-O2", "-Xclang", "-disable-llvm-passes")
-
+_NEEDS_ITS_PROFILE = "-Werror=missing-profile"
 _SYSTEM_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]*<([^>\n]+)>", re.MULTILINE)
-_SUFFIXES: dict[Language, str] = {"c": ".c", "c++": ".cc", "asm": ".S"}
-
-
-def compiler_flags(setting: Setting, language: Language) -> list[str]:
-    """Returns the flags that decide the code, with the variant's last."""
-    flags, variant, cc = setting.flags, setting.variant, setting.compiler_of(language)
-    machine = cpu_flags(cc, setting.target)[1] if cc else _clang_target_flags(setting, language)
-    macros = [f"-D{name}={value}" for name, value in setting.macros.items()]
-    if language == "asm":
-        given = (*flags.clang, *flags.cflags, *(variant.clang or ()), *variant.cflags)
-        return [*machine, *macros, *(f for f in given if re.match(r"-([DUI].|Wa,|march=)", f))]
-    if cc:
-        own = [*flags.cflags, *variant.cflags]
-    else:
-        level = FRONT_END_ONLY if variant.clang is None else variant.clang
-        own = [*flags.clang, *flags.cflags, *level, *variant.cflags]
-    openmp = ["-fopenmp"] if flags.threading == "openmp" else []
-    return [
-        *machine,
-        # Distributions differ on the stack protector, and MLIR's code has none.
-        *("-fPIC", "-fno-semantic-interposition", "-fno-stack-protector"),
-        *openmp,
-        *macros,
-        # One list of flags serves both languages.
-        *(f for f in own if not f.startswith("-std=") or ("++" in f) == (language == "c++")),
-    ]
-
-
-def runnable(setting: Setting, flags: Sequence[str]) -> list[str]:
-    """Drops a flag of ours that means nothing on the target, lest clang warn the user of it."""
-    # Mach-O has no interposition.
-    unwanted = "-fno-semantic-interposition" if setting.target.os == "macos" else None
-    return [flag for flag in flags if flag != unwanted]
 
 
 def run_compiler(steps: Steps, setting: Setting, flags: Sequence[str], output: str) -> Path:
@@ -69,18 +31,19 @@ def run_compiler(steps: Steps, setting: Setting, flags: Sequence[str], output: s
     if path.name != source.path or path.exists():
         folder = path.absolute().parent
         setup += [f"-iquote{folder}", f"-ffile-prefix-map={folder}=."]
+    if cc and not cc.is_clang:
+        # It would else build with no profile, if it finds none under the source's name.
+        setup += [_NEEDS_ITS_PROFILE for flag in flags if flag.startswith("-fprofile-use")]
     setup += GCC_LIST_HEADERS if cc and not cc.is_clang else LIST_HEADERS
-    name = steps.stem + _SUFFIXES[source.language]
-    files = _with_macros_hidden(name, source.text, setting, flags)
+    files = _with_macros_hidden(steps.source_name, source.text, setting, flags)
     try:
-        words = [*runnable(setting, flags), *setup, *form]
+        words = [*flags, *setup, *form]
         return steps.run(cc.path.name if cc else "clang", words, files, output, cc)
     except BuildError as error:
         raise type(error)(with_macro_advice(str(error), setting)) from None
 
 
-def assemble(steps: Steps, setting: Setting, text: str) -> Path:
-    flags = compiler_flags(setting, "asm")
+def assemble(steps: Steps, setting: Setting, flags: Sequence[str], text: str) -> Path:
     steps.record("clang", flags)
     folders = (Path(steps.source.path).absolute().parent, *setting.flags.include_dirs)
     steps.assembly = text
@@ -103,19 +66,6 @@ def with_macro_advice(message: str, setting: Setting) -> str:
         f"{message}\nThe param {name} is a macro here. If the source has a use of its own for that "
         f"name, list the params that may be macros in the manifest: macros: [{others}]"
     )
-
-
-def _clang_target_flags(setting: Setting, language: Language) -> list[str]:
-    target = setting.target
-    flags, cpu = [f"--target={triple_of(target)}"], target.cpus[0]
-    if target.arch == "aarch64":
-        flags.append(arm_cpu_flag(cpu, target) if language == "asm" else f"-mcpu={cpu}")
-    elif cpu != "generic":
-        flags.append(f"-march={cpu}")
-    # NEON is on already, and naming it here would overrule a user's `+nosimd`.
-    for feature in (feature for feature in target.features if feature != "+neon"):
-        flags += ["-Xclang", "-target-feature", "-Xclang", feature]
-    return flags
 
 
 def _with_macros_hidden(

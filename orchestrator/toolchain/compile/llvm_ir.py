@@ -48,6 +48,10 @@ def exported(ir: str) -> set[str]:
     return {name for name, found in _definitions(ir).items() if not _PRIVATE.search(found[1])}
 
 
+def defined(ir: str) -> list[str]:
+    return list(_definitions(ir))
+
+
 def has_function(ir: str, function: str) -> bool:
     return bool({function, C_INTERFACE + function} & _definitions(ir).keys())
 
@@ -69,9 +73,9 @@ def _definitions(ir: str) -> dict[str, re.Match[str]]:
 
 def convention_of(ir: str, signature: Signature, path: str) -> Convention:
     """Returns how to call a function that the IR has, or raises if the call would not fit."""
-    defined, function = _definitions(ir), signature.function
-    entry = defined.get(C_INTERFACE + function) or defined[function]
-    convention: Convention = "memref" if C_INTERFACE + function in defined else "pointer"
+    own, function = _definitions(ir), signature.function
+    entry = own.get(C_INTERFACE + function) or own[function]
+    convention: Convention = "memref" if C_INTERFACE + function in own else "pointer"
     passed, results = len(signature.passed), len(signature.results)
     # An LLVM tool printed this line, with the brackets that MLIR has.
     parameters = items(split(entry[4], " ")[0])

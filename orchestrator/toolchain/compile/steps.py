@@ -11,13 +11,15 @@ from orchestrator.schema.kernel import Source
 from orchestrator.toolchain import inputs
 from orchestrator.toolchain.cache import RefusedError, cached, digest, is_installed_header
 from orchestrator.toolchain.compile.compilers import ENGLISH, Compiler
+from orchestrator.toolchain.flags.profiles import for_renamed_source
+from orchestrator.toolchain.flags.words import with_absolute_paths
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.stages import run_stage, warnings_in
 
 # The user's source goes by this name, so that no path of theirs gets into an object.
 SOURCE_STEM = "orch-source"
 _MAX_WARNINGS = 8
-_FOLDER_OPTIONS = {"-I", "-isystem", "-iquote", "-idirafter"}
+_SUFFIXES = {"c": ".c", "c++": ".cc", "asm": ".S"}
 
 
 @dataclass
@@ -42,6 +44,11 @@ class Steps:
     def stem(self) -> str:
         return f"{SOURCE_STEM}-{self.number}" if self.number else SOURCE_STEM
 
+    @property
+    def source_name(self) -> str:
+        """Returns the name that a C compiler knows the source by."""
+        return self.stem + _SUFFIXES[self.source.language]
+
     def record(self, tool: str, flags: Sequence[str]) -> None:
         self.flags[tool] = (*self.flags.get(tool, ()), *flags)
 
@@ -55,10 +62,11 @@ class Steps:
     ) -> Path:
         """Runs `tool` on the first of `files`, name to text, with the others beside it."""
         program, lists_headers = cc.path if cc else self.llvm.tool(tool), "-MD" in flags
-        flags = [
-            self._with_absolute_path(flag, before)
-            for before, flag in zip(["", *flags], flags, strict=False)
-        ]
+        # Tools run in another folder.
+        flags = with_absolute_paths(flags, (Path(self.source.path).parent, Path()))
+        if self.source.is_c_family and not cc:
+            names = Path(self.source.path).name, self.source_name
+            flags = [for_renamed_source(self.llvm, flag, *names) for flag in flags]
 
         if tool == "llc" and re.search(r"\.(incbin|include)\b", self.assembly, re.IGNORECASE):
             # As clang's assembler does, it then looks beside the source.
@@ -107,24 +115,6 @@ class Steps:
 
     def _with_own_name(self, text: str) -> str:
         return re.sub(rf"(\./)?{self.stem}\.\w+", lambda _: self.source.path, text)
-
-    def _with_absolute_path(self, flag: str, before: str) -> str:
-        """Makes a relative path in a flag absolute, since tools run in another folder.
-
-        The path is sought beside the source, and then in the current folder.
-        """
-        prefix = re.match(r"-I=?|-isystem|-iquote|-idirafter|-.*=|@", flag)
-        option = prefix[0] if prefix else ""
-        name = flag.removeprefix(option)
-        names_folder = bool({option.rstrip("="), before} & _FOLDER_OPTIONS)
-        is_written = before == "-MF" or re.search("output|record", option)
-        names_file = re.fullmatch(r"[^-].*\.\w+", name) and not flag.startswith("-D")
-        if name and not is_written and (names_folder or names_file):
-            for base in (Path(self.source.path).parent, Path()):
-                path = (base / name).absolute()
-                if os.path.isdir(path) if names_folder else os.path.isfile(path):
-                    return f"{option}{path}"
-        return flag
 
 
 def _is_users(path: Path) -> bool:

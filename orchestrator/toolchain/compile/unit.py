@@ -1,31 +1,30 @@
 """One source to one object file, in cached steps: variants that begin alike share their first."""
 
-import hashlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.schema.build import Build, Convention, Target
+from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Source
-from orchestrator.toolchain.cache import cached_text, digest, hash_of
+from orchestrator.toolchain.cache import cached_text, digest
 from orchestrator.toolchain.compile import llvm_ir
-from orchestrator.toolchain.compile.clang import assemble, compiler_flags, run_compiler
-from orchestrator.toolchain.compile.compilers import cpu_flags
+from orchestrator.toolchain.compile.choice import Choice, choose_flags
+from orchestrator.toolchain.compile.clang import assemble, run_compiler
 from orchestrator.toolchain.compile.setting import Setting
+from orchestrator.toolchain.compile.staging import bitcode_flags, stage_flags
 from orchestrator.toolchain.compile.steps import Steps, read_text
 from orchestrator.toolchain.cpus import triple_of
 from orchestrator.toolchain.inputs import inline_assembly
 from orchestrator.toolchain.llvm import Llvm
-from orchestrator.toolchain.runtime.libraries import uses_openmp
 from orchestrator.toolchain.stages import ask
-from orchestrator.toolchain.zig import joined
 
 _SECTIONS = ("function-sections", "data-sections")
 """With these the linker drops what is not called, and so forgives what that calls."""
+_GENERIC_SYNTAX = "-aarch64-neon-syntax=generic"
 
 
 class Symbols(NamedTuple):
@@ -40,9 +39,14 @@ class Unit:
     steps: Steps
     object: Path
     assembly: Path
+    """For bitcode, whose code is generated at the link, its IR."""
     ir: Path | None
     """The IR as the back end got it: after opt, or after clang's optimiser."""
     is_apple: bool
+    choice: Choice | None = None
+    """The C compiler's flags, if one ran."""
+    cpu: str | None = None
+    """The CPU that those flags name in place of the device's."""
 
     @cached_property
     def ir_text(self) -> str:
@@ -69,91 +73,30 @@ def compile_unit(
 ) -> Unit:
     """Compiles one source to an object. `to_ir` makes the IR of an MLIR or LLVM IR source."""
     steps = Steps(setting.llvm, source, with_lines=setting.with_lines, number=number)
-    is_apple = setting.target.os == "macos"
-    if source.language == "asm":
-        return Unit(steps, *_from_assembly(steps, setting), None, is_apple)
-    if setting.compiler and source.is_c_family:
-        flags = [*compiler_flags(setting, source.language), *(f"-f{each}" for each in _SECTIONS)]
-        steps.record("cc", [setting.compiler.version, *flags])
-        assembly = run_compiler(steps, setting, flags, "kernel.s")
-        steps.assembly = read_text(assembly)
-        return Unit(
-            steps, run_compiler(steps, setting, flags, "kernel.o"), assembly, None, is_apple
+    if setting.variant.mlir_passes and source.language != "mlir" and not number:
+        steps.notes.append(
+            f"The mlir_passes of {setting.variant.name} did not run: the source is not MLIR."
         )
-    by_clang = setting.variant.clang is not None and source.is_c_family
-    if by_clang:
-        flags = compiler_flags(setting, source.language)
-        ir = run_compiler(steps, setting, flags, "kernel.ll")
-    else:
-        flags, ir = setting.staged_flags("llc"), _optimise(steps, setting, to_ir)
-    optimised = read_text(ir)
-    steps.assembly = inline_assembly(optimised)
-    if source.language != "mlir" and len(llvm_ir.exported(optimised)) > 1:
-        flags += [f"-f{each}" if by_clang else f"-{each}" for each in _SECTIONS]
-    steps.record("clang" if by_clang else "llc", flags)
-
-    def emit(output: str, *own: str) -> Path:
-        if by_clang:
-            passed_on = [word for flag in own for word in ("-mllvm", flag)]
-            return run_compiler(steps, setting, [*flags, *passed_on], output)
-        form = "-filetype=obj" if output == "kernel.o" else "-filetype=asm"
-        return steps.run("llc", [*flags, form, *own], {"optimised.ll": optimised}, output)
-
-    if _lacks_operands(assembly := emit("kernel.s")):
-        assembly = emit("kernel.s", "-aarch64-neon-syntax=generic")
-    return Unit(steps, emit("kernel.o"), assembly, ir, is_apple)
-
-
-def join(units: Sequence[Unit], setting: Setting) -> Path:
-    """Links the units into one object, with what they need of the manifest's archives."""
-    archives = [*map(Path, setting.target.own(setting.flags.archives))]
-    objects = [unit.object for unit in units] + archives
-    return joined(objects, setting.target) if len(objects) > 1 else objects[0]
-
-
-def record_of(
-    units: Sequence[Unit], code: Path, source: Source, setting: Setting, convention: Convention
-) -> Build:
-    """Returns the record of a build, with the first unit's flags.
-
-    `source` is that unit's source as it was written.
-    """
-    first, target = units[0], setting.target
-    cpu = _cpu_in(first.ir_text, setting) or target.cpus[0]
-    notes = [note for unit in units for note in unit.steps.all_notes()]
-    if "cc" in first.steps.flags:
-        cpu, notes = built_for(setting), [*notes, *cpu_notes(setting)]
-    elif target.note and cpu == target.cpus[0]:
-        notes.insert(len(first.steps.notes), target.note)
-    if setting.flags.threading == "openmp" and not uses_openmp(code):
-        notes.append("It has no OpenMP region or parallel loop, so it runs on one thread.")
-    included = {each for unit in units for each in unit.steps.included}
-    included |= {_sha256(u.steps.source) for u in units if u.steps.source.path != source.path}
-    included |= {digest(Path(path)) for path in target.own(setting.flags.archives)}
-    return Build(
-        triple=triple_of(target),
-        cpu=cpu,
-        convention=convention,
-        flags=first.steps.flags,
-        source_sha256=_sha256(source),
-        included_sha256=hash_of(sorted(included)) if included else None,
-        object_sha256=digest(code),
-        vectorized=None,
-        notes=tuple(dict.fromkeys(notes)),
-    )
-
-
-def built_for(setting: Setting) -> str:
-    """Returns the CPU that the code is for. A variant's `cc` may know only an older one."""
-    compiler, target = setting.compiler, setting.target
-    return cpu_flags(compiler, target)[0] if compiler else target.cpus[0]
-
-
-def cpu_notes(setting: Setting) -> list[str]:
-    cpu, asked = built_for(setting), setting.target.cpus[0]
-    if setting.compiler and cpu != asked:
-        return [f"Built for {cpu}: {setting.compiler.path.name} does not know {asked}."]
-    return [setting.target.note] if setting.target.note else []
+    unit = partial(Unit, steps, is_apple=setting.target.os == "macos")
+    if source.language in ("mlir", "ll"):
+        ir = to_ir(steps) if to_ir else portable_ir(steps, setting.target)
+        optimised = _optimise(steps, [*setting.staged_flags("opt"), *_for_size(setting, ir)], ir)
+        return unit(*_generate(steps, setting.staged_flags("llc"), optimised), optimised)
+    choice = choose_flags(setting, source.language, Path(source.path).parent)
+    staging = stage_flags(setting, source.language, choice)
+    steps.included.update(map(digest, choice.response_files))
+    unit = partial(unit, choice=choice, cpu=staging.cpu)
+    if source.language == "asm":
+        return unit(*_from_assembly(steps, setting, staging.compiler), None)
+    if setting.variant.skips_opt:
+        return unit(*_by_one_compiler(steps, setting, staging.compiler, choice))
+    steps.record("clang", staging.compiler)
+    ir = read_text(run_compiler(steps, setting, staging.compiler, "kernel.ll"))
+    optimised = _optimise(steps, staging.opt, ir)
+    if not choice.lto:
+        return unit(*_generate(steps, staging.llc, optimised), optimised)
+    files = {"optimised.ll": read_text(optimised)}
+    return unit(steps.run("opt", bitcode_flags(choice), files, "kernel.o"), optimised, optimised)
 
 
 def portable_ir(steps: Steps, target: Target) -> str:
@@ -162,49 +105,47 @@ def portable_ir(steps: Steps, target: Target) -> str:
     return _with_layout(steps.llvm, ir, target)
 
 
-def _sha256(source: Source) -> str:
-    return hashlib.sha256(source.content).hexdigest()
-
-
-def _from_assembly(steps: Steps, setting: Setting) -> tuple[Path, Path]:
+def _from_assembly(steps: Steps, setting: Setting, flags: Sequence[str]) -> tuple[Path, Path]:
     if steps.source.has_macros:
-        text = run_compiler(steps, setting, compiler_flags(setting, "asm"), "kernel.s")
+        text = run_compiler(steps, setting, flags, "kernel.s")
     else:
         text = cached_text("kernel.s", steps.source.text)
-    return assemble(steps, setting, read_text(text)), text
+    return assemble(steps, setting, flags, read_text(text)), text
 
 
-def _cpu_in(ir: str, setting: Setting) -> str | None:
-    """Returns the CPU that the user's flags put into the IR, where it outranks llc's."""
-    own, variant = setting.flags, setting.variant
-    flags = (
-        *own.clang,
-        *own.cflags,
-        *own.opt,
-        *variant.opt,
-        *variant.cflags,
-        *(variant.clang or ()),
-    )
-    if not any(re.match(r"--?m(cpu|arch)=|-target-cpu|@", flag) for flag in flags):
-        return None
-    return next(iter(re.findall(r'"target-cpu"="([^"]+)"', ir)), None)
+def _by_one_compiler(
+    steps: Steps, setting: Setting, flags: Sequence[str], choice: Choice
+) -> tuple[Path, Path, Path | None]:
+    """Returns the object, the assembly and the IR, as the compiler would make them by hand."""
+    if setting.drops_unused:
+        flags = [*flags, *(f"-f{each}" for each in _SECTIONS)]
+    if cc := setting.compiler:
+        steps.record("cc", [cc.version, *flags])
+        assembly = run_compiler(steps, setting, flags, "kernel.s")
+        steps.assembly = read_text(assembly)
+        return run_compiler(steps, setting, flags, "kernel.o"), assembly, None
+    steps.record("clang", flags)
+    ir = run_compiler(steps, setting, flags, "kernel.ll")
+    steps.assembly = inline_assembly(read_text(ir))
+    code = run_compiler(steps, setting, flags, "kernel.o")
+    if choice.lto:
+        return code, ir, ir
+    if _lacks_operands(assembly := run_compiler(steps, setting, flags, "kernel.s")):
+        assembly = run_compiler(steps, setting, [*flags, "-mllvm", _GENERIC_SYNTAX], "kernel.s")
+    return code, assembly, ir
 
 
-def _optimise(steps: Steps, setting: Setting, to_ir: Callable[[Steps], str] | None) -> Path:
-    source, variant = steps.source, setting.variant
-    if source.is_c_family:
-        flags = compiler_flags(setting, source.language)
-        steps.record("clang", flags)
-        ir = read_text(run_compiler(steps, setting, flags, "kernel.ll"))
-    else:
-        ir = to_ir(steps) if to_ir else portable_ir(steps, setting.target)
-    if variant.mlir_passes and source.language != "mlir" and not steps.number:
-        steps.notes.append(
-            f"The mlir_passes of {variant.name} did not run: the source is not MLIR."
-        )
-    flags = setting.staged_flags("opt")
+def _for_size(setting: Setting, ir: str) -> list[str]:
+    """Returns opt's flags that mark each function as clang's front end would for -Os or -Oz."""
+    if not setting.is_for_size:
+        return []
+    marks = ("optsize", "minsize") if setting.opt_level == "-Oz" else ("optsize",)
+    return [f"-force-attribute={name}:{mark}" for name in llvm_ir.defined(ir) for mark in marks]
+
+
+def _optimise(steps: Steps, flags: Sequence[str], ir: str) -> Path:
     steps.record("opt", flags)
-    name = f"{steps.stem}.ll" if source.language == "ll" else "input.ll"
+    name = f"{steps.stem}.ll" if steps.source.language == "ll" else "input.ll"
     try:
         return steps.run("opt", [*flags, "-S"], {name: ir}, "kernel.ll")
     except BuildError as error:
@@ -215,6 +156,22 @@ def _optimise(steps: Steps, setting: Setting, to_ir: Callable[[Steps], str] | No
                 f"all that newer ones write. Try --llvm {writer}, or give the C source."
             ) from None
         raise
+
+
+def _generate(steps: Steps, flags: Sequence[str], ir: Path) -> tuple[Path, Path]:
+    """Returns the object and the assembly that llc makes."""
+    optimised = read_text(ir)
+    steps.assembly = inline_assembly(optimised)
+    if steps.source.language != "mlir" and len(llvm_ir.exported(optimised)) > 1:
+        flags = [*flags, *(f"-{each}" for each in _SECTIONS)]
+    steps.record("llc", flags)
+
+    def emit(output: str, *own: str) -> Path:
+        return steps.run("llc", [*flags, *own], {"optimised.ll": optimised}, output)
+
+    if _lacks_operands(assembly := emit("kernel.s", "-filetype=asm")):
+        assembly = emit("kernel.s", "-filetype=asm", _GENERIC_SYNTAX)
+    return emit("kernel.o", "-filetype=obj"), assembly
 
 
 @lru_cache(maxsize=1024)

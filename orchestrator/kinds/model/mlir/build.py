@@ -41,9 +41,10 @@ from orchestrator.system.files import cache_dir
 from orchestrator.system.operation import workers
 from orchestrator.toolchain.cache import cached_text, hash_of
 from orchestrator.toolchain.compile import lowering
+from orchestrator.toolchain.compile.joining import cpu_notes
 from orchestrator.toolchain.compile.setting import setting_of
 from orchestrator.toolchain.compile.steps import Steps
-from orchestrator.toolchain.compile.unit import Unit, compile_unit, cpu_notes
+from orchestrator.toolchain.compile.unit import Unit, compile_unit
 from orchestrator.toolchain.llvm import Llvm, open_llvm
 from orchestrator.toolchain.runtime.libraries import link_with_runtime
 from orchestrator.toolchain.zig import compile_c, joined

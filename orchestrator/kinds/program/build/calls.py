@@ -1,37 +1,52 @@
-"""What a program's own build read and wrote, from the records that driver.py leaves.
+"""What a program's own build read and wrote, by the records of its calls.
 
 This describes a build, and does not decide whether it is run again: it always is.
 """
 
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.schema.base import File
 from orchestrator.toolchain.cache import digest, is_installed_header
+from orchestrator.toolchain.compile.choice import Choice
+from orchestrator.toolchain.compile.staging import Staging
+from orchestrator.toolchain.flags.words import linker_words, options_in
+from orchestrator.toolchain.inputs import libraries_named_in
+from orchestrator.toolchain.runtime.libraries import Supplied
 
-_LIBRARY_SUFFIXES = (".a", ".so", ".dylib", ".tbd")
 _MAX_SCRIPT_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
+class Link:
+    """An executable or a shared library that was linked."""
+
+    output: Path
+    choice: Choice
+    supplied: Supplied
+    shared_libraries: tuple[Path, ...]
+    """Those of the build's or the user's that it was given."""
+
+
+@dataclass
 class Call:
-    """One successful call of `$CC`, `$CXX` or `$AR`. Its paths are relative to `cwd`."""
+    """One successful call of `$CC`, `$CXX` or `$AR`. Its names are relative to `cwd`."""
 
     tool: str
-    cwd: str
-    read: list[str]
-    linker_arguments: list[str]
-    written: list[str]
-    cache_keys: list[str]
-
-
-def read_calls(folder: Path) -> list[Call]:
-    return [Call(**json.loads(path.read_text())) for path in folder.iterdir()]
+    cwd: Path
+    read: list[str] = field(default_factory=list)
+    linker_arguments: list[str] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)
+    cache_keys: list[str] = field(default_factory=list)
+    compiled: list[tuple[Path, Choice, Staging]] = field(default_factory=list)
+    """Each source, with its flags."""
+    link: Link | None = None
+    foreign: list[Path] = field(default_factory=list)
+    """The objects that it was given, which the build made with some other compiler."""
 
 
 def files_written(calls: Iterable[Call]) -> set[Path]:
@@ -64,35 +79,22 @@ def _digest_without(root: Path, path: Path) -> str:
 
 def _linker_inputs(call: Call) -> set[Path]:
     """Returns the objects, libraries and scripts of a link, with the files that scripts name."""
-    words = [word for argument in call.linker_arguments for word in _linker_words(argument)]
-    folders = [Path(call.cwd, word[2:]) for word in _joined(words) if word.startswith("-L")]
+    options = options_in(linker_words(call.linker_arguments))
+    pending = ["".join(each) if each[0] in ("-L", "-l") else each[-1] for each in options]
+    folders = [call.cwd / word[2:] for word in pending if word.startswith("-L")]
     found: set[Path] = set()
-    pending = _joined(words)
     while pending:
-        path = _find_input(pending.pop(), Path(call.cwd), folders)
+        path = _find_input(pending.pop(), call.cwd, folders)
         if path and path not in found:
             found.add(path)
             pending += _words_in_script(path)
     return found
 
 
-def _linker_words(argument: str) -> list[str]:
-    return argument.split(",")[1:] if argument.startswith("-Wl,") else [argument]
-
-
-def _joined(words: Sequence[str]) -> list[str]:
-    """Writes `-L folder` and `-l name` as one word each."""
-    remaining = iter(words)
-    return [word + next(remaining, "") if word in ("-L", "-l") else word for word in remaining]
-
-
 def _find_input(word: str, cwd: Path, folders: Sequence[Path]) -> Path | None:
     """Returns the file that a linker's argument names, if it names one."""
-    if word.startswith("-l:"):
-        candidates = [folder / word[3:] for folder in folders]
-    elif word.startswith("-l"):
-        names = [f"lib{word[2:]}{suffix}" for suffix in _LIBRARY_SUFFIXES]
-        candidates = [folder / name for folder in folders for name in names]
+    if word.startswith("-l"):
+        candidates = list(libraries_named_in([*(f"-L{folder}" for folder in folders), word]))
     elif word.startswith(("-Map", "--Map")):
         return None
     else:

@@ -1,83 +1,61 @@
-"""Runs a program's own make or CMake, in a copy of its folder and with our cross compilers.
+"""Runs a program's own build system, in a copy of its folder and with our cross compilers.
 
 A build may read anything: another Makefile, a file that it copies in, a variable, the network. So
-it is run every time, in a fresh copy, and what is cached is each compilation, in driver.py.
+it is run every time, in a fresh copy, and what is cached is each compilation, in compiling.py.
 """
 
-import json
 import os
-import shlex
 import shutil
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
-from orchestrator.kinds.program.build.calls import Call, files_written, included_digests, read_calls
+from orchestrator.kinds.program.build.calls import Call, included_digests
+from orchestrator.kinds.program.build.environment import NOT_INHERITED, Folders, install_tools
+from orchestrator.kinds.program.build.outputs import Outputs, collect
+from orchestrator.kinds.program.build.record import record_of
+from orchestrator.kinds.program.build.server import serving
+from orchestrator.kinds.program.build.tools import Tools
 from orchestrator.kinds.program.models import Program
 from orchestrator.schema.base import File
-from orchestrator.schema.build import ANY_PLATFORM
+from orchestrator.schema.build import PLATFORMS, Build
 from orchestrator.schema.errors import BuildError
-from orchestrator.schema.kernel import Language
+from orchestrator.schema.kernel import Flags
+from orchestrator.schema.variant import Variant
 from orchestrator.system.executables import platform_of
-from orchestrator.toolchain.cache import cached, copy_checked, digest, hash_of, working_folder
-from orchestrator.toolchain.compile.clang import compiler_flags, runnable, with_macro_advice
-from orchestrator.toolchain.compile.headers import header_flags
+from orchestrator.toolchain.cache import copy_checked, working_folder
+from orchestrator.toolchain.compile.choice import choose_flags
+from orchestrator.toolchain.compile.clang import with_macro_advice
 from orchestrator.toolchain.compile.setting import Setting
-from orchestrator.toolchain.runtime.libraries import (
-    builtins_object,
-    openmp_objects,
-    with_link_advice,
-)
+from orchestrator.toolchain.compile.staging import stage_flags
+from orchestrator.toolchain.flags.words import with_absolute_paths
+from orchestrator.toolchain.runtime.libraries import with_link_advice
 from orchestrator.toolchain.stages import run_stage
-from orchestrator.toolchain.zig import (
-    LINK_DEADLINE_S,
-    link_options,
-    zig_environment,
-    zig_path,
-    zig_version,
-)
+from orchestrator.toolchain.zig import LINK_DEADLINE_S, zig_version
 
-_DRIVER = Path(__file__).with_name("driver.py")
-_TOOLCHAIN = Path(__file__).with_name("toolchain.cmake")
-_LANGUAGES: tuple[Language, ...] = ("c", "c++", "asm")
-_CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".C", ".c++")
-_WORK, _TOOLS, _OUT = ".work", ".tools", ".out"
-# 1 January 2000. Some archive formats cannot hold 1970.
-_FIXED_DATE = "946684800"
+_LONG_AGO_S = 86_400
 
 
-class BuildOutput(NamedTuple):
-    executable: str
-    files: Mapping[str, Path]
-    """Every file that the build left in OUT, by name."""
-    included_sha256: str | None
-    notes: Sequence[str]
-
-
-def run_own_build(program: Program, setting: Setting) -> BuildOutput:
-    has_cxx = any(name.endswith(_CXX_SUFFIXES) for name in program.build_files)
-    has_cxx |= any(name.endswith("CMakeLists.txt") for name in program.build_files)
-    plan = _plan(setting, has_cxx)
+def run_own_build(program: Program, setting: Setting) -> tuple[Outputs, Build]:
+    given = [setting.target, setting.variant, setting.flags]
+    way = [*(each.model_dump(mode="json") for each in given), setting.macros]
     tools = [setting.llvm.info.digest, setting.compiler and setting.compiler.digest, zig_version()]
     # The sources are not in the key: objects can be reused only if the folder's path stays.
-    key = [program.name, program.build, plan, tools, digest(_DRIVER)]
-    with working_folder("make", key) as folder:
-        root, objects = folder.resolve() / "partial", folder.resolve() / "objects"
-        objects.mkdir(exist_ok=True)
-        _remove(root)
+    with working_folder("make", [program.name, program.build, way, tools]) as folder:
+        folders = Folders(folder.resolve() / "partial", folder.resolve() / "objects")
+        folders.objects.mkdir(exist_ok=True)
+        _remove(folders.root)
         try:
-            own_files = _copy_sources(program, root)
-            calls = _run_command(program, setting, root, {**plan, "objects": str(objects)})
-            files = _collect(program, setting, root, calls)
-            included = included_digests(calls, root, own_files)
-            notes = _notes(calls, root)
+            own_files = _copy_sources(program, folders)
+            setting = _with_paths_from(folders.work / program.build_folder, setting)
+            calls = _run_command(program, setting, folders)
+            outputs = collect(program, setting, folders, calls)
+            included = included_digests(calls, folders.root, own_files)
+            build = record_of(program, setting, outputs, calls, included, folders)
         finally:
-            _remove(root)
-        _drop_unused(objects, calls)
-    included |= {digest(Path(path)) for path in setting.target.own(setting.flags.archives)}
-    included_sha256 = hash_of(sorted(included)) if included else None
-    return BuildOutput(_executable(program, files), files, included_sha256, notes)
+            _remove(folders.root)
+        _drop_unused(folders.objects, calls)
+    return outputs, build
 
 
 def _remove(root: Path) -> None:
@@ -89,144 +67,52 @@ def _remove(root: Path) -> None:
     shutil.rmtree(root, ignore_errors=True)
 
 
-def _copy_sources(program: Program, root: Path) -> dict[Path, File]:
+def _copy_sources(program: Program, folders: Folders) -> dict[Path, File]:
     """Makes the build's folders, and returns the program's files by the paths of their copies."""
-    for name in (_WORK, _TOOLS, _OUT):
-        (root / name).mkdir(parents=True)
-    (root / _WORK / program.build_folder).mkdir(parents=True, exist_ok=True)
-    copies = {root / _WORK / name: file for name, file in program.build_files.items()}
+    for folder in (folders.work / program.build_folder, folders.tools, folders.out):
+        folder.mkdir(parents=True)
+    copies = {folders.work / name: file for name, file in program.build_files.items()}
     for path, file in copies.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         copy_checked(file, path)
+        # make is to generate again just what it would by hand, and to link everything again.
+        is_linked = platform_of(path) in PLATFORMS
+        changed_s = _LONG_AGO_S if is_linked else Path(file.path).stat().st_mtime
+        os.utime(path, (changed_s, changed_s))
     return copies
 
 
-def _run_command(
-    program: Program, setting: Setting, root: Path, plan: Mapping[str, object]
-) -> list[Call]:
+def _run_command(program: Program, setting: Setting, folders: Folders) -> list[Call]:
     """Runs `build`, and returns its calls of our tools."""
-    work, tools = root / _WORK, root / _TOOLS
-    env = _install_tools(tools, plan, setting) | {"OUT": str(root / _OUT)}
+    start = folders.work / program.build_folder
+    tools = Tools(setting, folders)
+    # A variant that is refused fails here, and not in some test of the build's.
+    stage_flags(setting, "c", choose_flags(setting, "c", start))
+    command = ["/bin/sh", "-ec", f"unset {' '.join(NOT_INHERITED)}; {program.build}"]
     try:
-        command = ["/bin/sh", "-ec", str(program.build)]
-        run_stage(
-            "Its build", command, work / program.build_folder, env=env, deadline_s=LINK_DEADLINE_S
-        )
+        with serving(tools.answer) as address:
+            env = install_tools(folders, setting, address)
+            run_stage("Its build", command, start, env=env, deadline_s=LINK_DEADLINE_S)
     except BuildError as error:
-        message = str(error).replace(f"{work}/", "").replace(f"{tools}/", "")
+        message = str(error).replace(f"{folders.work}/", "").replace(f"{folders.tools}/", "")
         raise BuildError(with_link_advice(with_macro_advice(message, setting))) from None
-    return read_calls(tools / "calls")
+    return tools.calls
 
 
-def recorded_flags(setting: Setting) -> dict[str, tuple[str, ...]]:
-    """Returns the flags that the driver adds, by tool. The build's own come before these."""
-    front_end = tuple(compiler_flags(setting, "c"))
-    if setting.compiler:
-        return {"cc": (setting.compiler.version, *front_end)}
-    staged = () if setting.variant.skips_opt else ("opt", "llc")
-    return {"clang": front_end, **{tool: tuple(setting.staged_flags(tool)) for tool in staged}}
+def _with_paths_from(start: Path, setting: Setting) -> Setting:
+    """Makes the paths in the manifest's and variant's flags hold in every folder of the build."""
 
-
-def _plan(setting: Setting, has_cxx: bool) -> dict[str, object]:
-    """Returns the tools and flags that driver.py is to use."""
-    llvm, target, other = setting.llvm, setting.target, setting.compiler
-    compilers = {
-        language: {
-            "program": str(other.path if other and language != "asm" else llvm.tool("clang")),
-            "flags": runnable(setting, compiler_flags(setting, language)),
-            "headers": header_flags(
-                setting, language if has_cxx else "c", compiler_flags(setting, language)
-            ),
+    def absolute(flags: Flags | Variant) -> dict[str, object]:
+        lists = {tool: getattr(flags, tool) for tool in ("clang", "cflags", "opt", "llc")}
+        return {
+            tool: tuple(with_absolute_paths(own, (start, Path())))
+            for tool, own in lists.items()
+            if own
         }
-        for language in _LANGUAGES
-    }
-    staged = () if setting.variant.skips_opt else ("opt", "llc")
-    libraries = [
-        *target.own(setting.flags.archives),
-        *openmp_objects(target),
-        builtins_object(target),
-    ]
-    return {
-        "compilers": compilers,
-        "stages": [[str(llvm.tool(tool)), *setting.staged_flags(tool)] for tool in staged],
-        "linker": [str(zig_path()), "cc", *link_options(target)],
-        "archiver": [str(zig_path()), "ar"],
-        "libraries": [*map(str, libraries), "-lm"],
-    }
 
-
-def _install_tools(tools: Path, plan: Mapping[str, object], setting: Setting) -> dict[str, str]:
-    """Writes the compilers' wrapper scripts into `tools`, and returns the build's environment."""
-    (tools / "calls").mkdir()
-    (tools / "plan.json").write_text(json.dumps(plan))
-    driver = [sys.executable, "-I", "-S", str(_DRIVER), str(tools)]
-    commands = {
-        "CC": ("orch-cc", [*driver, "c"]),
-        "CXX": ("orch-c++", [*driver, "c++"]),
-        "AR": ("orch-ar", [*driver, "ar"]),
-        "RANLIB": ("orch-ranlib", [str(zig_path()), "ranlib"]),
-    }
-    for name, words in commands.values():
-        (tools / name).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
-        (tools / name).chmod(0o755)
-    # By name and not by path, which may have a space that a Makefile would not survive.
-    names = {variable: name for variable, (name, _) in commands.items()}
-    own = setting.variant.clang or setting.variant.cflags or setting.variant.opt
-    level = next((flag for flag in reversed(own) if flag.startswith("-O")), "")
-    return {
-        **zig_environment(tools / "zig-cache"),
-        **names,
-        "PATH": os.pathsep.join([str(tools), *os.get_exec_path()]),
-        # As if on make's command line, where they outrank a Makefile's `CC = gcc`.
-        "MAKEFLAGS": " ".join(f"{variable}={name}" for variable, name in names.items()),
-        **dict.fromkeys(("CFLAGS", "CXXFLAGS"), level),
-        **dict.fromkeys(("CPPFLAGS", "LDFLAGS"), ""),
-        "CMAKE_TOOLCHAIN_FILE": str(_TOOLCHAIN),
-        "CMAKE_BUILD_PARALLEL_LEVEL": str(os.cpu_count() or 1),
-        # Or `__TIME__` would make other code of the same source on every night.
-        "SOURCE_DATE_EPOCH": os.environ.get("SOURCE_DATE_EPOCH", _FIXED_DATE),
-        "ORCH_TOOLS": str(tools),
-        "ORCH_PLATFORM": setting.target.platform,
-    }
-
-
-def _collect(
-    program: Program, setting: Setting, folder: Path, calls: Sequence[Call]
-) -> dict[str, Path]:
-    """Checks that our compilers made the executable, and returns cached copies of the outputs."""
-    made = {path.name: path for path in (folder / _OUT).iterdir() if path.is_file()}
-    start = folder / _WORK / program.build_folder
-    if not made and program.executable and (start / program.executable).is_file():
-        made = {Path(program.executable).name: start / program.executable}
-    name = _executable(program, made)
-    if not any(call.written for call in calls if call.tool != "ar"):
-        raise BuildError(
-            "Its build called neither $CC nor $CXX, so every variant would be the same code. "
-            "Have it use them, or give the executable as `prebuilt`."
-        )
-    if (platform := platform_of(made[name])) not in (setting.target.platform, ANY_PLATFORM):
-        raise BuildError(
-            f"Its build made {name} for {platform or 'no known platform'}, and this device is "
-            f"{setting.target.platform}. Have it compile and link with $CC or $CXX."
-        )
-
-    def copy(entry: Path) -> None:
-        for name, path in made.items():
-            shutil.copy(path, entry / name)
-
-    entry = cached("built", {name: digest(path) for name, path in made.items()}, copy)
-    return {name: entry / name for name in made}
-
-
-def _notes(calls: Sequence[Call], root: Path) -> list[str]:
-    """Warns of objects that outlive the build, which make would take for up to date."""
-    outside = [path for path in files_written(calls) if not path.is_relative_to(root)]
-    if not outside:
-        return []
-    return [
-        f"Its build wrote {min(outside)}, outside its folder, where the build of another variant "
-        "or night may reuse it. Have it write only in the folder that it starts in."
-    ]
+    flags = setting.flags.model_copy(update=absolute(setting.flags))
+    variant = setting.variant.model_copy(update=absolute(setting.variant))
+    return replace(setting, flags=flags, variant=variant)
 
 
 def _drop_unused(objects: Path, calls: Sequence[Call]) -> None:
@@ -234,14 +120,3 @@ def _drop_unused(objects: Path, calls: Sequence[Call]) -> None:
     for entry in objects.iterdir():
         if entry.name not in used:
             entry.unlink()
-
-
-def _executable(program: Program, files: dict[str, Path]) -> str:
-    name = Path(program.executable).name if program.executable else None
-    if name in files or (name is None and len(files) == 1):
-        return name or next(iter(files))
-    held = ", ".join(sorted(files)) if files else "nothing"
-    raise BuildError(
-        f"Its build left {held} in $OUT. Copy the program there, as in cp {name or 'bench'} "
-        '"$OUT", and give its name as `executable`.'
-    )

@@ -5,14 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.kinds.program.build.own_build import recorded_flags, run_own_build
+from orchestrator.kinds.program.build.own_build import run_own_build
 from orchestrator.kinds.program.models import Program
 from orchestrator.schema.build import Build, Target
 from orchestrator.schema.errors import UnsupportedBuildError
 from orchestrator.schema.variant import Variant
-from orchestrator.toolchain.cache import cached_copy, digest, hash_of
+from orchestrator.toolchain.cache import cached_copy
+from orchestrator.toolchain.compile.joining import join, record_of
 from orchestrator.toolchain.compile.setting import Setting, setting_of, suited
-from orchestrator.toolchain.compile.unit import built_for, compile_unit, cpu_notes, join, record_of
+from orchestrator.toolchain.compile.unit import compile_unit
 from orchestrator.toolchain.cpus import triple_of
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.runtime.libraries import link_with_runtime
@@ -40,20 +41,8 @@ def _from_sources(program: Program, setting: Setting) -> BuiltProgram:
 
 
 def _by_own_build(program: Program, setting: Setting) -> BuiltProgram:
-    output = run_own_build(program, setting)
-    sources = {name: file.sha256 for name, file in program.build_files.items()}
-    build = Build(
-        triple=triple_of(setting.target),
-        cpu=built_for(setting),
-        convention="program",
-        flags=recorded_flags(setting),
-        source_sha256=hash_of([program.build, sources]),
-        included_sha256=output.included_sha256,
-        object_sha256=digest(output.files[output.executable]),
-        vectorized=None,
-        notes=(*cpu_notes(setting), *output.notes),
-    )
-    return BuiltProgram(output.executable, output.files, build)
+    outputs, build = run_own_build(program, setting)
+    return BuiltProgram(outputs.executable, outputs.files, build)
 
 
 def _prebuilt(program: Program, target: Target) -> BuiltProgram:

@@ -1,4 +1,4 @@
-# CMAKE_TOOLCHAIN_FILE for a program's own build. own_build.py sets the variables.
+# CMAKE_TOOLCHAIN_FILE for a program's own build. environment.py sets the variables.
 string(REGEX MATCH "^[^-]+" CMAKE_SYSTEM_PROCESSOR "$ENV{ORCH_PLATFORM}")
 if("$ENV{ORCH_PLATFORM}" MATCHES "macos")
   set(CMAKE_SYSTEM_NAME Darwin)
@@ -15,7 +15,9 @@ set(CMAKE_CXX_COMPILER "$ENV{ORCH_TOOLS}/orch-c++")
 set(CMAKE_ASM_COMPILER "$ENV{ORCH_TOOLS}/orch-cc")
 set(CMAKE_AR "$ENV{ORCH_TOOLS}/orch-ar" CACHE FILEPATH "")
 set(CMAKE_RANLIB "$ENV{ORCH_TOOLS}/orch-ranlib" CACHE FILEPATH "")
+if(EXISTS "$ENV{ORCH_TOOLS}/orch-run")
+  set(CMAKE_CROSSCOMPILING_EMULATOR "$ENV{ORCH_TOOLS}/orch-run")
+endif()
 
 # A device has none of the controller's libraries. Those under CMAKE_PREFIX_PATH are still found.
 set(CMAKE_SYSTEM_IGNORE_PREFIX_PATH / /usr /usr/local /opt /opt/homebrew)
-set(BUILD_SHARED_LIBS OFF CACHE BOOL "")

@@ -1,0 +1,169 @@
+"""Compiles the sources of a program's own build with a variant's tools.
+
+As in ccache, an object is reused if the preprocessed source and the flags are the same.
+"""
+
+import hashlib
+import marshal
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.kinds.program.build.calls import Call
+from orchestrator.kinds.program.build.command_line import CommandLine, SourceFile
+from orchestrator.kinds.program.build.server import Caller
+from orchestrator.schema.kernel import Language
+from orchestrator.system.files import read_sealed, sealed, write_atomically
+from orchestrator.toolchain.cache import digest, hash_of
+from orchestrator.toolchain.compile.choice import Choice, choose_flags
+from orchestrator.toolchain.compile.headers import header_flags
+from orchestrator.toolchain.compile.setting import Setting
+from orchestrator.toolchain.compile.staging import Staging, bitcode_flags, stage_flags
+from orchestrator.toolchain.flags.words import options_in
+
+# With these, a compiler reads or writes files that the preprocessor's output does not show.
+_UNCACHEABLE_FLAG = re.compile(
+    r"-(B|MJ|Wa,|-config|include-pch)|-(?![DUIWi]|fno-)[^=]*"
+    r"(profile|coverage|plugin|load|module|specs|save-|dump|split-dwarf|stack-usage|time-trace)"
+)
+_LINE_MARKER = re.compile(rb'^# \d+ "(.*)"[ \d]*$', re.MULTILINE)
+# In inline assembly, the name follows the quotes and backslashes of C's strings.
+_ASSEMBLER_INCLUDE = re.compile(rb'\.(?:incbin|include)[\s"\\]+([^"\\\n]*)', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Tools:
+    choice: Choice
+    staging: Staging
+    compiler: list[str]
+    """Its command with all its flags, but no input or output."""
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """What one call of `$CC` or `$CXX` compiles."""
+
+    setting: Setting
+    root: Path
+    """The folder that holds the copy, whose name must not get into the code."""
+    objects: Path
+    """The cache."""
+    caller: Caller
+    line: CommandLine
+    record: Call
+    scratch: Path
+
+    def pass_on(self, default: Language) -> None:
+        """Has the compiler answer a call that makes no object."""
+        line = self.line
+        language = line.sources[0].language if line.sources else default
+        words = [*line.questions, *line.depfile_flags, *filter(None, [line.last_stage])]
+        words += [word for source in line.sources for word in (*source.kind, source.name)]
+        words += ["-o", line.output] if line.output else []
+        if not line.inputs:
+            words.append("-Qunused-arguments" if self._is_clang(language) else "-w")
+        self.caller.run([*self._tools(language).compiler, *words])
+
+    def compile(self, source: SourceFile, output: str) -> None:
+        """Compiles one source, or takes its object and its warnings from the cache."""
+        tools, path = self._tools(source.language), self.caller.cwd / output
+        self.record.written.append(output)
+        self.record.compiled.append((self.caller.cwd / source.name, tools.choice, tools.staging))
+        key = self._cache_key(tools, source, output)
+        if key and (entry := read_sealed(self.objects / key)):
+            content, warnings = marshal.loads(entry)
+            path.write_bytes(content)
+            # A configure script may decide by them.
+            self.caller.stderr += warnings
+            return
+        warnings = "".join(map(self.caller.run, self._commands(tools, source, output)))
+        # A file that was edited meanwhile would put the new object under the old key.
+        if key and os.path.isfile(path) and key == self._cache_key(tools, source, output):
+            entry = marshal.dumps((path.read_bytes(), warnings))
+            write_atomically(self.objects / key, sealed(self.objects / key, entry))
+
+    def _is_clang(self, language: Language) -> bool:
+        cc = self.setting.compiler_of(language)
+        return not cc or cc.is_clang
+
+    def _tools(self, language: Language) -> _Tools:
+        setting = self.setting
+        choice = choose_flags(setting, language, self.caller.cwd, self.line.flags)
+        staging = stage_flags(setting, language, choice)
+        cc = setting.compiler_of(language)
+        program = cc.path if cc else setting.llvm.tool("clang")
+        headers = header_flags(setting, language, staging.compiler)
+        names = f"-ffile-prefix-map={self.root}=."
+        return _Tools(choice, staging, [str(program), *staging.compiler, *headers, names])
+
+    def _commands(self, tools: _Tools, source: SourceFile, output: str) -> list[list[str | Path]]:
+        compiler = [*tools.compiler, *self._depfile_flags(output), *source.kind, source.name]
+        staging, llvm, is_text = tools.staging, self.setting.llvm, self.line.last_stage == "-S"
+        if source.language == "asm":
+            return [[*compiler, "-Qunused-arguments", "-c", "-o", output]]
+        if not staging.opt:
+            return [[*compiler, "-S" if is_text else "-c", "-o", output]]
+        front, optimised = self.scratch / "front.bc", self.scratch / "optimised.bc"
+        front_end: list[str | Path] = [*compiler, "-c", "-emit-llvm", "-o", front]
+        opt: list[str | Path] = [llvm.tool("opt"), *staging.opt, front, "-o"]
+        if tools.choice.lto:
+            return [
+                front_end,
+                [*opt, output, *(["-S"] if is_text else bitcode_flags(tools.choice))],
+            ]
+        form = "-filetype=asm" if is_text else "-filetype=obj"
+        llc: list[str | Path] = [llvm.tool("llc"), *staging.llc, form, optimised, "-o", output]
+        return [front_end, [*opt, optimised], llc]
+
+    def _depfile_flags(self, output: str) -> list[str]:
+        """Names the depfile and its target, which the compiler would derive from another `-o`."""
+        flags = list(self.line.depfile_flags)
+        if {"-MD", "-MMD"} & set(flags):
+            if not any(flag.startswith("-MF") for flag in flags):
+                flags += ["-MF", str(Path(output).with_suffix(".d"))]
+            if not any(flag.startswith(("-MT", "-MQ")) for flag in flags):
+                flags += ["-MQ", output]
+        return flags
+
+    def _cache_key(self, tools: _Tools, source: SourceFile, output: str) -> str | None:
+        """Returns a hash of all that decides the object, or None if that cannot be known.
+
+        It runs the preprocessor, which also writes the depfile that the build asked for.
+        """
+        cwd, preprocessed = self.caller.cwd, self.scratch / "preprocessed"
+        if source.name.startswith("/dev/") or not os.path.isfile(cwd / source.name):
+            return None
+        preprocessed.unlink(missing_ok=True)
+        words = [*self._depfile_flags(output), "-E", *source.kind, source.name, "-o"]
+        status, _ = self.caller.attempt([*tools.compiler, *words, preprocessed])
+        # A compiler has nothing to preprocess in a `.s` or an `.i`.
+        text = preprocessed.read_bytes() if preprocessed.exists() else b""
+        text = text or (cwd / source.name).read_bytes()
+        flags = [*tools.compiler[1:], *tools.staging.opt, *tools.staging.llc, *source.kind]
+        named = sorted(_files_named_in(flags, cwd))
+        embedded = [os.fsdecode(name) for name in _ASSEMBLER_INCLUDE.findall(text)]
+        self.record.read.extend([source.name, *_headers_in(text), *named, *embedded])
+        self.record.read.extend(map(str, tools.choice.response_files))
+        if status or source.language == "asm" or output == "-" or embedded:
+            return None
+        if any(map(_UNCACHEABLE_FLAG.match, [*flags, *self.line.depfile_flags])):
+            return None
+        contents = [hashlib.sha256(text).hexdigest(), *(digest(cwd / name) for name in named)]
+        key = hash_of([flags, self.line.last_stage == "-S", contents])
+        self.record.cache_keys.append(key)
+        return key
+
+
+def _files_named_in(flags: Sequence[str], cwd: Path) -> set[str]:
+    """Returns the existing files that flags name, such as a profile or a list of functions."""
+    inputs = (option for option in options_in(flags) if not option[0].startswith("-D"))
+    parts = (part for option in inputs for part in (option[-1], *re.split("[=,@]", option[-1])))
+    return {part for part in parts if os.path.isfile(cwd / part)}
+
+
+def _headers_in(preprocessed: bytes) -> list[str]:
+    """Returns the files that the line markers name. They are spelt as C strings."""
+    names = set(_LINE_MARKER.findall(preprocessed))
+    return [os.fsdecode(name.decode("unicode_escape").encode("latin-1")) for name in names]

@@ -1,0 +1,184 @@
+"""Link-time optimisation by the LLVM under test. The linker would do it with an LLVM of its own.
+
+llvm-lto2 is the optimiser that lld has built in, and every LLVM has it. It must be told what a
+linker knows: which of an archive's members are needed, and whose definition of a name counts.
+"""
+
+import re
+import shlex
+import shutil
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.schema.errors import BuildError
+from orchestrator.toolchain import inputs
+from orchestrator.toolchain.cache import cached, digest
+from orchestrator.toolchain.flags.words import linker_words
+from orchestrator.toolchain.link.objects import (
+    Symbol,
+    has_bitcode,
+    is_archive,
+    is_shared,
+    members,
+    symbols_of,
+    with_bitcode,
+    with_thin_members,
+)
+from orchestrator.toolchain.llvm import Llvm
+from orchestrator.toolchain.stages import run_stage
+
+REMARKS = "remarks.yaml"
+"""The vectoriser's remarks, beside the assembly."""
+
+_DEADLINE_S = 1800.0
+# The C and C++ libraries call a program's own versions of these.
+_REPLACEABLE = re.compile(
+    r"_?(malloc(_usable_size)?|[cv]alloc|realloc|free|(posix_)?memalign|aligned_alloc|_Z(n[wa]|d[la]).*)"
+)
+_KEPT_BY_A_FLAG = re.compile(r"(?<!\S)--?(?:u|e|undefined|entry|wrap|init|fini)[ =](\S+)")
+
+
+@dataclass(frozen=True)
+class Object:
+    path: Path
+    is_bitcode: bool
+    symbols: tuple[Symbol, ...]
+    origin: Path
+    """The link's input that it is, or is a member of."""
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """The objects of a link that has bitcode."""
+
+    objects: tuple[Object, ...]
+    visible: frozenset[str]
+    """The names that something outside the bitcode uses."""
+    is_library: bool
+    origins: tuple[Path, ...]
+    """The inputs that have bitcode, which `native_objects` stands in for."""
+
+
+def resolve(
+    llvm: Llvm,
+    paths: Sequence[Path],
+    called: Collection[str],
+    flags: Sequence[str],
+    is_apple: bool,
+    whole: Collection[Path] = (),
+) -> Resolved:
+    """Chooses the objects as a linker would, given the link's `flags`.
+
+    `called` are the functions that are called from outside, and `whole` the archives that are
+    taken in with all their members.
+    """
+    words = " ".join(linker_words(flags))
+    roots = {f"_{name}" if is_apple else name for name in called}
+    roots.update(_KEPT_BY_A_FLAG.findall(words))
+    roots.update(f"__wrap_{name}" for name in re.findall(r"--?wrap[ =](\S+)", words))
+    is_library = bool({"-shared", "-dynamiclib", "-bundle", "-r"} & {*flags})
+    exports_all = re.search(r"(?<!\S)(-rdynamic|-E|--?export[-_]dynamic|--dynamic-list)", words)
+
+    def read(path: Path, origin: Path) -> Object:
+        return Object(path, has_bitcode(path), symbols_of(llvm, path), origin)
+
+    origins = tuple(with_bitcode(llvm, paths))
+    chosen, spare = list[Object](), list[Object]()
+    for path in dict.fromkeys(paths):
+        if path in origins and is_archive(path):
+            (chosen if path in whole else spare).extend(
+                read(each, path) for each in members(llvm, path)
+            )
+        else:
+            chosen += [read(each, path) for each in with_thin_members(llvm, [path])]
+    wanted = {
+        *roots,
+        *(s.name for each in chosen for s in each.symbols if s.binding == "undefined"),
+    }
+    defined = {s.name for each in chosen for s in each.symbols if s.is_defined}
+    while needed := next(_defining(spare, wanted - defined), None):
+        spare.remove(needed)
+        chosen.append(needed)
+        wanted |= {s.name for s in needed.symbols if s.binding == "undefined"}
+        defined |= {s.name for s in needed.symbols if s.is_defined}
+    visible = {*roots, *filter(_REPLACEABLE.fullmatch, defined)}
+    visible |= {s.name for each in chosen if not each.is_bitcode for s in each.symbols}
+    if exports_all or is_library:
+        visible |= defined
+    return Resolved(tuple(chosen), frozenset(visible), is_library, origins)
+
+
+def native_objects(llvm: Llvm, resolved: Resolved, flags: Sequence[str]) -> list[Path]:
+    """Returns the machine code that takes the place of `resolved.origins` in the link."""
+    own = (e for e in resolved.objects if e.origin in resolved.origins and not e.is_bitcode)
+    native = [each.path for each in own]
+    if not any(each.is_bitcode for each in resolved.objects):
+        return native
+    return [*_in_order(_generate(llvm, resolved, flags, ".o"), ".o"), *native]
+
+
+def assembly(llvm: Llvm, resolved: Resolved, flags: Sequence[str]) -> list[Path]:
+    """Returns the same code as listings, with REMARKS beside them."""
+    remarks = ["-pass-remarks-output=remarks", "-pass-remarks-filter=loop-vectorize"]
+    return _in_order(_generate(llvm, resolved, [*flags, *remarks, "-filetype=asm"], ".s"), ".s")
+
+
+def _generate(llvm: Llvm, resolved: Resolved, flags: Sequence[str], suffix: str) -> Path:
+    program = llvm.tool("llvm-lto2")
+    modules = {f"{n}.bc": each for n, each in enumerate(resolved.objects) if each.is_bitcode}
+    resolutions = list(_resolutions(resolved, modules))
+
+    def make(folder: Path) -> list[Path]:
+        for name, module in modules.items():
+            shutil.copyfile(module.path, folder / name)
+        arguments = "\n".join(shlex.quote(word) for word in [*resolutions, *modules])
+        (folder / "inputs").write_text(arguments, errors="surrogateescape")
+        command: list[str | Path] = [program, "run", *flags, "@inputs", "-o", "code"]
+        run_stage("Link-time optimisation", command, folder, deadline_s=_DEADLINE_S)
+        for name in (*modules, "inputs"):
+            (folder / name).unlink()
+        for path in list(folder.glob("code.*")):
+            path.rename(folder / f"{path.suffix[1:]}{suffix}")
+        remarks = b"".join(path.read_bytes() for path in sorted(folder.glob("remarks*")))
+        (folder / REMARKS).write_bytes(remarks)
+        return [program, *inputs.named_in(flags)]
+
+    contents = [digest(module.path) for module in modules.values()]
+    return cached("lto", [llvm.info.digest, flags, resolutions, contents], make)
+
+
+def _in_order(folder: Path, suffix: str) -> list[Path]:
+    return sorted(folder.glob(f"*{suffix}"), key=lambda path: int(path.stem))
+
+
+def _resolutions(resolved: Resolved, modules: dict[str, Object]) -> Iterator[str]:
+    """Yields for each symbol whether it prevails, is local, and is used outside the bitcode."""
+    # The other inputs are left to the linker, which may not need all of an archive.
+    linked = [
+        each
+        for each in resolved.objects
+        if each.origin in resolved.origins
+        or not (is_archive(each.origin) or is_shared(each.origin))
+    ]
+    prevailing: dict[str, tuple[Object, Symbol]] = {}
+    for each in linked:
+        for symbol in (symbol for symbol in each.symbols if symbol.is_defined):
+            first, earlier = prevailing.setdefault(symbol.name, (each, symbol))
+            if first is not each and earlier.binding == symbol.binding == "strong":
+                raise BuildError(
+                    f"two sources define '{symbol.name}'. Rename one, or make it static."
+                )
+            if (earlier.binding, symbol.binding) == ("weak", "strong"):
+                prevailing[symbol.name] = each, symbol
+    for name, module in modules.items():
+        for symbol in module.symbols:
+            winner, definition = prevailing.get(symbol.name, (None, None))
+            prevails = "p" if winner is module and definition is symbol else ""
+            is_local = "l" if winner and not resolved.is_library else ""
+            is_visible = "x" if symbol.name in resolved.visible else ""
+            yield f"-r={name},{symbol.name},{prevails}{is_local}{is_visible}"
+
+
+def _defining(objects: Sequence[Object], names: Collection[str]) -> Iterator[Object]:
+    return (each for each in objects if any(s.is_defined and s.name in names for s in each.symbols))
