@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from orchestrator.ceilings.roofs import ordinary_stores_ns, predict
+from orchestrator.display.units import counted
 from orchestrator.results import warnings
 from orchestrator.results.merge import lined_up
 from orchestrator.results.models import Caution, Roofline, Row
@@ -178,8 +179,8 @@ class _RunRows:
 
 def _own_threads(cores: int) -> str:
     return (
-        f"It works in parallel, so it ran on all the like cores, which are {cores}. To choose the "
-        "number, give `threads` in a program.yaml, and --threads."
+        f"It works in parallel, so it got every core of its type: {counted(cores, 'core')}. To "
+        "choose the number, give `threads` in a program.yaml, and --threads."
     )
 
 

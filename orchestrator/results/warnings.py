@@ -7,7 +7,7 @@ from orchestrator.devices.health import is_high_load, was_throttled
 from orchestrator.results.models import Caution, Roofline, Row
 from orchestrator.results.statistics import MIN_ROUNDS, shift, usable
 from orchestrator.schema.base import Estimate
-from orchestrator.schema.metrics import EXACT_INSTRUCTIONS
+from orchestrator.schema.metrics import EXACT_INSTRUCTIONS, as_rate
 from orchestrator.schema.results import CaseResult, Check, Launch, Unchecked
 
 NOISE_LIMIT = 0.05
@@ -58,7 +58,8 @@ def noise(launches: Sequence[Launch], time: Estimate, speedup: Estimate | None) 
         return [
             _plain("noisy", fact, "Each call is slow: give it more time with --budget SECONDS.")
         ]
-    margins = {"time": time.margin, "speed-up": (speedup and speedup.margin) or 0}
+    own = {"rate": as_rate(time).margin or 0} if launches[0].rate_unit else {"time": time.margin}
+    margins = {**own, "speed-up": (speedup and speedup.margin) or 0}
     seen = [f"the {name} is ±{m:.1%}" for name, m in margins.items() if m > NOISE_LIMIT]
     change = shift([launch.call_ns for launch in launches])
     if change and abs(change - 1) > NOISE_LIMIT:

@@ -69,16 +69,18 @@ def resumed_request(info: RunInfo, folder: Path, given: Request) -> Request:
 
 def missing_cases(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> list[Case]:
     _check_unchanged(run, plan, llvms)
-    statuses = {result.planned_case.key: result.status for result in run.results}
+    planned = {result.planned_case.key for result in run.results}
+    # A program that has skipped some of its own benchmarks is done all the same.
+    done = {result.planned_case.key for result in run.results if result.status == "ok"}
     planned_devices = {case.device for case in run.info.planned}
     devices = [device.name for device in plan.inventory.devices if device.name in planned_devices]
     cases = list(plan.cases(devices, [llvm.info.name for llvm in llvms]))
-    if new := next((case for case in cases if case.key not in statuses), None):
+    if new := next((case for case in cases if case.key not in planned), None):
         raise InputError(
             f"Run {run.info.run_id} did not plan {new.kernel} {new.params} in {new.variant} with "
             f"LLVM {new.llvm}. Resume with no other options, or start a new run."
         )
-    return [case for case in cases if statuses[case.key] != "ok"]
+    return [case for case in cases if case.key not in done]
 
 
 def _check_unchanged(run: Run, plan: Plan, llvms: Sequence[Llvm]) -> None:

@@ -43,7 +43,7 @@ def render_histories(histories: Sequence[History], format: str) -> str:
     if any(history.metric.is_exact for history in histories):
         legend += f" {_EXACT_LEGEND}"
     if any(history.metric.is_rate for history in histories):
-        legend += " For a rate, a taller bar is faster."
+        legend = legend.replace("is slower.", "is slower, but for a rate.")
     return "\n\n".join(filter(None, [*parts, tables.render_text(legend, format)]))
 
 
