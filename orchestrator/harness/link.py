@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from orchestrator.harness.signature import signature_header
-from orchestrator.schema.build import Convention, Target
+from orchestrator.schema.build import Build, Convention, Target
 from orchestrator.schema.layout import Layout
 from orchestrator.system.operation import once_an_operation
-from orchestrator.toolchain.runtime.libraries import link_with_runtime
+from orchestrator.toolchain.runtime.libraries import Supplied, link_with
 from orchestrator.toolchain.zig import compile_c
 
 HARNESS = Path(__file__).parent / "c"
@@ -27,15 +27,15 @@ _PARTS = (
 
 
 def link_kernel(
-    kernel_object: Path, convention: Convention, layout: Layout, target: Target
+    kernel_object: Path, build: Build, layout: Layout, target: Target, supplied: Supplied
 ) -> Path:
     """Returns the kernel's executable.
 
-    It reads the layout's data files from its own folder.
+    It reads the layout's data files, and the supplied ones, from its own folder.
     """
-    caller = compile_caller(convention, layout, target)
+    caller = compile_caller(build.convention, layout, target)
     *parts, alignment = _harness_objects(target)
-    return link_with_runtime([*parts, caller, alignment], kernel_object, target)
+    return link_with(supplied, [*parts, caller, alignment, kernel_object], target, build.link_flags)
 
 
 def compile_caller(convention: Convention, layout: Layout, target: Target) -> Path:

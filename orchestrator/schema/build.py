@@ -54,21 +54,24 @@ class Code:
     """What a case runs. Equality here is the one definition of "the same code".
 
     Two builds are the same code if they have the same arguments and data, and either the same
-    object or the same executable. The object decides across releases, whose harnesses differ.
-    The executable decides where two objects differ only in what the linker drops.
+    executable, or the same object linked in the same way. The object decides across releases,
+    whose harnesses differ. The executable decides where two objects differ only in what the linker
+    drops.
     """
 
     object_sha256: Sha256
     executable_sha256: Sha256 | None = None
     layout_sha256: Sha256 | None = None
     """The hash of its arguments, inputs and expected outputs."""
+    linked_with: tuple[str, ...] = ()
+    """The flags and libraries that made an executable of the object."""
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Code) or self.layout_sha256 != other.layout_sha256:
             return False
         if self.executable_sha256 and self.executable_sha256 == other.executable_sha256:
             return True
-        return self.object_sha256 == other.object_sha256
+        return (self.object_sha256, self.linked_with) == (other.object_sha256, other.linked_with)
 
     def __hash__(self) -> int:
         return hash(self.layout_sha256)
@@ -125,3 +128,15 @@ class Build(Model):
     """The symbol that is measured, if it is not the kernel's `function`."""
     notes: tuple[str, ...] = ()
     steps: tuple[Step, ...] = unless_given(())
+
+    @property
+    def link_flags(self) -> tuple[str, ...]:
+        return self.flags.get("link", ())
+
+    def code(self, executable: Sha256 | None = None, layout: Sha256 | None = None) -> Code:
+        """Returns what this build runs as, given the hashes of its executable and its layout."""
+        if self.convention == "program":
+            # Its object is its bundle, which is linked already.
+            return Code(self.object_sha256, executable, layout)
+        libraries = (library.sha256 or library.label for library in self.libraries)
+        return Code(self.object_sha256, executable, layout, (*self.link_flags, *libraries))

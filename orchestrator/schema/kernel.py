@@ -181,6 +181,8 @@ class Flags(Model):
     """For whichever C compiler, where `clang` is for the LLVM under test alone."""
     include_dirs: tuple[str, ...] = unless_given(())
     archives: ByPlatform = unless_given(())
+    cxx_library: ByPlatform = unless_given(())
+    """`libstdc++` or `libc++`, where `libs` names it."""
     requires: tuple[str, ...] = unless_given(())
     threading: Threading | None = unless_given(None)
     llvm: str | None = unless_given(None)

@@ -170,8 +170,8 @@ class CaseResult(Model):
         if not self.build:
             return None
         if not self.artifacts:
-            return Code(self.build.object_sha256)
-        return Code(self.build.object_sha256, self.artifacts.executable, self.artifacts.layout)
+            return self.build.code()
+        return self.build.code(self.artifacts.executable, self.artifacts.layout)
 
     @property
     def is_timed(self) -> bool:

@@ -178,9 +178,10 @@ def _installed_headers_seen(_: None) -> dict[str, str | None]:
 
 
 def is_installed_header(name: str) -> bool:
-    """Whether it is one of zig's, a compiler's or orch's own."""
-    own = r"/ziglang/lib/|/(clang|gcc[\w-]*/[\w-]+)/[\d.]+/include/|/libcxx-\w+/include/"
-    return bool(re.search(rf"{own}|/toolchain/runtime/include/", name))
+    """Whether it is one of zig's, a compiler's, a supplied library's or orch's own."""
+    compilers = r"/ziglang/lib/|/(clang|gcc[\w-]*/[\w-]+)/[\d.]+/include/"
+    libraries = r"/lib(cxx|omp)-[\d.]+-[\w-]+/include/|/include/([\w-]+/)?c\+\+/[\d.]+/"
+    return bool(re.search(rf"{compilers}|{libraries}|/toolchain/runtime/include/", name))
 
 
 def _is_intact(entry: Path, made: Mapping[str, str]) -> bool:

@@ -15,6 +15,7 @@ from orchestrator.results.store.objects import object_path
 from orchestrator.results.store.runs import list_runs, read_run
 from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.layout import Layout, file_name
+from orchestrator.toolchain.runtime.libraries import Supplied
 from tests.support import synthetic
 from tests.support.command import need_qemu
 
@@ -73,7 +74,7 @@ def test_a_stored_kernel_links_with_todays_harness_and_passes_its_check(stored):
     assert kernel.signature == layout.signature
     code = Path(shutil.copy(object_path(results, case.build.object_sha256), stored / "kernel.o"))
     target = run.devices[case.case.device].target
-    executable = shutil.copy(link_kernel(code, case.build.convention, layout, target), stored)
+    executable = shutil.copy(link_kernel(code, case.build, layout, target, Supplied()), stored)
     for sha256 in layout.data:
         shutil.copy(object_path(results, sha256), stored / file_name(sha256))
     for options in ((), ("--check",)):

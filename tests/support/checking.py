@@ -11,6 +11,7 @@ from orchestrator.schema.layout import file_name
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
 from orchestrator.toolchain.cpus import settle_cpu
 from orchestrator.toolchain.llvm import open_llvm
+from orchestrator.toolchain.runtime.libraries import supplied_again
 
 VARIANTS = {variant.name: variant for variant in STANDARD_VARIANTS}
 FAST_MATH = Variant(name="fast_math", clang=("-O3", "-ffast-math"))
@@ -36,7 +37,7 @@ class Checker:
         folder, like = self._folders[key]
         done = self._launch(folder, code, like, "--check")
         assert done.stdout, f"no record, and the exit status {done.returncode}"
-        return contender_of(layout, data_path, code.object).read(done.stdout, "")
+        return contender_of(layout, data_path, code.object, {}).read(done.stdout, "")
 
     def _prepare(self, layout, oracle):
         """Layouts that differ only in their data share executables, which spares most links."""
@@ -55,8 +56,8 @@ class Checker:
     def _launch(self, folder, code, layout, *options):
         key = code.object, id(layout)
         if key not in self._linked:
-            convention = code.build.convention
-            self._linked[key] = link_kernel(code.object, convention, layout, self._target)
+            supplied = supplied_again(code.build, code.object, self._target, data_path)
+            self._linked[key] = link_kernel(code.object, code.build, layout, self._target, supplied)
         program = folder / "program"
         program.unlink(missing_ok=True)
         program.symlink_to(self._linked[key])

@@ -9,7 +9,8 @@ from orchestrator.schema.build import Target
 from orchestrator.schema.errors import OrchError
 from orchestrator.schema.events import Notice, Progress
 from orchestrator.system.operation import workers
-from orchestrator.toolchain.llvm import open_llvms
+from orchestrator.toolchain.llvm import DEFAULT_VERSION, open_llvms
+from orchestrator.toolchain.runtime import omp
 from tests.support.emulator import why_no_qemu
 from tests.support.ssh.sshd import openssh
 
@@ -24,8 +25,14 @@ def download(listen):
     for llvm in open_llvms(["17.0.6", "21"], listen):
         llvm.tool("mlir-opt")
     openssh(listen)
+    fetch_openmp(listen)
     if cause := why_no_qemu(listen):
         listen(Notice(f"The tests that need qemu will skip: {cause}"))
+
+
+def fetch_openmp(listen):
+    listen(Progress("libomp", "downloading"))
+    omp.fetched_libomp(target_for_profile(None)[0], DEFAULT_VERSION)
 
 
 def build_c_libraries(listen):

@@ -7,11 +7,11 @@ from textwrap import dedent
 import pytest
 
 from orchestrator.schema.errors import InputError
+from tests.support.built import GCC
 from tests.support.command import need, need_qemu
 from tests.support.folders import BEST, QEMU, faults, measured, write_folder
 from tests.support.kernels import DOUBLE, VECTORS, write_kernel
 
-GCC = {"cc": {"aarch64-linux": "aarch64-linux-gnu-gcc", "x86_64-linux": "x86_64-linux-gnu-gcc"}}
 EACH_WAY = ("opt0_llc0", "opt3_llc3", "clang_O3", "gcc")
 HEAD = "void k(float *a, float *c)"
 

@@ -1,4 +1,4 @@
-"""Threads: orch's OpenMP beside gcc's own, MLIR's parallel loops, and a kernel's own threads."""
+"""Threads: OpenMP beside a plain gcc build, MLIR's parallel loops, and a kernel's own threads."""
 
 import os
 import shutil
@@ -12,6 +12,7 @@ from orchestrator.ceilings.roofs import predict
 from orchestrator.results.store.runs import list_runs, read_run
 from orchestrator.system.files import bundled
 from tests.support import synthetic
+from tests.support.built import GCC
 from tests.support.command import need, need_qemu
 from tests.support.folders import BEST, QEMU, faults, measured, write_folder
 from tests.support.kernels import DOUBLE, write_kernel
@@ -36,10 +37,10 @@ def test_every_construct_computes_what_it_does_under_libgomp(tmp_path):
     static = "devices: {static: {transport: local, libc: musl}}"
     rows = [
         *measured(folder, variants=("opt0_llc0", "gcc"), threads=(1, 2), rounds=10),
-        *measured(folder, variants=BEST, threads=(2,), llvm=("21",), inventory=static),
+        *measured(folder, variants=(*BEST, "gcc"), threads=(2,), llvm=("21",), inventory=static),
         *measured(folder, variants=BEST, threads=(5,), inventory=QEMU),
     ]
-    assert (len(rows), faults(rows)) == (6, {})
+    assert (len(rows), faults(rows)) == (7, {})
 
 
 def test_each_thread_has_a_core_of_its_own_and_the_roof_is_for_that_many(tmp_path, orch):
@@ -62,7 +63,8 @@ def test_each_thread_has_a_core_of_its_own_and_the_roof_is_for_that_many(tmp_pat
           {DOUBLE}
         }}
     """
-    folder = write_kernel(tmp_path, "k", text=text, threads="openmp")
+    folder = write_kernel(tmp_path, "k", text=text, threads="openmp", variants={"gcc": GCC})
+    assert faults(measured(folder, variants=("gcc",), threads=(2,))) == {}
     one, two = measured(folder, variants=BEST, threads=(1, 2), rounds=6)
     assert faults([one, two]) == {}
     assert two.scaling_low <= two.scaling <= two.scaling_high and two.scaling_baseline == 1
@@ -144,12 +146,6 @@ def test_linalgs_parallel_dimensions_run_on_threads(tmp_path, name, llvm):
         manifest.write("threads: openmp\n")
     (row,) = measured(tmp_path / name, variants=BEST, threads=(2,), llvm=(llvm,))
     assert faults([row]) == {} and not any("one thread" in note for note in row.notes)
-
-
-def test_a_construct_that_the_runtime_lacks_is_named(tmp_path):
-    body = f'_Pragma("omp parallel") _Pragma("omp single") _Pragma("omp task") {DOUBLE}'
-    (row,) = measured(write_kernel(tmp_path, "k", body, threads="openmp"), variants=BEST)
-    assert row.status == "build_failed" and "no tasks" in row.message
 
 
 def test_the_bundled_matmul_links_for_macos(orch):

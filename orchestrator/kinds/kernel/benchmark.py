@@ -21,15 +21,17 @@ from orchestrator.kinds.kind import Kind
 from orchestrator.machine_code.models import HotLoop
 from orchestrator.machine_code.reading import hot_loop
 from orchestrator.results.store.objects import put_bytes, put_file
-from orchestrator.schema.build import Build, Code, Target
+from orchestrator.schema.build import Build, Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Buffer, Kernel, Scalar, Signature
-from orchestrator.schema.layout import Layout
+from orchestrator.schema.layout import Layout, file_name
 from orchestrator.schema.results import Artifacts
 from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
 from orchestrator.system.files import sha256_of, write_atomically
 from orchestrator.system.operation import once_each
+from orchestrator.toolchain.compile.setting import setting_of
 from orchestrator.toolchain.llvm import Llvm
+from orchestrator.toolchain.runtime.libraries import supplied_for, with_libraries
 
 _CANDIDATE = "candidate"
 
@@ -84,8 +86,9 @@ class KernelBenchmark(Benchmark):
         executable, plain = built.contender.executable, oracle.contender.executable
         layout = self._layouts[executable]
         self._layouts[plain] = self._standard.layout_of(oracle)
+        libraries = _libraries_of(built) | _libraries_of(oracle)
         contender = contender_of(
-            layout, data_path, executable, oracle_of(layout, plain), self.threads
+            layout, data_path, executable, libraries, oracle_of(layout, plain), self.threads
         )
         return replace(built, contender=contender, oracle=oracle, checked_against="opt0_llc0")
 
@@ -98,7 +101,8 @@ class KernelBenchmark(Benchmark):
 
     def keep(self, built: Built, results: Path) -> Artifacts:
         def keep_layout(each: Built) -> str:
-            put_file(results, each.stages[".o"])
+            for file in (each.stages[".o"], *_libraries_of(each).values()):
+                put_file(results, file)
             return put_bytes(results, self.layout_of(each).model_dump_json().encode())
 
         self._kept_data(results)
@@ -158,7 +162,10 @@ class KernelBenchmark(Benchmark):
         target, variant, llvm = order
         compiled = compile_kernel(llvm, self.kernel, variant, target)
         layout = with_own_scratch(self.layout, compiled.signature)
-        executable = link_kernel(compiled.object, compiled.build.convention, layout, target)
+        setting = setting_of(llvm, self.kernel.way_of(variant), variant, target)
+        supplied = supplied_for(setting, [compiled.object], compiled.build.link_flags)
+        build = with_libraries(compiled.build, supplied.libraries)
+        executable = link_kernel(compiled.object, build, layout, target, supplied)
         self._layouts[executable] = layout
         stages = {".s": compiled.assembly, ".o": compiled.object}
         if compiled.ir:
@@ -166,9 +173,9 @@ class KernelBenchmark(Benchmark):
         layout_sha256 = hashlib.sha256(layout.model_dump_json().encode()).hexdigest()
         return Built(
             Recipe(self, variant, llvm),
-            contender_of(layout, data_path, executable, threads=self.threads),
-            compiled.build,
-            Code(compiled.build.object_sha256, sha256_of(executable), layout_sha256),
+            contender_of(layout, data_path, executable, supplied.files, threads=self.threads),
+            build,
+            build.code(sha256_of(executable), layout_sha256),
             stages,
             checked_against="reference",
         )
@@ -176,6 +183,12 @@ class KernelBenchmark(Benchmark):
     def _keep_data(self, results: Path) -> None:
         for sha256 in self.layout.data:
             put_file(results, data_path(sha256))
+
+
+def _libraries_of(built: Built) -> dict[str, Path]:
+    """Returns the libraries that travel with a build, by name."""
+    names = (file_name(each.sha256) for each in built.build.libraries if each.sha256)
+    return {name: built.contender.files[name] for name in names}
 
 
 def describe_code(

@@ -77,8 +77,10 @@ class KernelKind(Kind):
     def objects(self, stored: Stored, read: ReadIfKept) -> Iterable[str | None]:
         artifacts = stored.artifacts
         yield from (artifacts.kernel, artifacts.assembly, stored.build.object_sha256)
+        yield from (library.sha256 for library in stored.build.libraries)
         if artifacts.oracle:
             yield artifacts.oracle.object_sha256
+            yield from (library.sha256 for library in artifacts.oracle.libraries)
         for sha256 in filter(None, (artifacts.layout, artifacts.oracle_layout)):
             yield sha256
             if layout := read(sha256, Layout):

@@ -1,6 +1,6 @@
 """Reads the record that the harness prints for each launch of a kernel."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -106,11 +106,15 @@ def contender_of(
     layout: Layout,
     locate: Callable[[str], Path],
     executable: Path,
+    libraries: Mapping[str, Path],
     oracle: Oracle | None = None,
     threads: int = 1,
     source: str | None = None,
 ) -> Contender:
-    """`locate` finds a data file by its hash. `source` names what gave the expected outputs."""
+    """`locate` finds a data file by its hash. `source` names what gave the expected outputs.
+
+    `libraries` are the files that the executable and the oracle's load, by name.
+    """
     is_oracle = bool(oracle and (oracle.executable, oracle.threads) == (executable, threads))
     if source is None and layout.has_reference:
         source = "the reference"
@@ -119,7 +123,7 @@ def contender_of(
     return Contender(
         executable,
         partial(_read, layout, is_oracle, threads, source),
-        files={file_name(sha256): locate(sha256) for sha256 in layout.data},
+        files={**{file_name(sha256): locate(sha256) for sha256 in layout.data}, **libraries},
         oracle=oracle,
         threads=threads,
         can_be_metered=True,

@@ -12,9 +12,10 @@ from orchestrator.results.store.objects import object_path
 from orchestrator.schema.build import Build, Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Buffer, Kernel, Signature
-from orchestrator.schema.layout import Layout
+from orchestrator.schema.layout import Layout, file_name
 from orchestrator.schema.results import Artifacts
 from orchestrator.system.files import cache_dir, write_atomically
+from orchestrator.toolchain.runtime.libraries import supplied_again
 
 
 def stored_code(results: Path, artifacts: Artifacts, build: Build) -> tuple[Kernel, Path]:
@@ -26,8 +27,11 @@ def stored_code(results: Path, artifacts: Artifacts, build: Build) -> tuple[Kern
 def relink(stored: Stored, target: Target) -> Contender:
     layout = stored.read(stored.artifacts.layout, Layout)
     executable = _link(stored, stored.build, layout, target)
+    libraries = _libraries(stored, stored.build) | _libraries(stored, stored.artifacts.oracle)
     threads = stored.result.case.threads
-    return contender_of(layout, stored.path, executable, _oracle(stored, target), threads)
+    return contender_of(
+        layout, stored.path, executable, libraries, _oracle(stored, target), threads
+    )
 
 
 def against_old_outputs(old: Stored, new: Stored, target: Target) -> Contender:
@@ -37,9 +41,10 @@ def against_old_outputs(old: Stored, new: Stored, target: Target) -> Contender:
         raise BuildError("its buffers were renamed, moved or given other roles.")
     layout = _with_scratch_of(after, before)
     executable = _link(new, new.build, layout, target)
-    threads = new.result.case.threads
+    libraries = _libraries(new, new.build) | _libraries(old, old.artifacts.oracle)
+    oracle, threads = _oracle(old, target), new.result.case.threads
     return contender_of(
-        layout, old.path, executable, _oracle(old, target), threads, source="the old build"
+        layout, old.path, executable, libraries, oracle, threads, source="the old build"
     )
 
 
@@ -100,10 +105,17 @@ def _oracle(stored: Stored, target: Target) -> Oracle | None:
     return oracle_of(layout, executable, artifacts.oracle_threads)
 
 
+def _libraries(stored: Stored, build: Build | None) -> dict[str, Path]:
+    """Returns the stored libraries that travel with a build, by name."""
+    hashes = [library.sha256 for library in build.libraries] if build else []
+    return {file_name(sha256): stored.path(sha256) for sha256 in hashes if sha256}
+
+
 def _link(stored: Stored, build: Build, layout: Layout, target: Target) -> Path:
     # The linker goes by a file's suffix, and stored files have none.
     named = cache_dir() / "objects" / f"{build.object_sha256}.o"
     content = stored.path(build.object_sha256).read_bytes()
     if not named.is_file() or named.read_bytes() != content:
         write_atomically(named, content)
-    return link_kernel(named, build.convention, layout, target)
+    supplied = supplied_again(build, named, target, stored.path)
+    return link_kernel(named, build, layout, target, supplied)

@@ -23,6 +23,7 @@ from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
 from orchestrator.toolchain.cache import digest
 from orchestrator.toolchain.cpus import triple_of
 from orchestrator.toolchain.llvm import Llvm
+from orchestrator.toolchain.runtime.libraries import with_libraries
 
 BATCH, RESOLUTION = "batch", "resolution"
 """Params that are no symbolic dimension's name."""
@@ -102,6 +103,7 @@ class ModelBenchmark(BundledBenchmark):
             notes=(*engine.notes, _RANDOM) if is_random else tuple(engine.notes),
             steps=engine.steps,
         )
+        build = with_libraries(build, engine.libraries)
         paths = {digest(path): path for path in (*files.values(), self._expected)}
         contender = model_contender(bundle, paths.__getitem__, self.threads)
         built = self.bundled(Recipe(self, variant, llvm), bundle, paths, contender, build)
@@ -112,7 +114,7 @@ class ModelBenchmark(BundledBenchmark):
             return build_onnx_runtime(self.model, target)
         if variant.name == IREE:
             return build_iree(self.model, target, self.threads)
-        return build_mlir(self.model, target, variant, llvm, self.tuned_parts)
+        return build_mlir(self.model, target, variant, llvm, self.tuned_parts, self.threads)
 
 
 def params_of(what_if: WhatIf) -> Params:

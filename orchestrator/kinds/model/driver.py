@@ -10,7 +10,7 @@ from onnx import helper
 
 from orchestrator.kinds.model.tensors import OUTPUTS, Tensor
 from orchestrator.kinds.program.launch import REPORT
-from orchestrator.schema.build import Step, Target
+from orchestrator.schema.build import Library, Step, Target
 from orchestrator.toolchain.zig import compile_c
 
 C_FOLDER = Path(__file__).with_name("c")
@@ -27,6 +27,7 @@ class Engine:
     flags: dict[str, tuple[str, ...]]
     argv: tuple[str, ...] = (f"../{REPORT}", f"../{OUTPUTS}")
     notes: tuple[str, ...] = ()
+    libraries: tuple[Library, ...] = ()
     steps: tuple[Step, ...] = ()
     stages: Mapping[str, Path] = field(default_factory=dict)
 

@@ -8,6 +8,7 @@ from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError, ToolchainError, UnsupportedBuildError
 from orchestrator.schema.events import Listener
 from orchestrator.toolchain.conda import prefixes as conda
+from orchestrator.toolchain.runtime.packages import CONDA_PLATFORMS
 from orchestrator.toolchain.stages import run_stage
 from orchestrator.toolchain.wheels import fetch_wheel
 
@@ -19,7 +20,6 @@ IREE_RUNTIME = "iree-base-runtime==3.14.0"
 NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1"}
 DEADLINE_S = 1800.0
 
-_CONDA_PLATFORMS = {"aarch64": "@linux-aarch64", "x86_64": "@linux-64"}
 _CXX_LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1")
 
 
@@ -44,7 +44,8 @@ def cxx_runtime(target: Target, listen: Listener) -> dict[str, Path]:
     if target.libc != "glibc":
         raise UnsupportedBuildError("its makers build it for glibc, and this device has musl.")
     try:
-        prefix = conda.install("libstdcxx", [_CONDA_PLATFORMS[target.arch], "libstdcxx"], listen)
+        specs = [CONDA_PLATFORMS[target.platform], "libstdcxx"]
+        prefix = conda.install("libstdcxx", specs, listen)
     except ToolchainError as error:
         raise BuildError(str(error)) from None
     return {name: (prefix / "lib" / name).resolve() for name in _CXX_LIBRARIES}

@@ -1,98 +1,93 @@
-"""Links an object with whichever libraries it calls, so that it needs no list of them."""
+"""Links code with whichever libraries it calls, so that it needs no list of them."""
 
 import re
-import shutil
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from orchestrator.schema.build import Build, Library, Target
 from orchestrator.schema.errors import BuildError, UnsupportedBuildError
 from orchestrator.system.operation import once_an_operation
-from orchestrator.toolchain.cache import cached, digest
 from orchestrator.toolchain.compile.setting import Setting
+from orchestrator.toolchain.runtime import cxx, omp
+from orchestrator.toolchain.runtime.supplied import RUNTIME, stand_in, travelling
+from orchestrator.toolchain.runtime.supplied import Supplied as Supplied
+from orchestrator.toolchain.runtime.symbols import symbols_of
 from orchestrator.toolchain.zig import build_program, compile_c
 
-RUNTIME = Path(__file__).parent
-OPENMP_HEADERS = RUNTIME / "include"
-
-# Names in an object's string table. To find one in its data too would only cost time.
-_CXX = re.compile(rb"_Z(N?K?S[taisod]|n[wa]|d[la]|T[VIST]N?(S[t]|10__cxx))|__cxa_|__gxx_|_Unwind_")
-_OPENMP = re.compile(rb"__kmpc_|GOMP_|omp_([gs]et|init|in)_")
-_BUILTINS = re.compile(rb"__(trunc[sd]fbf2|extendbfsf2|arm_(sme|tpidr2)_)")
-_VECTOR_MATH = re.compile(rb"(_ZGV[bcdens][NM][\dx]+[vlu][vlu\d]*_\w+)\0")
-
 LIBRARY_FLAG = re.compile(
-    r"-l(omp|gomp|iomp5|stdc\+\+(fs)?|supc\+\+|c\+\+(abi)?|atomic|gcc(_s|_eh)?|mvec)"
+    r"-l(omp|gomp|iomp5|stdc\+\+(fs|exp)?|supc\+\+|c\+\+(abi)?|atomic|gcc(_s|_eh)?|mvec)"
     r"|--?stdlib=.*|-f(no-)?openmp(=.*)?|-static-(libstdc\+\+|libgcc|openmp)"
 )
 """Matches in full the flags of a link that `supplied_for` stands in for. zig must not see them."""
 
-
-@dataclass(frozen=True)
-class Supplied:
-    """The libraries of one link."""
-
-    arguments: tuple[str, ...] = ()
-    """For `zig cc`, after the inputs."""
-    files: Mapping[str, Path] = field(default_factory=dict)
-    """What must lie beside the executable, by name."""
-    libraries: tuple[Library, ...] = ()
+_BUILTIN = re.compile(r"__(trunc[sd]fbf2|extendbfsf2|arm_(sme|tpidr2)_)")
+_VECTOR_MATH = re.compile(r"_ZGV[bcdens][NM][\dx]+[vlu][vlu\d]*_\w+")
 
 
 def supplied_for(setting: Setting, inputs: Sequence[Path], flags: Sequence[str]) -> Supplied:
     """Returns the libraries that these objects and archives call. `flags` are the link's."""
-    content, target = b"".join(path.read_bytes() for path in inputs), setting.target
-    arguments = [str(builtins_object(target))]
-    if _OPENMP.search(content):
-        arguments += map(str, openmp_objects(target))
-    if _CXX.search(content):
-        arguments.append("-lc++")
-    return Supplied(tuple(arguments))
+    symbols, supplied = symbols_of(inputs), Supplied()
+    if omp.is_called(symbols.needed):
+        supplied += omp.supplied(setting, symbols.needed, flags)
+    if cxx.is_called(symbols.needed):
+        supplied += cxx.supplied(setting, inputs, symbols, flags)
+    return _support_for(symbols.needed, setting.target, flags) + supplied
 
 
-def with_libraries(build: Build, libraries: Iterable[Library]) -> Build:
-    """Returns the record with the libraries that were linked."""
-    return build.model_copy(update={"libraries": tuple(dict.fromkeys(libraries))})
+def supplied_again(
+    build: Build, code: Path, target: Target, locate: Callable[[str], Path]
+) -> Supplied:
+    """Returns the libraries that a stored object was measured with.
 
-
-def link_with_runtime(first: Sequence[Path], code: Path, target: Target) -> Path:
-    """Links an executable from `first`, `code` and the libraries that `code` calls.
-
-    `first` are our own objects, which need the C library alone.
+    `locate` finds a stored file by its hash.
     """
-    content = code.read_bytes()
-    after = [
-        *(openmp_objects(target) if _OPENMP.search(content) else ()),
-        *([builtins_object(target)] if _BUILTINS.search(content) else ()),
-    ]
-    if names := _VECTOR_MATH.findall(content):
-        after.append(_vector_math(sorted({name.decode() for name in names}), target))
-    flags = ["-lc++"] if _CXX.search(content) else []
+    needed, supplied = symbols_of([code]).needed, Supplied()
+    for library in build.libraries:
+        if library.sha256:
+            supplied += travelling(library, locate(library.sha256), target)
+    if omp.is_called(needed) and not supplied.files:
+        supplied += omp.ours(target)
+    if cxx.is_called(needed):
+        supplied += cxx.supplied_again(build.libraries, target)
+    return _support_for(needed, target, build.link_flags) + supplied
+
+
+def link_with(
+    supplied: Supplied, objects: Sequence[Path], target: Target, flags: Sequence[str] = ()
+) -> Path:
+    """Links an executable. `flags` are the user's, which `supplied` was chosen by."""
+    passed_on = [flag for flag in flags if not LIBRARY_FLAG.fullmatch(flag)]
     try:
-        return build_program([*first, code, *after], target, flags=flags)
+        return build_program(objects, target, link_flags=[*passed_on, *supplied.arguments])
     except BuildError as error:
         raise BuildError(with_link_advice(str(error))) from None
 
 
+def with_libraries(build: Build, libraries: Iterable[Library]) -> Build:
+    """Returns the record with the libraries that were linked, and a note on OpenMP's."""
+    linked = tuple(dict.fromkeys(libraries))
+    notes = [omp.note_on(library) for library in linked if library.name in omp.NAMES]
+    return build.model_copy(update={"libraries": linked, "notes": (*build.notes, *notes)})
+
+
 def with_link_advice(message: str) -> str:
+    if re.search(r"undefined symbol: _*(tgt_|kmpc_.*target)", message):
+        return f"{message}\norch has no OpenMP offloading. Build it for the CPU alone."
     if re.search(r"undefined symbol: _*(kmpc|GOMP|omp)_", message):
         return (
-            f"{message}\norch's OpenMP has parallel regions, loops, sections, reductions and "
-            "locks, but no tasks, `ordered` or offloading. Do without, or use `threads: own`."
+            f"{message}\nThe OpenMP runtime lacks that. With musl it is orch's own, which has "
+            "parallel regions, loops, sections, reductions and simple locks, but no tasks, "
+            "`ordered` or nesting. A device with glibc gets libomp or libgomp."
         )
-    if re.search(r"undefined symbol: .*(std::(?!__1)|__gnu_cxx)", message):
-        return f"{message}\norch links with libc++. Build that code with it, and not libstdc++."
     return message
 
 
 def uses_openmp(code: Path) -> bool:
-    return bool(_OPENMP.search(code.read_bytes()))
+    return omp.is_called(symbols_of([code]).needed)
 
 
-@once_an_operation
 def openmp_objects(target: Target) -> list[Path]:
-    return [compile_c(source, target) for source in sorted(RUNTIME.glob("openmp/*.c"))]
+    return omp.our_objects(target)
 
 
 @once_an_operation
@@ -100,17 +95,24 @@ def builtins_object(target: Target) -> Path:
     return compile_c(RUNTIME / "builtins.c", target)
 
 
-def _vector_math(names: Iterable[str], target: Target) -> Path:
-    """Returns a stub of libmvec for the linker. zig has none, and the device's glibc has it."""
+def _support_for(needed: Collection[str], target: Target, flags: Sequence[str]) -> Supplied:
+    """Returns what compilers call by themselves, and zig does not link unasked."""
+    arguments = []
+    if any(map(_BUILTIN.match, needed)):
+        arguments.append(str(builtins_object(target)))
+    if functions := sorted(filter(_VECTOR_MATH.fullmatch, needed)):
+        arguments.append(str(_vector_math(functions, target, flags)))
+    if any(name.startswith("_Unwind_") for name in needed) and not cxx.is_called(needed):
+        arguments.append("-lunwind")
+    return Supplied(tuple(arguments))
+
+
+def _vector_math(functions: Sequence[str], target: Target, flags: Sequence[str]) -> Path:
+    """Returns a stand-in for libmvec. zig has none, and the device's glibc has it."""
     if target.libc != "glibc":
         raise UnsupportedBuildError(
             "It calls libmvec, which only glibc has. Leave out -fveclib for this device."
         )
-    header = {"names.h": "".join(f"void {name}(void) {{}}\n" for name in names)}
-    empty = compile_c(RUNTIME / "stand_in.c", target, headers=header)
-    library = build_program([empty], target, flags=["-shared", "-Wl,-soname,libmvec.so.1"])
-
-    def name_it(folder: Path) -> None:
-        shutil.copyfile(library, folder / "libmvec.so")
-
-    return cached("link", ["libmvec", digest(library)], name_it) / "libmvec.so"
+    if "-static" in flags:
+        raise BuildError("-static: it calls libmvec, which is the device's. Leave the flag out.")
+    return stand_in("libmvec.so.1", functions, target)

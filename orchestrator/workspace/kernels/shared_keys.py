@@ -41,6 +41,7 @@ class SharedKeys(Model):
             **read_keys(self.flags, opt=words, llc=words, clang=words, cflags=words),
             include_dirs=tuple(_folder(filled(node, scope)) for node in self.include_dirs),
             archives=tuple(_archives(self.libs, scope)) if self.libs else (),
+            cxx_library=tuple(_cxx_libraries(self.libs, scope)) if self.libs else (),
             requires=read_requires(self.requires),
             threading=self.threads,
             llvm=_version(self.llvm) if self.llvm else None,
@@ -84,11 +85,23 @@ def _folder(node: Node) -> str:
     return str(path)
 
 
-def _archives(node: Node, scope: Scope) -> Iterator[tuple[str, str]]:
+def _libs(node: Node, scope: Scope) -> Iterator[tuple[str, str, Node]]:
+    """Yields each entry of `libs`, after its platform and its name."""
     for platform, listed in by_platform(node).items():
         for item in (filled(item, scope) for item in listed.items):
-            if (name := text_of(item).removeprefix("-l")) not in _SUPPLIED:
-                yield platform, file_at(_archive(name, item), item).path
+            yield platform, text_of(item).removeprefix("-l"), item
+
+
+def _archives(node: Node, scope: Scope) -> Iterator[tuple[str, str]]:
+    for platform, name, item in _libs(node, scope):
+        if name not in _SUPPLIED:
+            yield platform, file_at(_archive(name, item), item).path
+
+
+def _cxx_libraries(node: Node, scope: Scope) -> Iterator[tuple[str, str]]:
+    for platform, name, _ in _libs(node, scope):
+        if name in ("c++", "stdc++"):
+            yield platform, f"lib{name}"
 
 
 def _archive(name: str, node: Node) -> Path:

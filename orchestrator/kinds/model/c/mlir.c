@@ -7,6 +7,7 @@
 #include "../../../toolchain/runtime/os.h"
 #include "driver.h"
 
+/* libomp has these too. With one thread they are not called, and no runtime is linked. */
 void GOMP_parallel(void (*work)(void *), void *data, unsigned threads, unsigned flags);
 void GOMP_barrier(void);
 int omp_get_thread_num(void);
@@ -74,7 +75,7 @@ static __attribute__((unused)) void clear_border(char *start, long images, long 
 }
 
 static void meet(void) {
-  if (threads > 1)
+  if (IS_TEAM)
     GOMP_barrier();
 }
 
@@ -98,7 +99,7 @@ void engine_load(const struct tensor *inputs, const struct tensor *outputs, int 
 static void take_part(void *ends_ns) { run_steps(omp_get_thread_num(), ends_ns); }
 
 void engine_run(uint64_t *ends_ns) {
-  if (threads > 1)
+  if (IS_TEAM)
     GOMP_parallel(take_part, ends_ns, (unsigned)threads, 0);
   else
     run_steps(0, ends_ns);

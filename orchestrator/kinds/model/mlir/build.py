@@ -46,7 +46,7 @@ from orchestrator.toolchain.compile.setting import setting_of
 from orchestrator.toolchain.compile.steps import Steps
 from orchestrator.toolchain.compile.unit import Unit, compile_unit
 from orchestrator.toolchain.llvm import Llvm, open_llvm
-from orchestrator.toolchain.runtime.libraries import link_with_runtime
+from orchestrator.toolchain.runtime.libraries import link_with, supplied_for
 from orchestrator.toolchain.zig import compile_c, joined
 
 LLVM = "21"
@@ -69,7 +69,12 @@ class Code(NamedTuple):
 
 
 def build_mlir(
-    model: Prepared, target: Target, variant: Variant, llvm: Llvm, tuned: Mapping[str, Params]
+    model: Prepared,
+    target: Target,
+    variant: Variant,
+    llvm: Llvm,
+    tuned: Mapping[str, Params],
+    threads: int,
 ) -> Engine:
     """Builds the model with the `mlir` engine. `tuned` are layers' params, by their titles."""
     importer, folder = packages.for_a_build(packages.TORCH_MLIR, model.listen), _simplified(model)
@@ -111,21 +116,27 @@ def build_mlir(
     stored = {t.name: place for t in simple.graph.initializer if (place := weights.place_of(t))}
     program = Program(partition, drafts, graph.inputs, stored)
     header = program.header([codes[keys.index(key)].symbol for key in keys])
-    flags = ["-Wno-unused-parameter", "-Wno-unused-function"]
+    flags = ["-Wno-unused-parameter", "-Wno-unused-function", f"-DIS_TEAM={int(threads > 1)}"]
     runner = compile_c(C_FOLDER / "mlir.c", target, flags=flags, headers={"steps.h": header})
     objects = dict.fromkeys(code.unit.object for code in codes.values())
     driver = driver_object(model.inputs, model.expected()[0].tensors, target)
-    executable = link_with_runtime([driver], joined([runner, *objects], target), target)
     is_narrow = any(each.data_type in _NARROW for each in model.model().graph.initializer)
     setting = setting_of(llvm, glue.BARE, variant, target)
+    linked = [driver, joined([runner, *objects], target)]
+    supplied = supplied_for(setting, linked, ())
     return Engine(
-        {EXECUTABLE: executable, **{name: files[name] for name in sorted(program.files)}},
+        {
+            EXECUTABLE: link_with(supplied, linked, target),
+            **supplied.files,
+            **{name: files[name] for name in sorted(program.files)},
+        },
         setting.target.cpus[0],
         {
             "import": (packages.TORCH_MLIR,),
             **{t: tuple(setting.staged_flags(t)) for t in ("opt", "llc")},
         },
         notes=(*cpu_notes(setting), *_notes(steps, is_narrow)),
+        libraries=supplied.libraries,
         steps=tuple(program.steps()),
         stages={
             MODEL: folder / MODEL,

@@ -16,7 +16,7 @@ from orchestrator.toolchain.compile.setting import Setting, setting_of, suited
 from orchestrator.toolchain.compile.unit import compile_unit
 from orchestrator.toolchain.cpus import triple_of
 from orchestrator.toolchain.llvm import Llvm
-from orchestrator.toolchain.runtime.libraries import link_with_runtime
+from orchestrator.toolchain.runtime.libraries import link_with, supplied_for, with_libraries
 
 
 class BuiltProgram(NamedTuple):
@@ -37,7 +37,10 @@ def _from_sources(program: Program, setting: Setting) -> BuiltProgram:
     units = [compile_unit(setting, each, number) for number, each in enumerate(program.sources)]
     code, name = join(units, setting), program.executable or Path(program.name).name
     build = record_of(units, code, program.sources[0], setting, "program")
-    return BuiltProgram(name, {name: link_with_runtime([], code, setting.target)}, build)
+    supplied = supplied_for(setting, [code], build.link_flags)
+    executable = link_with(supplied, [code], setting.target, build.link_flags)
+    files = {name: executable, **supplied.files}
+    return BuiltProgram(name, files, with_libraries(build, supplied.libraries))
 
 
 def _by_own_build(program: Program, setting: Setting) -> BuiltProgram:

@@ -1,8 +1,7 @@
 /* What clang and MLIR call for OpenMP. Most calls begin with a source location and a thread's id,
  * of which none is needed here. */
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <stddef.h>
 
 #include "team.h"
 
@@ -10,7 +9,8 @@
 #define CALLER void *location, int32_t id
 
 enum { MOST_SHARED = 64, MOST_NESTED = 16 };
-enum { STATIC_CHUNKED = 33, GUIDED = 36, SIMD_STATIC_CHUNKED = 45, SCHEDULE_MASK = 0xffff };
+enum { STATIC_CHUNKED = 33, STATIC, DYNAMIC, GUIDED, RUNTIME, AUTO };
+enum { SIMD_STATIC_CHUNKED = 45, SIMD_GUIDED, SIMD_RUNTIME, SCHEDULE_MASK = 0xffff };
 
 struct call {
   void (*outlined)(int32_t *, int32_t *);
@@ -36,10 +36,8 @@ static void run(void *data) {
 }
 
 API void __kmpc_fork_call(void *location, int32_t count, void (*outlined)(int32_t *, int32_t *), ...) {
-  if (count > MOST_SHARED) {
-    fprintf(stderr, "OpenMP: a region shares over %d variables\n", MOST_SHARED);
-    abort();
-  }
+  if (count > MOST_SHARED)
+    orch_refuse("a region that shares over 64 variables");
   struct call call = {outlined, count, {0}};
   va_list shared;
   va_start(shared, outlined);
@@ -53,18 +51,16 @@ static __thread struct seat outer[MOST_NESTED];
 static __thread int depth;
 
 API void __kmpc_serialized_parallel(CALLER) {
-  if (depth++ < MOST_NESTED)
-    orch_enter_alone(&outer[depth - 1]);
+  if (depth == MOST_NESTED)
+    orch_refuse("regions that are nested over 16 deep");
+  orch_enter_alone(&outer[depth++]);
 }
 
-API void __kmpc_end_serialized_parallel(CALLER) {
-  if (--depth < MOST_NESTED)
-    orch_seat = outer[depth];
-}
+API void __kmpc_end_serialized_parallel(CALLER) { orch_seat = outer[--depth]; }
 
 API int32_t __kmpc_global_thread_num(void *location) { return orch_seat.number; }
 API void __kmpc_push_num_threads(CALLER, int32_t threads) { orch_seat.asked_for = threads; }
-API void __kmpc_push_proc_bind(CALLER, int32_t policy) {}
+API void __kmpc_push_proc_bind(CALLER, int32_t policy) { orch_check_binding((unsigned)policy); }
 API void __kmpc_barrier(CALLER) { orch_barrier(); }
 API void __kmpc_flush(void *location) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 API void __kmpc_critical(CALLER, int *name) { orch_lock(name); }
@@ -110,6 +106,27 @@ static struct share share_of(uint64_t count, int32_t schedule, int64_t chunk) {
   return (struct share){number * each, each, size * each, (count - 1) / each % size == number};
 }
 
+static struct schedule schedule_of(int32_t schedule, int64_t chunk) {
+  uint64_t size = chunk > 0 ? (uint64_t)chunk : 0;
+  switch (schedule & SCHEDULE_MASK) {
+  case STATIC:
+    return (struct schedule){omp_sched_static, 0};
+  case STATIC_CHUNKED:
+    return (struct schedule){omp_sched_static, size};
+  case DYNAMIC:
+    return (struct schedule){omp_sched_dynamic, size};
+  case GUIDED:
+  case SIMD_GUIDED:
+  case AUTO:
+    return (struct schedule){omp_sched_guided, size};
+  case RUNTIME:
+  case SIMD_RUNTIME:
+    return (struct schedule){0};
+  default:
+    orch_refuse("that loop's schedule");
+  }
+}
+
 #define LOOPS(suffix, Index, Step)                                                               \
   API void __kmpc_for_static_init_##suffix(CALLER, int32_t schedule, int32_t *is_last,           \
                                            Index *low, Index *high, Step *stride, Step step,     \
@@ -125,7 +142,7 @@ static struct share share_of(uint64_t count, int32_t schedule, int64_t chunk) {
   API void __kmpc_dispatch_init_##suffix(CALLER, int32_t schedule, Index low, Index high,        \
                                          Step step, Step chunk) {                                \
     orch_loop_begin((struct loop){(uint64_t)low, (uint64_t)step, ITERATIONS(low, high, step),    \
-                                  (uint64_t)chunk, (schedule & SCHEDULE_MASK) >= GUIDED});       \
+                                  schedule_of(schedule, chunk)});                                \
   }                                                                                              \
   API int32_t __kmpc_dispatch_next_##suffix(CALLER, int32_t *is_last, Index *low, Index *high,   \
                                             Step *stride) {                                      \

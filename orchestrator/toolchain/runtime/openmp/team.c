@@ -11,11 +11,10 @@
 #include <unistd.h>
 
 #include "../os.h"
-#include "../include/omp.h"
 
-enum { MAX_THREADS = 1024, SPINS = 2000, IDLE_NS = 200000000, NAP_US = 100, STACK_BYTES = 8 << 20 };
-
-#define OWN_LINE _Alignas(128)
+enum { MAX_THREADS = 1024, STACK_BYTES = 8 << 20 };
+/* A thread that waits spins, then also offers its core, and after libomp's block time it naps. */
+enum { SPINS_A_LOOK = 256, YIELD_NS = 1000000, IDLE_NS = 200000000, NAP_US = 100 };
 
 __thread struct seat orch_seat = {.size = 1};
 
@@ -23,36 +22,42 @@ static struct { OWN_LINE atomic_uint orders; } workers[MAX_THREADS];
 static OWN_LINE struct {
   void (*work)(void *);
   void *data;
-  int size;
+  int size, level;
+  struct controls controls;
+  uint64_t loops;
 } region;
 static OWN_LINE atomic_uint still_working;
 static OWN_LINE atomic_uint arrived;
 static OWN_LINE atomic_uint barriers;
 static OWN_LINE atomic_uint singles;
-/* Loops take turns, so that one counter can be reset while the other is in use. */
-static struct { OWN_LINE _Atomic uint64_t value; } next[2];
 static OWN_LINE int in_use;
-static int hired = 1, wanted;
+static int hired = 1;
+static bool is_crowded;
 
-static void idle(unsigned *spins, uint64_t *since) {
-  if (*spins < SPINS) {
-    ++*spins;
+static void pause_briefly(void) {
 #ifdef __x86_64__
-    __builtin_ia32_pause();
+  __builtin_ia32_pause();
+#else
+  /* `yield` does nothing on most cores, and this takes about as long as x86's pause. */
+  __asm__ volatile("isb");
 #endif
-  } else if (os_now_ns() - (*since = *since ?: os_now_ns()) < IDLE_NS) {
-    sched_yield();
-  } else {
-    usleep(NAP_US);
-  }
 }
 
-#define WAIT_UNTIL(condition)            \
-  do {                                   \
-    unsigned spins = 0;                  \
-    for (uint64_t since = 0; !(condition);) \
-      idle(&spins, &since);              \
-  } while (0)
+void orch_idle(unsigned *spins, uint64_t *since_ns) {
+  if (!is_crowded && ++*spins < SPINS_A_LOOK) {
+    pause_briefly();
+    return;
+  }
+  uint64_t now_ns = os_now_ns();
+  *since_ns = *since_ns ?: now_ns;
+  if (now_ns - *since_ns >= IDLE_NS && !orch_settings.never_sleeps) {
+    usleep(NAP_US);
+    return;
+  }
+  if (is_crowded || now_ns - *since_ns >= YIELD_NS)
+    sched_yield();
+  *spins = 0;
+}
 
 #ifdef __linux__
 static cpu_set_t cores;
@@ -65,9 +70,8 @@ static int count_cores(void) {
 
 /* The conductor has left the process as many like cores as it has threads. */
 static void take_core(int number) {
-  const char *bind = getenv("OMP_PROC_BIND");
   number %= count_cores();
-  for (int core = 0; bind && strcmp(bind, "false") && core < CPU_SETSIZE; core++)
+  for (int core = 0; orch_settings.binds && core < CPU_SETSIZE; core++)
     if (CPU_ISSET(core, &cores) && !number--) {
       cpu_set_t own;
       CPU_ZERO(&own);
@@ -85,7 +89,8 @@ static void take_core(int number) {
 #endif
 
 static void take_part(int number) {
-  orch_seat = (struct seat){.number = number, .size = region.size, .level = 1, .is_in_team = true};
+  orch_seat = (struct seat){.number = number, .size = region.size, .level = region.level,
+                            .is_in_team = true, .controls = region.controls, .loops = region.loops};
   region.work(region.data);
 }
 
@@ -106,7 +111,7 @@ static void forget_workers(void) {
 
 /* A new thread starts with its maker's cores, so the first takes its own only afterwards. */
 static void hire(int size) {
-  count_cores();
+  is_crowded = size > count_cores();
   if (hired == 1)
     pthread_atfork(NULL, NULL, forget_workers);
   pthread_attr_t attributes;
@@ -124,26 +129,36 @@ static void hire(int size) {
 void orch_enter_alone(struct seat *outer) {
   orch_seat.asked_for = 0;
   *outer = orch_seat;
-  orch_seat = (struct seat){.size = 1, .level = outer->level + 1, .is_in_team = outer->is_in_team};
+  orch_seat = (struct seat){.size = 1, .level = outer->level + 1, .is_in_team = outer->is_in_team,
+                            .controls = outer->controls};
+}
+
+static void lead_team(void (*work)(void *), void *data, int size) {
+  if (size > MAX_THREADS)
+    orch_refuse("a team of over 1024 threads");
+  if (__atomic_exchange_n(&in_use, 1, __ATOMIC_ACQUIRE))
+    orch_refuse("parallel regions that two of the program's own threads run at once");
+  region.work = work, region.data = data, region.size = size;
+  region.level = orch_seat.level, region.controls = orch_seat.controls;
+  if (hired < size)
+    hire(size);
+  singles = 0, still_working = (unsigned)size - 1;
+  for (int number = 1; number < size; number++)
+    atomic_fetch_add(&workers[number].orders, 1);
+  take_part(0);
+  WAIT_UNTIL(!atomic_load(&still_working));
+  region.loops = orch_seat.loops;
+  orch_unlock(&in_use);
 }
 
 void orch_fork(void (*work)(void *), void *data, int threads) {
   struct seat outer;
   int size = threads > 0 ? threads : omp_get_max_threads();
   orch_enter_alone(&outer);
-  if (size == 1 || __atomic_exchange_n(&in_use, 1, __ATOMIC_ACQUIRE)) {
+  if (size == 1 || outer.is_in_team)
     work(data);
-  } else {
-    region.work = work, region.data = data, region.size = size < MAX_THREADS ? size : MAX_THREADS;
-    if (hired < region.size)
-      hire(region.size);
-    singles = 0, next[0].value = next[1].value = 0, still_working = (unsigned)region.size - 1;
-    for (int number = 1; number < region.size; number++)
-      atomic_fetch_add(&workers[number].orders, 1);
-    take_part(0);
-    WAIT_UNTIL(!atomic_load(&still_working));
-    orch_unlock(&in_use);
-  }
+  else
+    lead_team(work, data, size);
   orch_seat = outer;
 }
 
@@ -171,39 +186,13 @@ bool orch_single(void) {
   return orch_seat.size == 1 || atomic_compare_exchange_strong(&singles, &before, before + 1);
 }
 
-void orch_loop_begin(struct loop loop) {
-  loop.chunk = loop.chunk ?: 1;
-  orch_seat.loop = loop, orch_seat.own_next = 0;
-  if (orch_seat.loops++)
-    orch_barrier();
-  if (orch_seat.size > 1 && !orch_seat.number)
-    atomic_store(&next[(orch_seat.loops + 1) % 2].value, 0);
-}
-
-bool orch_loop_next(uint64_t *start, uint64_t *end, bool *is_last) {
-  const struct loop *loop = &orch_seat.loop;
-  _Atomic uint64_t *shared = &next[orch_seat.loops % 2].value;
-  bool is_alone = orch_seat.size == 1;
-  uint64_t at = is_alone ? orch_seat.own_next : atomic_load(shared), count;
-  do {
-    if (at >= loop->count)
-      return false;
-    uint64_t left = loop->count - at, share = left / 2 / (uint64_t)orch_seat.size;
-    count = loop->is_guided && share > loop->chunk ? share : loop->chunk;
-    count = count < left ? count : left;
-  } while (!is_alone && !atomic_compare_exchange_weak(shared, &at, at + count));
-  orch_seat.own_next = at + count;
-  *start = loop->first + at * loop->step, *end = *start + count * loop->step;
-  *is_last = at + count == loop->count;
-  return true;
-}
-
 API int omp_get_max_threads(void) {
-  if (!wanted) {
-    const char *asked = getenv("OMP_NUM_THREADS");
-    wanted = asked && atoi(asked) > 0 ? atoi(asked) : count_cores();
-  }
-  return wanted;
+  return orch_seat.controls.threads ?: orch_settings.controls.threads ?: count_cores();
+}
+
+API void omp_set_dynamic(int allowed) {
+  if (allowed)
+    orch_refuse("omp_set_dynamic(1)");
 }
 
 API int omp_get_thread_num(void) { return orch_seat.number; }
@@ -212,12 +201,13 @@ API int omp_get_num_procs(void) { return count_cores(); }
 API int omp_in_parallel(void) { return orch_seat.is_in_team; }
 API int omp_get_level(void) { return orch_seat.level; }
 API int omp_get_dynamic(void) { return 0; }
-API void omp_set_num_threads(int threads) { wanted = threads > 0 ? threads : 1; }
-API void omp_set_dynamic(int allowed) { (void)allowed; }
+API void omp_set_num_threads(int threads) { orch_seat.controls.threads = threads > 0 ? threads : 1; }
 API double omp_get_wtime(void) { return 1e-9 * (double)os_now_ns(); }
 API double omp_get_wtick(void) { return 1e-9; }
-API void omp_init_lock(omp_lock_t *lock) { lock->_held = 0; }
+
+/* A lock takes only the first four bytes, which are all that stored objects may have given it. */
+API void omp_init_lock(omp_lock_t *lock) { *(int *)lock = 0; }
 API void omp_destroy_lock(omp_lock_t *lock) { (void)lock; }
-API void omp_set_lock(omp_lock_t *lock) { orch_lock(&lock->_held); }
-API void omp_unset_lock(omp_lock_t *lock) { orch_unlock(&lock->_held); }
-API int omp_test_lock(omp_lock_t *lock) { return try_lock(&lock->_held); }
+API void omp_set_lock(omp_lock_t *lock) { orch_lock((int *)lock); }
+API void omp_unset_lock(omp_lock_t *lock) { orch_unlock((int *)lock); }
+API int omp_test_lock(omp_lock_t *lock) { return try_lock((int *)lock); }
