@@ -1,19 +1,17 @@
 """Scaling on two threads, beside the same object under a plain driver with libomp or libgomp."""
 
-import os
-import subprocess
 import sys
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from benchmarks.peers.openmp import link_plainly, printed_ns
 from benchmarks.support.local import LocalBench
 from benchmarks.support.size import sized
 from benchmarks.support.targets import Figure, ratio_with_interval, report
 from orchestrator.kinds.benchmark import Built
 from orchestrator.results.statistics import paired_ratio, ratio_interval
 from orchestrator.schema.request import Request
-from orchestrator.toolchain.conda import prefixes as conda
 
 SIZE, TURNS, ROUNDS = sized((256, 200, 3), tiny=(64, 2, 1))
 _DRIVER = Path(__file__).parents[1] / "peers" / "openmp_driver.c"
@@ -21,17 +19,13 @@ _DRIVER = Path(__file__).parents[1] / "peers" / "openmp_driver.c"
 
 def main() -> bool:
     bench = LocalBench()
-    libomp = conda.install("libomp", ["llvm-openmp=17.0.6"]) / "lib" / "libomp.so"
-    runtimes = {
-        "opt3_llc3": ("LLVM's code; libomp", [str(libomp), f"-Wl,-rpath,{libomp.parent}"]),
-        "gcc": ("gcc's code; libgomp", ["-lgomp"]),
-    }
+    titles = {"opt3_llc3": "LLVM's code; libomp", "gcc": "gcc's code; libgomp"}
     with TemporaryDirectory() as name:
         folder, figures = Path(name), []
         (folder / "lab.yaml").write_text(
             "devices: {a: {transport: local}}\nvariants: {gcc: {cc: gcc}}"
         )
-        for variant, (title, libraries) in runtimes.items():
+        for variant, title in titles.items():
             request = Request(
                 hosts=str(folder / "lab.yaml"),
                 kernels=("matmul_threads",),
@@ -40,9 +34,8 @@ def main() -> bool:
                 threads=(1, 2),
             )
             (one,), (two,) = bench.build(request)
-            command = ["gcc", "-O2", f"-DSIZE={SIZE}", _DRIVER, two.stages[".o"], *libraries]
-            subprocess.run([*command, "-o", folder / "peer"], check=True)
-            figures.append(_figure(title, bench, one, two, folder / "peer"))
+            peer = link_plainly([f"-DSIZE={SIZE}", _DRIVER, two.stages[".o"]], two, folder)
+            figures.append(_figure(title, bench, one, two, peer))
     return report(f"Two threads over one, on {bench.facts.cpu_name}", "plain driver", figures)
 
 
@@ -52,18 +45,11 @@ def _figure(title: str, bench: LocalBench, one: Built, two: Built, peer: Path) -
         (result,) = bench.measure([[one, two]], ROUNDS)
         ours = paired_ratio(*(outcome.launches for outcome in result.outcomes))
         cores = bench.facts.like_cores
-        pairs.append((ours.value, _peer_ns(peer, cores[:1]) / _peer_ns(peer, cores[:2])))
+        pairs.append((ours.value, printed_ns(peer, cores[:1]) / printed_ns(peer, cores[:2])))
     ratio = ratio_interval(pairs)
     scalings = (f"{median(side):.2f}×" for side in zip(*pairs, strict=True))
     shown = ratio_with_interval(ratio)
     return Figure(title, *scalings, shown, "0.95 to 1.05", abs(ratio.value - 1) <= 0.05)
-
-
-def _peer_ns(peer: Path, cores: tuple[int, ...]) -> float:
-    env = {"OMP_NUM_THREADS": str(len(cores)), "OMP_PROC_BIND": "true"}
-    return float(
-        subprocess.check_output(peer, env=env, preexec_fn=lambda: os.sched_setaffinity(0, cores))
-    )
 
 
 if __name__ == "__main__":
