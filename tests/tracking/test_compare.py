@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from orchestrator.schema.build import Library
 from orchestrator.schema.errors import InputError
 from orchestrator.schema.events import ignore
 from orchestrator.tracking.compare.rerun import Rules
@@ -157,3 +158,21 @@ def test_a_remote_device_is_rerun_when_given_and_undecided_when_it_is_down(tmp_p
     comparison = compare(*runs, hosts)
     assert (comparison.changes[0].verdict, comparison.exit_status) == ("undecided", 1)
     assert "failed on the device" in comparison.changes[0].reason
+
+
+@pytest.mark.slow
+def test_another_runtime_is_named_as_a_cause_and_shown_in_the_rows(orch, tmp_path):
+    for day, version in enumerate(("17.0.6", "21.1.8")):
+        libraries = (Library(name="libomp", version=version, origin="conda-forge"),)
+        build = synthetic.build(
+            libraries=libraries, overruled=("-O2",), object_sha256=synthetic.digest(version)
+        )
+        result = synthetic.result(200.0 * (1 + day), build=build)
+        synthetic.save(tmp_path / "results", synthetic.run([result], day=day))
+    (change,) = orch(
+        "compare", "previous", "latest", "--no-rerun", "--format", "json", status=None
+    ).rows
+    labels = ["libomp 17.0.6 from conda-forge", "libomp 21.1.8 from conda-forge"]
+    assert ["libraries", *labels] in change["build_changes"]
+    (row,) = csv.DictReader(orch("report", "--format", "csv").stdout.splitlines())
+    assert (row["libraries"], row["overruled"]) == (labels[1], "'-O2")  # Not a formula.
