@@ -36,10 +36,11 @@ def made_static(command: Sequence[str], target: Target) -> list[str]:
     words = list(command)
     at = words.index("--dynamic-linker")
     words[at : at + 2] = ["-static", f"--sysroot={sysroot}"]
+    # Whole, since libstdc++ refers to it weakly. First, since it replaces some of libc.
+    threads = ["--whole-archive", f"{folder}/libpthread.a", "--no-whole-archive"]
     replacements = {
-        "crt1.o": [f"{folder}/crt1.o", f"{folder}/crti.o"],
-        # C++ refers to these weakly, which takes nothing from an archive.
-        "libpthread.so.0": ["--whole-archive", f"{folder}/libpthread.a", "--no-whole-archive"],
+        "crt1.o": [f"{folder}/crt1.o", f"{folder}/crti.o", *threads],
+        "libpthread.so.0": [],
         "libld.so.2": [],
         "libc_nonshared.a": [f"{folder}/crtn.o"],
     }

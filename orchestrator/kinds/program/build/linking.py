@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.kinds.program.build.calls import Call, Link
-from orchestrator.kinds.program.build.server import Caller
+from orchestrator.kinds.program.build.server import Caller, CommandFailedError
 from orchestrator.schema.kernel import Language
 from orchestrator.system.files import write_atomically
 from orchestrator.toolchain.compile.choice import choose_flags
@@ -39,6 +39,9 @@ def link(
 ) -> None:
     """`in_order` are the objects, libraries and linker's flags, and `flags` the call's others."""
     target = setting.target
+    if target.os == "macos" and list(in_order) in ([("-Wl,--version",)], [("-Wl,-v",)]):
+        _answer_as_apples_linker(caller, in_order[0][0])
+        return
     choice = choose_flags(setting, language, caller.cwd, flags)
     archives = [(path,) for path in target.own(setting.flags.archives)]
     options = [*in_order, *archives, *options_in(choice.for_the_link)]
@@ -71,6 +74,14 @@ def link(
                 write_atomically(made.with_name(name), path.read_bytes())
     record.linker_arguments.extend(words_of(in_order))
     record.written.append(output)
+
+
+def _answer_as_apples_linker(caller: Caller, question: str) -> None:
+    """Meson tells a linker by these answers, and zig's takes the flags of Apple's."""
+    if question == "-Wl,--version":
+        caller.stderr += "ld: unknown option: --version\nerror: (use -v to see invocation)\n"
+        raise CommandFailedError(1)
+    caller.stderr += "@(#)PROGRAM:ld  PROJECT:ld64-0.0\n"
 
 
 def _is_supplied(each: _Input) -> bool:

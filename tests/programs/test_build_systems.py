@@ -1,0 +1,121 @@
+"""Projects of make, Meson, CMake and autotools come in as they are, with their own flags."""
+
+import pytest
+
+from tests.flags.support import built, output_of
+from tests.support.command import need
+from tests.support.folders import write_folder
+from tests.toolchain.samples import HOST, MAC, PI
+
+pytestmark = pytest.mark.skipif(HOST.os != "linux", reason="needs qemu")
+
+SOURCES = {
+    "main.c": '#include <stdio.h>\nint value(void);\nint main(void) { printf("%d", value()); }\n',
+    "value.c": "int value(void) { return VALUE; }\n",
+}
+MESON = {
+    "program.yaml": "build: meson setup out && ninja -C out\nexecutable: out/bench",
+    "meson.build": """
+        project('p', 'c', default_options: ['buildtype=debugoptimized'])
+        size = meson.get_compiler('c').sizeof('long')
+        own = shared_library('value', 'value.c', c_args: '-DVALUE=@0@'.format(size), soversion: 1)
+        executable('bench', 'main.c', link_with: own)
+    """,
+}
+CMAKE = {
+    "program.yaml": "build: cmake -B out && cmake --build out\nexecutable: out/bench",
+    "CMakeLists.txt": """
+        cmake_minimum_required(VERSION 3.23)
+        project(p C)
+        add_compile_options(-O2)
+        add_library(value SHARED value.c)
+        target_compile_definitions(value PRIVATE VALUE=8)
+        add_executable(bench main.c)
+        target_link_libraries(bench value)
+    """,
+}
+AUTOTOOLS = {
+    "program.yaml": "build: autoreconf -i && ./configure && make\nexecutable: bench",
+    "configure.ac": """
+        AC_INIT([p], [1])
+        AM_INIT_AUTOMAKE([foreign])
+        AC_PROG_CC
+        CC="$CC -DVALUE=8"
+        LT_INIT
+        AC_CONFIG_FILES([Makefile])
+        AC_OUTPUT
+    """,
+    "Makefile.am": """
+        lib_LTLIBRARIES = libvalue.la
+        libvalue_la_SOURCES = value.c
+        bin_PROGRAMS = bench
+        bench_SOURCES = main.c
+        bench_LDADD = libvalue.la
+    """,
+}
+
+
+def with_makefile(tmp_path, makefile, **files):
+    need("make")
+    manifest = "build: make\nexecutable: bench"
+    own = {**SOURCES, "program.yaml": manifest, "Makefile": makefile.encode(), **files}
+    return write_folder(tmp_path, "p", own)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("tool", "files"),
+    [("meson", MESON), ("cmake", CMAKE), ("libtoolize", AUTOTOOLS)],
+    ids=["meson", "cmake", "autotools"],
+)
+def test_a_project_is_cross_compiled_and_its_shared_library_travels(tmp_path, tool, files):
+    need(tool)
+    program = built(write_folder(tmp_path, "p", {**SOURCES, **files}), target=PI)
+    assert output_of(program, PI) == "8"
+    assert [name.partition(".")[0] for name in program.files] == ["bench", "libvalue"]
+    assert program.build.overruled == ("-O2",)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("tool", "files"), [("meson", MESON), ("cmake", CMAKE)], ids=["meson", "cmake"]
+)
+def test_a_project_is_built_for_a_mac(tmp_path, tool, files):
+    need(tool)
+    program = built(write_folder(tmp_path, "p", {**SOURCES, **files}), target=MAC)
+    assert [name.partition(".")[0] for name in program.files] == ["bench", "libvalue"]
+
+
+def test_a_makefiles_tools_and_defaults_keep_their_flags(tmp_path):
+    makefile = (
+        "CC = gcc -DVALUE=__SSP_STRONG__+__ARM_ARCH+__OPTIMIZE__\nAR = ar rc\n"
+        "CFLAGS ?= -O0 -fstack-protector-strong -march=armv9-a\n"
+        "bench: main.o libvalue.a\n\t$(CC) $^ -o $@\nlibvalue.a: value.o\n\t$(AR) $@ $^\n"
+    )
+    program = built(with_makefile(tmp_path, makefile), target=PI)
+    assert output_of(program, PI) == str(2 + 9 + 1)
+    assert program.build.flags["project"] == ("-fstack-protector-strong", "-march=armv9-a")
+    assert program.build.overruled == ("-O0",)
+    assert "The variant overrules the project's own -O0." in program.build.notes
+
+
+@pytest.mark.slow
+def test_an_object_from_another_compiler_is_pointed_out(tmp_path):
+    need("gcc")
+    makefile = "bench:\n\tgcc -DVALUE=1 -c value.c\n\t$(CC) main.c value.o -o $@\n"
+    notes = built(with_makefile(tmp_path, makefile)).build.notes
+    assert any(note.startswith("The variant does not apply to value.o") for note in notes)
+
+
+@pytest.mark.slow
+def test_an_executable_that_was_built_by_hand_is_built_again(tmp_path):
+    makefile = "bench: tool\n\tcp tool bench\ntool: main.c\n\t$(CC) -DVALUE=1 *.c -o $@\n"
+    folder = with_makefile(tmp_path, makefile)
+    (folder / "tool").write_bytes(built(folder).files["bench"].read_bytes())
+    assert output_of(built(folder, target=PI), PI) == "1"
+
+
+def test_a_folder_that_is_left_in_out_is_sent(tmp_path):
+    build = 'build: $CC -DVALUE=1 *.c -o "$OUT/bench"; mkdir "$OUT/data"; cp main.c "$OUT/data"'
+    program = built(write_folder(tmp_path, "p", {**SOURCES, "program.yaml": build}))
+    assert (program.executable, list(program.files)) == ("bench", ["bench", "data/main.c"])
