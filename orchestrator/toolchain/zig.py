@@ -30,7 +30,11 @@ LINK_DEADLINE_S = 1800.0
 
 _INPUT, _OUTPUT = "orch-input.o", "orch-output"
 _EMPTY, _FAST_MATH = (Path(__file__).parent / "link" / name for name in ("empty.c", "fast_math.c"))
-_IS_IMPLIED = re.compile(r"-l(c|m|pthread|dl|rt|util|resolv)|-(pthread|s|no-pie|ffast-math)")
+_IS_IMPLIED = re.compile(
+    r"-l(c|m|pthread|dl|rt|util|resolv)|-(pthread|s|no-pie|ffast-math)"
+    # These are for link-time optimisation, which has been done by then.
+    r"|-Wl,--?(mllvm[,=]|plugin-opt=|lto-)[^,]+"
+)
 _FOR_LLD = re.compile(r"[^-].*|-l(?!c\+\+(abi)?$|unwind$).*|-[LT].*|-Wl,.*|-(Xlinker|[uez]|rpath)")
 
 
@@ -83,7 +87,7 @@ def link_command(arguments: Sequence[str], output: str, target: Target) -> list[
     """
     options = options_in(arguments)
     flushes = ("-ffast-math",) in options
-    options = [each for each in options if not _IS_IMPLIED.fullmatch("".join(each))]
+    options = [each for each in options if not is_implied("".join(each))]
     is_static = ("-static",) in options
     if target.os == "macos":
         if is_static:
@@ -102,6 +106,11 @@ def link_command(arguments: Sequence[str], output: str, target: Target) -> list[
         command = glibc.made_static(command, target)
     filled = {_INPUT: given, _OUTPUT: [output]}
     return [str(zig_path()), *(each for word in command for each in filled.get(word, [word]))]
+
+
+def is_implied(flag: str) -> bool:
+    """Whether the linker has no use for a flag, as for a part of the C library."""
+    return bool(_IS_IMPLIED.fullmatch(flag))
 
 
 @once_an_operation

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from orchestrator.schema.errors import BuildError, UnsupportedBuildError
+from orchestrator.schema.errors import BuildError
 from orchestrator.toolchain.llvm import open_llvm
 from tests.flags.support import built, output_of
 from tests.support.folders import write_folder
@@ -82,8 +82,9 @@ def test_the_chosen_llvms_back_end_makes_the_code(tmp_path, lto, files):
     for version in codes:
         text = elf_of(built(folder, f"{{clang: {lto}}}", PI, version)).get_section_by_name(".text")
         assert [each for each, code in codes.items() if code in text.data()] == [version]
-    padded = built(folder, f"{{clang: {lto} -mllvm -align-all-functions=12}}", PI)
-    assert elf_of(padded).get_section_by_name(".text")["sh_addralign"] == 4096
+    for flag in ("-mllvm -align-all-functions=12", "-Wl,-mllvm,-align-all-functions=12"):
+        padded = built(folder, f"{{clang: '{lto} {flag}'}}", PI)
+        assert elf_of(padded).get_section_by_name(".text")["sh_addralign"] == 4096
 
 
 @pytest.mark.slow
@@ -115,7 +116,7 @@ def test_static_gives_an_executable_that_loads_nothing(tmp_path, target):
     program = built(folder, "{clang: -static}", target)
     assert output_of(program, target) == "2.718"
     assert not elf_of(program).get_section_by_name(".interp")
-    with pytest.raises(UnsupportedBuildError, match="macOS has no static"):
+    with pytest.raises(BuildError, match="macOS has no static"):
         built(folder, "{clang: -static}", MAC)
 
 
@@ -124,6 +125,18 @@ def test_the_linkers_own_flags_arrive(tmp_path):
     folder = one_file(tmp_path, body + 'int main(void) { puts("plain"); }')
     program = built(folder, "{clang: '-pie -Wl,--wrap=puts,--icf=all'}")
     assert (output_of(program), elf_of(program)["e_type"]) == ("wrapped", "ET_DYN")
+
+
+def test_a_file_that_the_linker_reads_counts_as_code(tmp_path):
+    folder, flags = one_file(tmp_path, "int main(void) {}"), []
+    for first in ("main", "_start"):
+        (folder / "order.txt").write_text(first)
+        flags.append(
+            built(folder, "{clang: '-Wl,--symbol-ordering-file=order.txt'}").build.link_flags
+        )
+    assert flags[0] != flags[1]
+    with pytest.raises(BuildError, match=r"-lz is refused.*`libs`"):
+        built(folder, "{clang: -lm -lz}")
 
 
 @pytest.mark.parametrize("target", [HOST, PI], ids=["here", "pi"])

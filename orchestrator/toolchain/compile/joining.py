@@ -1,15 +1,17 @@
 """Joins compiled sources into one object of machine code, and records how that was made."""
 
 import hashlib
+import os
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from orchestrator.display.units import listed
+from orchestrator.schema.base import File
 from orchestrator.schema.build import Build, Convention
-from orchestrator.schema.errors import UnsupportedBuildError
+from orchestrator.schema.errors import BuildError, UnsupportedBuildError
 from orchestrator.schema.kernel import Source
-from orchestrator.toolchain.cache import digest, hash_of
+from orchestrator.toolchain.cache import cached_copy, digest, hash_of
 from orchestrator.toolchain.compile.choice import Choice, choose_flags
 from orchestrator.toolchain.compile.compilers import cpu_flags
 from orchestrator.toolchain.compile.setting import Setting
@@ -17,10 +19,11 @@ from orchestrator.toolchain.compile.staging import link_time_flags
 from orchestrator.toolchain.compile.unit import Unit
 from orchestrator.toolchain.cpus import triple_of
 from orchestrator.toolchain.flags.words import options_in
+from orchestrator.toolchain.inputs import named_in
 from orchestrator.toolchain.link import lto
 from orchestrator.toolchain.link.objects import with_bitcode
-from orchestrator.toolchain.runtime.libraries import uses_openmp
-from orchestrator.toolchain.zig import joined
+from orchestrator.toolchain.runtime.libraries import LIBRARY_FLAG, uses_openmp
+from orchestrator.toolchain.zig import is_implied, joined
 
 _LEAVES_IR_ALONE = re.compile(r"-([DUIWgO]|i[a-z]|std=).*")
 _MOST_NAMED_FLAGS = 8
@@ -63,7 +66,7 @@ def record_of(
     if not choices:
         _refuse_cflags(setting)
     elif for_the_link := choices[0].for_the_link:
-        flags["link"] = tuple(for_the_link)
+        flags["link"] = tuple(map(_kept, for_the_link))
     overruled = tuple(dict.fromkeys(flag for choice in choices for flag in choice.overruled))
     cpu = first.cpu or _cpu_in(first.ir_text, setting)
     notes = [*overruled_notes(overruled), *(note for u in units for note in u.steps.all_notes())]
@@ -138,6 +141,18 @@ def _refuse_cflags(setting: Setting) -> None:
             f"the cflags of {setting.variant.name} are for C, and the source is not C: "
             f"{listed(unused, most=_MOST_NAMED_FLAGS)}. Give flags for `opt` and `llc` instead."
         )
+
+
+def _kept(flag: str) -> str:
+    """Returns a link's flag with a copy of the file that it names, whose path is its hash.
+
+    The object is linked again for a rerun, and is the same code only with the same flags.
+    """
+    if flag.startswith(("-L", "-l")) and not LIBRARY_FLAG.fullmatch(flag) and not is_implied(flag):
+        raise BuildError(f"{flag} is refused among flags. Give the library in `libs`.")
+    for path in filter(os.path.isfile, set(named_in([flag]))):
+        flag = flag.replace(str(path), str(cached_copy(File(path=str(path), sha256=digest(path)))))
+    return flag
 
 
 def _sha256(source: Source) -> str:

@@ -99,7 +99,7 @@ def suited(subject: Subject, variant: Variant, target: Target) -> Target:
 
 
 def _cpu_in_flags(own: Flags, variant: Variant) -> str | None:
-    flags = () if variant.skips_opt else (*own.llc, *variant.llc)
+    flags = () if variant.skips_opt else (*own.opt, *variant.opt, *own.llc, *variant.llc)
     named = [found[1] for flag in flags if (found := re.fullmatch(r"--?mcpu=(.+)", flag))]
     return named[-1] if named else None
 

@@ -1,8 +1,9 @@
 """Gives each tool of a build its flags, so that a flag acts where it would in clang."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
@@ -15,6 +16,7 @@ from orchestrator.toolchain.flags.translation import Translation, known_to, tran
 from orchestrator.toolchain.flags.words import (
     last_match,
     level_in,
+    linker_words,
     options_in,
     with_absolute_paths,
     words_of,
@@ -60,14 +62,11 @@ def stage_flags(setting: Setting, language: Language, choice: Choice) -> Staging
         return Staging(flags, cpu=_translation(setting, flags, choice).cpu if choice.cpu else None)
     translation = _translation(setting, flags, choice)
     _refuse_what_opt_lacks(setting, translation, flags)
-    setting = _with_own_cpu(setting, choice, translation)
-    opt, llc = (setting.staged_flags(tool, getattr(translation, tool)) for tool in ("opt", "llc"))
+    opt, llc = _staged(setting, choice, translation)
     if choice.lto:
         pipeline = "thinlto-pre-link" if choice.lto == "thin" else "lto-pre-link"
-        opt, llc = (
-            [_LEVEL.sub(rf"-passes={pipeline}<O\1>", f) if _LEVEL.fullmatch(f) else f for f in opt],
-            [],
-        )
+        passes = f"-passes={pipeline}<{str(setting.opt_level)[1:]}>"
+        opt, llc = [passes if _LEVEL.fullmatch(flag) else flag for flag in opt], []
     return Staging(flags, tuple(opt), tuple(llc), translation.cpu if choice.cpu else None)
 
 
@@ -76,32 +75,50 @@ def bitcode_flags(choice: Choice) -> list[str]:
     return ["-thinlto-bc"] if choice.lto == "thin" else []
 
 
-def link_time_flags(setting: Setting, choice: Choice) -> list[str]:
-    """Returns the flags for llvm-lto2: what clang would tell lld, and the flags for opt and llc."""
-    llvm, variant = setting.llvm, setting.variant
+def link_time_flags(setting: Setting, choice: Choice, given: Sequence[str] = ()) -> list[str]:
+    """Returns the flags for llvm-lto2: what clang would tell lld, and the flags for opt and llc.
+
+    `given` are the linker's flags in a program's own build.
+    """
     if setting.compiler:
         # Only a library can then be bitcode, and the flags are not clang's.
-        choice = replace(choice, options=(("-O2",),))
-        setting = replace(setting, compiler=None)
+        setting, choice = replace(setting, compiler=None), replace(choice, options=(("-O2",),))
     flags = _compiler_flags(setting, "c", choice)
     translation = _translation(setting, flags, choice)
-    setting = _with_own_cpu(setting, choice, translation)
-    opt, llc = (setting.staged_flags(tool, getattr(translation, tool)) for tool in ("opt", "llc"))
-    level = level_in(flags) if variant.skips_opt else setting.opt_level
-    number = _LINK_TIME_LEVELS.get(level or "-O2", "3")
-    back_end = (
-        max(number, "2") if variant.skips_opt else (last_match(_LEVEL.pattern, llc) or "2")[-1]
-    )
-    own = [
-        *known_to(llvm, "llvm-lto2", [flag for flag in opt if not _LEVEL.fullmatch(flag)]),
-        *(flag for flag in llc if not _LEVEL.fullmatch(flag)),
-    ]
+    opt, llc = _staged(setting, choice, translation)
+    if setting.variant.skips_opt:
+        level = _LINK_TIME_LEVELS.get(level_in(flags) or "-O2", "3")
+        back_end = max(level, "2")
+    else:
+        level = _LINK_TIME_LEVELS.get(setting.opt_level or "-O2", "3")
+        back_end = (last_match(_LEVEL.pattern, llc) or "-O2")[-1]
+    own = [*known_to(setting.llvm, "llvm-lto2", opt), *llc]
     if "-pgo-kind=pgo-sample-use-pipeline" in opt:
-        own += [f.replace("-", "-lto-sample-", 1) for f in opt if f.startswith("-profile-file=")]
+        own += [f"-lto-sample{flag}" for flag in opt if flag.startswith("-profile-file=")]
     # The target is in the IR, and the remarks are asked for apart.
-    own = [flag for flag in own if not re.match("-mtriple=|-pass-remarks-", flag)]
-    sections = ("-function-sections", "-data-sections")
-    return [f"-O{number}", f"-cg-opt-level={back_end}", *dict.fromkeys([*sections, *own])]
+    own = [flag for flag in own if not re.match(r"--?O|-mtriple=|-pass-remarks-", flag)]
+    first = [f"-O{level}", f"-cg-opt-level={back_end}", "-function-sections", "-data-sections"]
+    return [*dict.fromkeys([*first, *own]), *_said_to_lld([*given, *choice.for_the_link])]
+
+
+def _said_to_lld(flags: Sequence[str]) -> Iterator[str]:
+    """Yields llvm-lto2's flags for those that are meant for the LLVM in lld."""
+    for before, word in pairwise(["", *linker_words(flags)]):
+        if before in ("-mllvm", "--mllvm"):
+            yield word
+        elif passed_on := re.fullmatch(r"--?(?:mllvm|plugin-opt)=(-.+)", word):
+            yield passed_on[1]
+        elif level := re.fullmatch(r"--?(?:lto-|plugin-opt=)(O\d)", word):
+            yield f"-{level[1]}"
+        elif re.match(r"--?(lto-|plugin-opt=(?!(thinlto-)?(jobs|cache)))", word):
+            raise BuildError(f"-Wl,{word} is refused: lld does not optimise here. Use -mllvm.")
+
+
+def _staged(setting: Setting, choice: Choice, own: Translation) -> tuple[list[str], list[str]]:
+    """Returns the flags for opt and for llc."""
+    if choice.cpu and own.cpu:
+        setting = replace(setting, target=_bare(setting).model_copy(update={"cpus": (own.cpu,)}))
+    return setting.staged_flags("opt", own.opt), setting.staged_flags("llc", own.llc)
 
 
 def _compiler_flags(setting: Setting, language: Language, choice: Choice) -> tuple[str, ...]:
@@ -130,13 +147,6 @@ def _refuse_what_opt_lacks(
         raise BuildError(
             f"{flag} is refused: opt and llc cannot do it as clang does. Use a `clang` variant."
         )
-
-
-def _with_own_cpu(setting: Setting, choice: Choice, translation: Translation) -> Setting:
-    if not (choice.cpu and translation.cpu):
-        return setting
-    target = _bare(setting).model_copy(update={"cpus": (translation.cpu,)})
-    return replace(setting, target=target)
 
 
 def _bare(setting: Setting) -> Target:
