@@ -42,7 +42,7 @@ _ARGUMENT = re.compile(r"(%arg\d+): (!torch\.vtensor<\[([\d,]*)\],[su]?(\w+)>)")
 
 
 def build_iree(model: Prepared, target: Target, threads: int) -> Engine:
-    libraries = packages.cxx_runtime(target, model.listen)
+    cxx = packages.cxx_runtime(target, model.listen)
     compiler = packages.for_a_build(packages.IREE_COMPILER, model.listen)
     runtime = packages.for_a_build(packages.IREE_RUNTIME, model.listen, target.platform)
     features = [f"--iree-llvmcpu-target-cpu-features={','.join(target.features)}"]
@@ -83,7 +83,13 @@ def build_iree(model: Prepared, target: Target, threads: int) -> Engine:
     recorded = {"iree-compile": (packages.IREE_COMPILER, *flags)}
     argv, stages = _arguments(model, threads), {imported.name: imported}
     return Engine(
-        files | libraries, target.cpus[0], recorded, argv, notes=tuple(notes), stages=stages
+        {**files, **cxx.files},
+        target.cpus[0],
+        recorded,
+        argv,
+        notes=tuple(notes),
+        libraries=cxx.libraries,
+        stages=stages,
     )
 
 

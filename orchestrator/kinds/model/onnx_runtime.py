@@ -11,7 +11,7 @@ from orchestrator.toolchain.zig import build_program
 
 
 def build_onnx_runtime(model: Prepared, target: Target) -> Engine:
-    libraries = packages.cxx_runtime(target, model.listen)
+    cxx = packages.cxx_runtime(target, model.listen)
     wheel = packages.for_a_build(packages.ONNX_RUNTIME, model.listen, target.platform)
     driver = driver_object(model.inputs, model.expected()[0].tensors, target)
     files = {
@@ -21,7 +21,12 @@ def build_onnx_runtime(model: Prepared, target: Target) -> Engine:
         WEIGHTS: model.weights,
     }
     flags = (packages.ONNX_RUNTIME, "ORT_ENABLE_ALL")
-    return Engine(files | libraries, "chosen on the device", {"onnxruntime": flags})
+    return Engine(
+        {**files, **cxx.files},
+        "chosen on the device",
+        {"onnxruntime": flags},
+        libraries=cxx.libraries,
+    )
 
 
 def _with_open_sizes(model: Prepared) -> Path:

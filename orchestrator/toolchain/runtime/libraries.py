@@ -86,12 +86,8 @@ def uses_openmp(code: Path) -> bool:
     return omp.is_called(symbols_of([code]).needed)
 
 
-def openmp_objects(target: Target) -> list[Path]:
-    return omp.our_objects(target)
-
-
 @once_an_operation
-def builtins_object(target: Target) -> Path:
+def _builtins_object(target: Target) -> Path:
     return compile_c(RUNTIME / "builtins.c", target)
 
 
@@ -99,7 +95,7 @@ def _support_for(needed: Collection[str], target: Target, flags: Sequence[str]) 
     """Returns what compilers call by themselves, and zig does not link unasked."""
     arguments = []
     if any(map(_BUILTIN.match, needed)):
-        arguments.append(str(builtins_object(target)))
+        arguments.append(str(_builtins_object(target)))
     if functions := sorted(filter(_VECTOR_MATH.fullmatch, needed)):
         arguments.append(str(_vector_math(functions, target, flags)))
     if any(name.startswith("_Unwind_") for name in needed) and not cxx.is_called(needed):

@@ -74,11 +74,11 @@ def supplied(setting: Setting, needed: Collection[str], flags: Sequence[str]) ->
 
 
 def ours(target: Target) -> Supplied:
-    return Supplied(tuple(map(str, our_objects(target))), libraries=(OURS,))
+    return Supplied(tuple(map(str, _our_objects(target))), libraries=(OURS,))
 
 
 @once_an_operation
-def our_objects(target: Target) -> list[Path]:
+def _our_objects(target: Target) -> list[Path]:
     return [compile_c(source, target) for source in sorted(RUNTIME.glob("openmp/*.c"))]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.schema.build import Target
+from orchestrator.schema.events import Listener, ignore
 from orchestrator.toolchain.compile.setting import Setting
 from orchestrator.toolchain.conda import prefixes as conda
 
@@ -26,7 +27,12 @@ class Package(NamedTuple):
 
 
 def nearest(
-    name: str, platform: str, packages: Sequence[str], version: str, below: int | None = None
+    name: str,
+    platform: str,
+    packages: Sequence[str],
+    version: str,
+    below: int | None = None,
+    listen: Listener = ignore,
 ) -> Package:
     """Fetches this version, or else the nearest newer, or else the newest.
 
@@ -39,11 +45,11 @@ def nearest(
     name = f"{name}-{version}"
     if not conda.prefix_of(name, newest).is_dir():
         with suppress(conda.NotOfferedError):
-            return package_in(conda.install(name, at_least), packages[0])
-    return package_in(conda.install(name, newest), packages[0])
+            return _package_in(conda.install(name, at_least, listen), packages[0])
+    return _package_in(conda.install(name, newest, listen), packages[0])
 
 
-def package_in(prefix: Path, package: str) -> Package:
+def _package_in(prefix: Path, package: str) -> Package:
     return Package(prefix, json.loads((prefix / "versions.json").read_text())[package])
 
 
