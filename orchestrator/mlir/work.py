@@ -21,7 +21,7 @@ _FOLDS = ("vector.reduction", "vector.multi_reduction", "vector.scan")
 _RUN_ONCE = ("scf.reduce", "scf.forall.in_parallel", "vector.mask", "memref.alloca_scope")
 _NO_WORK = (
     "tensor.", "memref.", "bufferization.", "affine.", "scf.", "vector.", "index.", "ub.",
-    "func.return", "linalg.index", "linalg.yield", "cf.assert",
+    "func.return", "linalg.index", "linalg.yield", "cf.assert", "ml_program.global_",
 )  # fmt: skip
 # An add takes in the multiply before it, and a select its comparison.
 _FUSES = {"arith.add": "arith.mul", "arith.sub": "arith.mul", "arith.sel": "arith.cmp"}

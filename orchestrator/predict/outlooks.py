@@ -19,7 +19,7 @@ from orchestrator.schema.request import Request
 from orchestrator.schema.results import Run
 from orchestrator.schema.roofline import Ceilings, Figure, Level, Machine, Origin, Workload
 from orchestrator.toolchain.compile.lowering import normaliser
-from orchestrator.toolchain.llvm import downloaded_llvms
+from orchestrator.toolchain.llvm import downloaded_llvms, version_to_download
 from orchestrator.workspace.profiles import profile_names
 
 
@@ -121,7 +121,8 @@ def predict_for(
     if intensity is None:
         # Nothing is built, so any LLVM will do, and only a bare .mlir file is worth a download.
         names, llvms = request.kernels or [DEFAULT_KERNEL], downloaded_llvms()
-        normalise = normaliser(llvms, listen)
+        specs = llvms if version_to_download(None, with_mlir=True) else []
+        normalise = normaliser(specs, listen, fetch=False)
         kernels = load_kernels(
             names, request.params, request.dtypes, normalise, bool(llvms), listen=listen
         )

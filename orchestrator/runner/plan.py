@@ -114,7 +114,7 @@ def make_plan(
         listen(event)
 
     reading = Reading(
-        _with_absolute_paths(request), normaliser(request.llvm, listen, fetch), match, noting
+        _with_absolute_paths(request), normaliser(request.llvm, noting, fetch), match, noting
     )
     points = load_points(files, reading, keep_unreadable=True)
     plan = plan_points(points, reading.request, inventory, noting, stand_in)

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
+FAILED_ASSERTION = "a cf.assert failed"
+"""How the line starts that an MLIR kernel prints before it aborts."""
+
 
 class OrchError(Exception):
     """Printed as it is, with no traceback."""

@@ -110,7 +110,7 @@ def test_work_is_counted_for_named_ops(load, op, a, b, c, work):
         (f"@f(%a: tensor<*xf32>) {GIVES_F32}", "no static shape"),
         (f"@f(%a: tensor<${{N}}xf32>) {GIVES_F32}", "takes its value from a kernel.yaml"),
         (f"@f(%a: memref<4xf32, strided<[2]>>) {GIVES_F32}", "no layout"),
-        (f"@f(%a: tensor<4xi1>) {GIVES_F32}", "cannot be passed"),
+        (f"@f(%a: tensor<4xi4>) {GIVES_F32}", "cannot be passed"),
         (f"@f(%a: tensor<0xf32>) {GIVES_F32}", "cannot be passed"),
         (f"@f(%n: index) {GIVES_F32}", "%n may be a size"),
         ("@f(%a: tensor<4xf32>) { return }", "nothing could be checked"),
@@ -156,5 +156,5 @@ def test_a_file_need_suit_only_one_of_the_chosen_llvms(write):
     """
     names = [str(write("new.mlir", text))]
     with pytest.raises(InputError, match=r"new\.mlir:2: .*linalg\.square"):
-        load_kernels(names, normalise=normaliser([]))
+        load_kernels(names, normalise=normaliser(["17.0.6"]))
     assert roles(load_kernels(names, normalise=normaliser(["17.0.6", "21"]))[0]) == ["in", "out"]

@@ -1,10 +1,12 @@
 """Validates what a device sent for one job, and makes an outcome of each entry's launches."""
 
+import re
 from dataclasses import dataclass, field
 
 from orchestrator.devices.conductor.messages import CHECK_ROUND, Launched, Output, Spoiled
 from orchestrator.devices.conductor.plan import oracles_of
 from orchestrator.devices.jobs import Commands, Contender, Outcome, Printed, Series
+from orchestrator.schema.errors import FAILED_ASSERTION
 from orchestrator.schema.results import Energy, Health, Launch
 
 # Only those that have the same number on Linux and macOS, and SIGBUS under both of its numbers.
@@ -159,6 +161,9 @@ def _failed_ending(launch: Launched, timeout_s: float) -> Outcome | None:
     if launch.ending == "flooded":
         return Outcome("invalid_output", f"flooded stdout. Take the printing out.{said}")
     if launch.ending == "signalled":
+        if failed := re.search(f"{re.escape(FAILED_ASSERTION)}.{{0,200}}", launch.chatter):
+            advice = "give real ones in a kernel.yaml, as `init: {file: NAME.npy}`"
+            return Outcome("crashed", f"{failed[0]}. If random inputs do not suit it, {advice}.")
         cause = _SIGNALS.get(launch.code, f"signal {launch.code}")
         return Outcome("crashed", f"killed by {cause}.{said}")
     if launch.record:

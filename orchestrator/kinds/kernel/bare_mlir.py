@@ -6,7 +6,8 @@ from math import prod
 from pathlib import Path
 
 from orchestrator.kinds.kernel.arguments import check_limits
-from orchestrator.kinds.kernel.mlir_match import generalised, with_aliases
+from orchestrator.kinds.kernel.mlir_match import generalised, with_aliases, with_valid_inputs
+from orchestrator.kinds.kernel.weights import with_weights_apart
 from orchestrator.mlir.body import Functions, returned_by, role_of
 from orchestrator.mlir.sizes import Sizes, UnknownError
 from orchestrator.mlir.symbols import kernels_in
@@ -14,17 +15,8 @@ from orchestrator.mlir.text import Op, items, names_as_written, read, shaped, sp
 from orchestrator.mlir.work import work_of
 from orchestrator.schema.base import DTYPE_BYTES, DType, Params, is_float
 from orchestrator.schema.errors import BuildError, InputError
-from orchestrator.schema.kernel import (
-    RETURNED,
-    Buffer,
-    Flags,
-    Kernel,
-    Role,
-    Scalar,
-    Signature,
-    Source,
-)
-from orchestrator.workspace.kernels.sources import MAX_SOURCE_BYTES, Normalise
+from orchestrator.schema.kernel import RETURNED, Buffer, Kernel, Role, Scalar, Signature, Source
+from orchestrator.workspace.kernels.sources import MAX_MLIR_BYTES, Normalise
 from orchestrator.workspace.params.space import Space
 from orchestrator.workspace.text import read_text
 from orchestrator.workspace.words import check_identifier, check_name
@@ -33,6 +25,10 @@ from orchestrator.workspace.yaml.node import Node, quote
 FLOAT_ARGUMENT = 1.5
 
 _DTYPES: dict[str, DType] = {dtype.replace("u", "ui"): dtype for dtype in DTYPE_BYTES}
+# A Boolean takes a byte in memory.
+_ELEMENTS: dict[str, DType] = {
+    **_DTYPES, "i1": "u8", "si8": "i8", "si16": "i16", "si32": "i32", "si64": "i64", "index": "i64",
+}  # fmt: skip
 _PARALLEL = re.compile(r"\b(scf\.(parallel|forall)|affine\.parallel|omp\.parallel)\b")
 
 
@@ -46,9 +42,10 @@ class UnparsedError(InputError):
 
 class MlirFile:
     def __init__(self, path: Path, normalise: Normalise) -> None:
-        source = Source(language="mlir", path=str(path), text=read_text(path, MAX_SOURCE_BYTES))
+        whole = Source(language="mlir", path=str(path), text=read_text(path, MAX_MLIR_BYTES))
+        source, *weights = with_weights_apart(whole)
         try:
-            parsed = normalise(source, (), None)
+            parsed = normalise(source, (), None, is_bare=True)
         except BuildError as error:
             raise _parse_error(source, str(error)) from None
         written = _entry_point(read(parsed.normal), path)
@@ -56,19 +53,22 @@ class MlirFile:
         functions = generalised(parsed, written.symbol)
         function, names = functions[written.symbol], list(names_as_written(written, source.text))
         signature = with_aliases(_signature(function, functions, names, at), function)
+        signature = with_valid_inputs(signature, function, parsed)
         self.params: Params = {}
         self.space = Space(at)
         self.dtypes = (signature.dtype,)
         self.is_threaded = bool(_PARALLEL.search(parsed.normal))
-        self._kernel = Kernel(
+        kernel = Kernel(
             name=check_name(path.stem, at),
             origin=str(path),
             params={},
             dtype=signature.dtype,
             signature=signature,
             source=source,
+            more_sources=tuple(weights),
             work=work_of(function, functions, signature),
         )
+        self._kernel = parsed.settle(kernel)
 
     def tunables(self, kernel: Kernel) -> tuple[str, ...]:
         """A bare file has no params, so it has no tunables either."""
@@ -81,8 +81,8 @@ class MlirFile:
         """
         if threads == 1 and "omp.parallel" not in self._kernel.source.text:
             return self._kernel
-        threaded = {"threads": threads, "flags": Flags(threading="openmp")}
-        return self._kernel.model_copy(update=threaded)
+        flags = self._kernel.flags.model_copy(update={"threading": "openmp"})
+        return self._kernel.model_copy(update={"threads": threads, "flags": flags})
 
 
 def _parse_error(source: Source, complaint: str) -> InputError:
@@ -124,7 +124,9 @@ def _signature(function: Op, functions: Functions, names: list[str], at: Node) -
         name = _unused_name(value.removeprefix("%"), f"arg{argument.index}", args)
         if kind in _DTYPES and is_float(_DTYPES[kind]):
             args.append(Scalar(name=name, dtype=_DTYPES[kind], value=FLOAT_ARGUMENT))
-        elif kind in _DTYPES or kind == "index":
+        elif kind == "i1":
+            args.append(Scalar(name=name, dtype="u8", value=1))
+        elif kind in _ELEMENTS:
             raise at.error(f"{value} may be a size or an index. Give its value in a kernel.yaml.")
         else:
             args.append(_buffer(name, kind, role_of(argument, functions), at))
@@ -174,12 +176,12 @@ def _buffer(name: str, kind: str, role: Role, at: Node) -> Buffer:
             "give N in a kernel.yaml."
         )
     fits = all(_layout_fits(each, list(map(int, sizes or ())), role) for each in extras)
-    if sizes is None or "0" in sizes or not fits or element not in _DTYPES:
+    if sizes is None or "0" in sizes or not fits or element not in _ELEMENTS:
         raise at.error(
             f"{quote(kind)} cannot be passed or returned. Use a tensor or a memref with no layout, "
-            f"of {', '.join(_DTYPES)}."
+            f"of {', '.join(_DTYPES)} or i1."
         )
-    return Buffer(name=name, dtype=_DTYPES[element], shape=tuple(map(int, sizes)), role=role)
+    return Buffer(name=name, dtype=_ELEMENTS[element], shape=tuple(map(int, sizes)), role=role)
 
 
 def _layout_fits(layout: str, shape: list[int], role: Role) -> bool:

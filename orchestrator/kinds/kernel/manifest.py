@@ -8,6 +8,7 @@ from pathlib import Path
 from orchestrator.harness.reference import Reference
 from orchestrator.kinds.kernel.arguments import read_arguments
 from orchestrator.kinds.kernel.mlir_match import matched_to_function
+from orchestrator.kinds.kernel.weights import with_weights_apart
 from orchestrator.schema.base import DType, Params
 from orchestrator.schema.kernel import Kernel, Scalar, Signature, Source
 from orchestrator.workspace.kernels.lookup import name_of, origin_of
@@ -54,7 +55,7 @@ class Manifest:
         self._origin = origin_of(path)
         # A bundled kernel, whose origin is its name, is known to fit its function.
         self._normalise = normalise if Path(self._origin).is_absolute() else None
-        self._sources = read_sources(file.source)
+        self._sources = _read_sources(file.source)
         self._twin = _twin(file, self._sources[0])
         self._reference = reference_path(file.reference) if file.reference else None
         self._variants, self._ways = set_apart(
@@ -132,7 +133,7 @@ class Manifest:
         self, params: Params, scope: Scope, dtype: DType, threads: int, own: dict[str, Node]
     ) -> Kernel:
         file = self._file
-        sources = read_sources(own["source"]) if "source" in own else self._sources
+        sources = _read_sources(own["source"]) if "source" in own else self._sources
         source, *more = map(scope.filled, sources)
         spare = [s for s in self._sources if s not in sources and s.language not in ("mlir", "ll")]
         function, setup = own.get("function", file.function), own.get("setup", file.setup)
@@ -209,6 +210,10 @@ class Manifest:
             )
         if file.mlir_passes and kernel.mlir_passes and not is_mlir:
             raise file.mlir_passes.error("the source is not MLIR. Remove this, or use 'flags'.")
+
+
+def _read_sources(node: Node) -> list[Source]:
+    return [each for source in read_sources(node) for each in with_weights_apart(source)]
 
 
 def _twin(file: _File, source: Source) -> Source | None:

@@ -5,6 +5,9 @@ import re
 from contextlib import suppress
 from math import prod
 
+import numpy as np
+
+from orchestrator.harness.data import numpy_type
 from orchestrator.mlir.body import (
     MATERIALISE,
     Functions,
@@ -15,13 +18,16 @@ from orchestrator.mlir.body import (
 )
 from orchestrator.mlir.composites import decomposed
 from orchestrator.mlir.edits import with_destinations_kept, without_unused
+from orchestrator.mlir.front_ends import index_limits
 from orchestrator.mlir.text import Op, Value, functions_in, read, shaped, types_of
 from orchestrator.mlir.work import work_of
 from orchestrator.schema.base import signless
 from orchestrator.schema.errors import BuildError
-from orchestrator.schema.kernel import Buffer, Kernel, Scalar, Signature
+from orchestrator.schema.kernel import Buffer, Init, Kernel, Scalar, Signature
 from orchestrator.workspace.kernels.sources import Normalise, Parsed, check_defines
 from orchestrator.workspace.yaml.node import Node, quote
+
+_IN_MEMORY = {"index": "i64", "i1": "i8"}
 
 
 def matched_to_function(kernel: Kernel, normalise: Normalise, name: Node, args: Node) -> Kernel:
@@ -39,13 +45,14 @@ def matched_to_function(kernel: Kernel, normalise: Normalise, name: Node, args: 
     written = functions[signature.function]
     is_opaque = written.name != "func.func" or not written.children
     if is_opaque or any("results-to-out-params" in flag for flag in flags):
-        return kernel
+        return parsed.settle(kernel)
     if kernel.work is None or types_of(written)[1] or MATERIALISE in parsed.normal:
         functions = generalised(parsed, written.symbol)
     function = functions[signature.function]
     _check(signature, function, functions, f"{kernel.source.path}:{written.line}", args)
     work = work_of(function, functions, signature) if kernel.work is None else kernel.work
-    return kernel.model_copy(update={"signature": with_aliases(signature, function), "work": work})
+    signature = with_valid_inputs(with_aliases(signature, function), function, parsed)
+    return parsed.settle(kernel.model_copy(update={"signature": signature, "work": work}))
 
 
 def generalised(parsed: Parsed, function: str) -> Functions:
@@ -70,6 +77,18 @@ def with_aliases(signature: Signature, function: Op) -> Signature:
         home = passed.get(home_of(value))
         if isinstance(home, Buffer) and (home.role != "in" or viewed_by(value) in passed):
             args[result.name] = result.model_copy(update={"alias": home.alias or home.name})
+    return signature.model_copy(update={"args": tuple(args.get(a.name, a) for a in signature.args)})
+
+
+def with_valid_inputs(signature: Signature, function: Op, parsed: Parsed) -> Signature:
+    """Keeps random Booleans to 0 and 1, and random indices within what they index."""
+    limits, args = index_limits(function, '"tosa.gather"' in parsed.normal), {}
+    for argument, arg in zip(function.arguments, signature.passed, strict=True):
+        count = 2 if shaped(argument.kind)[1] == "i1" else limits.get(argument)
+        if count and isinstance(arg, Buffer) and arg.is_input and arg.init == Init():
+            highest = min(count - 1, int(np.iinfo(numpy_type(arg.dtype)).max))
+            init = Init(low=0, high=highest) if highest else Init(kind="constant", value=0)
+            args[arg.name] = arg.model_copy(update={"init": init})
     return signature.model_copy(update={"args": tuple(args.get(a.name, a) for a in signature.args)})
 
 
@@ -119,7 +138,7 @@ def _fits(arg: Buffer | Scalar, kind: str) -> bool:
     sizes, element, _ = shaped(kind)
     if sizes == ["*"] or not re.fullmatch(r"[su]?i\d+|b?f\d+|index", element):
         return True
-    if ("i64" if element == "index" else element.lstrip("su")) != signless(arg.dtype):
+    if _IN_MEMORY.get(element, element.lstrip("su")) != signless(arg.dtype):
         return False
     if sizes is None or isinstance(arg, Scalar):
         return sizes is None and isinstance(arg, Scalar)

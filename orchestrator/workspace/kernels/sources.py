@@ -6,15 +6,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from glob import glob
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from orchestrator.schema.errors import suggest
-from orchestrator.schema.kernel import Language, Source
+from orchestrator.schema.kernel import Kernel, Language, Source
 from orchestrator.workspace.text import read_text
 from orchestrator.workspace.words import controller_path, path_of
 from orchestrator.workspace.yaml.node import Node, quote
 
 MAX_SOURCE_BYTES = 16 << 20
+MAX_MLIR_BYTES = 512 << 20
+"""With its weights, which are set apart."""
 MAX_SOURCES = 500
 
 
@@ -22,10 +24,19 @@ class Parsed(NamedTuple):
     normal: str
     after: Callable[[str, Sequence[str]], str]
     """The normal form of an edited text after these passes, by the LLVM that read the source."""
+    settle: Callable[[Kernel], Kernel]
+    """Returns the source's kernel with the LLVM that it needs, if the user has named none."""
 
 
-Normalise = Callable[[Source, Sequence[str], str | None], Parsed]
-"""Reads an MLIR source, given its plugins and the LLVM that it needs, or raises BuildError."""
+class Normalise(Protocol):
+    def __call__(
+        self, source: Source, plugins: Sequence[str], needed: str | None, is_bare: bool = False
+    ) -> Parsed:
+        """Reads an MLIR source, given its plugins and the LLVM that it needs.
+
+        It raises BuildError if it cannot. A bare file is one that no manifest describes.
+        """
+
 
 _LANGUAGES: dict[str, Language] = {
     ".mlir": "mlir", ".ll": "ll", ".c": "c", ".cc": "c++", ".cpp": "c++", ".cxx": "c++",
@@ -84,5 +95,6 @@ def reference_path(node: Node) -> str:
 
 
 def _read(path: Path, named_by: Node) -> str:
+    is_mlir = path.suffix.lower() == ".mlir"
     with named_by.blamed():
-        return read_text(path, MAX_SOURCE_BYTES)
+        return read_text(path, MAX_MLIR_BYTES if is_mlir else MAX_SOURCE_BYTES)

@@ -2,31 +2,29 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache, lru_cache
-from itertools import groupby
 
-from orchestrator.mlir import edits
+from orchestrator.mlir import edits, front_ends
 from orchestrator.mlir.body import MATERIALISE
 from orchestrator.mlir.composites import decomposed, is_composite
 from orchestrator.mlir.symbols import RUNTIME_FUNCTION, unused_by
-from orchestrator.mlir.text import (
-    NORMAL_FORM,
-    Op,
-    functions_in,
-    read,
-    shaped,
-    types_of,
-    walk,
-    without_locations,
-)
-from orchestrator.schema.errors import BuildError, UnsupportedBuildError
-from orchestrator.schema.events import Listener, ignore
-from orchestrator.schema.kernel import Kernel, Source
+from orchestrator.mlir.text import Op, functions_in, read, shaped, types_of, walk
+from orchestrator.mlir.weights import with_external_weights
+from orchestrator.schema.errors import FAILED_ASSERTION, BuildError, UnsupportedBuildError
+from orchestrator.schema.kernel import Kernel
 from orchestrator.schema.variant import Variant
-from orchestrator.toolchain.compile.steps import SOURCE_STEM, Steps, read_text
-from orchestrator.toolchain.llvm import Llvm, open_llvms, specs_for, version_to_download
-from orchestrator.workspace.kernels.sources import Normalise, Parsed
+from orchestrator.toolchain.compile.lowering.mlir_opt import (
+    as_flag,
+    invocations,
+    mlir_opt,
+    name_of,
+    options_of,
+    read_source,
+    run_recorded,
+    supported,
+    without_tosa,
+)
+from orchestrator.toolchain.compile.steps import Steps, read_text
+from orchestrator.toolchain.llvm import Llvm
 
 # A version that lacks one of these does its work in another.
 _LOWERING = (
@@ -66,8 +64,8 @@ _FOR_OPENMP = {
 }
 """The passes that take the place of each of these, in a kernel with OpenMP."""
 _NOT_TRANSLATED = {
-    "affine", "arith", "bufferization", "linalg", "math", "memref", "scf", "tensor", "tosa",
-    "vector",
+    "affine", "arith", "bufferization", "linalg", "math", "memref", "ml_program", "scf", "tensor",
+    "tosa", "vector",
 }  # fmt: skip
 _OWN_BUFFERIZATION = "bufferize-function-boundaries"
 # A pass that makes loops would silently do nothing on tensors.
@@ -76,40 +74,16 @@ _DROP_RESULTS = "--drop-equivalent-buffer-results"
 _RUNTIME_CALL = re.compile(rf"(?m)^declare.*@({RUNTIME_FUNCTION})\(")
 
 
-def normaliser(specs: Sequence[str], listen: Listener = ignore, fetch: bool = True) -> Normalise:
-    """Returns a function that parses MLIR, and opens or downloads LLVM only when first called.
-
-    Without `fetch`, one that a manifest asks for is not downloaded.
-    """
-    opened = cache(lambda needed: open_llvms(specs_for(specs, needed), listen))
-
-    def parse(steps: Steps, plugins: Sequence[str]) -> Parsed:
-        normal = _mlir_opt(steps, plugins)
-        return Parsed(normal, lambda text, passes: _mlir_opt(steps, [*plugins, *passes], text))
-
-    def normalise(source: Source, plugins: Sequence[str], needed: str | None) -> Parsed:
-        missing = (version_to_download(spec, with_mlir=True) for spec in specs_for(specs, needed))
-        if needed and not fetch and any(missing):
-            raise UnsupportedBuildError(f"LLVM {needed} is not downloaded.")
-        # Syntax differs between versions, and a source need suit only one of those compared.
-        for llvm in opened(needed)[:-1]:
-            with suppress(BuildError):
-                return parse(Steps(llvm, source), plugins)
-        return parse(Steps(opened(needed)[-1], source), plugins)
-
-    return normalise
-
-
-def lower(steps: Steps, kernel: Kernel, variant: Variant) -> str:
+def to_llvm_ir(steps: Steps, kernel: Kernel, variant: Variant) -> str:
     """Returns the LLVM IR of the kernel's MLIR source."""
     llvm = steps.llvm
-    own = [_as_flag(entry) for entry in (*kernel.mlir_passes, *variant.mlir_passes)]
-    if "--transform-interpreter" in {_name(flag) for flag in own} - _options(llvm):
+    own = [as_flag(entry) for entry in (*kernel.mlir_passes, *variant.mlir_passes)]
+    if "--transform-interpreter" in {name_of(flag) for flag in own} - options_of(llvm):
         raise UnsupportedBuildError(
             f"LLVM '{llvm.info.name}' has no transform-interpreter pass. Use --llvm 21."
         )
     plugins = [flag for flag in own if flag.startswith("--load-")]
-    text = _mlir_opt(steps, plugins)
+    text = read_source(steps, plugins)
     module = read(text)
     unused = set(walk(unused_by(kernel.signature.function, module)))
     written = [op for op in walk([module]) if op not in unused]
@@ -120,14 +94,28 @@ def lower(steps: Steps, kernel: Kernel, variant: Variant) -> str:
     text = _to_buffers(steps, kernel, text, written, passes, plugins)
     text, deallocation = _with_deallocation(steps, kernel, text, written, plugins)
     lowering = _threaded(_LOWERING) if kernel.flags.threading == "openmp" else _LOWERING
-    flags = [*plugins, *deallocation, *_supported(llvm, lowering)]
-    ir = _to_llvm_ir(steps, flags, edits.lowerable(text))
+    if re.search(r'"math\.(ipowi"|fpowi".*i64)', text):
+        # LLVM has no power of an integer, and none to a 64-bit exponent.
+        lowering = ["--convert-math-to-funcs=min-width-of-fpowi-exponent=33", *lowering]
+    flags = [*plugins, *deallocation, *supported(llvm, lowering)]
+    text = front_ends.with_assertions_marked(text, FAILED_ASSERTION)
+    ir = _with_assertions_shown(_translated(steps, flags, edits.lowerable(text)))
     if call := _RUNTIME_CALL.search(ir):
         raise BuildError(
             f"{kernel.source.path} calls {call[1]} of MLIR's run-time library, which devices do "
             "not have. Remove printing and timing, and copy only ranked memrefs."
         )
     return ir
+
+
+def _with_assertions_shown(ir: str) -> str:
+    """Sends the text of a `cf.assert` to stderr, since `abort` loses what `puts` has buffered."""
+    sizes = dict(re.findall(r"(?m)^(@assert_msg\w*) = [a-z ]*\[(\d+) x i8\]", ir))
+    for name, size in sizes.items():
+        write = f"%{name[1:]}.written = call i64 @write(i32 2, ptr {name}, i64 {int(size) - 1})"
+        ir = ir.replace(f"call void @puts(ptr {name})", write)
+    is_declared = re.search(r"(?m)^(declare|define).*@write\(", ir)
+    return f"{ir}declare i64 @write(i32, ptr, i64)\n" if sizes and not is_declared else ir
 
 
 def _threaded(lowering: Sequence[str]) -> list[str]:
@@ -144,8 +132,8 @@ def _to_buffers(
         # A transform script may count on every function of its file.
         if not any("interpreter" in flag for flag in passes):
             text = edits.without_unused(text, signature.function)
-        for flags in _invocations(passes):
-            text = _run(steps, [*plugins, *flags], text)
+        for flags in invocations(passes):
+            text = run_recorded(steps, [*plugins, *flags], text)
         return text
 
     at = next((i for i, flag in enumerate(own) if _NEEDS_BUFFERS.search(flag)), len(own))
@@ -158,14 +146,20 @@ def _to_buffers(
     function = functions_in(written[0]).get(signature.function)
     if function and function.name == "func.func":
         text = edits.with_entry(text, function, signature)
+        if changed := front_ends.written_globals(written):
+            text = front_ends.with_globals_reset(text, function, changed)
+            names = ", ".join(f"@{each.symbol}" for each in changed)
+            steps.notes.append(f"Each call first resets {names}, so that all give one answer.")
         if len(_returned_buffers(function)) > len(signature.results) and _DROP_RESULTS not in late:
             late.append(_DROP_RESULTS)
     else:
         early.insert(0, "--llvm-request-c-wrappers")
-    # The user's passes may lower composite ops in a way of their own, or make new ones.
+    # The user's passes may lower TOSA or composite ops in a way of their own, or make new ones.
+    if any(op.name.startswith("tosa.") for op in written):
+        text, early = without_tosa(steps, plugins, run(text, early)), []
     if any(map(is_composite, written)) or any(re.search("interpreter|pack", f) for f in early):
         text, finishing = decomposed(run(text, early), _frees(written))
-        text, early = _run(steps, [*plugins, *finishing], text), []
+        text, early = run_recorded(steps, [*plugins, *finishing], text), []
     text = edits.without_keepers(run(text, [*early, *late]))
     return edits.without_unused(text, signature.function)
 
@@ -181,12 +175,14 @@ def _with_deallocation(
         borrowed = edits.borrowed_results(function)
     if _frees(written) or not any(op.name == "memref.alloc" for op in walk([module])):
         return text, []
-    deallocation = _supported(steps.llvm, ["--buffer-deallocation-pipeline"]) or [
+    deallocation = supported(steps.llvm, ["--buffer-deallocation-pipeline"]) or [
         "--buffer-deallocation"
     ]
     if not borrowed:
         return text, deallocation
-    return edits.without_clones(_run(steps, [*plugins, *deallocation], text), name, borrowed), []
+    return edits.without_clones(
+        run_recorded(steps, [*plugins, *deallocation], text), name, borrowed
+    ), []
 
 
 def _frees(written: list[Op]) -> bool:
@@ -218,68 +214,29 @@ def _check_results(function: Op, kernel: Kernel) -> None:
             )
 
 
-def _run(steps: Steps, flags: Sequence[str], text: str) -> str:
-    steps.record("mlir-opt", flags)
-    return _mlir_opt(steps, flags, text)
-
-
-def _to_llvm_ir(steps: Steps, flags: Sequence[str], text: str) -> str:
+def _translated(steps: Steps, flags: Sequence[str], text: str) -> str:
     if steps.with_lines:
         flags = [*flags, "--ensure-debug-info-scope-on-llvm-func"]
     steps.record("mlir-opt", flags)
     steps.record("mlir-translate", ["--mlir-to-llvmir"])
     try:
-        files = {"lowered.mlir": _mlir_opt(steps, flags, text)}
+        files = {"lowered.mlir": with_external_weights(mlir_opt(steps, flags, text))}
         return read_text(steps.run("mlir-translate", ["--mlir-to-llvmir"], files, "kernel.ll"))
     except BuildError:
         # The last pass of MLIR 17 blames the cast around a leftover operation, not the operation.
-        for op in walk([read(_mlir_opt(steps, flags[:-1], text))]):
+        for op in walk([read(mlir_opt(steps, flags[:-1], text))]):
             if op.name.partition(".")[0] in _NOT_TRANSLATED:
                 place = f"{steps.source.path}:{op.line}".removesuffix(":0")
                 raise BuildError(
                     f"{place}: the standard lowering of LLVM '{steps.llvm.info.name}' leaves "
-                    f"{op.name}. Add a pass that lowers it to `mlir_passes`, or try a newer --llvm."
+                    f"{op.name}. Add a pass that lowers it to `mlir_passes`."
                 ) from None
         raise
 
 
-def _mlir_opt(steps: Steps, flags: Sequence[str], stage: str | None = None) -> str:
-    """Returns the normal form of the source, or of this later stage of it, after `flags`."""
-    # Beside a later stage, the source lets an error quote the user's line.
-    files = {f"{SOURCE_STEM}.mlir": without_locations(steps.source.text)}
-    if stage is None:
-        # Whether a dialect may stay unknown is for the user's passes to say.
-        flags = [*flags, "--allow-unregistered-dialect"]
-    else:
-        files = {"passed.mlir": stage} | files
-    return read_text(steps.run("mlir-opt", [*flags, *NORMAL_FORM], files, "out.mlir"))
-
-
-def _as_flag(entry: str) -> str:
-    """Makes a flag of `--cse`, `affine-loop-tile{tile-size=8}` or `func.func(cse,canonicalize)`."""
-    entry = entry.strip()
-    if entry.startswith("-"):
-        return f"--{entry.lstrip('-')}"
-    if braced := re.fullmatch(r"([\w-]+)\{([^{}]*)\}", entry):
-        return f"--{braced[1]}={braced[2]}"
-    if re.fullmatch(r"[\w-]+(=.*)?", entry):
-        return f"--{entry}"
-    whole = entry if entry.startswith("builtin.module(") else f"builtin.module({entry})"
-    return f"--pass-pipeline={whole}"
-
-
-def _invocations(flags: Sequence[str]) -> list[list[str]]:
-    """Splits flags into runs of mlir-opt, which takes a pipeline or single passes, not both."""
-    runs: list[list[str]] = []
-    for is_pipeline, group in groupby(flags, lambda flag: _name(flag) == "--pass-pipeline"):
-        alike = list(group)
-        runs += [[flag] for flag in alike] if is_pipeline else [alike]
-    return runs or [[]]
-
-
 def _bufferization(llvm: Llvm, kernel: Kernel, written: list[Op]) -> list[str]:
     options = "bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map"
-    if "--allow-return-allocs" in _options(llvm):
+    if "--allow-return-allocs" in options_of(llvm):
         options += " allow-return-allocs create-deallocs=false"
     else:
         options += " allow-return-allocs-from-loops"
@@ -295,16 +252,3 @@ def _bufferization(llvm: Llvm, kernel: Kernel, written: list[Op]) -> list[str]:
         "--canonicalize",
         *([] if kernel.signature.results else [_DROP_RESULTS]),
     ]
-
-
-def _supported(llvm: Llvm, flags: Sequence[str]) -> list[str]:
-    return [flag for flag in flags if _name(flag) in _options(llvm)]
-
-
-def _name(flag: str) -> str:
-    return flag.partition("=")[0]
-
-
-@lru_cache(maxsize=16)
-def _options(llvm: Llvm) -> frozenset[str]:
-    return frozenset(re.findall(r"^ +(--[\w-]+)", llvm.ask("mlir-opt", "--help"), re.MULTILINE))
