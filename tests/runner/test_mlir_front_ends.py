@@ -12,6 +12,7 @@ from orchestrator.schema.errors import BuildError, InputError
 from orchestrator.schema.kernel import Init
 from orchestrator.toolchain.compile.lowering import normaliser
 from orchestrator.toolchain.llvm import open_llvm
+from orchestrator.toolchain.runtime.libraries import Supplied
 from tests.support.counted import write_lab
 from tests.support.kernels import write_kernel
 from tests.toolchain.samples import MAC, PI, VARIANTS
@@ -223,7 +224,7 @@ def test_large_weights_reach_the_executable_and_no_compiler(load, target):
     assert len(kernel.model_dump_json()) < 10_000
     compiled = compile_kernel(open_llvm(None), kernel, VARIANTS["opt0_llc0"], target)
     assert compiled.ir.stat().st_size + compiled.assembly.stat().st_size < 200_000
-    executable = link_kernel(compiled.object, "memref", lay_out(kernel), target)
+    executable = link_kernel(compiled.object, compiled.build, lay_out(kernel), target, Supplied())
     assert TABLE.tobytes() in executable.read_bytes()
 
 
