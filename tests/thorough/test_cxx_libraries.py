@@ -106,6 +106,11 @@ def test_an_archive_built_against_libstdcxx_takes_the_sources_strings(tmp_path):
     assert sha256_of(relinked.executable) == result.artifacts.executable
 
 
+def test_macos_has_all_of_the_llvms_own_libcxx(tmp_path):
+    _, build = written_out(write_program(tmp_path, WHICH), MAC, llvm="21")
+    assert [each.label[:9] for each in build.libraries] == ["libc++ 21"]
+
+
 def test_libstdcxx_is_refused_where_there_is_none(tmp_path):
     folder = write_program(tmp_path, WHICH, flags={"clang": ["-stdlib=libstdc++"]})
     with pytest.raises(UnsupportedBuildError, match="only for Linux with glibc"):

@@ -62,6 +62,9 @@ def header_flags(setting: Setting, flags: Sequence[str]) -> list[str]:
     else:
         folders = [_ADAPTERS / "libstdcxx", *_libstdcxx_headers(setting)]
     found = ["-nostdinc++", *(f"-isystem{folder}" for folder in folders)]
+    if setting.target.os == "macos":
+        # The library is linked in, so what the oldest macOS's own lacks does not matter.
+        found.append("-D_LIBCPP_DISABLE_AVAILABILITY")
     if any(map(_STDLIB.fullmatch, flags)):
         # It has taken effect here, so clang finds no use for it.
         found.append("-Wno-unused-command-line-argument")

@@ -109,6 +109,5 @@ int main(int argc, char **argv) {
   FILE *written = create(argc > 2 ? argv[2] : "outputs.bin");
   for (struct tensor *output = outputs; output->name; output++)
     fwrite(output->data, 1, output->bytes, written);
-  /* Some runtimes' threads do not survive their own destructors. */
-  _exit(fflush(NULL) != 0);
+  engine_exit(fflush(NULL) != 0);
 }

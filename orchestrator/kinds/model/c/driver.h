@@ -17,6 +17,8 @@ void engine_load(const struct tensor *inputs, const struct tensor *outputs, int 
 /* An engine with steps notes when each ends. */
 void engine_run(uint64_t *ends_ns);
 extern const int engine_steps;
+/* Ends the process, once all is written. */
+_Noreturn void engine_exit(int status);
 
 _Noreturn void fail(const char *subject, const char *cause);
 char *map_memory(size_t bytes);

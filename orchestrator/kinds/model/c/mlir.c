@@ -89,6 +89,9 @@ static void end_step(long thread, uint64_t *end_ns) {
 
 const int engine_steps = STEPS;
 
+/* libomp's destructor removes the file that it keeps in /dev/shm. */
+void engine_exit(int status) { exit(status); }
+
 void engine_load(const struct tensor *inputs, const struct tensor *outputs, int count) {
   in = inputs, out = outputs, threads = count;
   arena = map_memory(ARENA_BYTES), packed = map_memory(PACKED_BYTES);

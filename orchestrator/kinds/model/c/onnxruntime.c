@@ -1,6 +1,7 @@
 /* ONNX Runtime through its C API, with all graph optimisations on. Its wheels have no header, but
  * the API is a table of functions whose places never change. */
 #include <dlfcn.h>
+#include <stdlib.h>
 
 #include "driver.h"
 
@@ -22,6 +23,9 @@ static struct values {
 } in, out;
 
 const int engine_steps = 0;
+
+/* Its threads do not survive its own destructors. */
+void engine_exit(int status) { _Exit(status); }
 
 static void check(void *status) {
   if (status)
