@@ -37,6 +37,8 @@ from orchestrator.workspace.kernels.lookup import ALL, lasting_name
 from orchestrator.workspace.variants import check_variant_names, variants_for
 
 MAX_CASES = 50_000
+SLOWEST_OPERATIONS_PER_S = 3_000_000
+"""Of a launch that calls unoptimised code a few times, on a small board or an emulator."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,11 @@ class Plan:
 
     @property
     def timeout_s(self) -> float:
-        """The limit for one launch."""
-        return self.request.timeout_s or max(each.kind.timeout_s for each in self.benchmarks)
+        """The limit for one launch. By default it allows for the most work that a call does."""
+        usual_s = max(each.kind.timeout_s for each in self.benchmarks)
+        works = [each.workload.work for each in self.benchmarks if each.workload]
+        work = max(filter(None, works), default=0)
+        return self.request.timeout_s or max(usual_s, float(work // SLOWEST_OPERATIONS_PER_S))
 
     def notices(self, llvms: Sequence[Llvm]) -> list[str]:
         """Says where the tuned values are missing, or may no longer be the best."""

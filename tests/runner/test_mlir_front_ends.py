@@ -8,8 +8,10 @@ from orchestrator.harness.link import link_kernel
 from orchestrator.kinds.kernel.compile import compile_kernel
 from orchestrator.kinds.kernel.load import load_kernels
 from orchestrator.mlir.weights import LARGE_FILE_BYTES
+from orchestrator.runner.plan import make_plan
 from orchestrator.schema.errors import BuildError, InputError
 from orchestrator.schema.kernel import Init
+from orchestrator.schema.request import Request
 from orchestrator.toolchain.compile.lowering import normaliser
 from orchestrator.toolchain.llvm import open_llvm
 from orchestrator.toolchain.runtime.libraries import Supplied
@@ -226,6 +228,12 @@ def test_large_weights_reach_the_executable_and_no_compiler(load, target):
     assert compiled.ir.stat().st_size + compiled.assembly.stat().st_size < 200_000
     executable = link_kernel(compiled.object, compiled.build, lay_out(kernel), target, Supplied())
     assert TABLE.tobytes() in executable.read_bytes()
+
+
+def test_a_networks_unoptimised_build_gets_time_for_its_work(tmp_path):
+    kernel = write_kernel(tmp_path, "large", work=1_800_000_000)
+    assert make_plan(Request(kernels=(str(kernel),))).timeout_s == 600
+    assert make_plan(Request(kernels=(str(kernel),), timeout_s=5.0)).timeout_s == 5
 
 
 def test_no_pass_folds_a_weight_that_was_set_apart(load):
