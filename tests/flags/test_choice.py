@@ -99,6 +99,7 @@ def test_the_link_gets_its_flags_and_the_compiler_none_of_them(flags, for_the_li
         ("{cflags: -fsanitize=local-bounds -fsanitize-trap=all}", "Use a `clang` variant"),
         ("{cflags: -O1 -fvectorize}", "Use a `clang` variant"),
         ("{clang: -fuse-ld=gold}", "links with lld"),
+        ("{cflags: -mbig-endian}", "the device decides"),
         ("{clang: --target=riscv64}", "the device decides"),
         ("{opt: -passes=mem2reg, cflags: -flto}", "a pipeline of its own"),
         ("{cflags: -mllvm -no-such-flag}", "no-such-flag"),

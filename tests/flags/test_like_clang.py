@@ -10,6 +10,7 @@ import pytest
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
+from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Source
 from orchestrator.system.operation import operation
 from orchestrator.toolchain.compile.setting import setting_of
@@ -147,13 +148,17 @@ def test_a_flag_does_what_it_does_in_clang(version, platform, language):
     all_flags = [
         line.strip() for line in (FOR_BOTH + FOR_ONE[platform]).split("\n") if line.strip()
     ]
-    unlike_clang, dropped, effective = [], [], []
+    unlike_clang, dropped, refused, effective = [], [], [], []
     for flags in all_flags:
         if by_orch(*case, "clang", flags) != by_hand(*case, flags):
             unlike_clang.append(flags)
         if by_hand(*case, flags) != by_hand(*case, "-O3"):
             effective.append(flags)
-            if by_orch(*case, "cflags", flags) == by_orch(*case, "cflags", "-O3"):
-                dropped.append(flags)
+            try:
+                if by_orch(*case, "cflags", flags) == by_orch(*case, "cflags", "-O3"):
+                    dropped.append(flags)
+            except BuildError:
+                refused.append(flags)
     assert (unlike_clang, dropped) == ([], [])
+    assert refused == (["-finstrument-functions"] if version == "17.0.6" else [])
     assert len(effective) >= 40

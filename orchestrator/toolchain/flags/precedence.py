@@ -20,6 +20,7 @@ _ONE_CHOICE = {
 }
 _OTHER_TOOLS = re.compile(
     r"-(-?target|arch|isysroot|-sysroot)(=.*)?|-(fuse-ld|-ld-path|-?rtlib|-?unwindlib)=.*"
+    r"|-m(16|32|x32|big-endian|abi=ilp32)"
 )
 # orch does these anyway. A fat object would only carry a second copy of the code.
 _NO_CHANGE = re.compile(r"-fuse-ld=lld|--?rtlib=compiler-rt|-f(no-)?fat-lto-objects")

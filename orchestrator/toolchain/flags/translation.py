@@ -48,7 +48,7 @@ _VECTOR_LIBRARIES = {"libmvec": "LIBMVEC", "SLEEF": "sleefgnuabi"}
 # clang adds a pass for each, at a place in the pipeline that opt's flags cannot name.
 _FOR_CLANG_ALONE = re.compile(
     r"-fsanitize=.*(local-bounds|kcfi).*|-no-integrated-as|-mrelax-relocations=no"
-    r"|-f(no-)?new-pass-manager|-fexperimental-sanitize-metadata=.*|-fallow-runtime-check.*"
+    r"|-fexperimental-sanitize-metadata=.*"
 )
 
 
@@ -79,6 +79,9 @@ def translate(llvm: Llvm, flags: Sequence[str]) -> Translation:
     opt += [flag for flag in passed_on if flag in for_opt or flag not in for_llc]
     cpu = next(reversed(_values("-target-cpu", own)), None)
     alone = next(filter(_FOR_CLANG_ALONE.fullmatch, own), None)
+    if llvm.major < 19:
+        # From then on, the pass for these is in opt's own pipeline.
+        alone = next((flag for flag in own if flag.startswith("-finstrument-function")), alone)
     return Translation(tuple(opt), (*llc, *for_llc), cpu, alone)
 
 
