@@ -37,10 +37,10 @@ def test_every_construct_computes_what_it_does_under_libgomp(tmp_path):
     static = "devices: {static: {transport: local, libc: musl}}"
     rows = [
         *measured(folder, variants=("opt0_llc0", "gcc"), threads=(1, 2), rounds=10),
-        *measured(folder, variants=(*BEST, "gcc"), threads=(2,), llvm=("21",), inventory=static),
+        *measured(folder, variants=(*BEST, "gcc"), threads=(1, 2), llvm=("21",), inventory=static),
         *measured(folder, variants=BEST, threads=(5,), inventory=QEMU),
     ]
-    assert (len(rows), faults(rows)) == (7, {})
+    assert (len(rows), faults(rows)) == (9, {})
 
 
 def test_each_thread_has_a_core_of_its_own_and_the_roof_is_for_that_many(tmp_path, orch):

@@ -36,7 +36,8 @@ void orch_loop_begin(struct loop loop) {
 static uint64_t take_own(const struct loop *loop, uint64_t *at) {
   uint64_t size = (uint64_t)orch_seat.size, number = (uint64_t)orch_seat.number;
   uint64_t chunk = loop->schedule.chunk, taken = orch_seat.own_next++;
-  if (!chunk || size == 1) {
+  /* A guided loop comes here only on one thread, which then gets all of it. */
+  if (!chunk || loop->schedule.kind >= omp_sched_guided) {
     uint64_t each = loop->count / size, extra = loop->count % size;
     *at = number * each + (number < extra ? number : extra);
     return taken ? 0 : each + (number < extra);
