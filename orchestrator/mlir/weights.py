@@ -20,7 +20,9 @@ ALIGNMENT = 64
 _SYMBOL_PREFIX = "orch_weights_"
 _NAME = r'[\w$.-]++|"[^"\n]*+"'
 _RESOURCE = re.compile(rf'({_NAME})\s*:\s*"0x([^"]*+)"')
-_CONSTANT = re.compile(rf'//.*|dense(?:_resource<({_NAME})>|<"0x([^"]*+)">)')
+_CONSTANT = re.compile(
+    rf'dense(?:_resource\s*<\s*({_NAME})|\s*<\s*"0x([^"]*+)")\s*>|//.*|"[^"\n]*+"'
+)
 _READ_ONLY = re.compile(
     r'(?:arith\.constant|tosa\.const"?[ (]|ml_program\.global (?!.*mutable))[^\n]*$'
     r"|memref\.global .*constant @\S+(?P<type> : memref<[^>]*>) = $"
@@ -61,12 +63,13 @@ def separated(source: str) -> Separated:
                 "weights, which a limit on large elements or resources leaves out.",
             )
         digits = resources[name] if name else digits
+        breaks = "\n" * found[0].count("\n")
         if not _is_set_aside(found, len(digits) // 2, len(source) >= LARGE_FILE_BYTES):
-            return f'dense<"0x{digits}">'
+            return f'dense<"0x{digits}">{breaks}'
         content = _bytes_of(digits, found)
         symbol = _SYMBOL_PREFIX + hashlib.sha256(content).hexdigest()
         data[symbol] = content
-        return f"dense_resource<{symbol}>"
+        return f"dense_resource<{symbol}>{breaks}"
 
     after = section.partition("#-}")[2]
     return Separated(_CONSTANT.sub(rewritten, text) + after, data)
@@ -74,6 +77,10 @@ def separated(source: str) -> Separated:
 
 def has_weights_apart(text: str) -> bool:
     return _SYMBOL_PREFIX in text
+
+
+def has_other_resources(normal: str) -> bool:
+    return bool(re.search(f"dense_resource<(?!{_SYMBOL_PREFIX})", normal))
 
 
 def with_weights_as_globals(normal: str) -> str:

@@ -230,6 +230,14 @@ def test_large_weights_reach_the_executable_and_no_compiler(load, target):
     assert TABLE.tobytes() in executable.read_bytes()
 
 
+def test_a_resource_may_be_laid_out_in_any_way(load):
+    kernel = load(
+        EMBEDDING.replace("dense_resource<torch.bias>", "dense_resource\n < torch.bias >")
+    )
+    assert f'dense<"0x{BIAS.tobytes().hex()}">\n : tensor' in kernel.source.text
+    assert kernel.flags.llvm is None
+
+
 def test_a_networks_unoptimised_build_gets_time_for_its_work(tmp_path):
     kernel = write_kernel(tmp_path, "large", work=1_800_000_000)
     assert make_plan(Request(kernels=(str(kernel),))).timeout_s == 600

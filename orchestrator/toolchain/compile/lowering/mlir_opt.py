@@ -8,7 +8,12 @@ from itertools import groupby
 from orchestrator.mlir.front_ends import with_tosa_enums_quoted
 from orchestrator.mlir.text import NORMAL_FORM, without_locations
 from orchestrator.mlir.tm_tensor import without_tm_tensor
-from orchestrator.mlir.weights import has_weights_apart, with_weights_as_globals
+from orchestrator.mlir.weights import (
+    has_other_resources,
+    has_weights_apart,
+    with_weights_as_globals,
+)
+from orchestrator.schema.errors import BuildError
 from orchestrator.toolchain.compile.steps import SOURCE_STEM, Steps, read_text
 from orchestrator.toolchain.llvm import Llvm
 
@@ -26,6 +31,9 @@ def read_source(steps: Steps, plugins: Sequence[str]) -> str:
     # Whether a dialect may stay unknown is for the user's passes to say.
     flags = [*plugins, "--allow-unregistered-dialect"]
     normal = _normal_form(steps, flags, {})
+    if steps.llvm.major < 19 and has_other_resources(normal):
+        # It would hang, and fill the disk with complaints.
+        raise BuildError(f"LLVM '{steps.llvm.info.name}' cannot translate a dense_resource.")
     if has_weights_apart(normal):
         return mlir_opt(steps, flags, with_weights_as_globals(normal))
     return normal
