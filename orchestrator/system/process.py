@@ -33,6 +33,8 @@ _HIDDEN_INPUTS = frozenset(
         "MACOSX_DEPLOYMENT_TARGET", "NIX_CFLAGS_COMPILE", "NIX_LDFLAGS", "ZIG_LIB_DIR", "ZIG_LIBC",
     }
 )  # fmt: skip
+# A build that fails may print its environment, and its message is stored.
+_NOT_INHERITED = _HIDDEN_INPUTS | {"ORCH_WEBHOOK"}
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ def started(
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """Starts a child that dies, with its own, when the block, operation or process ends."""
     current().raise_if_cancelled()
-    inherited = {name: value for name, value in os.environ.items() if name not in _HIDDEN_INPUTS}
+    inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
     with guarded_group("KILL") as group:
         try:
             tool = subprocess.Popen(

@@ -20,12 +20,6 @@ _QEMU_VERSION = "11.0" if platform.machine() == "aarch64" else "10.2"
 # The instructions of malloc change with glibc's version.
 PACKAGES = (f"qemu-execve-aarch64 {_QEMU_VERSION}.*", "sysroot_linux-aarch64 2.34.*")
 _PLUGIN = Path(__file__).parent / "plugin" / "count.c"
-# Each changes what glibc executes, and so would tie a count to the shell that it was made from.
-_LIBC_SETTINGS = (
-    "GLIBC_TUNABLES", "LD_BIND_NOT", "LD_BIND_NOW", "LD_HWCAP_MASK", "MALLOC_ARENA_MAX",
-    "MALLOC_ARENA_TEST", "MALLOC_CHECK_", "MALLOC_MMAP_MAX_", "MALLOC_MMAP_THRESHOLD_",
-    "MALLOC_PERTURB_", "MALLOC_TOP_PAD_", "MALLOC_TRIM_THRESHOLD_",
-)  # fmt: skip
 # The bits of HWCAP, then of HWCAP2, as Linux names them.
 _HWCAPS = (
     "fp asimd evtstrm aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid asimdrdm jscvt fcma "
@@ -117,4 +111,4 @@ def counting_options(controller: Target) -> tuple[str, ...]:
     # qemu is linked with glibc, whatever else the controller has.
     host = Target(os="linux", arch=controller.arch, libc="glibc")
     plugin = build_program([_PLUGIN], host, flags=["-std=c23", "-shared"])
-    return ("-plugin", f"file={str(plugin).replace(',', ',,')}", "-U", ",".join(_LIBC_SETTINGS))
+    return ("-plugin", f"file={str(plugin).replace(',', ',,')}")

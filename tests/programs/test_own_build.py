@@ -225,3 +225,10 @@ def test_a_night_catches_a_slowdown_in_a_file_outside_the_folder(tmp_path, orch)
     slow = night(100, status=3)
     assert [(row["verdict"], row["ratio"]) for row in slow.rows] == [("regression", 10)]
     assert "included files" in slow.stdout
+
+
+def test_a_build_gets_neither_the_webhook_nor_the_controllers_flags(project, monkeypatch):
+    monkeypatch.setenv("ORCH_WEBHOOK", "secret")
+    monkeypatch.setenv("CFLAGS", "-O1")
+    command = f'$CC -DVALUE="sizeof \\"$ORCH_WEBHOOK$CFLAGS\\"" {BOTH} {LINK}'
+    assert project.outcome(command)[0] == 1
