@@ -19,7 +19,7 @@ from orchestrator.schema.request import Request
 from orchestrator.schema.results import DeviceRecord, new_run_id
 from orchestrator.schema.roofline import Ceilings
 from orchestrator.system.operation import once_an_operation
-from orchestrator.toolchain.zig import build_program
+from orchestrator.toolchain.link.linking import build_program
 from orchestrator.workspace.inventory.load import inventory_of
 
 SOURCES = Path(__file__).with_name("c")

@@ -20,8 +20,8 @@ from orchestrator.schema.kernel import Kernel, Source
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.compile.steps import SOURCE_STEM, read_text
 from orchestrator.toolchain.link import lto
+from orchestrator.toolchain.link.linking import link_alone
 from orchestrator.toolchain.llvm import Llvm
-from orchestrator.toolchain.zig import link_alone
 
 _REMARKS = "vectoriser.yaml"
 _LINE_TABLES = ("-gline-tables-only", "-gdwarf-4", "-gcolumn-info")

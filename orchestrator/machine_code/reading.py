@@ -17,7 +17,8 @@ from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Signature
 from orchestrator.toolchain.cache import cached, digest
 from orchestrator.toolchain.compile.llvm_ir import C_INTERFACE
-from orchestrator.toolchain.zig import link_alone, zig_version
+from orchestrator.toolchain.link.linking import link_alone
+from orchestrator.toolchain.zig import zig_version
 
 if TYPE_CHECKING:
     from orchestrator.machine_code.flow import Program

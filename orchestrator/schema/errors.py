@@ -35,6 +35,10 @@ class UnsupportedBuildError(BuildError):
     """The toolchain lacks a tool that this build needs, so its case is skipped."""
 
 
+class MissingLibraryError(BuildError):
+    """A library for the device could not be fetched."""
+
+
 class StoreError(OrchError):
     """A result could not be written or read."""
 

@@ -12,8 +12,8 @@ from orchestrator.schema.errors import BuildError, ToolchainError
 from orchestrator.schema.events import Listener, ignore
 from orchestrator.toolchain.cache import digest
 from orchestrator.toolchain.conda import prefixes as conda
+from orchestrator.toolchain.link.linking import build_program
 from orchestrator.toolchain.stages import ask
-from orchestrator.toolchain.zig import build_program
 
 # conda-forge's builds for Arm begin with 11.0.1, and qemu 11.1 drops the plugin's interface.
 _QEMU_VERSION = "11.0" if platform.machine() == "aarch64" else "10.2"

@@ -61,6 +61,7 @@ def compiled(keys, kernel=None):
             "-DN=8 -O2 -fno-lto -fPIC",
             "-flto -fpie",
         ),
+        ("{cflags: -fopenmp}", "-fopenmp=libomp", "-fopenmp=libomp -DN=8 -fopenmp", ""),
         ("{opt: -passes=mem2reg}", "-flto", "-DN=8", "-flto"),
     ],
 )

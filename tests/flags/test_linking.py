@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from orchestrator.schema.errors import BuildError
+from orchestrator.schema.errors import BuildError, UnsupportedBuildError
 from orchestrator.toolchain.llvm import open_llvm
 from tests.flags.support import built, output_of
 from tests.support.folders import write_folder
@@ -116,7 +116,7 @@ def test_static_gives_an_executable_that_loads_nothing(tmp_path, target):
     program = built(folder, "{clang: -static}", target)
     assert output_of(program, target) == "2.718"
     assert not elf_of(program).get_section_by_name(".interp")
-    with pytest.raises(BuildError, match="macOS has no static"):
+    with pytest.raises(UnsupportedBuildError, match="macOS has no static"):
         built(folder, "{clang: -static}", MAC)
 
 

@@ -10,8 +10,8 @@ from orchestrator.machine_code.image import read_image
 from orchestrator.machine_code.reading import hot_loop
 from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.cache import steps_built
+from orchestrator.toolchain.link.linking import build_program, link_alone
 from orchestrator.toolchain.llvm import open_llvm
-from orchestrator.toolchain.zig import build_program, link_alone
 from tests.toolchain.samples import PI, TARGETS, VARIANTS, X86, kernel_from
 
 O3, LTO = VARIANTS["opt3_llc3"], Variant(name="lto", clang=("-O3", "-flto"))

@@ -2,6 +2,8 @@
 
 import pytest
 
+from orchestrator.schema.errors import BuildError, ToolchainError
+from orchestrator.toolchain.runtime import omp
 from tests.flags.support import built, output_of
 from tests.support.command import need
 from tests.support.folders import write_folder
@@ -119,3 +121,13 @@ def test_a_folder_that_is_left_in_out_is_sent(tmp_path):
     build = 'build: $CC -DVALUE=1 *.c -o "$OUT/bench"; mkdir "$OUT/data"; cp main.c "$OUT/data"'
     program = built(write_folder(tmp_path, "p", {**SOURCES, "program.yaml": build}))
     assert (program.executable, list(program.files)) == ("bench", ["bench", "data/main.c"])
+
+
+def test_a_failed_download_is_not_taken_for_a_compiler_without_openmp(tmp_path, monkeypatch):
+    def fail(*_):
+        raise ToolchainError("The network is down.")
+
+    monkeypatch.setattr(omp, "fetched_libomp", fail)
+    build = 'build: $CC -fopenmp -c main.c || true; $CC -DVALUE=1 *.c -o "$OUT/bench"'
+    with pytest.raises(BuildError, match="The network is down"):
+        built(write_folder(tmp_path, "p", {**SOURCES, "program.yaml": build}))

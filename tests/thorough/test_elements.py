@@ -18,8 +18,8 @@ from unicorn import arm64_const, x86_const
 from orchestrator.explain.code import explain_object
 from orchestrator.kinds.kernel.compile import compile_kernel
 from orchestrator.schema.kernel import Buffer, Flags, Scalar, Signature
+from orchestrator.toolchain.link.linking import build_program
 from orchestrator.toolchain.llvm import open_llvm
-from orchestrator.toolchain.zig import build_program
 from tests.toolchain.samples import HOST, PI, VARIANTS, X86, kernel_from
 
 FOLDER = Path(__file__).with_name("loops")

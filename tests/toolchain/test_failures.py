@@ -7,8 +7,8 @@ from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Flags
 from orchestrator.schema.variant import Variant
 from orchestrator.system import process
+from orchestrator.toolchain.link.linking import build_program
 from orchestrator.toolchain.llvm import open_llvm
-from orchestrator.toolchain.zig import build_program
 from tests.toolchain.samples import PI, VARIANTS, kernel_from
 from tests.toolchain.test_inputs import NEW, USE, write
 

@@ -10,8 +10,8 @@ import pytest
 from orchestrator.kinds.kernel.compile import compile_kernel
 from orchestrator.schema.errors import BuildError, UnsupportedBuildError
 from orchestrator.schema.variant import Variant
+from orchestrator.toolchain.link.linking import build_program
 from orchestrator.toolchain.llvm import open_llvm
-from orchestrator.toolchain.zig import build_program
 from tests.toolchain.samples import HOST, PI, VARIANTS, kernel_from
 
 SOURCES = Path(__file__).with_name("lowering")

@@ -6,7 +6,8 @@ import lief
 import pytest
 
 from orchestrator.schema.errors import BuildError
-from orchestrator.toolchain.zig import build_program, compile_c
+from orchestrator.toolchain.link.linking import build_program
+from orchestrator.toolchain.zig import compile_c
 from tests.support.command import need_qemu
 from tests.toolchain.samples import HOST, MAC, PI
 

@@ -17,7 +17,7 @@ from orchestrator.schema.build import Target
 from orchestrator.schema.inventory import Device
 from orchestrator.system.files import machine_lock
 from orchestrator.system.process import user_name
-from orchestrator.toolchain.zig import build_program
+from orchestrator.toolchain.link.linking import build_program
 
 _CONDUCTOR = Path(__file__).parent / "c"
 _GOVERNOR_RAMP_MS = 200

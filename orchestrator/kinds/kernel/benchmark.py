@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from orchestrator.ceilings.roofs import workload_of
@@ -30,6 +30,7 @@ from orchestrator.schema.variant import STANDARD_VARIANTS, Variant
 from orchestrator.system.files import sha256_of, write_atomically
 from orchestrator.system.operation import once_each
 from orchestrator.toolchain.compile.setting import setting_of
+from orchestrator.toolchain.compile.unit import forgiving_unused
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.runtime.libraries import supplied_for, with_libraries
 
@@ -159,8 +160,12 @@ class KernelBenchmark(Benchmark):
         return Reference(self.kernel.reference) if self.kernel.reference else None
 
     def _link(self, order: tuple[Target, Variant, Llvm]) -> Built:
-        target, variant, llvm = order
-        compiled = compile_kernel(llvm, self.kernel, variant, target)
+        return forgiving_unused(partial(self._compile_and_link, *order), order[1])
+
+    def _compile_and_link(
+        self, target: Target, variant: Variant, llvm: Llvm, drops_unused: bool
+    ) -> Built:
+        compiled = compile_kernel(llvm, self.kernel, variant, target, drops_unused=drops_unused)
         layout = with_own_scratch(self.layout, compiled.signature)
         setting = setting_of(llvm, self.kernel.way_of(variant), variant, target)
         supplied = supplied_for(setting, [compiled.object], compiled.build.link_flags)

@@ -7,7 +7,7 @@ from orchestrator.kinds.model.driver import C_FOLDER, EXECUTABLE, Engine, driver
 from orchestrator.kinds.model.prepare.model import MODEL, WEIGHTS, Prepared, read
 from orchestrator.schema.build import Target
 from orchestrator.toolchain.cache import digest
-from orchestrator.toolchain.zig import build_program
+from orchestrator.toolchain.link.linking import build_program
 
 
 def build_onnx_runtime(model: Prepared, target: Target) -> Engine:

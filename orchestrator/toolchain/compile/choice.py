@@ -41,7 +41,7 @@ class Choice:
 
     @property
     def for_the_link(self) -> list[str]:
-        """Returns the flags that `zig.link_command` and the choice of libraries go by."""
+        """Returns the flags that `link_command` and the choice of libraries go by."""
         own = (
             e for e in self.options if is_for_the_linker(e) or _CHOOSES_A_LIBRARY.fullmatch(e[0])
         )

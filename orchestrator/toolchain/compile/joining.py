@@ -21,9 +21,10 @@ from orchestrator.toolchain.cpus import triple_of
 from orchestrator.toolchain.flags.words import options_in
 from orchestrator.toolchain.inputs import named_in
 from orchestrator.toolchain.link import lto
+from orchestrator.toolchain.link.command import is_implied
+from orchestrator.toolchain.link.linking import joined
 from orchestrator.toolchain.link.objects import with_bitcode
 from orchestrator.toolchain.runtime.libraries import LIBRARY_FLAG, uses_openmp
-from orchestrator.toolchain.zig import is_implied, joined
 
 _LEAVES_IR_ALONE = re.compile(r"-([DUIWgO]|i[a-z]|std=).*")
 _MOST_NAMED_FLAGS = 8

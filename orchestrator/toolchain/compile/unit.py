@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Source
+from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.cache import cached_text, digest
 from orchestrator.toolchain.compile import llvm_ir
 from orchestrator.toolchain.compile.choice import Choice, choose_flags
@@ -21,6 +22,8 @@ from orchestrator.toolchain.cpus import triple_of
 from orchestrator.toolchain.inputs import inline_assembly
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.stages import ask
+
+T = TypeVar("T")
 
 _SECTIONS = ("function-sections", "data-sections")
 """With these the linker drops what is not called, and so forgives what that calls."""
@@ -97,6 +100,19 @@ def compile_unit(
         return unit(*_generate(steps, staging.llc, optimised), optimised)
     files = {"optimised.ll": read_text(optimised)}
     return unit(steps.run("opt", bitcode_flags(choice), files, "kernel.o"), optimised, optimised)
+
+
+def forgiving_unused(build: Callable[[bool], T], variant: Variant) -> T:
+    """Returns what `build` makes, given a `Setting`'s `drops_unused`.
+
+    One compiler alone makes just the code that it would by hand, unless that does not link.
+    """
+    try:
+        return build(False)
+    except BuildError as error:
+        if not (variant.skips_opt and "undefined symbol" in str(error)):
+            raise
+    return build(True)
 
 
 def portable_ir(steps: Steps, target: Target) -> str:

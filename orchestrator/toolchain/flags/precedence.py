@@ -11,6 +11,7 @@ LTO = re.compile(r"-flto(=.*)?")
 _NATIVE = re.compile(r"-m(arch|cpu|tune)=native")
 # Each use of one of these adds to the earlier ones.
 _ADDITIVE = re.compile(
+    r"-fopenmp=.*|"
     r"-f(no-)?(sanitize.*|.*-prefix-map=.*|(pass-)?plugin.*|module-.*|.*list=.*)"
 )
 _ONE_CHOICE = {

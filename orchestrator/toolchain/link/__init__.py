@@ -1,1 +1,1 @@
-"""What a link needs beyond zig's own: the libraries of a static one, and link-time optimisation."""
+"""Linking for every target, with zig's libraries and linkers, and link-time optimisation."""

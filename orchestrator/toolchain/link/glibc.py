@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from orchestrator.schema.build import Target
-from orchestrator.schema.errors import BuildError, ToolchainError
+from orchestrator.schema.errors import MissingLibraryError, ToolchainError
 from orchestrator.toolchain.cache import cached, digest
 from orchestrator.toolchain.conda import prefixes as conda
 
@@ -61,7 +61,7 @@ def _sysroot(target: Target) -> Path:
     try:
         prefix = conda.install("glibc", [f"@{platform}", f"sysroot_{platform} 2.28.*"])
     except ToolchainError as error:
-        raise BuildError(f"-static needs a static C library. {error}") from None
+        raise MissingLibraryError(f"-static needs a static C library. {error}") from None
     return prefix / f"{target.arch}-conda-linux-gnu" / "sysroot"
 
 

@@ -8,7 +8,12 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from orchestrator.schema.build import Library, Target
-from orchestrator.schema.errors import BuildError, ToolchainError, UnsupportedBuildError
+from orchestrator.schema.errors import (
+    BuildError,
+    MissingLibraryError,
+    ToolchainError,
+    UnsupportedBuildError,
+)
 from orchestrator.system.files import tools_dir
 from orchestrator.toolchain.compile.setting import Setting
 from orchestrator.toolchain.runtime.packages import (
@@ -155,7 +160,7 @@ def _libcxx_headers(setting: Setting) -> Package:
     try:
         return nearest("libcxx", "@linux-64", ["libcxx-devel"], version, below=ZIG_LIBCXX + 1)
     except ToolchainError as error:
-        raise BuildError(f"C++ needs the standard library's headers. {error}") from None
+        raise MissingLibraryError(f"C++ needs the standard library's headers. {error}") from None
 
 
 def _libstdcxx_headers(setting: Setting) -> list[Path]:
@@ -185,7 +190,7 @@ def _libstdcxx(target: Target, version: str) -> Package:
     try:
         return nearest("libstdcxx-devel", platform, packages, version)
     except ToolchainError as error:
-        raise BuildError(f"It needs libstdc++. {error}") from None
+        raise MissingLibraryError(f"It needs libstdc++. {error}") from None
 
 
 def _linked_with(package: Package, target: Target) -> Supplied:

@@ -8,11 +8,12 @@ from orchestrator.schema.build import Build, Library, Target
 from orchestrator.schema.errors import BuildError, UnsupportedBuildError
 from orchestrator.system.operation import once_an_operation
 from orchestrator.toolchain.compile.setting import Setting
+from orchestrator.toolchain.link.linking import build_program
 from orchestrator.toolchain.runtime import cxx, omp
 from orchestrator.toolchain.runtime.supplied import RUNTIME, stand_in, travelling
 from orchestrator.toolchain.runtime.supplied import Supplied as Supplied
 from orchestrator.toolchain.runtime.symbols import symbols_of
-from orchestrator.toolchain.zig import build_program, compile_c
+from orchestrator.toolchain.zig import compile_c
 
 LIBRARY_FLAG = re.compile(
     r"-l(omp|gomp|iomp5|stdc\+\+(fs|exp)?|supc\+\+|c\+\+(abi)?|atomic|gcc(_s|_eh)?|mvec)"
@@ -60,7 +61,7 @@ def link_with(
     try:
         return build_program(objects, target, link_flags=[*passed_on, *supplied.arguments])
     except BuildError as error:
-        raise BuildError(with_link_advice(str(error))) from None
+        raise type(error)(with_link_advice(str(error))) from None
 
 
 def with_libraries(build: Build, libraries: Iterable[Library]) -> Build:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.schema.build import Library, Target
-from orchestrator.schema.errors import BuildError, ToolchainError
+from orchestrator.schema.errors import BuildError, MissingLibraryError, ToolchainError
 from orchestrator.system.executables import platform_of
 from orchestrator.system.operation import once_an_operation
 from orchestrator.toolchain.compile.setting import Setting
@@ -116,7 +116,7 @@ def _libgomp(setting: Setting) -> tuple[Library, Path]:
     try:
         package = nearest("libgomp", platform, ["libgomp"], gcc_version(setting) or "14")
     except ToolchainError as error:
-        raise BuildError(f"OpenMP needs its runtime. {error}") from None
+        raise MissingLibraryError(f"OpenMP needs its runtime. {error}") from None
     library = Library(name="libgomp", version=package.version, origin=CONDA_FORGE)
     return library, package.folder / "lib" / "libgomp.so.1.0.0"
 
@@ -125,7 +125,7 @@ def _libomp(setting: Setting) -> Runtime:
     try:
         return _installed_libomp(setting) or fetched_libomp(setting.target, llvm_version(setting))
     except ToolchainError as error:
-        raise BuildError(f"OpenMP needs its runtime. {error}") from None
+        raise MissingLibraryError(f"OpenMP needs its runtime. {error}") from None
 
 
 def _installed_libomp(setting: Setting) -> Runtime | None:

@@ -8,8 +8,9 @@ from pathlib import Path
 from orchestrator.schema.build import Library, Target
 from orchestrator.schema.layout import file_name
 from orchestrator.toolchain.cache import cached, digest
+from orchestrator.toolchain.link.linking import build_program
 from orchestrator.toolchain.runtime.symbols import symbols_of
-from orchestrator.toolchain.zig import build_program, compile_c
+from orchestrator.toolchain.zig import compile_c
 
 RUNTIME = Path(__file__).parent
 

@@ -17,7 +17,7 @@ from orchestrator.devices.transport.exchange import Completed
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import DeadlineError, DeviceError, StoppedError
 from orchestrator.schema.inventory import Device
-from orchestrator.toolchain.zig import build_program
+from orchestrator.toolchain.link.linking import build_program
 from tests.support.command import need_qemu
 from tests.support.ssh.dropbear import Dropbear
 from tests.support.ssh.sshd import Sshd

@@ -45,9 +45,10 @@ from orchestrator.toolchain.compile.joining import cpu_notes
 from orchestrator.toolchain.compile.setting import setting_of
 from orchestrator.toolchain.compile.steps import Steps
 from orchestrator.toolchain.compile.unit import Unit, compile_unit
+from orchestrator.toolchain.link.linking import joined
 from orchestrator.toolchain.llvm import Llvm, open_llvm
 from orchestrator.toolchain.runtime.libraries import link_with, supplied_for
-from orchestrator.toolchain.zig import compile_c, joined
+from orchestrator.toolchain.zig import compile_c
 
 LLVM = "21"
 """Its MLIR is the oldest that reads what torch-mlir writes."""

@@ -16,9 +16,9 @@ from orchestrator.toolchain.compile.staging import link_time_flags
 from orchestrator.toolchain.flags.words import Option, linker_words, options_in, words_of
 from orchestrator.toolchain.inputs import libraries_named_in
 from orchestrator.toolchain.link import lto
+from orchestrator.toolchain.link.command import link_command
 from orchestrator.toolchain.link.objects import is_shared, with_bitcode, with_thin_members
 from orchestrator.toolchain.runtime.libraries import LIBRARY_FLAG, supplied_for
-from orchestrator.toolchain.zig import link_command
 
 
 class _Input(NamedTuple):

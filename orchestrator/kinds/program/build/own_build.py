@@ -29,9 +29,10 @@ from orchestrator.toolchain.compile.clang import with_macro_advice
 from orchestrator.toolchain.compile.setting import Setting
 from orchestrator.toolchain.compile.staging import stage_flags
 from orchestrator.toolchain.flags.words import with_absolute_paths
+from orchestrator.toolchain.link.command import LINK_DEADLINE_S
 from orchestrator.toolchain.runtime.libraries import with_link_advice
 from orchestrator.toolchain.stages import run_stage
-from orchestrator.toolchain.zig import LINK_DEADLINE_S, zig_version
+from orchestrator.toolchain.zig import zig_version
 
 _LONG_AGO_S = 86_400
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
-from orchestrator.schema.errors import BuildError
+from orchestrator.schema.errors import BuildError, MissingLibraryError
 from orchestrator.system.operation import workers
 
 _MOST_AT_ONCE = 64
@@ -67,7 +67,8 @@ def serving(answer: Callable[[Caller], None]) -> Iterator[str]:
     """Yields the address for driver.py. `answer` is called for each call, in a thread.
 
     A BuildError fails that call alone, as a configure script expects of a flag that it tries. Any
-    other error is raised when the block ends.
+    other error is raised when the block ends, and so is a failed download, which the script would
+    take for a library that the device does not have.
     """
     answers: list[Future[None]] = []
     connections: list[socket.socket] = []
@@ -115,4 +116,7 @@ def _serve(connection: socket.socket, answer: Callable[[Caller], None]) -> None:
         except BuildError as error:
             caller.stderr += f"error: {error}\n"
             status = 1
+            if isinstance(error, MissingLibraryError):
+                caller.end(status)
+                raise
         caller.end(status)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.cache import cached_copy
 from orchestrator.toolchain.compile.joining import join, record_of
 from orchestrator.toolchain.compile.setting import Setting, setting_of, suited
-from orchestrator.toolchain.compile.unit import compile_unit
+from orchestrator.toolchain.compile.unit import compile_unit, forgiving_unused
 from orchestrator.toolchain.cpus import triple_of
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.runtime.libraries import link_with, supplied_for, with_libraries
@@ -30,10 +31,13 @@ def build_whole(llvm: Llvm, program: Program, variant: Variant, target: Target) 
     if program.prebuilt:
         return _prebuilt(program, suited(program, variant, target))
     setting = replace(setting_of(llvm, program, variant, target), is_program=True)
-    return _by_own_build(program, setting) if program.build else _from_sources(program, setting)
+    if program.build:
+        return _by_own_build(program, setting)
+    return forgiving_unused(partial(_from_sources, program, setting), variant)
 
 
-def _from_sources(program: Program, setting: Setting) -> BuiltProgram:
+def _from_sources(program: Program, setting: Setting, drops_unused: bool) -> BuiltProgram:
+    setting = replace(setting, drops_unused=drops_unused)
     units = [compile_unit(setting, each, number) for number, each in enumerate(program.sources)]
     code, name = join(units, setting), program.executable or Path(program.name).name
     build = record_of(units, code, program.sources[0], setting, "program")
