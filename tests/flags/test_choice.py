@@ -61,6 +61,9 @@ def compiled(keys, kernel=None):
             "-DN=8 -O2 -fno-lto -fPIC",
             "-flto -fpie",
         ),
+        ("{}", "-Ofast -O2", "-DN=8", "-O2"),
+        ("{clang: -O3 -march=native}", "-march=x86-64", "-DN=8 -O3", "-march=x86-64"),
+        ("{}", "-march=x86-64 -mtune=native", "-march=x86-64 -mtune=haswell -DN=8", ""),
         ("{cflags: -fopenmp}", "-fopenmp=libomp", "-fopenmp=libomp -DN=8 -fopenmp", ""),
         ("{opt: -passes=mem2reg}", "-flto", "-DN=8", "-flto"),
     ],
@@ -109,6 +112,13 @@ def test_the_link_gets_its_flags_and_the_compiler_none_of_them(flags, for_the_li
 def test_what_cannot_take_effect_is_refused(keys, words):
     with pytest.raises(BuildError, match=words):
         compiled(keys)
+
+
+def test_assembly_gets_the_flags_that_decide_its_macros():
+    setting = setting_of(
+        open_llvm(None), kernel_from(SAMPLE), variant_of("{cflags: -mno-f16c}"), X86
+    )
+    assert "-mno-f16c" in stage_flags(setting, "asm", choose_flags(setting, "asm", Path())).compiler
 
 
 def test_a_level_for_size_reaches_c_and_ir(tmp_path):

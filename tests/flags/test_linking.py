@@ -146,3 +146,58 @@ def test_a_builtin_brings_no_other_c_library_with_it(tmp_path, target):
         int main(int n, char **v) { memcpy(v[0], v[1], n); return wide / n + exp(n) + strlen(*v); }
     """
     assert {"exp", "memcpy", "strlen"} <= imported_by(built(one_file(tmp_path, body), "{}", target))
+
+
+@pytest.mark.parametrize(
+    ("flag", "target", "error", "words"),
+    [
+        ("-Wl,--nonsense", HOST, BuildError, "unknown argument '--nonsense'"),
+        ("-static-pie", HOST, UnsupportedBuildError, "only for musl"),
+        ("-Wl,-z,now", MAC, UnsupportedBuildError, "has no -z"),
+    ],
+)
+@pytest.mark.parametrize("how", ["source: main.c", 'build: $CC main.c -o "$OUT/bench"'])
+def test_a_flag_that_the_linker_lacks_is_refused(tmp_path, how, flag, target, error, words):
+    folder = write_folder(tmp_path, "p", {"main.c": "int main(void) {}", "program.yaml": how})
+    with pytest.raises(error, match=words):
+        built(folder, f"{{clang: '{flag}'}}", target)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("keys", ["{clang: -O3}", "{clang: -flto}"])
+@pytest.mark.parametrize(
+    ("inputs", "expected"),
+    [
+        ("-lfirst -lsecond", "1"),
+        ("-lsecond -lfirst", "2"),
+        ("-lm", "1"),
+        ("wrap.c -Wl,--wrap=value -lfirst", "11"),
+    ],
+)
+def test_the_function_is_the_one_that_a_linker_takes(tmp_path, keys, inputs, expected):
+    """`libsecond.a` is machine code in either variant, and `libm.a` is the project's own."""
+    files = {
+        "main.c": TWO_FILES["main.c"],
+        "first.c": "int value(int n) { return 1; }",
+        "second.s": ".globl value\nvalue: "
+        + ("movl $2, %eax; ret\n" if HOST.arch == "x86_64" else "mov w0, 2; ret\n"),
+        "wrap.c": "int __real_value(int);\nint __wrap_value(int n) { return 10+__real_value(n); }",
+        "program.yaml": f"""
+            build: |
+              $CC -c first.c second.s
+              $AR rcs libfirst.a first.o; $AR rcs libsecond.a second.o; cp libfirst.a libm.a
+              $CC main.c -L. {inputs} -o "$OUT/bench"
+        """,
+    }
+    assert output_of(built(write_folder(tmp_path, "p", files), keys)) == expected
+
+
+@pytest.mark.slow
+def test_the_linker_may_fold_what_opt_and_llc_made(tmp_path):
+    twins = (f"__attribute__((noinline)) int {name}(int n) {{ return n * 77; }}" for name in "ab")
+    folder = one_file(
+        tmp_path, "\n".join([*twins, "int main(int n, char **v) { return a(n) - b(n + 1); }"])
+    )
+    plain, folded = (built(folder, keys) for keys in ("{}", "{cflags: '-Wl,--icf=safe'}"))
+    sizes = [elf_of(each).get_section_by_name(".text").data_size for each in (plain, folded)]
+    assert sizes[1] < sizes[0]

@@ -131,3 +131,71 @@ def test_a_failed_download_is_not_taken_for_a_compiler_without_openmp(tmp_path, 
     build = 'build: $CC -fopenmp -c main.c || true; $CC -DVALUE=1 *.c -o "$OUT/bench"'
     with pytest.raises(BuildError, match="The network is down"):
         built(write_folder(tmp_path, "p", {**SOURCES, "program.yaml": build}))
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(
+    "tools",
+    [
+        "CC = /usr/bin/gcc $(OWN)",
+        "CC = ccache gcc -DVALUE='2 + 3'",
+        "CC = gcc\nCC += $(OWN)",
+        "ifdef NOTHING\nCC = gcc -DVALUE=0\nelse\nCC = ccache gcc $(OWN)\nendif",
+    ],
+)
+def test_a_makefile_may_name_its_compiler_in_many_ways(tmp_path, tools):
+    makefile = f"OWN = -DVALUE=5\n{tools}\nbench:\n\t$(CC) *.c -o $@\n"
+    assert output_of(built(with_makefile(tmp_path, makefile), target=PI), PI) == "5"
+
+
+@pytest.mark.slow
+def test_a_generator_is_built_for_the_controller(tmp_path):
+    need("gcc")
+    makefile = "CC = gcc -std=c99\nbench:\n\tgcc -DVALUE=6 *.c -o made\n"
+    makefile += "\t$(CC) -DVALUE=`./made` *.c -o $@\n"
+    assert output_of(built(with_makefile(tmp_path, makefile), target=PI), PI) == "6"
+
+
+@pytest.mark.slow
+def test_a_link_by_another_compiler_is_noted_or_refused(tmp_path):
+    need("gcc")
+    folder = with_makefile(tmp_path, "bench:\n\t$(CC) -DVALUE=1 -c *.c\n\tgcc *.o -o $@\n")
+    assert "linked bench with neither" in built(folder).build.notes[-1]
+    with pytest.raises(BuildError, match="and so without -ffast-math"):
+        built(folder, "{cflags: -ffast-math}")
+
+
+@pytest.mark.slow
+def test_cmakes_own_link_time_optimisation_works_with_an_archive(tmp_path):
+    need("cmake")
+    lists = CMAKE["CMakeLists.txt"].replace("SHARED", "STATIC")
+    lists = lists.replace("add_compile_options(-O2)", "set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)")
+    program = built(write_folder(tmp_path, "p", {**SOURCES, **CMAKE, "CMakeLists.txt": lists}))
+    assert output_of(program) == "8"
+    assert any(flag.startswith("-flto") for flag in program.build.flags["project"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", [HOST, PI], ids=["here", "pi"])
+def test_a_shared_library_and_its_program_have_one_cxx_library(tmp_path, target):
+    files = {
+        "thrower.cc": """
+            #include <ostream>
+            #include <stdexcept>
+            void fail(std::ostream &out) { out << 1.5; throw std::runtime_error(" caught"); }
+        """,
+        "main.cc": """
+            #include <iostream>
+            void fail(std::ostream &);
+            int main() {
+              try { fail(std::cout); } catch (const std::exception &e) { std::cout << e.what(); }
+            }
+        """,
+        "program.yaml": """
+            build: |
+              mkdir lib; $CXX -fPIC -shared thrower.cc -o lib/libthrower.so
+              $CXX main.cc lib/libthrower.so -o "$OUT/bench"
+        """,
+    }
+    program = built(write_folder(tmp_path, "p", files), target=target)
+    assert output_of(program, target) == "1.5 caught"

@@ -9,7 +9,7 @@ from typing import Literal
 
 from orchestrator.schema.errors import BuildError
 from orchestrator.schema.kernel import Language
-from orchestrator.toolchain.compile.setting import Setting
+from orchestrator.toolchain.compile.setting import Setting, built_for
 from orchestrator.toolchain.flags import precedence
 from orchestrator.toolchain.flags.precedence import CPU, LTO
 from orchestrator.toolchain.flags.words import (
@@ -82,7 +82,7 @@ def choose_flags(
     def read(words: Sequence[str]) -> list[Option]:
         located = (with_absolute_paths([w], folders)[0] if w[:1] == "@" else w for w in words)
         options = options_in(expanded(located, folder, files))
-        return precedence.without_native([each for each in options if _suits(each, language)])
+        return [each for each in options if _suits(each, language) and precedence.matters(each)]
 
     flags, variant = setting.flags, setting.variant
     openmp = ["-fopenmp"] if flags.threading == "openmp" else []
@@ -98,11 +98,15 @@ def choose_flags(
     project = [*(each for each in builds if each not in lost), *manifests]
     lost += precedence.overruled_by([*_set_otherwise(setting), *variants], project)
     lost += [each for each in project if _why_not(setting, each)]
-    kept = [_what_stays(each) if each in lost else each for each in project]
-    options = (*(each for each in kept if each and not level_in(each)), *variants)
+    kept = [each for each in project if each not in lost and not level_in(each)]
+    if level_in(words_of([*builds, *manifests])) == "-Ofast":
+        kept.insert(0, ("-ffast-math",))
+    else:
+        lost = [each for each in lost if each != ("-Ofast",)]
+    options = precedence.without_native([*kept, *variants], built_for(setting))
     precedence.refuse_instruments(options)
     overruled = dict.fromkeys(shlex.join(each) for each in lost)
-    return Choice(options, tuple(overruled), folders, tuple(files))
+    return Choice(tuple(options), tuple(overruled), folders, tuple(files))
 
 
 def _suits(option: Option, language: Language) -> bool:
@@ -116,10 +120,6 @@ def _set_otherwise(setting: Setting) -> list[Option]:
     level: list[Option] = [] if variant.skips_opt else [(setting.opt_level or "-O2",)]
     names_cpu = [(f"-mcpu={cpu}",), (f"-march={cpu}",), (f"-mtune={cpu}",)]
     return [*level, *names_cpu] if setting.is_cpu_asked_for else level
-
-
-def _what_stays(overruled: Option) -> Option:
-    return ("-ffast-math",) if overruled == ("-Ofast",) else ()
 
 
 def _why_not(setting: Setting, option: Option) -> str | None:

@@ -13,8 +13,7 @@ from orchestrator.schema.errors import BuildError, UnsupportedBuildError
 from orchestrator.schema.kernel import Source
 from orchestrator.toolchain.cache import cached_copy, digest, hash_of
 from orchestrator.toolchain.compile.choice import Choice, choose_flags
-from orchestrator.toolchain.compile.compilers import cpu_flags
-from orchestrator.toolchain.compile.setting import Setting
+from orchestrator.toolchain.compile.setting import Setting, built_for
 from orchestrator.toolchain.compile.staging import link_time_flags
 from orchestrator.toolchain.compile.unit import Unit
 from orchestrator.toolchain.cpus import triple_of
@@ -90,12 +89,6 @@ def record_of(
         vectorized=None,
         notes=tuple(dict.fromkeys(notes)),
     )
-
-
-def built_for(setting: Setting) -> str:
-    """Returns the CPU that the code is for. A variant's `cc` may know only an older one."""
-    compiler, target = setting.compiler, setting.target
-    return cpu_flags(compiler, target)[0] if compiler else target.cpus[0]
 
 
 def cpu_notes(setting: Setting) -> list[str]:

@@ -9,7 +9,7 @@ from orchestrator.schema.build import Target
 from orchestrator.schema.errors import UnsupportedBuildError
 from orchestrator.schema.kernel import Flags, Language
 from orchestrator.schema.variant import Variant
-from orchestrator.toolchain.compile.compilers import Compiler, compiler_for
+from orchestrator.toolchain.compile.compilers import Compiler, compiler_for, cpu_flags
 from orchestrator.toolchain.cpus import known_cpus, triple_of, with_cpu, with_required
 from orchestrator.toolchain.llvm import Llvm, is_at_least
 
@@ -91,6 +91,12 @@ def setting_of(llvm: Llvm, subject: Subject, variant: Variant, target: Target) -
         compiler,
         bool(in_flags or variant.cpu),
     )
+
+
+def built_for(setting: Setting) -> str:
+    """Returns the CPU that the code is for. A variant's `cc` may know only an older one."""
+    compiler, target = setting.compiler, setting.target
+    return cpu_flags(compiler, target)[0] if compiler else target.cpus[0]
 
 
 def suited(subject: Subject, variant: Variant, target: Target) -> Target:

@@ -26,7 +26,7 @@ from orchestrator.toolchain.flags.words import (
 _FRONT_END_LEVEL, _NO_PASSES = "-O2", ("-Xclang", "-disable-llvm-passes")
 _FOR_ASSEMBLY = re.compile(
     r"-([DUI].*|i[a-z]+.*|W[ap],.*|m(arch|cpu|branch-protection)=.*|f(pic|pie|PIC|PIE)"
-    r"|fcf-protection.*|mllvm|mbranches-within-32B-boundaries|g.*)"
+    r"|fcf-protection.*|masm=.*|m(no-)?(avx|s?sse|fma|bmi|aes|sha|pclmul).*|g.*)"
 )
 _LEVEL = re.compile(r"--?O=?(\w)")
 _LINK_TIME_LEVELS = {
@@ -53,7 +53,7 @@ class Staging:
 
 def stage_flags(setting: Setting, language: Language, choice: Choice) -> Staging:
     if language == "asm":
-        own = (e for e in options_in(choice.for_the_compiler) if _FOR_ASSEMBLY.fullmatch(e[0]))
+        own = (e for e in options_in(choice.for_the_compiler) if _suits_assembly(e[0], setting))
         return Staging((*_machine_flags(setting, language, choice), *words_of(own)))
     flags = _compiler_flags(setting, language, choice)
     if setting.compiler:
@@ -114,6 +114,11 @@ def _said_to_lld(flags: Sequence[str]) -> Iterator[str]:
             raise BuildError(f"-Wl,{word} is refused: lld does not optimise here. Use -mllvm.")
 
 
+def _suits_assembly(flag: str, setting: Setting) -> bool:
+    """Assembly always goes through clang, which does not know all of gcc's `-m` flags."""
+    return bool(_FOR_ASSEMBLY.fullmatch(flag)) or (flag.startswith("-m") and not setting.compiler)
+
+
 def _staged(setting: Setting, choice: Choice, own: Translation) -> tuple[list[str], list[str]]:
     """Returns the flags for opt and for llc."""
     if choice.cpu and own.cpu:
@@ -132,7 +137,7 @@ def _compiler_flags(setting: Setting, language: Language, choice: Choice) -> tup
 
 def _translation(setting: Setting, flags: Sequence[str], choice: Choice) -> Translation:
     only_macros = all(option[0].startswith("-D") for option in choice.options)
-    if only_macros and not setting.is_for_size:
+    if only_macros and not (setting.is_for_size or setting.is_program):
         return Translation()
     return translate(setting.llvm, with_absolute_paths(flags, choice.folders))
 

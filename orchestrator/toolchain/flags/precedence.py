@@ -8,11 +8,9 @@ from orchestrator.toolchain.flags.words import Option, level_in
 
 CPU = re.compile(r"-m(arch|cpu)=(.+)")
 LTO = re.compile(r"-flto(=.*)?")
-_NATIVE = re.compile(r"-m(arch|cpu|tune)=native")
 # Each use of one of these adds to the earlier ones.
 _ADDITIVE = re.compile(
-    r"-fopenmp=.*|"
-    r"-f(no-)?(sanitize.*|.*-prefix-map=.*|(pass-)?plugin.*|module-.*|.*list=.*)"
+    r"-fopenmp=.*|-f(no-)?(sanitize.*|.*-prefix-map=.*|(pass-)?plugin.*|module-.*|.*list=.*)"
 )
 _ONE_CHOICE = {
     "position independence": re.compile(r"-f(no-)?(pic|pie|PIC|PIE)"),
@@ -29,7 +27,9 @@ _INSTRUMENTS = re.compile(
     r"-f(cs-)?profile-(instr-)?generate(=.*)?|-f(profile-arcs|test-coverage|xray-instrument)"
     r"|--?coverage|-pg?|-fmemory-profile(=.*)?|-fsanitize-coverage=.*"
 )
-_NEVER_ONLY_TRAPS = re.compile(r"address|thread|memory|leak|dataflow|stack|fuzzer|scudo|type|time")
+_NEVER_ONLY_TRAPS = re.compile(
+    r"address|thread|memory|leak|dataflow|stack|fuzzer|scudo|type|time|cfi"
+)
 
 
 def overruled_by(later: Sequence[Option], own: Sequence[Option]) -> list[Option]:
@@ -39,14 +39,25 @@ def overruled_by(later: Sequence[Option], own: Sequence[Option]) -> list[Option]
     return [each for each in own if _subject(each) in subjects and "".join(each) not in same]
 
 
-def without_native(options: Sequence[Option]) -> list[Option]:
-    """Drops `-march=native` and the CPUs before it. It means the device, not the controller."""
+def matters(option: Option) -> bool:
+    return not _NO_CHANGE.fullmatch(option[0])
+
+
+def without_native(options: Sequence[Option], cpu: str) -> list[Option]:
+    """Takes `native` for the device, whose CPU is `cpu`, and not for the controller.
+
+    Where no flag names a CPU the device's is built for, so `-march=native` only drops the others.
+    """
     kept: list[Option] = []
     for option in options:
-        if _NATIVE.fullmatch(option[0]):
-            kept = [each for each in kept if _subject(each) != _subject(option)]
-        elif not _NO_CHANGE.fullmatch(option[0]):
+        if option == ("-mtune=native",):
+            kept.append((f"-mtune={cpu}",))
+        elif option in (("-march=native",), ("-mcpu=native",)):
+            kept = [each for each in kept if not CPU.fullmatch(each[0])]
+        else:
             kept.append(option)
+    if not any(CPU.fullmatch(each[0]) for each in kept) and ("-mtune=native",) in options:
+        return [each for each in kept if not each[0].startswith("-mtune=")]
     return kept
 
 
@@ -65,8 +76,7 @@ def refuse_instruments(options: Sequence[Option]) -> None:
         )
     traps = _first(re.compile(r"-fsanitize-(undefined-)?trap").match, flags)
     for flag in (each for each in flags if each.startswith("-fsanitize=")):
-        is_cfi = re.fullmatch(r"-fsanitize=(cfi[\w-]*,?)+", flag)
-        if _NEVER_ONLY_TRAPS.search(flag) or not (traps or is_cfi):
+        if _NEVER_ONLY_TRAPS.search(flag) or not traps:
             raise BuildError(
                 f"{flag} is refused: orch links no sanitiser's library. The checks of "
                 "-fsanitize=undefined need none with -fsanitize-trap=all."

@@ -31,6 +31,8 @@ _IS_IMPLIED = re.compile(
     # These are for link-time optimisation, which has been done by then.
     r"|-Wl,--?(mllvm[,=]|plugin-opt=|lto-)[^,]+"
 )
+_ALIASES = {"--static": "-static", "--shared": "-shared", "-static-pie": "-pie"}
+_ONLY_FOR_ELF = re.compile(r"--\w.*|-z|-E|-B(symbolic.*|static|dynamic)")
 _FOR_LLD = re.compile(r"[^-].*|-l(?!c\+\+(abi)?$|unwind$).*|-[LT].*|-Wl,.*|-(Xlinker|[uez]|rpath)")
 
 
@@ -39,6 +41,9 @@ def link_command(arguments: Sequence[str], output: str, target: Target) -> list[
 
     `zig cc` drops many of the linker's flags, so for Linux it is only asked how it would run lld.
     """
+    if "-static-pie" in arguments and target.libc != "musl":
+        raise UnsupportedBuildError("orch has -static-pie only for musl. Give -static or -pie.")
+    arguments = [_ALIASES.get(word, word) for word in arguments]
     options = options_in(arguments)
     flushes = ("-ffast-math",) in options
     options = [each for each in options if not is_implied("".join(each))]
@@ -48,6 +53,9 @@ def link_command(arguments: Sequence[str], output: str, target: Target) -> list[
     if target.os == "macos":
         if is_static:
             raise UnsupportedBuildError("macOS has no static executables. Leave out -static.")
+        # zig would pass over these, where Apple's linker refuses them.
+        if gnu := next(filter(_ONLY_FOR_ELF.fullmatch, linker_words(words_of(options))), None):
+            raise UnsupportedBuildError(f"macOS's linker has no {gnu}. Leave it out for a Mac.")
         return [str(zig_path()), "cc", *_link_options(target), *words_of(options), "-o", output]
     modes = [each for each in options if not _FOR_LLD.fullmatch(each[0]) and each != ("-static",)]
     given = linker_words(words_of(each for each in options if _FOR_LLD.fullmatch(each[0])))

@@ -1,23 +1,17 @@
 """Edits zig's command for a link with glibc, so that glibc's own functions are the ones called."""
 
 import re
-import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import MissingLibraryError, ToolchainError
-from orchestrator.toolchain.cache import cached, digest
 from orchestrator.toolchain.conda import prefixes as conda
+from orchestrator.toolchain.link.editing import ElfSymbol, with_symbols_edited
 
 _BUILTINS = "libcompiler_rt.a"
-_IN_GLIBC = re.compile(rb"[a-z]\w*(?<!f128)|__\w+_chk|__(stack_)?chk_(fail|guard)")
+_IN_GLIBC = re.compile(r"[a-z]\w*(?<!f128)|__\w+_chk|__(stack_)?chk_(fail|guard)")
 _CONDA_PLATFORMS = {"aarch64": "linux-aarch64", "x86_64": "linux-64"}
-
-_SECTION = struct.Struct("<4xI16xQQI20x")
-"""Of an ELF section's header: its type, offset, size and link."""
-_SYMBOL = struct.Struct("<IBBHQQ")
-_SYMBOL_TABLE, _GLOBAL = 2, 0x10
 
 
 def with_glibcs_functions(command: Sequence[str]) -> list[str]:
@@ -66,29 +60,8 @@ def _sysroot(target: Target) -> Path:
 
 
 def _builtins_alone(archive: Path) -> Path:
-    def make(folder: Path) -> None:
-        content = bytearray(archive.read_bytes())
-        for offset, name_at, name in list(_global_symbols(content)):
-            if _IN_GLIBC.fullmatch(name):
-                # Undefined, so that the other builtins call glibc's too.
-                _SYMBOL.pack_into(content, offset, name_at, _GLOBAL, 0, 0, 0, 0)
-        (folder / _BUILTINS).write_bytes(content)
+    def edit(symbol: ElfSymbol) -> ElfSymbol:
+        # Undefined, so that the other builtins call glibc's too.
+        return symbol.undefined() if _IN_GLIBC.fullmatch(symbol.name) else symbol
 
-    return cached("link", [_IN_GLIBC.pattern.decode(), digest(archive)], make) / _BUILTINS
-
-
-def _global_symbols(archive: bytearray) -> Iterator[tuple[int, int, bytes]]:
-    """Yields for each symbol of the archive's one object its offset, its name's, and its name."""
-    start = archive.index(b"\x7fELF")
-    headers_at, count = struct.unpack_from("<40xQ12xH", archive, start)
-    sections = [
-        _SECTION.unpack_from(archive, start + headers_at + number * _SECTION.size)
-        for number in range(count)
-    ]
-    _, table_at, size, link = next(each for each in sections if each[0] == _SYMBOL_TABLE)
-    names_at = start + sections[link][1]
-    for offset in range(start + table_at, start + table_at + size, _SYMBOL.size):
-        name_at, info, *_ = _SYMBOL.unpack_from(archive, offset)
-        if info >= _GLOBAL:
-            first = names_at + name_at
-            yield offset, name_at, bytes(archive[first : archive.index(0, first)])
+    return with_symbols_edited(archive, edit, _IN_GLIBC.pattern)

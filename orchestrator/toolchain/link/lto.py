@@ -22,8 +22,6 @@ from orchestrator.toolchain.link.objects import (
     is_shared,
     members,
     symbols_of,
-    with_bitcode,
-    with_thin_members,
 )
 from orchestrator.toolchain.llvm import Llvm
 from orchestrator.toolchain.stages import run_stage
@@ -36,16 +34,20 @@ _DEADLINE_S = 1800.0
 _REPLACEABLE = re.compile(
     r"_?(malloc(_usable_size)?|[cv]alloc|realloc|free|(posix_)?memalign|aligned_alloc|_Z(n[wa]|d[la]).*)"
 )
-_KEPT_BY_A_FLAG = re.compile(r"(?<!\S)--?(?:u|e|undefined|entry|wrap|init|fini)[ =](\S+)")
+_KEPT_BY_A_FLAG = re.compile(r"(?<!\S)--?(?:u|e|undefined|entry|init|fini)[ =](\S+)")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Object:
     path: Path
     is_bitcode: bool
     symbols: tuple[Symbol, ...]
     origin: Path
     """The link's input that it is, or is a member of."""
+
+    @property
+    def undefined(self) -> list[str]:
+        return [symbol.name for symbol in self.symbols if symbol.binding == "undefined"]
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Resolved:
     objects: tuple[Object, ...]
     visible: frozenset[str]
     """The names that something outside the bitcode uses."""
+    redefined: frozenset[str]
+    """Those that the linker gives another meaning, for `--wrap`."""
     is_library: bool
     origins: tuple[Path, ...]
     """The inputs that have bitcode, which `native_objects` stands in for."""
@@ -76,37 +80,46 @@ def resolve(
     words = " ".join(linker_words(flags))
     roots = {f"_{name}" if is_apple else name for name in called}
     roots.update(_KEPT_BY_A_FLAG.findall(words))
-    roots.update(f"__wrap_{name}" for name in re.findall(r"--?wrap[ =](\S+)", words))
+    wrapped = re.findall(r"--?wrap[ =](\S+)", words)
+    redefined = {f"{prefix}{name}" for name in wrapped for prefix in ("", "__wrap_", "__real_")}
     is_library = bool({"-shared", "-dynamiclib", "-bundle", "-r"} & {*flags})
     exports_all = re.search(r"(?<!\S)(-rdynamic|-E|--?export[-_]dynamic|--dynamic-list)", words)
-
-    def read(path: Path, origin: Path) -> Object:
-        return Object(path, has_bitcode(path), symbols_of(llvm, path), origin)
-
-    origins = tuple(with_bitcode(llvm, paths))
-    chosen, spare = list[Object](), list[Object]()
-    for path in dict.fromkeys(paths):
-        if path in origins and is_archive(path):
-            (chosen if path in whole else spare).extend(
-                read(each, path) for each in members(llvm, path)
-            )
-        else:
-            chosen += [read(each, path) for each in with_thin_members(llvm, [path])]
-    wanted = {
-        *roots,
-        *(s.name for each in chosen for s in each.symbols if s.binding == "undefined"),
-    }
+    objects = [
+        Object(each, has_bitcode(each), symbols_of(llvm, each), path)
+        for path in dict.fromkeys(paths)
+        for each in (members(llvm, path) if is_archive(path) else [path])
+    ]
+    shared = [each for each in objects if is_shared(each.origin)]
+    chosen = [each for each in _needed(objects, roots | redefined, whole) if each not in shared]
     defined = {s.name for each in chosen for s in each.symbols if s.is_defined}
-    while needed := next(_defining(spare, wanted - defined), None):
-        spare.remove(needed)
-        chosen.append(needed)
-        wanted |= {s.name for s in needed.symbols if s.binding == "undefined"}
-        defined |= {s.name for s in needed.symbols if s.is_defined}
-    visible = {*roots, *filter(_REPLACEABLE.fullmatch, defined)}
-    visible |= {s.name for each in chosen if not each.is_bitcode for s in each.symbols}
+    visible = {*roots, *redefined, *filter(_REPLACEABLE.fullmatch, defined)}
+    visible |= {s.name for each in (*chosen, *shared) if not each.is_bitcode for s in each.symbols}
     if exports_all or is_library:
         visible |= defined
-    return Resolved(tuple(chosen), frozenset(visible), is_library, origins)
+    origins = tuple(dict.fromkeys(each.origin for each in objects if each.is_bitcode))
+    return Resolved(tuple(chosen), frozenset(visible), frozenset(redefined), is_library, origins)
+
+
+def _needed(objects: Sequence[Object], roots: set[str], whole: Collection[Path]) -> list[Object]:
+    """Returns the objects that are linked: of a library's, the first that has a missing name."""
+    chosen: list[Object] = []
+    offered: dict[str, Object] = {}
+    wanted = sorted(roots)
+    for each in objects:
+        if each.origin in whole or not (is_archive(each.origin) or is_shared(each.origin)):
+            chosen.append(each)
+        else:
+            for symbol in (symbol for symbol in each.symbols if symbol.is_defined):
+                offered.setdefault(symbol.name, each)
+        if each in chosen[-1:] or is_shared(each.origin):
+            wanted += each.undefined
+    defined = {s.name for each in chosen for s in each.symbols if s.is_defined}
+    for name in wanted:  # The list grows meanwhile.
+        if name not in defined and (member := offered.get(name)):
+            chosen.append(member)
+            defined.update(s.name for s in member.symbols if s.is_defined)
+            wanted.extend(member.undefined)
+    return chosen
 
 
 def native_objects(llvm: Llvm, resolved: Resolved, flags: Sequence[str]) -> list[Path]:
@@ -153,16 +166,9 @@ def _in_order(folder: Path, suffix: str) -> list[Path]:
 
 
 def _resolutions(resolved: Resolved, modules: dict[str, Object]) -> Iterator[str]:
-    """Yields for each symbol whether it prevails, is local, and is used outside the bitcode."""
-    # The other inputs are left to the linker, which may not need all of an archive.
-    linked = [
-        each
-        for each in resolved.objects
-        if each.origin in resolved.origins
-        or not (is_archive(each.origin) or is_shared(each.origin))
-    ]
+    """Yields for each symbol whether it prevails, is local, is visible, and is redefined."""
     prevailing: dict[str, tuple[Object, Symbol]] = {}
-    for each in linked:
+    for each in resolved.objects:
         for symbol in (symbol for symbol in each.symbols if symbol.is_defined):
             first, earlier = prevailing.setdefault(symbol.name, (each, symbol))
             if first is not each and earlier.binding == symbol.binding == "strong":
@@ -177,8 +183,5 @@ def _resolutions(resolved: Resolved, modules: dict[str, Object]) -> Iterator[str
             prevails = "p" if winner is module and definition is symbol else ""
             is_local = "l" if winner and not resolved.is_library else ""
             is_visible = "x" if symbol.name in resolved.visible else ""
-            yield f"-r={name},{symbol.name},{prevails}{is_local}{is_visible}"
-
-
-def _defining(objects: Sequence[Object], names: Collection[str]) -> Iterator[Object]:
-    return (each for each in objects if any(s.is_defined and s.name in names for s in each.symbols))
+            is_redefined = "r" if symbol.name in resolved.redefined else ""
+            yield f"-r={name},{symbol.name},{prevails}{is_local}{is_visible}{is_redefined}"

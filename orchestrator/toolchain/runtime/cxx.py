@@ -1,6 +1,6 @@
 """The C++ library: libc++ under clang, and libstdc++ under gcc or where it is asked for.
 
-Both are linked statically. libstdc++ is conda-forge's, which is built for an old glibc.
+Both are linked statically, as a rule. libstdc++ is conda-forge's, which is built for an old glibc.
 """
 
 import re
@@ -15,7 +15,11 @@ from orchestrator.schema.errors import (
     UnsupportedBuildError,
 )
 from orchestrator.system.files import tools_dir
+from orchestrator.system.operation import once_an_operation
 from orchestrator.toolchain.compile.setting import Setting
+from orchestrator.toolchain.link.command import link_command
+from orchestrator.toolchain.link.editing import ElfSymbol, with_symbols_edited
+from orchestrator.toolchain.link.linking import build_program
 from orchestrator.toolchain.runtime.packages import (
     CONDA_FORGE,
     CONDA_PLATFORMS,
@@ -26,7 +30,7 @@ from orchestrator.toolchain.runtime.packages import (
     major_of,
     nearest,
 )
-from orchestrator.toolchain.runtime.supplied import RUNTIME, Supplied
+from orchestrator.toolchain.runtime.supplied import RUNTIME, Supplied, travelling
 from orchestrator.toolchain.runtime.symbols import Symbols, symbols_of
 
 LIBCXX, LIBSTDCXX = "libc++", "libstdc++"
@@ -98,6 +102,38 @@ def supplied(
     if (newest := max(map(_gcc_major_in, inputs))) > major_of(package.version):
         package = _libstdcxx(setting.target, str(newest))
     return _linked_with(package, setting.target)
+
+
+def with_shared_libcxx(supplied: Supplied, target: Target) -> Supplied:
+    """Returns the libraries for a link that makes or uses a shared library of the project's.
+
+    With a libc++ of its own in each, one would not know the other's exceptions or streams. The
+    copies of libstdc++ need no help: the loader joins them.
+    """
+    if "-lc++" not in supplied.arguments or not has_glibc(target):
+        return supplied
+    library = next(each for each in supplied.libraries if each.name == LIBCXX)
+    others = Supplied(
+        tuple(each for each in supplied.arguments if each != "-lc++"),
+        supplied.files,
+        tuple(each for each in supplied.libraries if each != library),
+    )
+    return others + travelling(library, _shared_libcxx(target), target)
+
+
+@once_an_operation
+def _shared_libcxx(target: Target) -> Path:
+    """zig builds libc++ only as archives, whose symbols are hidden."""
+
+    def edit(symbol: ElfSymbol) -> ElfSymbol:
+        return symbol if re.match(r"__dso_handle|DW\.ref\.", symbol.name) else symbol.exported()
+
+    paths = map(Path, link_command(["-shared", "-lc++"], "library", target))
+    archives = [path for path in paths if path.name in ("libc++.a", "libc++abi.a", "libunwind.a")]
+    whole = (str(with_symbols_edited(archive, edit, "exported")) for archive in archives)
+    flags = ["-shared", "-Wl,-soname,liborch-c++.so,-Bsymbolic,--allow-multiple-definition"]
+    flags += ["-Wl,--whole-archive", *whole, "-Wl,--no-whole-archive"]
+    return build_program([], target, link_flags=flags)
 
 
 def supplied_again(libraries: Sequence[Library], target: Target) -> Supplied:

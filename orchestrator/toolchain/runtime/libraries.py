@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from orchestrator.schema.build import Build, Library, Target
-from orchestrator.schema.errors import BuildError, UnsupportedBuildError
+from orchestrator.schema.errors import BuildError, MissingLibraryError, UnsupportedBuildError
 from orchestrator.system.operation import once_an_operation
 from orchestrator.toolchain.compile.setting import Setting
 from orchestrator.toolchain.link.linking import build_program
@@ -60,8 +60,10 @@ def link_with(
     passed_on = [flag for flag in flags if not LIBRARY_FLAG.fullmatch(flag)]
     try:
         return build_program(objects, target, link_flags=[*passed_on, *supplied.arguments])
+    except (UnsupportedBuildError, MissingLibraryError):
+        raise
     except BuildError as error:
-        raise type(error)(with_link_advice(str(error))) from None
+        raise BuildError(with_link_advice(str(error))) from None
 
 
 def with_libraries(build: Build, libraries: Iterable[Library]) -> Build:

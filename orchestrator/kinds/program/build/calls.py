@@ -26,6 +26,8 @@ class Link:
     """An executable or a shared library that was linked."""
 
     output: Path
+    entry_point: bytes
+    """What it is known by after it has been renamed and stripped."""
     choice: Choice
     supplied: Supplied
     shared_libraries: tuple[Path, ...]
@@ -47,6 +49,12 @@ class Call:
     link: Link | None = None
     foreign: list[Path] = field(default_factory=list)
     """The objects that it was given, which the build made with some other compiler."""
+
+
+def entry_point_of(path: Path) -> bytes:
+    """Returns an ELF file's entry point. A Mach-O file has its flags there."""
+    with path.open("rb") as file:
+        return file.read(32)[24:]
 
 
 def files_written(calls: Iterable[Call]) -> set[Path]:

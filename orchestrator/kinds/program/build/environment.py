@@ -2,18 +2,16 @@
 
 import os
 import platform
-import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.schema.build import Target
 from orchestrator.schema.errors import UnsupportedBuildError
-from orchestrator.system.files import write_atomically
 from orchestrator.toolchain.compile.setting import Setting
 from orchestrator.toolchain.cpus import triple_of
 from orchestrator.toolchain.emulator import qemu_launcher
@@ -33,13 +31,7 @@ NOT_INHERITED = (
 
 _DRIVER = Path(__file__).with_name("driver.py")
 _SCRIPTS = Path(__file__).with_name("scripts")
-_NAMES = {"CC": "orch-cc", "CXX": "orch-c++", "AR": "orch-ar", "RANLIB": "orch-ranlib"}
-_MAKEFILE = re.compile(
-    r"(GNU)?[Mm]ake(file|defs|rules|conf)?([.-](?!in$|am$).*)?|.*\.(mk|mak|make)"
-)
-_ASSIGNMENT = re.compile(
-    rf"^[ \t]*(?:export[ \t]+)?({'|'.join(_NAMES)})[ \t]*(\+|:*)=(.*?)(?:#.*)?$", re.MULTILINE
-)
+TOOL_NAMES = {"CC": "orch-cc", "CXX": "orch-c++", "AR": "orch-ar", "RANLIB": "orch-ranlib"}
 # 1 January 2000. Some archive formats cannot hold 1970.
 _FIXED_DATE = "946684800"
 
@@ -85,12 +77,12 @@ def install_tools(folders: Folders, setting: Setting, address: str) -> dict[str,
         if real := shutil.which(name):
             commands[name] = ["/bin/sh", str(_SCRIPTS / script), os.path.abspath(real)]  # noqa: PTH100
     for name, words in commands.items():
-        _write_script(tools / name, words)
+        write_script(tools / name, words)
     (tools / "meson.ini").write_text(_cross_file(target))
     return {
         **zig_environment(tools / "zig-cache"),
         # By name and not by path, which may have a space that a Makefile would not survive.
-        **_NAMES,
+        **TOOL_NAMES,
         "PATH": os.pathsep.join([str(tools), *os.get_exec_path()]),
         "OUT": str(folders.out),
         "CMAKE_TOOLCHAIN_FILE": str(_SCRIPTS / "toolchain.cmake"),
@@ -104,6 +96,7 @@ def install_tools(folders: Folders, setting: Setting, address: str) -> dict[str,
         "SOURCE_DATE_EPOCH": os.environ.get("SOURCE_DATE_EPOCH", _FIXED_DATE),
         "ORCH_TOOLS": str(tools),
         "ORCH_PLATFORM": target.platform,
+        "ORCH_LIBC": target.libc or "",
     }
 
 
@@ -112,34 +105,7 @@ def launcher_for(target: Target) -> Sequence[str]:
     return () if _is_native(target) else qemu_launcher(None)
 
 
-def prepare_make(folders: Folders) -> None:
-    """Has make use our tools, whatever the Makefiles name. make.sh reads the file that it writes.
-
-    A variable on make's command line outranks a Makefile's `CC = gcc`, but would lose the rest of
-    `CC = gcc -std=c99` or `AR = ar rc`. There our tool takes the other's name instead.
-    """
-    assignments = list(_assignments(folders.work))
-    overrides = []
-    for variable, ours in _NAMES.items():
-        own = [(how, value.split()) for name, how, value in assignments if name == variable]
-        if not any(how == "+" or len(words) > 1 for how, words in own):
-            overrides.append(f"{variable}={ours}")
-            continue
-        for first in (words[0] for how, words in own if how != "+" and words):
-            name = re.sub(r"\$[({].*?[)}]", "", first)
-            if re.fullmatch(r"\w[\w.+-]*", name) and name not in (*_NAMES.values(), "ccache"):
-                _write_script(folders.tools / name, [str(folders.tools / ours)])
-    write_atomically(folders.tools / "makeflags", " ".join(overrides).encode())
-
-
-def _assignments(tree: Path) -> Iterator[tuple[str, str, str]]:
-    for parent, _, names in os.walk(tree):
-        for path in (Path(parent, name) for name in names if _MAKEFILE.fullmatch(name)):
-            with suppress(OSError):
-                yield from _ASSIGNMENT.findall(path.read_text(errors="replace"))
-
-
-def _write_script(path: Path, words: Sequence[str]) -> None:
+def write_script(path: Path, words: Sequence[str]) -> None:
     if not path.exists():
         path.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n'))
         path.chmod(0o755)
@@ -159,6 +125,7 @@ def _cross_file(target: Target) -> str:
         (_SCRIPTS / "meson.ini")
         .read_text()
         .format(
+            libraries="default_library = 'static'" if target.libc == "musl" else "",
             system="darwin" if target.os == "macos" else "linux",
             arch=target.arch,
             wrapper="exe_wrapper = 'orch-run'" if _can_run(target) else "",

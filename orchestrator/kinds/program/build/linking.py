@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.kinds.program.build.calls import Call, Link
+from orchestrator.kinds.program.build.calls import Call, Link, entry_point_of
 from orchestrator.kinds.program.build.server import Caller, CommandFailedError
 from orchestrator.schema.kernel import Language
 from orchestrator.system.files import write_atomically
@@ -18,6 +18,7 @@ from orchestrator.toolchain.inputs import libraries_named_in
 from orchestrator.toolchain.link import lto
 from orchestrator.toolchain.link.command import link_command
 from orchestrator.toolchain.link.objects import is_shared, with_bitcode, with_thin_members
+from orchestrator.toolchain.runtime.cxx import with_shared_libcxx
 from orchestrator.toolchain.runtime.libraries import LIBRARY_FLAG, supplied_for
 
 
@@ -63,13 +64,18 @@ def link(
         library_flags = ["".join(each.option) for each in inputs if not each.file]
         supplied = supplied_for(setting, with_thin_members(setting.llvm, code), library_flags)
         shared = [path for path in given if is_shared(path)]
+        is_library = bool({("-shared",), ("-dynamiclib",)} & {*options})
+        if shared or is_library:
+            supplied = with_shared_libcxx(supplied, target)
+        if is_library and target.os == "macos" and "-install_name" not in linker_words(words):
+            words.append(f"-Wl,-install_name,@rpath/{Path(output).name}")
         # They travel with the executable, so its own folder comes before the build's.
         beside = "-Wl,-rpath,@loader_path" if target.os == "macos" else "-Wl,-rpath,$ORIGIN"
         words = [beside, *words] if shared else words
         caller.run(link_command([*words, *supplied.arguments], output, target))
         made = caller.cwd / output
-        record.link = Link(made, choice, supplied, tuple(shared))
         if os.path.isfile(made):
+            record.link = Link(made, entry_point_of(made), choice, supplied, tuple(shared))
             # The build may run what it has linked.
             for name, path in supplied.files.items():
                 write_atomically(made.with_name(name), path.read_bytes())
@@ -100,10 +106,19 @@ def _inputs(options: Sequence[Option], cwd: Path) -> Iterator[_Input]:
         if word.startswith("-l"):
             found = filter(os.path.isfile, libraries_named_in([*folders, word]))
             file = next((path for path in found if not (is_static and is_shared(path))), None)
-            yield _Input(option, file, is_whole)
+            # By its path, lest the project's own libm be taken for the C library's.
+            yield _Input(_by_path(file) if file else option, file, is_whole)
         elif named := re.fullmatch(r"(?:-Wl,)?-install_name,?(.+)", word):
             # Where it would be installed is of no use on a device.
             yield _Input((f"-Wl,-install_name,@rpath/{Path(named[1]).name}",))
+        elif not word.startswith("-") and os.path.isfile(cwd / word):
+            yield _Input(_by_path(cwd / word), cwd / word, is_whole)
         else:
-            is_file = not word.startswith("-") and os.path.isfile(cwd / word)
-            yield _Input(option, cwd / word if is_file else None, is_whole)
+            yield _Input(option)
+
+
+def _by_path(file: Path) -> Option:
+    """An executable knows a shared library with no soname by the words that it was linked with."""
+    if is_shared(file) and ".so" in file.suffixes:
+        return f"-L{file.parent}", f"-l:{file.name}"
+    return (str(file),)

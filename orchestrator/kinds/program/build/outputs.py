@@ -8,11 +8,11 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from orchestrator.display.units import listed
-from orchestrator.kinds.program.build.calls import Call, Link
+from orchestrator.kinds.program.build.calls import Call, Link, entry_point_of
 from orchestrator.kinds.program.build.environment import Folders
 from orchestrator.kinds.program.models import Program
 from orchestrator.kinds.program.trees import MAX_FILES
-from orchestrator.schema.build import ANY_PLATFORM
+from orchestrator.schema.build import ANY_PLATFORM, PLATFORMS
 from orchestrator.schema.errors import BuildError
 from orchestrator.system.executables import platform_of
 from orchestrator.toolchain.cache import cached, digest
@@ -28,6 +28,7 @@ class Outputs(NamedTuple):
     """What the build left in OUT, and the shared libraries that its executables load, by name."""
     links: Sequence[Link]
     """Those that made any of the files."""
+    is_linked_by_us: bool
 
 
 def collect(program: Program, setting: Setting, folders: Folders, calls: Sequence[Call]) -> Outputs:
@@ -51,7 +52,8 @@ def collect(program: Program, setting: Setting, folders: Folders, calls: Sequenc
             f"{setting.target.platform}. Have it compile and link with $CC or $CXX."
         )
     made = _with_libraries(made, setting, links)
-    return Outputs(name, _cached_copies(made), _links_of(made, links))
+    is_ours = platform == ANY_PLATFORM or bool(_links_of({name: made[name]}, links))
+    return Outputs(name, _cached_copies(made), _links_of(made, links), is_ours)
 
 
 def _files_in(folder: Path) -> dict[str, Path]:
@@ -113,14 +115,14 @@ def _with_libraries(
 
 
 def _links_of(made: Mapping[str, Path], links: Sequence[Link]) -> list[Link]:
-    """Finds them by content or, since `strip` and `install` change that, by name."""
-    digests, names = set(map(digest, made.values())), {path.name for path in made.values()}
-
-    def is_among(link: Link) -> bool:
-        output = link.output
-        return output.name in names or (os.path.isfile(output) and digest(output) in digests)
-
-    return list(filter(is_among, links)) or list(links[-1:])
+    """Returns the link of each file that has one: by its content, its name or its entry point."""
+    by_content = {digest(link.output): link for link in links if os.path.isfile(link.output)}
+    found = []
+    for path in (path for path in made.values() if platform_of(path) in PLATFORMS):
+        alike = [link for link in reversed(links) if link.entry_point == entry_point_of(path)]
+        named = [link for link in alike if link.output.name == path.name]
+        found += [by_content[digest(path)]] if digest(path) in by_content else (named or alike)[:1]
+    return found
 
 
 def _cached_copies(made: Mapping[str, Path]) -> dict[str, Path]:

@@ -95,6 +95,8 @@ def _run_command(program: Program, setting: Setting, folders: Folders) -> list[C
             env = install_tools(folders, setting, address)
             run_stage("Its build", command, start, env=env, deadline_s=LINK_DEADLINE_S)
     except BuildError as error:
+        if cause := next((each for each in tools.unsupported if str(each) in str(error)), None):
+            raise cause from None
         message = str(error).replace(f"{folders.work}/", "").replace(f"{folders.tools}/", "")
         raise BuildError(with_link_advice(with_macro_advice(message, setting))) from None
     return tools.calls

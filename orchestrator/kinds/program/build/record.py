@@ -11,10 +11,11 @@ from orchestrator.kinds.program.build.environment import Folders
 from orchestrator.kinds.program.build.outputs import Outputs
 from orchestrator.kinds.program.models import Program
 from orchestrator.schema.build import Build
+from orchestrator.schema.errors import BuildError
 from orchestrator.toolchain.cache import digest, hash_of
 from orchestrator.toolchain.compile.choice import choose_flags
-from orchestrator.toolchain.compile.joining import built_for, cpu_notes, overruled_notes
-from orchestrator.toolchain.compile.setting import Setting
+from orchestrator.toolchain.compile.joining import cpu_notes, overruled_notes
+from orchestrator.toolchain.compile.setting import Setting, built_for
 from orchestrator.toolchain.compile.staging import Staging, stage_flags
 from orchestrator.toolchain.cpus import triple_of
 from orchestrator.toolchain.flags.words import words_of
@@ -52,6 +53,13 @@ def record_of(
     }
     cpus = sorted({staging.cpu or built_for(setting) for _, staging in compiled})
     notes = [*_cpu_notes(setting, cpus), *overruled_notes(overruled), *_notes(calls, folders)]
+    if not outputs.is_linked_by_us:
+        cause = f"Its build linked {outputs.executable} with neither $CC nor $CXX"
+        if base.for_the_link:
+            raise BuildError(
+                f"{cause}, and so without {listed(base.for_the_link)}. Have it use them."
+            )
+        notes.append(f"{cause}, so it has that linker's libraries.")
     sources = {name: file.sha256 for name, file in program.build_files.items()}
     included |= {digest(Path(path)) for path in setting.target.own(setting.flags.archives)}
     build = Build(

@@ -9,9 +9,11 @@ from tempfile import TemporaryDirectory
 from orchestrator.kinds.program.build.calls import Call
 from orchestrator.kinds.program.build.command_line import SourceFile, parse
 from orchestrator.kinds.program.build.compiling import Compilation
-from orchestrator.kinds.program.build.environment import Folders, launcher_for, prepare_make
+from orchestrator.kinds.program.build.environment import Folders, launcher_for
 from orchestrator.kinds.program.build.linking import link
+from orchestrator.kinds.program.build.makefiles import prepare_make
 from orchestrator.kinds.program.build.server import Caller
+from orchestrator.schema.errors import UnsupportedBuildError
 from orchestrator.schema.kernel import Language
 from orchestrator.toolchain.cache import digest
 from orchestrator.toolchain.compile.setting import Setting
@@ -24,12 +26,21 @@ class Tools:
     setting: Setting
     folders: Folders
     calls: list[Call] = field(default_factory=list)
+    unsupported: list[UnsupportedBuildError] = field(default_factory=list)
+    """What calls asked for that this device cannot have. The build may do without."""
     _made: set[str] = field(default_factory=set)
     """The digests of what the calls wrote. Builds rename objects, so names would not do."""
 
     def answer(self, caller: Caller) -> None:
+        try:
+            self._answer(caller)
+        except UnsupportedBuildError as error:
+            self.unsupported.append(error)
+            raise
+
+    def _answer(self, caller: Caller) -> None:
         if caller.tool == "make":
-            prepare_make(self.folders)
+            caller.run(["printf", "%s", prepare_make(self.folders, caller.cwd, caller.arguments)])
             return
         if caller.tool == "run":
             caller.run([*launcher_for(self.setting.target), *caller.arguments])

@@ -1,6 +1,6 @@
-# `make` in a program's own build. See prepare_make in environment.py.
+# `make` in a program's own build. See makefiles.py.
 # Usage: make.sh MAKE ARGUMENT...
-orch-before-make || exit
-MAKEFLAGS="${MAKEFLAGS-} $(cat "$ORCH_TOOLS/makeflags")"
+ours=$(orch-before-make "$@") || exit
+MAKEFLAGS="${MAKEFLAGS-} $ours"
 export MAKEFLAGS
 exec "$@"

@@ -15,6 +15,16 @@ set(CMAKE_CXX_COMPILER "$ENV{ORCH_TOOLS}/orch-c++")
 set(CMAKE_ASM_COMPILER "$ENV{ORCH_TOOLS}/orch-cc")
 set(CMAKE_AR "$ENV{ORCH_TOOLS}/orch-ar" CACHE FILEPATH "")
 set(CMAKE_RANLIB "$ENV{ORCH_TOOLS}/orch-ranlib" CACHE FILEPATH "")
+# These are for CMAKE_INTERPROCEDURAL_OPTIMIZATION.
+foreach(language C CXX)
+  set(CMAKE_${language}_COMPILER_AR "${CMAKE_AR}" CACHE FILEPATH "")
+  set(CMAKE_${language}_COMPILER_RANLIB "${CMAKE_RANLIB}" CACHE FILEPATH "")
+endforeach()
+# An executable for musl is static.
+if("$ENV{ORCH_LIBC}" STREQUAL musl)
+  set(BUILD_SHARED_LIBS OFF CACHE BOOL "")
+endif()
+
 if(EXISTS "$ENV{ORCH_TOOLS}/orch-run")
   set(CMAKE_CROSSCOMPILING_EMULATOR "$ENV{ORCH_TOOLS}/orch-run")
 endif()
