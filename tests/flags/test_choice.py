@@ -132,3 +132,9 @@ def test_a_level_for_size_reaches_c_and_ir(tmp_path):
 def test_flags_for_c_skip_a_kernel_that_has_none(tmp_path):
     with pytest.raises(UnsupportedBuildError, match="not C: -fno-vectorize"):
         compiled("{cflags: -fno-vectorize}", kernel_from(tmp_path / "loop.ll", LOOP))
+
+
+def test_a_manifest_with_no_c_may_have_no_flags_for_it(tmp_path):
+    kernel = kernel_from(tmp_path / "loop.ll", LOOP, flags=Flags(cflags=("-ffast-math",)))
+    with pytest.raises(BuildError, match="not C: -ffast-math"):
+        compiled("{}", kernel)

@@ -16,7 +16,7 @@ from orchestrator.schema.variant import Variant
 from orchestrator.toolchain.cache import cached_text
 from orchestrator.toolchain.compile import llvm_ir
 from orchestrator.toolchain.compile import lowering as mlir
-from orchestrator.toolchain.compile.joining import join, listings, record_of
+from orchestrator.toolchain.compile.joining import join, listings, record_of, refuse_cflags
 from orchestrator.toolchain.compile.setting import Setting, setting_of
 from orchestrator.toolchain.compile.steps import Steps, read_text
 from orchestrator.toolchain.compile.unit import Unit, compile_unit, portable_ir
@@ -47,6 +47,7 @@ def compile_kernel(
     drops_unused: bool = False,
 ) -> Compiled:
     """Compiles and joins the kernel's sources. It is thread-safe. The options are a `Setting`'s."""
+    _refuse_flags_for_c(kernel)
     named, kernel = kernel.signature.function, kernel.way_of(variant)
     kernel = kernel.form_for(() if variant.cpu else target.has or ())
     setting = replace(
@@ -94,6 +95,14 @@ def sources_of(kernel: Kernel, variant: Variant) -> list[Source]:
             )
         first = kernel.c_source
     return [first, *kernel.more_sources, *kernel.spare_sources]
+
+
+def _refuse_flags_for_c(kernel: Kernel) -> None:
+    """Raises if the manifest has flags for a C compiler, and no variant has a source for one."""
+    ways = (kernel, *kernel.ways.values())
+    sources = (each for way in ways for each in (way.source, way.c_source, *way.more_sources))
+    if not any(each and each.language not in ("mlir", "ll") for each in sources):
+        refuse_cflags(kernel.name, (*kernel.flags.clang, *kernel.flags.cflags), BuildError)
 
 
 def _convention(unit: Unit, signature: Signature) -> Convention:

@@ -64,7 +64,7 @@ def record_of(
     if with_bitcode(setting.llvm, _inputs(units, setting)):
         flags["llvm-lto2"] = tuple(link_time_flags(setting, _choice(units, setting)))
     if not choices:
-        _refuse_cflags(setting)
+        refuse_cflags(setting.variant.name, setting.variant.cflags, UnsupportedBuildError)
     elif for_the_link := choices[0].for_the_link:
         flags["link"] = tuple(map(_kept, for_the_link))
     overruled = tuple(dict.fromkeys(flag for choice in choices for flag in choice.overruled))
@@ -105,6 +105,16 @@ def overruled_notes(overruled: Sequence[str]) -> list[str]:
     return [f"{note} The -ffast-math in -Ofast stays." if "-Ofast" in overruled else note]
 
 
+def refuse_cflags(owner: str, cflags: Sequence[str], error: type[BuildError]) -> None:
+    """Raises for any flag that would decide the code, since no C compiler is to run."""
+    options = options_in(cflags)
+    if unused := [" ".join(each) for each in options if not _LEAVES_IR_ALONE.fullmatch(each[0])]:
+        raise error(
+            f"the cflags of {owner} are for C, and the source is not C: "
+            f"{listed(unused, most=_MOST_NAMED_FLAGS)}. Give flags for `opt` and `llc` instead."
+        )
+
+
 def _inputs(units: Sequence[Unit], setting: Setting) -> list[Path]:
     archives = map(Path, setting.target.own(setting.flags.archives))
     return [*(unit.object for unit in units), *archives]
@@ -125,16 +135,6 @@ def _resolved(
 
 def _choice(units: Sequence[Unit], setting: Setting) -> Choice:
     return next((u.choice for u in units if u.choice), None) or choose_flags(setting, "c", Path())
-
-
-def _refuse_cflags(setting: Setting) -> None:
-    """Raises if the variant has flags for a C compiler, where none ran."""
-    options = options_in(setting.variant.cflags)
-    if unused := [" ".join(each) for each in options if not _LEAVES_IR_ALONE.fullmatch(each[0])]:
-        raise UnsupportedBuildError(
-            f"the cflags of {setting.variant.name} are for C, and the source is not C: "
-            f"{listed(unused, most=_MOST_NAMED_FLAGS)}. Give flags for `opt` and `llc` instead."
-        )
 
 
 def _kept(flag: str) -> str:
