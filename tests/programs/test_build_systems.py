@@ -199,3 +199,16 @@ def test_a_shared_library_and_its_program_have_one_cxx_library(tmp_path, target)
     }
     program = built(write_folder(tmp_path, "p", files), target=target)
     assert output_of(program, target) == "1.5 caught"
+
+
+@pytest.mark.slow
+def test_the_controllers_glibc_does_not_travel_with_a_library_beside_it(tmp_path):
+    build = """
+        build: |
+          mkdir system; $CC -DVALUE=3 -fPIC -shared value.c -o system/libvalue.so
+          for name in libc.so libc.so.6 libm.so; do echo synthetic >system/$name; done
+          $CC main.c -Lsystem -lvalue -lm -o "$OUT/bench"
+    """
+    folder = write_folder(tmp_path, "p", {**SOURCES, "program.yaml": build})
+    program = built(folder, "{cflags: -pie}")
+    assert (list(program.files), output_of(program)) == (["bench", "libvalue.so"], "3")

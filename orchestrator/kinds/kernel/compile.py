@@ -99,7 +99,7 @@ def sources_of(kernel: Kernel, variant: Variant) -> list[Source]:
 
 def _refuse_flags_for_c(kernel: Kernel) -> None:
     """Raises if the manifest has flags for a C compiler, and no variant has a source for one."""
-    ways = (kernel, *kernel.ways.values())
+    ways: list[Kernel] = [kernel, *kernel.ways.values()]
     sources = (each for way in ways for each in (way.source, way.c_source, *way.more_sources))
     if not any(each and each.language not in ("mlir", "ll") for each in sources):
         refuse_cflags(kernel.name, (*kernel.flags.clang, *kernel.flags.cflags), BuildError)

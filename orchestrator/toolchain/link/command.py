@@ -45,9 +45,10 @@ def link_command(arguments: Sequence[str], output: str, target: Target) -> list[
         raise UnsupportedBuildError("orch has -static-pie only for musl. Give -static or -pie.")
     arguments = [_ALIASES.get(word, word) for word in arguments]
     options = options_in(arguments)
-    flushes = ("-ffast-math",) in options
+    is_library = ("-shared",) in options
+    flushes = ("-ffast-math",) in options and not is_library
     options = [each for each in options if not is_implied("".join(each))]
-    if last_match("-(no-)?pie", arguments) == "-no-pie":
+    if is_library or last_match("-(no-)?pie", arguments) == "-no-pie":
         options = [each for each in options if each != ("-pie",)]
     is_static = ("-static",) in options
     if target.os == "macos":
@@ -61,7 +62,7 @@ def link_command(arguments: Sequence[str], output: str, target: Target) -> list[
     given = linker_words(words_of(each for each in options if _FOR_LLD.fullmatch(each[0])))
     if flushes:
         given.append(str(compile_c(_FAST_MATH, target)))
-    makes_glibc_static = is_static and target.libc == "glibc" and ("-shared",) not in modes
+    makes_glibc_static = is_static and target.libc == "glibc" and not is_library
     if makes_glibc_static:
         # glibc's own archive unwinds stacks. As with clang, -static outranks -pie.
         modes = [*(each for each in modes if each != ("-pie",)), ("-lunwind",)]

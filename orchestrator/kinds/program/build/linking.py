@@ -16,7 +16,7 @@ from orchestrator.toolchain.compile.staging import link_time_flags
 from orchestrator.toolchain.flags.words import Option, linker_words, options_in, words_of
 from orchestrator.toolchain.inputs import libraries_named_in
 from orchestrator.toolchain.link import lto
-from orchestrator.toolchain.link.command import link_command
+from orchestrator.toolchain.link.command import is_implied, link_command
 from orchestrator.toolchain.link.objects import is_shared, with_bitcode, with_thin_members
 from orchestrator.toolchain.runtime.cxx import with_shared_libcxx
 from orchestrator.toolchain.runtime.libraries import LIBRARY_FLAG, supplied_for
@@ -106,6 +106,8 @@ def _inputs(options: Sequence[Option], cwd: Path) -> Iterator[_Input]:
         if word.startswith("-l"):
             found = filter(os.path.isfile, libraries_named_in([*folders, word]))
             file = next((path for path in found if not (is_static and is_shared(path))), None)
+            if file and is_implied(word) and os.path.isfile(file.with_name("libc.so")):
+                file = None  # The folder is the controller's own, and the device has its glibc.
             # By its path, lest the project's own libm be taken for the C library's.
             yield _Input(_by_path(file) if file else option, file, is_whole)
         elif named := re.fullmatch(r"(?:-Wl,)?-install_name,?(.+)", word):

@@ -1,8 +1,10 @@
 """Gathers what a program's own build has made for the device."""
 
 import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -20,6 +22,7 @@ from orchestrator.toolchain.compile.setting import Setting
 from orchestrator.toolchain.link.objects import needed_libraries
 
 _MOST_NAMED = 12
+_OF_GLIBC = re.compile(r"(lib(c|m|mvec|pthread|dl|rt|util|resolv)|ld-linux[\w-]*)\.so\.\d")
 
 
 class Outputs(NamedTuple):
@@ -102,7 +105,9 @@ def _with_libraries(
     while pending:
         if platform_of(files[name := pending.pop()]) != setting.target.platform:
             continue
-        for library in needed_libraries(setting.llvm, files[name]):
+        for library in filterfalse(
+            _OF_GLIBC.fullmatch, needed_libraries(setting.llvm, files[name])
+        ):
             places = [supplied[library]] if library in supplied else [f / library for f in folders]
             beside, path = (
                 str(Path(name).with_name(library)),
