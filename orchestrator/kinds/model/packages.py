@@ -8,7 +8,8 @@ from orchestrator.schema.build import Library, Target
 from orchestrator.schema.errors import BuildError, ToolchainError, UnsupportedBuildError
 from orchestrator.schema.events import Listener
 from orchestrator.toolchain.cache import digest
-from orchestrator.toolchain.runtime.packages import CONDA_FORGE, CONDA_PLATFORMS, nearest
+from orchestrator.toolchain.conda.prefixes import CONDA_PLATFORMS
+from orchestrator.toolchain.runtime.packages import CONDA_FORGE, nearest
 from orchestrator.toolchain.runtime.supplied import Supplied
 from orchestrator.toolchain.stages import run_stage
 from orchestrator.toolchain.wheels import fetch_wheel

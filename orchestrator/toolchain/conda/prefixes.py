@@ -19,6 +19,13 @@ from orchestrator.system import process
 from orchestrator.system.files import tools_dir
 from orchestrator.system.operation import current
 
+CONDA_PLATFORMS = {
+    "aarch64-linux": "@linux-aarch64",
+    "x86_64-linux": "@linux-64",
+    "aarch64-macos": "@osx-arm64",
+    "x86_64-macos": "@osx-64",
+}
+"""For each device's platform, the first spec that asks `install` for its packages."""
 SILENCE_LIMIT_S = 180.0
 _WORKER = Path(__file__).with_name("worker.py")
 

@@ -11,7 +11,6 @@ from orchestrator.toolchain.link.editing import ElfSymbol, with_symbols_edited
 
 _BUILTINS = "libcompiler_rt.a"
 _IN_GLIBC = re.compile(r"[a-z]\w*(?<!f128)|__\w+_chk|__(stack_)?chk_(fail|guard)")
-_CONDA_PLATFORMS = {"aarch64": "linux-aarch64", "x86_64": "linux-64"}
 
 
 def with_glibcs_functions(command: Sequence[str]) -> list[str]:
@@ -51,9 +50,10 @@ def made_static(command: Sequence[str], target: Target) -> list[str]:
 
 
 def _sysroot(target: Target) -> Path:
-    platform = _CONDA_PLATFORMS[target.arch]
+    platform = conda.CONDA_PLATFORMS[target.platform]
+    package = f"sysroot_{platform.removeprefix('@')} 2.28.*"
     try:
-        prefix = conda.install("glibc", [f"@{platform}", f"sysroot_{platform} 2.28.*"])
+        prefix = conda.install("glibc", [platform, package])
     except ToolchainError as error:
         raise MissingLibraryError(f"-static needs a static C library. {error}") from None
     return prefix / f"{target.arch}-conda-linux-gnu" / "sysroot"

@@ -17,12 +17,12 @@ from orchestrator.schema.errors import (
 from orchestrator.system.files import tools_dir
 from orchestrator.system.operation import once_an_operation
 from orchestrator.toolchain.compile.setting import Setting
+from orchestrator.toolchain.conda.prefixes import CONDA_PLATFORMS
 from orchestrator.toolchain.link.command import link_command
 from orchestrator.toolchain.link.editing import ElfSymbol, with_symbols_edited
 from orchestrator.toolchain.link.linking import build_program
 from orchestrator.toolchain.runtime.packages import (
     CONDA_FORGE,
-    CONDA_PLATFORMS,
     Package,
     gcc_version,
     has_glibc,

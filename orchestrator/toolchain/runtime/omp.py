@@ -10,12 +10,11 @@ from orchestrator.schema.errors import BuildError, MissingLibraryError, Toolchai
 from orchestrator.system.executables import platform_of
 from orchestrator.system.operation import once_an_operation
 from orchestrator.toolchain.compile.setting import Setting
-from orchestrator.toolchain.conda.prefixes import NotOfferedError
+from orchestrator.toolchain.conda.prefixes import CONDA_PLATFORMS, NotOfferedError
 from orchestrator.toolchain.cpus import triple_of
 from orchestrator.toolchain.runtime import debian
 from orchestrator.toolchain.runtime.packages import (
     CONDA_FORGE,
-    CONDA_PLATFORMS,
     gcc_version,
     has_glibc,
     llvm_version,

@@ -13,12 +13,6 @@ from orchestrator.toolchain.compile.setting import Setting
 from orchestrator.toolchain.conda import prefixes as conda
 
 CONDA_FORGE = "conda-forge"
-CONDA_PLATFORMS = {
-    "aarch64-linux": "@linux-aarch64",
-    "x86_64-linux": "@linux-64",
-    "aarch64-macos": "@osx-arm64",
-    "x86_64-macos": "@osx-64",
-}
 
 
 class Package(NamedTuple):
